@@ -1,0 +1,28 @@
+"""Builds the one C extension. The rest of the metadata is in pyproject.toml."""
+
+from pathlib import Path
+
+import numpy
+from setuptools import Extension, setup
+
+
+def sources(pattern: str) -> list[str]:
+    return sorted(path.as_posix() for path in Path("csrc").rglob(pattern))
+
+
+setup(
+    ext_modules=[
+        Extension(
+            "shapeguard._C",
+            sources=sources("*.c"),
+            depends=sources("*.h"),
+            include_dirs=["csrc", numpy.get_include()],
+            define_macros=[
+                ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),
+                ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),
+            ],
+            # A fused multiply-add would round differently from Python's floats.
+            extra_compile_args=["-std=c11", "-fvisibility=hidden", "-ffp-contract=off"],
+        )
+    ]
+)

@@ -1,0 +1,39 @@
+"""The exceptions. The C extension imports this module, so it imports nothing of ours."""
+
+from __future__ import annotations
+
+from typing import Any
+
+
+class ShapeGuardError(Exception):
+    """Base of every error that is particular to shapeguard."""
+
+
+class GuardFailure(ShapeGuardError):
+    """A call's inputs are outside the guards or a declared contract. Nothing has run yet."""
+
+
+class RuntimeAssertError(ShapeGuardError):
+    """A runtime assert failed, or a `check` is false."""
+
+
+class DataDependentError(ShapeGuardError):
+    """A branch needs a value that tracing cannot know."""
+
+
+class UnsupportedError(ShapeGuardError):
+    """The tracer cannot record something, or a stated limit is passed."""
+
+
+class ConstraintViolationError(ShapeGuardError):
+    """The program does not hold over a declared range."""
+
+    def __init__(
+        self,
+        message: str,
+        counterexample: dict[str, int] | None = None,
+        suggested_shapes: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.counterexample = counterexample
+        self.suggested_shapes = suggested_shapes
