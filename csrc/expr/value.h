@@ -35,6 +35,7 @@ typedef enum {
     SG_OP_MIN, /* the operands have one type */
     SG_OP_MAX,
     SG_OP_ROUND_DIGITS, /* round(float, int) */
+    SG_OP_COPYSIGN,
     SG_OP_EQ,
     SG_OP_NE,
     SG_OP_LT,
