@@ -1,0 +1,45 @@
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, Self, final
+
+from shapeguard._C_symbols import ShapeEnv
+
+@final
+class TensorGuards:
+    def __new__(
+        cls,
+        *examples: object,
+        dynamic_dims_sizes: Sequence[Sequence[int | None]] | None = None,
+        dynamic_dims_strides: Sequence[Sequence[int | None]] | None = None,
+    ) -> Self: ...
+    def check(self, *arrays: object) -> bool: ...
+    def check_verbose(
+        self, *arrays: object, tensor_check_names: Sequence[str]
+    ) -> Literal[True] | str: ...
+
+@final
+class CheckProgram:
+    """Argument binding, expectations and guards, flat. Made by `checks.compile_checks`."""
+
+class GuardedCall:
+    """The base of traced programs: checks a call, then calls `run` on its flat inputs."""
+
+    def __init__(self, program: CheckProgram, run: Callable[..., Any]) -> None: ...
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any: ...
+    def check(self, /, *args: Any, **kwargs: Any) -> bool: ...
+    def check_verbose(self, /, *args: Any, **kwargs: Any) -> Literal[True] | str: ...
+
+def lower(
+    env: ShapeEnv, known: Sequence[tuple[Any, int]], uses: Sequence[tuple[Any, int]]
+) -> tuple[list[tuple[int, str, tuple[int, ...], Any]], list[int]]:
+    """Straight-line code for the expressions in `uses` and for the runtime asserts.
+
+    `known` pairs an expression with the position from which its value can be read; symbols are
+    solved from these (`3*d` gives d). `uses` pairs an expression with the position by which it
+    is needed. Gives the steps, ordered by position, and the step that holds each use.
+    A step is (position, op, operand steps, payload), where op is one of:
+
+    - "known": payload is an index into `known`. Only those needed, each at its own position;
+    - "const": payload is the value;
+    - a key of `symbols.OPERATORS`: payload is the symbolic value it computes, or None;
+    - "assert": operands are the condition, then its free symbols; payload is (Guard, names).
+    """

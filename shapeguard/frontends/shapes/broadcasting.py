@@ -1,0 +1,80 @@
+"""Broadcasting.
+
+Two sizes that are equal at the hints, or have no hints, are required to stay equal. A symbolic
+size stretches only if it is 1 at the hints, and is then guarded to be 1.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from shapeguard import _C
+from shapeguard._C import statically_known_true as known
+from shapeguard.frontends.shapes.sizes import ShapeMismatch, equal_size
+from shapeguard.fx.recorder import active
+from shapeguard.inputs import Shape, Size
+
+_WHAT = "sizes must be equal to broadcast"
+
+
+def _stretches(size: Size, other: Size) -> bool:
+    if known(size == 1):
+        return True
+    own, theirs = _C.hint(size), _C.hint(other)
+    if own is None or own == theirs or (theirs is None and own != 1):
+        return False
+    return _C.guard_or_false(size == 1)
+
+
+def broadcast_size(a: Size, b: Size) -> Size:
+    if a is b or (type(b) is int and b == 1):
+        return a
+    if type(a) is int and a == 1:
+        return b
+    # The side that is 1 goes first, so that the other gets no needless guard.
+    if _C.hint(b) == 1:
+        a, b = b, a
+    if _stretches(a, b):
+        return b
+    return a if _stretches(b, a) else equal_size(a, b, _WHAT)
+
+
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    result: Shape = ()
+    for shape in shapes:
+        if not result:
+            result = shape
+        elif shape and shape is not result:
+            longer, shorter = (result, shape) if len(result) >= len(shape) else (shape, result)
+            extra = len(longer) - len(shorter)
+            result = (*longer[:extra], *map(broadcast_size, longer[extra:], shorter))
+    recorder = active.recorder
+    if recorder is not None and recorder.any_layout and len(shapes) > 1:
+        for size in _repeated_by_broadcast(shapes, result):
+            operands = " with ".join(f"[{', '.join(map(str, shape))}]" for shape in shapes)
+            recorder.warn(f"axis {size} broadcasts against itself: {operands}")
+    return result
+
+
+def need_broadcast_to(shape: Shape, target: Shape) -> None:
+    """Need `shape` to stretch to `target`, which stays as it is."""
+    if len(shape) > len(target):
+        raise ShapeMismatch("cannot broadcast to a lower rank")
+    for size, wanted in zip(reversed(shape), reversed(target), strict=False):
+        if size is not wanted and not _stretches(size, wanted):
+            equal_size(size, wanted, _WHAT)
+
+
+def _symbol_counts(shape: Shape) -> Counter[object]:
+    return Counter(_C.key(size) for size in shape if type(size) is _C.SymInt)
+
+
+def _repeated_by_broadcast(shapes: tuple[Shape, ...], result: Shape) -> list[Size]:
+    """Sizes that the result holds more often than any operand, as in `[n, 1] - [n]`."""
+    counts = _symbol_counts(result)
+    if max(counts.values(), default=0) > 1:
+        for shape in shapes:
+            held = _symbol_counts(shape)
+            counts = Counter({key: count for key, count in counts.items() if count > held[key]})
+    sizes = {_C.key(size): size for size in result}
+    return [sizes[key] for key, count in counts.items() if count > 1]

@@ -1,0 +1,45 @@
+"""Call targets of our own that a lowered graph holds beside the library's operations."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple, NoReturn
+
+from shapeguard.errors import RuntimeAssertError
+
+
+def size(array: Any, axis: int) -> Any:
+    return array.shape[axis]
+
+
+def byte_stride(array: Any, axis: int) -> Any:
+    return array.strides[axis]
+
+
+def element_stride(array: Any, axis: int) -> Any:
+    return array.stride(axis)
+
+
+def storage_offset(array: Any) -> Any:
+    return array.storage_offset()
+
+
+class Assertion(NamedTuple):
+    """What a runtime assert says when it fails."""
+
+    condition: str
+    names: tuple[str, ...]
+    place: str
+    message: str | None
+
+    def fail(self, *values: object) -> NoReturn:
+        shown = ", ".join(f"{name}={value}" for name, value in zip(self.names, values, strict=True))
+        lines = [f"runtime assert failed: {self.condition}, with {shown}", self.message, self.place]
+        raise RuntimeAssertError("\n  ".join(filter(None, lines)))
+
+    def __repr__(self) -> str:
+        return repr(self.condition)
+
+
+def runtime_assert(holds: bool, assertion: Assertion, *values: object) -> None:
+    if not holds:
+        assertion.fail(*values)
