@@ -1,12 +1,13 @@
 /* The solver: what follows from a set of facts about integer symbols.
  *
  * A solver holds ranges, hints and facts over the expressions of one arena; several may share an
- * arena. A "model" gives every symbol a value under which all ranges and facts hold. A point where
- * a divisor in a fact or in the question is zero is no model: the caller keeps that duty.
+ * arena. A "model" gives every symbol a value under which all ranges and facts hold. Nothing is
+ * claimed about a point where an expression divides by zero, and a division does not imply that its
+ * divisor is nonzero: whoever divides assumes that as a fact of its own.
  *
  * Every answer is sound. Work is counted against a budget per call, and past it the answer is the
- * weakest one (unknown, unbounded, unchanged), never an error. A call that fails, for want of
- * memory or because the poll callback said so, leaves the facts as they were.
+ * weakest one (unknown, unbounded, unchanged), never an error. A call fails only with SG_NO_MEMORY
+ * or SG_INTERRUPTED, and then leaves the facts as they were.
  */
 #ifndef SG_SOLVER_H
 #define SG_SOLVER_H
@@ -21,7 +22,7 @@ typedef struct sg_solver sg_solver;
 
 /* Inclusive; an end without its flag is unbounded. */
 typedef struct {
-    int64_t low, high;
+    sg_int low, high;
     bool has_low, has_high;
 } sg_range;
 
@@ -35,7 +36,7 @@ typedef enum {
 /* A model: one value per symbol, indexed by the symbol's number in the arena. `values` is NULL if
  * none was found. It belongs to the solver and lasts until the next call on it. */
 typedef struct {
-    const int64_t *values;
+    const sg_int *values;
     size_t count;
 } sg_model;
 
@@ -48,7 +49,7 @@ void sg_solver_free(sg_solver *solver);
 /* Gives `symbol` its range, and its hint unless that is NULL, before any fact or question mentions
  * it. An undeclared symbol is unbounded. A hint is only a first guess at a model. Declarations
  * outlive sg_solver_pop. */
-sg_status sg_solver_declare(sg_solver *solver, sg_expr symbol, sg_range range, const int64_t *hint);
+sg_status sg_solver_declare(sg_solver *solver, sg_expr symbol, sg_range range, const sg_int *hint);
 
 /* Adds a fact. If it provably contradicts the others, `*consistent` is false and nothing changes.
  */
@@ -105,10 +106,8 @@ typedef enum {
 } sg_rung;
 
 typedef struct {
-    uint64_t budget;             /* units of work per call */
-    bool skip[SG_RUNG_LINEAR];   /* fast rungs switched off; this changes no decided answer */
-    bool (*poll)(void *context); /* called now and then in long calls; true stops the call */
-    void *poll_context;
+    uint64_t budget;           /* units of work per call */
+    bool skip[SG_RUNG_LINEAR]; /* fast rungs switched off; this changes no decided answer */
 } sg_solver_settings;
 
 typedef struct {
