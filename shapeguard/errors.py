@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from typing import Any
 
 
@@ -17,11 +18,28 @@ class RuntimeAssertError(ShapeGuardError):
     """A runtime assert failed, or a `check` is false."""
 
 
-class DataDependentError(ShapeGuardError):
+class _Refusals(threading.local):
+    made: list[Exception] | None = None
+
+
+# While a thread traces, its refusals are listed here, so that a swallowed one is noticed.
+refusals = _Refusals()
+
+
+class _Refusal(ShapeGuardError):
+    """An error that the original program would not have raised."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*args)
+        if refusals.made is not None:
+            refusals.made.append(self)
+
+
+class DataDependentError(_Refusal):
     """A branch needs a value that tracing cannot know."""
 
 
-class UnsupportedError(ShapeGuardError):
+class UnsupportedError(_Refusal):
     """The tracer cannot record something, or a stated limit is passed."""
 
 

@@ -28,9 +28,7 @@ def marks_of(array: object) -> Mapping[int, Mark]:
     return _marks.get(id(array), {})
 
 
-def mark_dynamic(
-    x: ArrayT, dim: Axes, *, min: int | None = None, max: int | None = None
-) -> ArrayT:
+def mark_dynamic(x: ArrayT, dim: Axes, *, min: int | None = None, max: int | None = None) -> ArrayT:
     """Make an axis symbolic. It is an error if the program fixes it or cuts `min..max`."""
     return _mark(x, dim, Mark("dynamic", *_bounds(min, max)))
 

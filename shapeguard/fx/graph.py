@@ -16,7 +16,7 @@ class Node:
 
     `meta["val"]` describes the result: an `ArrayMeta`, a plain or symbolic scalar, a tuple or
     list of those, or None. A call has `meta["location"]`, the user's (filename, line). A
-    placeholder or get_attr has `meta["source"]`.
+    placeholder or get_attr has `meta["source"]`. Size arithmetic and asserts have `meta["sizes"]`.
     """
 
     __slots__ = ("args", "kwargs", "meta", "name", "op", "target")
@@ -34,15 +34,11 @@ class Node:
         self.args = args
         self.kwargs = kwargs
         self.meta = meta
-        self.name = ""  # given when the graph is lowered
+        self.name = ""  # see `naming.name_nodes`
 
     @property
     def all_input_nodes(self) -> list[Node]:
-        found: dict[Node, None] = {}
-        map_leaves(
-            (self.args, self.kwargs), lambda leaf: type(leaf) is Node and found.setdefault(leaf)
-        )
-        return list(found)
+        return list(dict.fromkeys(nodes_in((self.args, self.kwargs))))
 
     def __repr__(self) -> str:
         return self.name or f"<{self.op} {target_name(self.target)}>"
@@ -67,6 +63,13 @@ def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
     if kind is slice:
         return slice(*map_leaves((value.start, value.stop, value.step), change))
     return change(value)
+
+
+def nodes_in(value: Any) -> list[Node]:
+    """The nodes among the leaves of `value`, in order, with repeats."""
+    found: list[Node] = []
+    map_leaves(value, lambda leaf: found.append(leaf) if type(leaf) is Node else None)
+    return found
 
 
 class Graph:
@@ -96,4 +99,6 @@ def _describe(node: Node) -> str:
         return f"return {arguments[0]}"
     value = node.meta.get("val")
     annotation = "" if value is None else f": {value!r}"
-    return f"{node.name}{annotation} = {node.op}[{target_name(node.target)}]({', '.join(arguments)})"
+    return (
+        f"{node.name}{annotation} = {node.op}[{target_name(node.target)}]({', '.join(arguments)})"
+    )

@@ -30,10 +30,12 @@ class Assertion(NamedTuple):
     names: tuple[str, ...]
     place: str
     message: str | None
+    legend: str = ""
 
     def fail(self, *values: object) -> NoReturn:
         shown = ", ".join(f"{name}={value}" for name, value in zip(self.names, values, strict=True))
-        lines = [f"runtime assert failed: {self.condition}, with {shown}", self.message, self.place]
+        head = f"runtime assert failed: {self.condition}, with {shown}"
+        lines = (head, self.message, self.legend, self.place)
         raise RuntimeAssertError("\n  ".join(filter(None, lines)))
 
     def __repr__(self) -> str:

@@ -1,0 +1,150 @@
+"""Taking nested arguments and results apart, and putting them together again.
+
+A container is a tuple, list, deque or dict, a subclass of one, or an instance of a plain Python
+class such as a dataclass. Its children are its items, then its attributes. Rebuilding runs none
+of the class's own code, so `__init__` and `__post_init__` never run twice.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Iterator
+from functools import lru_cache
+from types import MemberDescriptorType, SimpleNamespace
+from typing import Any, NamedTuple
+
+from shapeguard.errors import UnsupportedError
+from shapeguard.inputs import Source
+
+MAX_NESTING = 100
+
+_BASES = (OrderedDict, defaultdict, dict, list, tuple, deque, SimpleNamespace)
+_PLAIN_STDLIB_CLASSES = {"Namespace", "UserDict", "UserList"}
+_HEAP_TYPE = 1 << 9
+_IMMUTABLE_TYPE = 1 << 8
+
+
+class Layout(NamedTuple):
+    """All of a container but its children."""
+
+    cls: type
+    length: int = 0
+    keys: tuple[Any, ...] | None = None
+    attributes: tuple[str, ...] = ()
+
+    def sources(self, parent: Source) -> list[Source]:
+        """The path to each child."""
+        keys = range(self.length) if self.keys is None else self.keys
+        items = [parent.item(key, position) for position, key in enumerate(keys)]
+        return items + [parent.attribute(name) for name in self.attributes]
+
+    def __repr__(self) -> str:
+        return self.cls.__name__
+
+
+@lru_cache(maxsize=1024)
+def _base_of(cls: type) -> Any:
+    """The built-in class that holds an instance's state; None if it is no container."""
+    for base in _BASES:
+        if issubclass(cls, base):
+            return base
+    in_stdlib = cls.__module__.partition(".")[0] in sys.stdlib_module_names
+    if in_stdlib and cls.__name__ not in _PLAIN_STDLIB_CLASSES:
+        return None
+    written_in_python = all(
+        each.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE or each.__name__ == "Generic"
+        for each in cls.__mro__[:-1]
+    )
+    # A copy of an object with a finaliser would release what the original holds.
+    copyable = cls.__new__ is object.__new__ and not hasattr(cls, "__del__")
+    return object if written_in_python and copyable else None
+
+
+@lru_cache(maxsize=1024)
+def _slots_of(cls: type) -> tuple[str, ...]:
+    return tuple(
+        name
+        for each in cls.__mro__
+        if "__slots__" in vars(each) or each is defaultdict
+        for name, member in vars(each).items()
+        if type(member) is MemberDescriptorType
+    )
+
+
+def take_apart(value: Any) -> tuple[Layout, list[Any]] | None:
+    """A container's layout and children; None for a leaf."""
+    cls = type(value)
+    if cls is tuple or cls is list:
+        return Layout(cls, len(value)), list(value)
+    base = _base_of(cls)
+    if base is None or (base is deque and value.maxlen is not None):
+        return None
+    keys = None
+    items: list[Any] = []
+    if issubclass(base, dict):
+        keys, items = tuple(base.keys(value)), list(base.values(value))
+    elif base in (list, tuple, deque):
+        items = list(base.__iter__(value))
+    attributes = {name: getattr(value, name) for name in _slots_of(cls) if hasattr(value, name)}
+    if cls.__dictoffset__:
+        attributes.update(vars(value))
+    return Layout(cls, len(items), keys, tuple(attributes)), [*items, *attributes.values()]
+
+
+def rebuild(layout: Layout, *children: Any) -> Any:
+    cls, base = layout.cls, _base_of(layout.cls)
+    if base is not tuple:
+        container = base.__new__(cls)
+    elif hasattr(cls, "_fields") or not _made_in_c(cls):
+        container = tuple.__new__(cls, children[: layout.length])
+    else:
+        container = cls(children[: layout.length])
+    write_back(container, layout, *children)
+    return container
+
+
+def _made_in_c(cls: type) -> bool:
+    """As `torch.Size` and struct sequences are, which `tuple.__new__` refuses."""
+    return not cls.__flags__ & _HEAP_TYPE or hasattr(cls, "n_sequence_fields")
+
+
+def write_back(container: Any, layout: Layout, *children: Any) -> None:
+    """Make `container` hold exactly these children."""
+    cls, base = layout.cls, _base_of(layout.cls)
+    items = children[: layout.length]
+    if layout.keys is not None:
+        base.clear(container)
+        for key, item in zip(layout.keys, items, strict=True):
+            base.__setitem__(container, key, item)
+    elif base is list or base is deque:
+        base.clear(container)
+        base.extend(container, items)
+    attributes = dict(zip(layout.attributes, children[layout.length :], strict=True))
+    for name in _slots_of(cls):
+        if name in attributes:
+            getattr(cls, name).__set__(container, attributes.pop(name))
+        elif hasattr(container, name):
+            getattr(cls, name).__delete__(container)
+    if cls.__dictoffset__:
+        vars(container).clear()
+        vars(container).update(attributes)
+
+
+def check_depth(depth: int, what: object) -> None:
+    if depth > MAX_NESTING:
+        raise UnsupportedError(f"{str(what)[:60]} nests deeper than the limit of {MAX_NESTING}")
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    """Every leaf once, in order."""
+    pending, seen = [value], {}
+    while pending:
+        item = pending.pop()
+        if id(item) not in seen:
+            seen[id(item)] = item
+            parts = take_apart(item)
+            if parts is None:
+                yield item
+            else:
+                pending.extend(reversed(parts[1]))

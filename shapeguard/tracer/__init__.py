@@ -1,0 +1,68 @@
+"""Tracing a function into a guarded graph."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from shapeguard import _C
+from shapeguard.tracer.calls import is_module
+from shapeguard.tracer.policy import ShapePolicy
+from shapeguard.tracer.program import TracedProgram
+from shapeguard.tracer.recording import Recording, record
+
+__all__ = [
+    "Recording",
+    "ShapePolicy",
+    "TracedProgram",
+    "minimal_fx_tracer",
+    "produce_guards",
+    "record",
+]
+
+
+def minimal_fx_tracer(
+    fn: Callable[..., Any], module: Any = None, *, dynamic: bool = False, **shape_env_settings: bool
+) -> Callable[..., TracedProgram]:
+    """A function that traces `fn` at the example arguments it is called with.
+
+    Unmarked axes are static; `dynamic=True` makes them symbolic and duck-sized. `module` is the
+    `nn.Module` whose state a function uses. The other keywords are those of `ShapeEnv`.
+    """
+    if not callable(fn):
+        raise TypeError(f"fn must be a function or an nn.Module, not {type(fn).__name__}")
+    if module is not None and not is_module(module):
+        raise TypeError(f"module must be an nn.Module or None, not {type(module).__name__}")
+    _C.ShapeEnv(**shape_env_settings)  # a misspelt setting fails here, not at the first call
+
+    def trace(*args: Any, **kwargs: Any) -> TracedProgram:
+        env, policy = _C.ShapeEnv(**shape_env_settings), ShapePolicy(dynamic)
+        return TracedProgram(record(fn, args, kwargs, env=env, policy=policy, module=module))
+
+    return trace
+
+
+def produce_guards(
+    traced: TracedProgram, *, ignore_static: bool = True, dialect: str | None = None
+) -> list[str]:
+    """The conditions on sizes, strides and int arguments under which `traced` is valid.
+
+    Each is a Python expression over `L`, the arguments by name.
+    """
+    if not isinstance(traced, TracedProgram):
+        raise TypeError(f"produce_guards takes a traced program, not {type(traced).__name__}")
+    expectations = [
+        each for each in traced._recording.expectations if each.source.root.kind == "argument"
+    ]
+    strided = {each.source for each in expectations if each.kind == "strides"}
+    placeholders, sources = [], []
+    for kind, source, value in expectations:
+        if kind == "array" and source not in strided:
+            value = dataclasses.replace(value, strides=None)
+        if kind in ("array", "scalar") or (kind == "value" and type(value) is int):
+            placeholders.append(value)
+            sources.append(source.text)
+    return traced.shape_env.produce_guards(
+        placeholders, sources, ignore_static=ignore_static, dialect=dialect
+    )

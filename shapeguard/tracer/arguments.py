@@ -1,0 +1,184 @@
+"""Walks a call's arguments: expects what they are, and swaps their arrays for proxies."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import random
+from collections.abc import Hashable, Iterator
+from typing import Any, NamedTuple
+
+from shapeguard import _C
+from shapeguard.containers import Layout, check_depth, rebuild, take_apart, write_back
+from shapeguard.errors import UnsupportedError
+from shapeguard.frontends.protocol import Frontend
+from shapeguard.fx import primitives
+from shapeguard.fx.graph import Node
+from shapeguard.fx.recorder import SYMBOLIC_TYPES
+from shapeguard.inputs import ArrayMeta, Source
+from shapeguard.marks import marks_of
+from shapeguard.tracer.policy import ShapePolicy
+from shapeguard.tracer.strides import symbolic_strides
+
+_IMMUTABLE = frozenset((type(None), bool, int, float, complex, str, bytes))
+
+
+class PassedContainer(NamedTuple):
+    """A container argument as the function received it: a copy, unless it holds no proxy."""
+
+    source: Source
+    original: Any
+    passed: Any
+    layout: Layout
+    children: list[Any]
+
+    def changed(self) -> tuple[Layout, list[Any]] | None:
+        """What it holds now, if that is not what it held before the call."""
+        now = take_apart(self.passed)
+        assert now is not None
+        same = now[0] == self.layout and all(
+            a is b for a, b in zip(now[1], self.children, strict=True)
+        )
+        return None if same else now
+
+
+class ArgumentWalker:
+    def __init__(self, frontend: Frontend, policy: ShapePolicy) -> None:
+        self._frontend = frontend
+        self._recorder = frontend.recorder
+        self._policy = policy
+        self._seen: dict[int, tuple[Source, Any]] = {}
+        self._back_references: set[int] = set()
+        self._open: set[int] = set()
+        self._mutable_leaves: list[tuple[Source, Any, Any]] = []
+        self.containers: list[PassedContainer] = []
+        self.arrays: list[Source] = []
+        # Where each input symbol is read, by its name.
+        self.origins: dict[str, str] = {}
+
+    def stand_in(self, source: Source, value: Any, depth: int = 0) -> Any:
+        """What the function receives in place of `value`."""
+        if type(value) in _IMMUTABLE:
+            return self._immutable(source, value)
+        check_depth(depth, source)
+        if id(value) in self._seen:
+            first, stand_in = self._seen[id(value)]
+            self._recorder.expect("same", source, first)
+            if id(value) in self._open:
+                self._back_references.add(id(value))
+            return stand_in
+        if (example := self._frontend.describe(source, value)) is not None:
+            stand_in = self._array(source, value, example)
+            if isinstance(value, Hashable) and example.library == "numpy":
+                return stand_in  # a NumPy scalar has no identity worth keeping
+        elif (stand_in := self._frontend.wrap_other(source, value)) is NotImplemented:
+            parts = take_apart(value)
+            if parts is None:
+                return self._opaque(source, value)
+            return self._container(source, value, *parts, depth)
+        self._seen[id(value)] = source, stand_in
+        return stand_in
+
+    def refuse_unreplayable_changes(self) -> None:
+        for source, original, passed in self._mutable_leaves:
+            if passed != original:
+                raise UnsupportedError(
+                    f"{source.text} is a {type(original).__name__} that the function changes, "
+                    "which cannot be replayed"
+                )
+
+    def restore(self) -> None:
+        """Undo what the function did to containers that it received as they were."""
+        for each in self.containers:
+            if each.passed is each.original and each.changed():
+                write_back(each.original, each.layout, *each.children)
+
+    def _immutable(self, source: Source, value: Any) -> Any:
+        if type(value) is int or type(value) is float:
+            symbol = self._policy.scalar(self._recorder.env, source, value)
+            if type(symbol) in SYMBOLIC_TYPES:
+                self._recorder.expect("scalar", source, symbol)
+                self._recorder.bind(symbol, self._recorder.add_input(source, symbol))
+                self._note_origin(symbol, source.text)
+                return self._frontend.wrap_scalar(symbol)
+        self._recorder.expect("value", source, value)
+        return value
+
+    def _array(self, source: Source, value: Any, example: ArrayMeta) -> Any:
+        recorder = self._recorder
+        marks = {**self._frontend.library_marks(value), **marks_of(value)}
+        shape = self._policy.sizes(recorder.env, source, example, marks)
+        strides = symbolic_strides(recorder.env, example, shape)
+        meta = dataclasses.replace(example, shape=shape, strides=strides)
+        node = recorder.add_input(source, meta)
+        recorder.expect("array", source, meta)
+        if strides is not None and not recorder.any_layout:
+            recorder.expect_strides(node)
+        self._bind_layout(node, meta)
+        for axis, size in enumerate(shape):
+            self._note_origin(size, f"{source.text}.shape[{axis}]")
+        if not isinstance(value, Hashable) or example.library == "torch":
+            self.arrays.append(source)
+        return self._frontend.wrap_array(node, value)
+
+    def _bind_layout(self, node: Node, meta: ArrayMeta) -> None:
+        self._recorder.bind_sizes(node)
+        reader = primitives.byte_stride if meta.library == "numpy" else primitives.element_stride
+        for axis, stride in enumerate(meta.strides or ()):
+            self._recorder.bind(stride, node, reader, axis)
+
+    def _note_origin(self, value: Any, text: str) -> None:
+        if type(value) in SYMBOLIC_TYPES and (parts := _C.structure(value))[0] == "symbol":
+            self.origins.setdefault(parts[1], text)
+
+    def _container(
+        self, source: Source, value: Any, layout: Layout, children: list[Any], depth: int
+    ) -> Any:
+        self._expect_layout(source, value, layout)
+        mutable = not isinstance(value, tuple) or layout.cls.__dictoffset__
+        if mutable:
+            self._seen[id(value)] = source, value
+            self._open.add(id(value))
+        stand_ins = [
+            self.stand_in(path, child, depth + 1)
+            for path, child in zip(layout.sources(source), children, strict=True)
+        ]
+        self._open.discard(id(value))
+        passed = value
+        if any(new is not old for new, old in zip(stand_ins, children, strict=True)):
+            if id(value) in self._back_references:
+                raise UnsupportedError(f"{source.text} holds arrays and also contains itself")
+            passed = rebuild(layout, *stand_ins)
+        if mutable:
+            self._seen[id(value)] = source, passed
+            self.containers.append(PassedContainer(source, value, passed, layout, stand_ins))
+        return passed
+
+    def _expect_layout(self, source: Source, value: Any, layout: Layout) -> None:
+        expect = self._recorder.expect
+        expect("type", source, layout.cls)
+        if layout.keys is not None:
+            expect("keys", source, layout.keys)
+        elif layout.length or hasattr(layout.cls, "extend") or isinstance(value, tuple):
+            expect("length", source, layout.length or len(value))
+        if layout.cls.__dictoffset__:
+            attributes = source.attribute("__dict__")
+            expect("type", attributes, dict)
+            expect("keys", attributes, tuple(vars(value)))
+
+    def _opaque(self, source: Source, value: Any) -> Any:
+        """An object whose inside is not traced is part of the program, like a constant."""
+        if type(value) in (set, bytearray, slice):
+            self._recorder.expect("value", source, copy.copy(value))
+            self._mutable_leaves.append((source, value, passed := copy.copy(value)))
+            return passed
+        stateful = isinstance(value, (Iterator, random.Random)) or hasattr(value, "bit_generator")
+        if stateful or not isinstance(value, Hashable):
+            cls = type(value)
+            raise UnsupportedError(
+                f"{source.text} is a {cls.__module__}.{cls.__qualname__}, whose state this trace "
+                "can neither record nor guard. Pass arrays of one library, plain values, or "
+                "containers of those."
+            )
+        self._recorder.expect("value", source, value)
+        return value

@@ -1,0 +1,83 @@
+"""What a callable's arguments are named, and which library a call belongs to."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from shapeguard.containers import leaves
+
+_Parameter = inspect.Parameter
+_ANY_CALL = inspect.Signature(
+    [_Parameter("args", _Parameter.VAR_POSITIONAL), _Parameter("kwargs", _Parameter.VAR_KEYWORD)]
+)
+
+
+def is_module(value: Any) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.nn.Module)
+
+
+def name_of(fn: Callable[..., Any]) -> str:
+    return str(getattr(fn, "__name__", type(fn).__name__))
+
+
+def signature_of(fn: Any) -> inspect.Signature:
+    """A module's is that of its `forward`. One that cannot be known is `(*args, **kwargs)`."""
+    try:
+        return inspect.signature(fn.forward if is_module(fn) else fn)
+    except ValueError:
+        return _ANY_CALL
+
+
+def bind_call(
+    fn: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]
+) -> inspect.BoundArguments:
+    """The arguments by name, defaults included."""
+    try:
+        bound = signature_of(fn).bind(*args, **kwargs)
+    except TypeError as error:
+        if not hasattr(fn, "__wrapped__"):
+            raise TypeError(f"{name_of(fn)}(): {error}") from None
+        bound = _ANY_CALL.bind(*args, **kwargs)  # a decorator may supply or take arguments
+    bound.apply_defaults()
+    return bound
+
+
+def respell_call(
+    bound: inspect.BoundArguments, positional: int, keywords: Mapping[str, Any], new: dict[str, Any]
+) -> tuple[list[Any], dict[str, Any]]:
+    """The call as the user spelled it, with `new` values. Decorators can tell the difference."""
+    args: list[Any] = []
+    kwargs: dict[str, Any] = {}
+    for index, (name, parameter) in enumerate(bound.signature.parameters.items()):
+        if parameter.kind is _Parameter.VAR_POSITIONAL:
+            args.extend(new[name])
+        elif parameter.kind is _Parameter.VAR_KEYWORD:
+            kwargs.update(new[name])
+        elif parameter.kind is _Parameter.POSITIONAL_ONLY or (
+            index < positional and parameter.kind is not _Parameter.KEYWORD_ONLY
+        ):
+            args.append(new[name])
+        elif name in keywords or new[name] is not bound.arguments[name]:
+            kwargs[name] = new[name]
+    return args, kwargs
+
+
+def library_of(fn: Callable[..., Any], module: Any, arguments: Mapping[str, Any]) -> str:
+    torch = sys.modules.get("torch")
+    if torch is None:
+        return "numpy"
+    if module is not None or is_module(getattr(fn, "__self__", fn)):
+        return "torch"
+    found = list(leaves(list(arguments.values())))
+    if any(isinstance(leaf, torch.Tensor) for leaf in found):
+        return "torch"
+    if any(isinstance(leaf, (np.ndarray, np.generic)) for leaf in found):
+        return "numpy"
+    names = getattr(getattr(fn, "__code__", None), "co_names", ())
+    return "torch" if "torch" in names else "numpy"

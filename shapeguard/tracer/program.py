@@ -1,0 +1,118 @@
+"""The traced program: guards in front of generated code."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+from shapeguard import _C
+from shapeguard.checks import compile_checks
+from shapeguard.frontends import frontend_for
+from shapeguard.fx.codegen import generate
+from shapeguard.fx.graph import Graph
+from shapeguard.fx.lowering import lower_graph
+from shapeguard.fx.naming import name_nodes
+from shapeguard.inputs import Shape
+from shapeguard.tracer.recording import Recording
+
+_FIRST_CALL = (lambda *inputs: globals()["_compile"]()(*inputs)).__code__
+
+
+class GraphCode:
+    """A graph's function. Compiling costs more than tracing, so the first call does it."""
+
+    def __init__(self, graph: Graph, library: str, name: str) -> None:
+        self._graph, self._library, self._name = graph, library, name
+        self._lock = threading.RLock()
+        self._named = False
+        self._source: str | None = None
+        self._globals: dict[str, Any] = {"_compile": self._compile}
+        # Its code is swapped in place, so whoever holds it pays nothing after the first call.
+        self.function = FunctionType(_FIRST_CALL, self._globals, "forward")
+
+    def named_graph(self) -> Graph:
+        with self._lock:
+            if not self._named:
+                name_nodes(self._graph)
+                self._named = True
+        return self._graph
+
+    def source(self) -> str:
+        with self._lock:
+            if self._source is None:
+                generated = generate(self.named_graph(), frontend_for(self._library).spell)
+                self._globals.update(generated.globals)
+                self._source = generated.source
+        return self._source
+
+    def _compile(self) -> Callable[..., Any]:
+        with self._lock:
+            if self.function.__code__ is _FIRST_CALL:
+                exec(compile(self.source(), f"<traced {self._name!a}>", "exec"), self._globals)
+                self.function.__code__ = self._globals["forward"].__code__
+        return self.function
+
+
+class TracedProgram(_C.GuardedCall):
+    """A function traced once. Calling it checks the guards, then runs the graph."""
+
+    def __init__(self, recording: Recording) -> None:
+        env = recording.env
+        if recording.bindings is not None:
+            bindings, recording.bindings = recording.bindings, None
+            recording.runtime_asserts = lower_graph(
+                recording.graph, bindings, env, recording.origins
+            )
+        self._recording = recording
+        self._code = GraphCode(recording.graph, recording.library, recording.name)
+        self._checks = compile_checks(
+            recording.signature, recording.expectations, env, recording.flat_sources
+        )
+        env.freeze()
+        super().__init__(self._checks, self._code.function)
+
+    @property
+    def graph(self) -> Graph:
+        return self._code.named_graph()
+
+    @property
+    def code(self) -> str:
+        """The Python source of the graph, over its flat inputs."""
+        return self._code.source()
+
+    @property
+    def shape_env(self) -> _C.ShapeEnv:
+        return self._recording.env
+
+    @property
+    def runtime_asserts(self) -> list[_C.Guard]:
+        """The asserts that the graph runs, in order."""
+        return list(self._recording.runtime_asserts)
+
+    @property
+    def output_shapes(self) -> list[Shape]:
+        """The symbolic shape of each array in the result, in order."""
+        simplify = self._recording.env.simplify
+        return [tuple(map(simplify, shape)) for shape in self._recording.output_shapes]
+
+    def to_fx(self) -> Any:
+        """The graph as a `torch.fx.GraphModule` over its flat inputs, asserts included."""
+        return frontend_for(self._recording.library).to_fx(self.graph)
+
+    def __repr__(self) -> str:
+        nodes = self._recording.graph.nodes
+        inputs = [
+            f"{node.name}: {node.meta['val']!r}" for node in self.graph if node.op == "placeholder"
+        ]
+        outputs = [f"[{', '.join(map(str, shape))}]" for shape in self.output_shapes]
+        return (
+            f"<traced {self._recording.name}({_few(inputs)}) -> {_few(outputs) or 'no array'}; "
+            f"nodes={len(nodes)}, guards={len(self.shape_env.guards)}, "
+            f"runtime_asserts={len(self.runtime_asserts)}>"
+        )
+
+
+def _few(parts: list[str]) -> str:
+    return ", ".join(parts if len(parts) <= 4 else [*parts[:3], f"{len(parts) - 3} more"])
