@@ -42,9 +42,8 @@ def lower_graph(
     inserted: defaultdict[int, list[Node]] = defaultdict(list)
     kept = []
     for position, op, operands, payload in steps:
-        value = _step_value(
-            op, tuple(values[index] for index in operands), payload, bindings, origins
-        )
+        arguments = tuple(values[index] for index in operands)
+        value = _step_value(op, arguments, payload, bindings, origins)
         values.append(value)
         if type(value) is Node and value not in after:
             position = max(position, first_call)

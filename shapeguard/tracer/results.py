@@ -113,7 +113,7 @@ class ResultWalker:
             isinstance(value, Iterator) or not isinstance(value, Hashable) or hasattr(value, "ndim")
         ):
             raise UnsupportedError(
-                f"the result holds a {cls.__module__}.{cls.__qualname__}, which a replay cannot make"
+                f"the result holds a {cls.__module__}.{cls.__qualname__}, which no replay can make"
             )
         return value
 

@@ -1,0 +1,41 @@
+# Every target sets up what it needs in .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+C_FILES := $(shell find csrc -name '*.[ch]')
+
+.PHONY: demo test lint sanitize bench fuzz clean
+
+demo: .venv/built
+	$(BIN)/python -m examples.demo
+
+test: .venv/built .venv/test-tools
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist loadfile
+
+lint: .venv/built .venv/test-tools .venv/lint-tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/python -m mypy.stubtest shapeguard._C --mypy-config-file pyproject.toml
+	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
+	$(CC) -fsyntax-only -Wall -Wextra -Werror $(C_FLAGS) $(filter %.c,$(C_FILES))
+	echo $(filter %.c,$(C_FILES)) | xargs -n 4 -P 2 sh -c '$(BIN)/clang-tidy --quiet "$$@" -- $(C_FLAGS)' tidy
+
+bench: .venv/built .venv/test-tools .venv/bench-tools
+	$(BIN)/python -m benchmarks.run_all
+
+clean:
+	rm -rf .venv build shapeguard/*.so shapeguard.egg-info
+
+C_FLAGS = -std=c11 -Icsrc -DNPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION $(shell $(BIN)/python -c \
+	'import numpy, sysconfig; print("-isystem", numpy.get_include(), "-isystem", sysconfig.get_path("include"))')
+
+.venv/pyvenv.cfg:
+	$(PYTHON) -m venv .venv
+
+.venv/built: .venv/pyvenv.cfg setup.py pyproject.toml $(C_FILES)
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/%-tools: requirements/%.txt .venv/pyvenv.cfg
+	$(BIN)/pip install --quiet --requirement $<
+	touch $@
