@@ -21,7 +21,7 @@
 #define SG_MAX_EXPANSION 100000  /* terms made by multiplying two sums out */
 #define SG_MAX_DEGREE 128        /* atoms in a product */
 #define SG_MAX_ARENA (1UL << 30) /* bytes of nodes in one arena */
-#define SG_MAX_TEXT (1UL << 24)  /* bytes of printed text */
+#define SG_MAX_TEXT (1UL << 22)  /* bytes of printed text */
 
 typedef uint32_t sg_expr;
 typedef SG_VECTOR(sg_expr) sg_exprs;
@@ -58,7 +58,7 @@ enum {
 typedef struct {
     uint8_t kind;  /* sg_kind */
     uint8_t type;  /* sg_type */
-    uint8_t op;    /* sg_op, of SG_OPAQUE */
+    uint8_t op;    /* sg_op, of SG_OPAQUE; of SG_MAX, SG_OP_MIN if it reads better negated */
     uint8_t flags; /* SG_HAS_* */
     uint32_t depth;
     uint32_t count; /* of args */

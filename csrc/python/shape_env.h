@@ -7,8 +7,7 @@
 #include "env/env.h"
 
 typedef struct {
-    PyObject_HEAD
-    sg_state *state;
+    PyObject_HEAD sg_state *state;
     sg_env core;
     PyObject *names;         /* list of str, by symbol index */
     PyObject *indices;       /* dict from name to symbol index */

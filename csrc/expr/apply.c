@@ -1,0 +1,247 @@
+/* Python's operators on expressions of any type: a polynomial or a condition where one is exact,
+ * and otherwise an opaque node. */
+#include "expr/intern.h"
+
+enum { LARGEST_EXPANDED_POWER = 16, LARGEST_SHIFT = 126 };
+
+static sg_type type_of(const sg_arena *arena, sg_expr e) {
+    return sg_expr_node(arena, e)->type;
+}
+
+static sg_expr intern_opaque(sg_arena *arena, sg_op op, const sg_expr *operands) {
+    sg_node key = {.kind = SG_OPAQUE, .op = op, .flags = SG_HAS_OPAQUE, .args = operands};
+    key.count = sg_op_arity(op);
+    sg_type types[3] = {0};
+    for (uint32_t i = 0; i < key.count; i++) {
+        if (operands[i] == SG_NONE) {
+            return SG_NONE;
+        }
+        types[i] = type_of(arena, operands[i]);
+    }
+    key.type = sg_op_result_type(op, types);
+    return sg_arena_intern(arena, &key);
+}
+
+static sg_expr power(sg_arena *arena, const sg_expr *operands) {
+    sg_int exponent;
+    if (!sg_expr_as_int(arena, operands[1], &exponent) || exponent > LARGEST_EXPANDED_POWER) {
+        return intern_opaque(arena, SG_OP_POW, operands);
+    }
+    if (exponent < 0) {
+        return sg_expr_fail(arena, SG_DOMAIN);
+    }
+    sg_expr result = SG_ONE;
+    for (; exponent > 0; exponent--) {
+        result = sg_expr_mul(arena, result, operands[0]);
+    }
+    return result;
+}
+
+/* x << k == x * 2**k and x >> k == x // 2**k */
+static sg_expr shift(sg_arena *arena, sg_op op, const sg_expr *operands) {
+    sg_int count;
+    if (!sg_expr_as_int(arena, operands[1], &count) || count > LARGEST_SHIFT) {
+        return intern_opaque(arena, op, operands);
+    }
+    if (count < 0) {
+        return sg_expr_fail(arena, SG_DOMAIN);
+    }
+    sg_expr scale = sg_expr_int(arena, (sg_int)1 << (int)count);
+    return op == SG_OP_LSHIFT ? sg_expr_mul(arena, operands[0], scale)
+                              : sg_expr_floordiv(arena, operands[0], scale);
+}
+
+/* x & (2**k - 1) == x % 2**k and x & -2**k == x - x % 2**k */
+static sg_expr bit_and(sg_arena *arena, const sg_expr *operands) {
+    for (int side = 0; side < 2; side++) {
+        sg_int mask;
+        if (!sg_expr_as_int(arena, operands[side], &mask)) {
+            continue;
+        }
+        sg_int low_bits = mask < 0 ? ~mask : mask;
+        if (low_bits < SG_INT_MAX && (low_bits & (low_bits + 1)) == 0) {
+            sg_expr x = operands[1 - side];
+            sg_expr low = sg_expr_mod(arena, x, sg_expr_int(arena, low_bits + 1));
+            return mask < 0 ? sg_expr_sub(arena, x, low) : low;
+        }
+    }
+    return intern_opaque(arena, SG_OP_BITAND, operands);
+}
+
+static sg_expr apply_to_ints(sg_arena *arena, sg_op op, const sg_expr *operands) {
+    sg_expr a = operands[0];
+    switch (op) {
+    case SG_OP_ADD:
+        return sg_expr_add(arena, a, operands[1]);
+    case SG_OP_SUB:
+        return sg_expr_sub(arena, a, operands[1]);
+    case SG_OP_MUL:
+        return sg_expr_mul(arena, a, operands[1]);
+    case SG_OP_FLOORDIV:
+        return sg_expr_floordiv(arena, a, operands[1]);
+    case SG_OP_MOD:
+        return sg_expr_mod(arena, a, operands[1]);
+    case SG_OP_POW:
+        return power(arena, operands);
+    case SG_OP_LSHIFT:
+    case SG_OP_RSHIFT:
+        return shift(arena, op, operands);
+    case SG_OP_BITAND:
+        return bit_and(arena, operands);
+    case SG_OP_MIN:
+        return sg_expr_min(arena, operands, 2);
+    case SG_OP_MAX:
+        return sg_expr_max(arena, operands, 2);
+    case SG_OP_EQ:
+    case SG_OP_NE:
+    case SG_OP_LT:
+    case SG_OP_LE:
+    case SG_OP_GT:
+    case SG_OP_GE:
+        return sg_expr_compare(arena, op, a, operands[1]);
+    case SG_OP_NOT:
+        return sg_expr_relation(arena, SG_EQ, a);
+    case SG_OP_NEG:
+        return sg_expr_neg(arena, a);
+    case SG_OP_ABS:
+        return sg_expr_max(arena, (sg_expr[]){a, sg_expr_neg(arena, a)}, 2);
+    case SG_OP_FLOOR:
+    case SG_OP_CEIL:
+    case SG_OP_TRUNC:
+    case SG_OP_ROUND:
+        return a;
+    default:
+        return intern_opaque(arena, op, operands);
+    }
+}
+
+static sg_expr apply_to_floats(sg_arena *arena, sg_op op, const sg_expr *operands) {
+    switch (op) {
+    case SG_OP_FLOAT:
+        return operands[0];
+    case SG_OP_NE:
+        return sg_expr_not(arena, intern_opaque(arena, SG_OP_EQ, operands));
+    case SG_OP_NOT:
+        return intern_opaque(arena, SG_OP_EQ, (sg_expr[]){operands[0], SG_ZERO});
+    default:
+        return intern_opaque(arena, op, operands);
+    }
+}
+
+/* False if `op` takes conditions as numbers. */
+static bool apply_to_conditions(sg_arena *arena, sg_op op, const sg_expr *operands,
+                                sg_expr *result) {
+    switch (op) {
+    case SG_OP_AND:
+    case SG_OP_BITAND:
+    case SG_OP_MIN:
+        *result = sg_expr_junction(arena, SG_AND, operands, 2);
+        return true;
+    case SG_OP_OR:
+    case SG_OP_BITOR:
+    case SG_OP_MAX:
+        *result = sg_expr_junction(arena, SG_OR, operands, 2);
+        return true;
+    case SG_OP_EQ:
+        *result = sg_expr_ite(arena, operands[0], operands[1], sg_expr_not(arena, operands[1]));
+        return true;
+    case SG_OP_NE:
+    case SG_OP_BITXOR:
+        *result = sg_expr_ite(arena, operands[0], sg_expr_not(arena, operands[1]), operands[1]);
+        return true;
+    case SG_OP_NOT:
+        *result = sg_expr_not(arena, operands[0]);
+        return true;
+    default:
+        return false;
+    }
+}
+
+static sg_expr fold(sg_arena *arena, sg_op op, const sg_value *values) {
+    sg_value result;
+    sg_status status = sg_value_apply(op, values, &result);
+    return status == SG_OK ? sg_expr_constant(arena, result) : sg_expr_fail(arena, status);
+}
+
+sg_expr sg_expr_apply(sg_arena *arena, sg_op op, const sg_expr *operands) {
+    if (op == SG_OP_ITE) {
+        return sg_expr_ite(arena, operands[0], operands[1], operands[2]);
+    }
+    uint32_t count = sg_op_arity(op) == 1 ? 1 : 2;
+    sg_value values[2];
+    bool all_constant = true;
+    bool all_conditions = true;
+    bool any_float = false;
+    for (uint32_t i = 0; i < count; i++) {
+        if (operands[i] == SG_NONE) {
+            return SG_NONE;
+        }
+        all_constant &= sg_expr_as_value(arena, operands[i], &values[i]);
+        all_conditions &= type_of(arena, operands[i]) == SG_TYPE_BOOL;
+        any_float |= type_of(arena, operands[i]) == SG_TYPE_FLOAT;
+    }
+    if (all_constant) {
+        return fold(arena, op, values);
+    }
+    sg_expr numbers[2] = {operands[0], operands[count - 1]};
+    sg_expr result;
+    if (all_conditions && apply_to_conditions(arena, op, numbers, &result)) {
+        return result;
+    }
+    for (uint32_t i = 0; i < count; i++) {
+        if (type_of(arena, numbers[i]) == SG_TYPE_BOOL) {
+            numbers[i] = sg_expr_ite(arena, numbers[i], SG_ONE, SG_ZERO);
+        }
+    }
+    return any_float ? apply_to_floats(arena, op, numbers) : apply_to_ints(arena, op, numbers);
+}
+
+static sg_expr rebuild_poly(sg_arena *arena, const sg_node *node, const sg_expr *args) {
+    sg_sum sum;
+    sg_sum_init(&sum, arena);
+    sum.constant = node->constant;
+    for (uint32_t i = 0; i < node->count; i++) {
+        sg_sum_add(&sum, node->coefficients[i], args[i]);
+    }
+    return sg_sum_finish(&sum);
+}
+
+static sg_expr multiply_all(sg_arena *arena, const sg_expr *args, uint32_t count) {
+    sg_expr product = args[0];
+    for (uint32_t i = 1; i < count; i++) {
+        product = sg_expr_mul(arena, product, args[i]);
+    }
+    return product;
+}
+
+sg_expr sg_expr_rebuild(sg_arena *arena, sg_expr e, const sg_expr *args) {
+    const sg_node *node = sg_expr_node(arena, e);
+    uint32_t unchanged = 0;
+    while (unchanged < node->count && args[unchanged] == node->args[unchanged]) {
+        unchanged++;
+    }
+    if (unchanged == node->count) {
+        return e;
+    }
+    switch (node->kind) {
+    case SG_POLY:
+        return rebuild_poly(arena, node, args);
+    case SG_PRODUCT:
+        return multiply_all(arena, args, node->count);
+    case SG_FLOORDIV:
+        return sg_expr_floordiv(arena, args[0], args[1]);
+    case SG_MAX:
+        return sg_expr_max(arena, args, node->count);
+    case SG_ITE:
+        return sg_expr_ite(arena, args[0], args[1], args[2]);
+    case SG_OPAQUE:
+        return sg_expr_apply(arena, node->op, args);
+    case SG_AND:
+    case SG_OR:
+        return sg_expr_junction(arena, node->kind, args, node->count);
+    case SG_NOT:
+        return sg_expr_not(arena, args[0]);
+    default:
+        return sg_expr_relation(arena, node->kind, args[0]);
+    }
+}
