@@ -54,7 +54,43 @@ _LAZY = {
     "watcher": ("watch",),
 }
 
-if not TYPE_CHECKING:
+if TYPE_CHECKING:
+    from shapeguard._C import (
+        ShapeEnv,
+        SymBool,
+        SymFloat,
+        SymInt,
+        TensorGuards,
+        Verdict,
+        check,
+        check_is_size,
+        guard_or_false,
+        guard_or_true,
+        guard_size_oblivious,
+        statically_known_true,
+        sym_ite,
+        sym_max,
+        sym_min,
+        sym_not,
+        sym_sum,
+    )
+    from shapeguard.cache import compile
+    from shapeguard.contracts import shapes
+    from shapeguard.exporter import export, load
+    from shapeguard.frontends.numpy import register_shape_rule
+    from shapeguard.marks import (
+        mark_dynamic,
+        mark_oblivious,
+        mark_static,
+        mark_unbacked,
+        maybe_mark_dynamic,
+    )
+    from shapeguard.spec import Dim
+    from shapeguard.symbols import DimDynamic
+    from shapeguard.tracer import minimal_fx_tracer, produce_guards
+    from shapeguard.verifier import assert_valid, verify
+    from shapeguard.watcher import watch
+else:
 
     def __getattr__(name: str) -> object:
         for module, names in _LAZY.items():
@@ -63,12 +99,49 @@ if not TYPE_CHECKING:
                 return value
         raise AttributeError(f"module 'shapeguard' has no attribute {name!r}")
 
+    def __dir__() -> list[str]:
+        return list(__all__)
+
 
 __all__ = [
     "ConstraintViolationError",
     "DataDependentError",
+    "Dim",
+    "DimDynamic",
     "GuardFailure",
     "RuntimeAssertError",
+    "ShapeEnv",
     "ShapeGuardError",
+    "SymBool",
+    "SymFloat",
+    "SymInt",
+    "TensorGuards",
     "UnsupportedError",
+    "Verdict",
+    "assert_valid",
+    "check",
+    "check_is_size",
+    "compile",
+    "export",
+    "guard_or_false",
+    "guard_or_true",
+    "guard_size_oblivious",
+    "load",
+    "mark_dynamic",
+    "mark_oblivious",
+    "mark_static",
+    "mark_unbacked",
+    "maybe_mark_dynamic",
+    "minimal_fx_tracer",
+    "produce_guards",
+    "register_shape_rule",
+    "shapes",
+    "statically_known_true",
+    "sym_ite",
+    "sym_max",
+    "sym_min",
+    "sym_not",
+    "sym_sum",
+    "verify",
+    "watch",
 ]

@@ -5,8 +5,11 @@ from __future__ import annotations
 import copy
 import dataclasses
 import random
+from collections import deque
 from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from shapeguard import _C
 from shapeguard.containers import Layout, check_depth, rebuild, take_apart, write_back
@@ -69,8 +72,9 @@ class ArgumentWalker:
             return stand_in
         if (example := self._frontend.describe(source, value)) is not None:
             stand_in = self._array(source, value, example)
-            if isinstance(value, Hashable) and example.library == "numpy":
+            if isinstance(value, np.generic):
                 return stand_in  # a NumPy scalar has no identity worth keeping
+            self.arrays.append(source)
         elif (stand_in := self._frontend.wrap_other(source, value)) is NotImplemented:
             parts = take_apart(value)
             if parts is None:
@@ -117,8 +121,6 @@ class ArgumentWalker:
         self._bind_layout(node, meta)
         for axis, size in enumerate(shape):
             self._note_origin(size, f"{source.text}.shape[{axis}]")
-        if not isinstance(value, Hashable) or example.library == "torch":
-            self.arrays.append(source)
         return self._frontend.wrap_array(node, value)
 
     def _bind_layout(self, node: Node, meta: ArrayMeta) -> None:
@@ -159,8 +161,8 @@ class ArgumentWalker:
         expect("type", source, layout.cls)
         if layout.keys is not None:
             expect("keys", source, layout.keys)
-        elif layout.length or hasattr(layout.cls, "extend") or isinstance(value, tuple):
-            expect("length", source, layout.length or len(value))
+        elif isinstance(value, (tuple, list, deque)):
+            expect("length", source, layout.length)
         if layout.cls.__dictoffset__:
             attributes = source.attribute("__dict__")
             expect("type", attributes, dict)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,7 +15,7 @@ from shapeguard.fx.graph import Graph
 from shapeguard.fx.recorder import Binding, Note, Recorder
 from shapeguard.inputs import Expectation, Shape, Source
 from shapeguard.tracer import hazards
-from shapeguard.tracer.arguments import ArgumentWalker, PassedContainer
+from shapeguard.tracer.arguments import ArgumentWalker
 from shapeguard.tracer.calls import bind_call, library_of, name_of, respell_call
 from shapeguard.tracer.policy import ShapePolicy
 from shapeguard.tracer.results import ResultWalker
@@ -73,15 +73,14 @@ def record(
             with hazards.no_frozen_draws(library), hazards.refusals_not_swallowed():
                 result = callee(*call_args, **call_kwargs)
             inputs.refuse_unreplayable_changes()
-            results = ResultWalker(frontend, inputs.containers)
-            output, output_shapes = results.record(result)
+            output, output_shapes = ResultWalker(frontend, inputs.containers).record(result)
+            _expect_identities(fn, recorder, inputs)
     except (DataDependentError, RuntimeAssertError) as error:
         _name_the_inputs(error, inputs.origins)
         raise
     finally:
         recorder.finished = True
         inputs.restore()
-    _expect_identities(fn, recorder, inputs, results.changed)
     policy.after_call(env)
     return Recording(
         name_of(fn),
@@ -98,9 +97,7 @@ def record(
     )
 
 
-def _expect_identities(
-    fn: Any, recorder: Recorder, inputs: ArgumentWalker, changed: list[PassedContainer]
-) -> None:
+def _expect_identities(fn: Any, recorder: Recorder, inputs: ArgumentWalker) -> None:
     """Where the code could tell objects apart, a call must pass them as the example did."""
     codes = list(recorder.user_code.values())
     if own := getattr(getattr(fn, "forward", fn), "__code__", None):
@@ -109,9 +106,8 @@ def _expect_identities(
     if (compares or recorder.needs_distinct_inputs) and len(inputs.arrays) > 1:
         recorder.expect("distinct", inputs.arrays[0], inputs.arrays[1:])
     for each in inputs.containers:
-        untouched = each.passed is each.original and all(each is not other for other in changed)
-        is_object = each.layout.keys is None and not isinstance(each.original, (list, tuple))
-        if compares and untouched and is_object and not each.children:
+        is_bare_object = not each.children and not isinstance(each.original, Collection)
+        if compares and is_bare_object and not each.changed():
             recorder.expect("identity", each.source, each.original)  # a sentinel
 
 

@@ -24,26 +24,56 @@ class ResultWalker:
         self._frontend = frontend
         self._recorder = frontend.recorder
         self._inputs = {id(each.passed): each for each in containers}
-        self._nodes: dict[int, Node] = {}
+        # By id: every object here is kept alive by the result or by an argument.
+        self._leaves: dict[int, Any] = {}
+        self._built: dict[int, Node] = {}
         self._visits: Counter[int] = Counter()
-        self._held: list[Any] = []  # keeps the ids above from being reused
-        self.changed: list[PassedContainer] = []
 
     def record(self, result: Any) -> tuple[Node, list[Shape]]:
         """The output node, and the shape of each array in the result."""
+        shapes = self._survey(result, 0)
         changes = [(each, now) for each in self._inputs.values() if (now := each.changed())]
-        self._count_visits([result, *(now[1] for _, now in changes)], 0)
+        for _, (_, children) in changes:
+            for child in children:
+                self._survey(child, 0)
         for container, (layout, children) in changes:
             self._record_change(container, layout, children)
-        value = self._argument(result, 0)
-        return Node("output", "output", (value,), {}, {}), list(self._shapes(result, set()))
+        return Node("output", "output", (self._argument(result, 0),), {}, {}), shapes
+
+    def _leaf(self, value: Any) -> Any:
+        """The graph argument for a constant, a symbol or an array; else NotImplemented."""
+        if type(value) in _CONSTANTS:
+            return value
+        if id(value) not in self._leaves:
+            leaf = value if type(value) in SYMBOLIC_TYPES else self._frontend.unwrap(value)
+            if type(leaf) in SYMBOLIC_TYPES and _C.env_of(leaf) is not self._recorder.env:
+                raise UnsupportedError("the result holds a symbol of another trace or environment")
+            self._leaves[id(value)] = leaf
+        return self._leaves[id(value)]
+
+    def _survey(self, value: Any, depth: int) -> list[Shape]:
+        """Count the references to each container, and gather the shapes of the arrays."""
+        check_depth(depth, "the result")
+        if (leaf := self._leaf(value)) is not NotImplemented:
+            meta = leaf.meta["val"] if type(leaf) is Node else None
+            return [meta.shape] if isinstance(meta, ArrayMeta) else []
+        self._visits[id(value)] += 1
+        if self._visits[id(value)] > 1 or (parts := take_apart(value)) is None:
+            return []
+        layout, children = parts
+        items = children[: layout.length]
+        # An output class may hold each array twice: as an item and as an attribute.
+        held = set(map(id, items))
+        items += [child for child in children[layout.length :] if id(child) not in held]
+        return [shape for item in items for shape in self._survey(item, depth + 1)]
 
     def _record_change(
         self, container: PassedContainer, layout: Layout, children: list[Any]
     ) -> None:
-        arguments = (self._argument(container.passed, 0), layout, *self._argument(children, 0))
-        self._recorder.call(write_back, arguments, {}, None)
-        self.changed.append(container)
+        target = self._argument(container.passed, 0)
+        self._recorder.call(
+            write_back, (target, layout, *self._children(layout, children, 0)), {}, None
+        )
         # Were two of them one object, the function would have seen this change through both.
         others = [
             each.source
@@ -53,65 +83,45 @@ class ResultWalker:
         if others:
             self._recorder.expect("distinct", container.source, others)
 
-    def _parts(self, value: Any) -> tuple[Layout, list[Any]] | None:
-        if type(value) in _CONSTANTS or self._leaf(value) is not NotImplemented:
-            return None
-        return take_apart(value)
-
-    def _leaf(self, value: Any) -> Any:
-        if type(value) in SYMBOLIC_TYPES:
-            if _C.env_of(value) is not self._recorder.env:
-                raise UnsupportedError("the result holds a symbol of another trace or environment")
-            return value
-        if id(value) not in self._nodes:
-            leaf = self._frontend.unwrap(value)
-            if type(leaf) is not Node:
-                return leaf
-            self._nodes[id(value)] = leaf
-            self._held.append(value)
-        return self._nodes[id(value)]
-
-    def _count_visits(self, value: Any, depth: int) -> None:
-        check_depth(depth, "the result")
-        self._visits[id(value)] += 1
-        if self._visits[id(value)] == 1 and id(value) not in self._inputs:
-            self._held.append(value)
-            for child in (self._parts(value) or (None, ()))[1]:
-                self._count_visits(child, depth + 1)
-
     def _argument(self, value: Any, depth: int) -> Any:
         check_depth(depth, "the result")
-        if type(value) in _CONSTANTS:
-            return value
-        if id(value) in self._inputs and id(value) not in self._nodes:
-            self._nodes[id(value)] = self._recorder.add_input(self._inputs[id(value)].source, None)
         if (leaf := self._leaf(value)) is not NotImplemented:
             return leaf
-        if type(value) is slice:
-            return slice(*self._argument([value.start, value.stop, value.step], depth))
-        if (parts := take_apart(value)) is None:
-            return self._opaque(value)
-        layout, children = parts
-        for key in layout.keys or ():
-            if self._argument(key, depth + 1) is not key and type(key) is not tuple:
-                raise UnsupportedError("a dict in the result has a traced value as a key")
-        arguments = [self._argument(child, depth + 1) for child in children]
-        if layout.cls in (tuple, list, dict) and (
-            self._visits[id(value)] < 2 or (not value and layout.cls is tuple)
-        ):
-            return rebuild(layout, *arguments)
-        node = self._nodes[id(value)] = self._recorder.call(rebuild, (layout, *arguments), {}, None)
+        if id(value) in self._built:
+            return self._built[id(value)]
+        if id(value) in self._inputs:
+            node = self._recorder.add_input(self._inputs[id(value)].source, None)
+        elif (parts := take_apart(value)) is None:
+            return self._opaque(value, depth)
+        else:
+            layout = parts[0]
+            children = self._children(*parts, depth)
+            shared = self._visits[id(value)] > 1 and bool(children or layout.cls is not tuple)
+            if layout.cls in (tuple, list, dict) and not shared:
+                return rebuild(layout, *children)
+            node = self._recorder.call(rebuild, (layout, *children), {}, None)
+        self._built[id(value)] = node
         return node
 
-    def _opaque(self, value: Any) -> Any:
+    def _children(self, layout: Layout, children: list[Any], depth: int) -> list[Any]:
+        # A symbol that became a key has been fixed by its hash, but is still no int.
+        for key in layout.keys or ():
+            if type(key) in SYMBOLIC_TYPES or self._leaf(key) not in (key, NotImplemented):
+                raise UnsupportedError("a dict in the result has a traced value as a key")
+            self._opaque(key, depth)
+        return [self._argument(child, depth + 1) for child in children]
+
+    def _opaque(self, value: Any, depth: int) -> Any:
         cls = type(value)
         if isinstance(value, str):
             self._refuse_printed_symbols(value)
+        elif cls is slice:
+            bounds = (value.start, value.stop, value.step)
+            return slice(*(self._argument(bound, depth + 1) for bound in bounds))
         elif cls is set or cls is bytearray:
-            return self._recorder.call(cls, (self._argument(list(value), 0),), {}, None)
-        elif (
-            isinstance(value, Iterator) or not isinstance(value, Hashable) or hasattr(value, "ndim")
-        ):
+            items = [self._argument(item, depth + 1) for item in value]
+            return self._recorder.call(cls, (items,), {}, None)
+        elif isinstance(value, Iterator) or not isinstance(value, Hashable) or _is_array(value):
             raise UnsupportedError(
                 f"the result holds a {cls.__module__}.{cls.__qualname__}, which no replay can make"
             )
@@ -119,24 +129,13 @@ class ResultWalker:
 
     def _refuse_printed_symbols(self, text: str) -> None:
         for printed in self._recorder.env._printed:
-            if re.search(rf"(?<![A-Za-z]){re.escape(printed)}", text):
+            if re.search(rf"{re.escape(printed)}(?!\d)", text):
                 raise UnsupportedError(
                     f"the result holds the text {text[:60]!r}, made from the symbolic value "
                     f"{printed}. Format int(n), which adds a guard, or return n itself."
                 )
 
-    def _shapes(self, value: Any, open_ids: set[int]) -> Iterator[Shape]:
-        parts = take_apart(value) if id(value) in self._inputs else self._parts(value)
-        if parts is None:
-            node = self._nodes.get(id(value))
-            if node is None and type(value) not in _CONSTANTS:
-                node = self._leaf(value)
-            if type(node) is Node and isinstance(meta := node.meta["val"], ArrayMeta):
-                yield meta.shape
-        elif id(value) not in open_ids:
-            # An output class may hold each array twice: as an item and as an attribute.
-            layout, children = parts
-            items = {id(item) for item in children[: layout.length]}
-            for index, child in enumerate(children):
-                if index < layout.length or id(child) not in items:
-                    yield from self._shapes(child, open_ids | {id(value)})
+
+def _is_array(value: Any) -> bool:
+    """An array of the library that this trace does not record."""
+    return hasattr(type(value), "__dlpack__")

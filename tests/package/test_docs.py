@@ -1,0 +1,52 @@
+"""Runs the Python blocks of each page in order. A `text` block right after one is its output."""
+
+import doctest
+import importlib.util
+import linecache
+import re
+import sys
+import types
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLE = re.compile(
+    r"^```python\n(.*?)^```\n(?:\s*^```text\n(.*?)^```$)?", re.DOTALL | re.MULTILINE
+)
+
+
+def text_of(page):
+    return page.read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if EXAMPLE.search(text_of(page))], ids=lambda page: page.name
+)
+def test_the_examples_run_and_print_what_is_shown(page, capsys, tmp_path, monkeypatch):
+    if "import torch" in text_of(page) and not importlib.util.find_spec("torch"):
+        pytest.skip("needs torch")
+    monkeypatch.chdir(tmp_path)
+    module = types.ModuleType("example")
+    monkeypatch.setitem(sys.modules, "example", module)
+    for code, shown in EXAMPLE.findall(text_of(page)):
+        # Messages quote the user's line, so each block is a file of its own.
+        (tmp_path / "example.py").write_text(code, encoding="utf-8")
+        linecache.clearcache()
+        exec(compile(code, "example.py", "exec"), vars(module))
+        printed = capsys.readouterr().out
+        if shown:
+            assert doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS), printed
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", text_of(page), flags=re.DOTALL)
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_readme_lists_every_page():
+    readme = text_of(PAGES[0])
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
