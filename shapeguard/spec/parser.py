@@ -12,6 +12,7 @@ from typing import NamedTuple, NoReturn
 
 from shapeguard.spec.terms import (
     COMPARISONS,
+    FUNCTIONS,
     MAX_DEPTH,
     PRECEDENCE,
     Op,
@@ -24,10 +25,10 @@ from shapeguard.spec.terms import (
 MAX_LENGTH = 10_000
 MAX_NUMBER = 2**63 - 1
 MAX_EXPONENT = 16
-RESERVED = frozenset(("and", "or", "not", "True", "False", "None", "_"))
+RESERVED = frozenset(("and", "or", "not", "if", "else", "True", "False", "None", "_"))
 
 _TOKEN = re.compile(r"\.\.\.|//|\*\*|[=!<>]=|[0-9]+\.[0-9]+|[^\s!-/:-@\[-^`{-~]+|\S")
-_BINARY = PRECEDENCE.keys() - {"not", "neg", "**"}
+_BINARY = PRECEDENCE.keys() - {"if", "not", "neg", "**"}
 _ADVICE = {"/": "use //", "=": "use ==", "&": "use and", "|": "use or", "!": "use not"}
 _SHOWN = 36  # characters on each side of the fault
 
@@ -96,7 +97,7 @@ class _Parser:
 
     def _require(self, term: Term, first: _Token, *, condition: bool) -> Term:
         if condition and not is_condition(term):
-            if self._peek().text not in ("", ")", "and", "or"):
+            if self._peek().text not in ("", ")", "and", "or", "else"):
                 self._unexpected("a comparison")
             self._fail("expected a condition such as `n <= 64`, found a size", first)
         if is_condition(term) and not condition:
@@ -113,6 +114,8 @@ class _Parser:
         while (op := self._peek().text) in _BINARY and PRECEDENCE[op] > context:
             term = self._continue(self._require(term, first, condition=op in ("and", "or")), op)
             self._within_limits(term, first)
+        if context == 0 and self._peek().text == "if":
+            term = self._choice(self._require(term, first, condition=False))
         self._nesting -= 1
         return self._within_limits(term, first)
 
@@ -136,6 +139,13 @@ class _Parser:
             self._fail("division by zero", first)
         return Op(op, left, right)
 
+    def _choice(self, chosen: Term) -> Term:
+        self._advance()
+        condition = self._typed(0, condition=True)
+        if not self._accept("else"):
+            self._unexpected("else")
+        return Op("if", condition, chosen, self._typed(0, condition=False))
+
     def _chain(self, left: Term) -> Term:
         links = []
         while self._peek().text in COMPARISONS:
@@ -151,16 +161,24 @@ class _Parser:
             return Op("not", self._typed(PRECEDENCE["not"], condition=True))
         if self._accept("-"):
             return Op("neg", self._typed(PRECEDENCE["neg"], condition=False))
+        base = self._atom()
+        if self._peek().text != "**":
+            return base
+        self._require(base, token, condition=False)
+        self._advance()
+        return Op("**", base, self._exponent())
+
+    def _atom(self) -> Term:
+        token = self._peek()
         if self._accept("("):
             term = self._expression(0)
             self._close(token)
             return term
         if self._accept("True") or self._accept("False"):
             return token.text == "True"
-        if token.text in ("min", "max") and self._tokens[self._position + 1].text == "(":
+        if token.text in FUNCTIONS and self._tokens[self._position + 1].text == "(":
             return self._call()
-        base = self._advance().text if is_name(token.text) else self._number()
-        return Op("**", base, self._exponent()) if self._accept("**") else base
+        return self._advance().text if is_name(token.text) else self._number()
 
     def _call(self) -> Term:
         function, opening = self._advance(), self._advance()
@@ -168,8 +186,9 @@ class _Parser:
         while self._accept(","):
             operands.append(self._typed(0, condition=False))
         self._close(opening)
-        if len(operands) < 2:
-            self._fail(f"{function.text} takes at least two sizes", function)
+        if (len(operands) == 1) != (function.text == "abs"):
+            count = "one size" if function.text == "abs" else "at least two sizes"
+            self._fail(f"{function.text} takes {count}", function)
         return Op(function.text, *operands)
 
     def _exponent(self) -> int:
@@ -213,10 +232,10 @@ class _Parser:
     def _fail(self, problem: str, first: _Token, last: _Token | None = None) -> NoReturn:
         """Underlines from `first` to `last`, by default the last token that was taken."""
         end = max(first.end, (last or self._tokens[max(self._position - 1, 0)]).end)
-        end = first.end if self._position == 0 else min(end, first.start + _SHOWN)
+        end = min(end, first.start + _SHOWN)
         start = max(first.start - _SHOWN, 0)
         shown = "".join(c if c.isprintable() else " " for c in self._text[start : end + _SHOWN])
-        marker = " " * (first.start - start) + "^" * min(end - first.start, _SHOWN)
+        marker = " " * (first.start - start) + "^" * (end - first.start)
         raise ValueError(
             f"bad {self._what} at column {first.start + 1}: {problem}\n  {shown}\n  {marker}"
         )

@@ -34,8 +34,11 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "%": operator.mod,
     "**": operator.pow,
     "neg": operator.neg,
+    "abs": operator.abs,
 }
+FUNCTIONS = ("min", "max", "abs")
 PRECEDENCE = {
+    "if": 0,
     "or": 1,
     "and": 2,
     "not": 3,
@@ -61,7 +64,10 @@ class Op:
         object.__setattr__(self, "op", op)
         object.__setattr__(self, "args", args)
         object.__setattr__(self, "depth", 1 + max((each.depth for each in inner), default=0))
-        object.__setattr__(self, "operations", 1 + sum(each.operations for each in inner))
+        operations = 1 + sum(each.operations for each in inner)
+        # A power counts as the product that it stands for, which bounds the size of its value.
+        copies = args[1] if op == "**" and isinstance(args[1], int) else 1
+        object.__setattr__(self, "operations", operations * max(copies, 1))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Op, (self.op, *self.args)
@@ -109,15 +115,21 @@ def substitute(term: Term, replacements: Mapping[str, Term]) -> Term:
 def text_of(term: Term, context: int = 0) -> str:
     """Python source that parses back to `term`. `context` is the precedence around it."""
     if not isinstance(term, Op):
-        return str(term)
+        negative_base = isinstance(term, int) and term < 0 and context > PRECEDENCE["**"]
+        return f"({term})" if negative_base else str(term)
     op, args = term.op, term.args
-    if op in ("min", "max"):
+    if op in FUNCTIONS:
         return f"{op}({', '.join([text_of(each) for each in args])})"
     own = PRECEDENCE[op]
     if op in ("neg", "not"):
         text = ("-" if op == "neg" else "not ") + text_of(args[0], own)
+    elif op == "if":
+        text = f"{text_of(args[1], 1)} if {text_of(args[0], 1)} else {text_of(args[2])}"
     else:
-        parts = [text_of(args[0], own), *[text_of(each, own + 1) for each in args[1:]]]
+        parts = [
+            text_of(args[0], own + (op == "**")),
+            *[text_of(each, own + 1) for each in args[1:]],
+        ]
         text = (op if op in ("*", "**") else f" {op} ").join(parts)
     return f"({text})" if own < context else text
 
@@ -128,12 +140,21 @@ def evaluate(term: Term, values: Mapping[str, Any]) -> Any:
         return values[term] if isinstance(term, str) else term
     if term.op in ("and", "or"):
         return _connect(term, values)
+    if term.op == "if":
+        return _choose(term, values)
     operands = [evaluate(each, values) for each in term.args]
     if term.op == "not":
         return _C.sym_not(operands[0])
     if term.op in ("min", "max"):
         return (_C.sym_min if term.op == "min" else _C.sym_max)(*operands)
     return (_ARITHMETIC.get(term.op) or COMPARISONS[term.op])(*operands)
+
+
+def _choose(term: Op, values: Mapping[str, Any]) -> Any:
+    condition, sides = evaluate(term.args[0], values), term.args[1:]
+    if isinstance(condition, bool):
+        return evaluate(sides[not condition], values)
+    return _C.sym_ite(condition, *[evaluate(side, values) for side in sides])
 
 
 def _connect(term: Op, values: Mapping[str, Any]) -> Any:
