@@ -2,6 +2,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, Self, final
 
 from shapeguard._C_symbols import ShapeEnv
+from shapeguard.failures import Explainer, Failure
 
 @final
 class TensorGuards:
@@ -17,8 +18,34 @@ class TensorGuards:
     ) -> Literal[True] | str: ...
 
 @final
+class Binder:
+    """A signature, ready for binding calls. Made by `checks.binder_for`."""
+
+    def __new__(
+        cls,
+        names: tuple[str, ...],
+        defaults: tuple[object, ...],
+        missing: object,
+        positional_only: int,
+        positional: int,
+        takes_args: bool,
+        takes_kwargs: bool,
+    ) -> Self: ...
+
+@final
 class CheckProgram:
     """Argument binding, expectations and guards, flat. Made by `checks.compile_checks`."""
+
+    def __new__(
+        cls,
+        env: ShapeEnv,
+        binder: Binder,
+        steps: tuple[tuple[str, int, Any], ...],
+        flat: tuple[int, ...],
+        outputs: tuple[Any, ...],
+        explainer: Explainer,
+    ) -> Self: ...
+    def diagnose(self, /, *args: Any, **kwargs: Any) -> Failure | None: ...
 
 class GuardedCall:
     """The base of traced programs: checks a call, then calls `run` on its flat inputs."""
@@ -29,7 +56,7 @@ class GuardedCall:
     def check_verbose(self, /, *args: Any, **kwargs: Any) -> Literal[True] | str: ...
 
 def lower(
-    env: ShapeEnv, known: Sequence[tuple[Any, int]], uses: Sequence[tuple[Any, int]]
+    env: ShapeEnv, known: Sequence[tuple[Any, int]], uses: Sequence[tuple[Any, int]], /
 ) -> tuple[list[tuple[int, str, tuple[int, ...], Any]], list[int]]:
     """Straight-line code for the expressions in `uses` and for the runtime asserts.
 
@@ -43,3 +70,6 @@ def lower(
     - a key of `symbols.OPERATORS`: payload is the symbolic value it computes, or None;
     - "assert": operands are the condition, then its free symbols; payload is (Guard, names).
     """
+
+def _use_fast_readers(enabled: bool, /) -> tuple[type, ...]:
+    """Choose how arrays are read. Gives the classes that are now read directly."""

@@ -1,0 +1,83 @@
+/* The constant facts that are expected of one array.
+ *
+ * Class and traits are compared as Python objects. A pattern remembers the last NumPy dtype and the
+ * last torch fingerprint that passed, so that the next array like it needs no attribute. */
+#ifndef SG_PYTHON_ARRAYS_PATTERN_H
+#define SG_PYTHON_ARRAYS_PATTERN_H
+
+#include "python/arrays/reader.h"
+
+/* A mask is all ones where the number has to match, and zero where it is free. */
+typedef struct {
+    int64_t size, size_mask, stride, stride_mask;
+} sg_pattern_axis;
+
+/* Zero it, then set the shape first. */
+typedef struct {
+    PyObject *passed_dtype;
+    int32_t fixed_rank; /* -1 if there is a run of axes */
+    int32_t axis_count, run_at;
+    unsigned parts; /* SG_READ_* */
+    sg_pattern_axis *axes;
+    PyTypeObject *passed_tensor_class; /* only compared */
+    sg_torch_fingerprint passed_fingerprint;
+
+    bool excuses_strides; /* of axes of size 1, and of empty arrays */
+    bool takes_subclasses, fixes_offset;
+    int64_t offset;
+    /* NULL for any. A callable trait is a predicate. */
+    PyObject *cls, *traits[SG_TRAIT_COUNT];
+} sg_pattern;
+
+typedef enum {
+    SG_MISMATCH_TYPE = SG_TRAIT_COUNT, /* lower values are an sg_trait */
+    SG_MISMATCH_UNREADABLE,
+    SG_MISMATCH_RANK,
+    SG_MISMATCH_SIZE,
+    SG_MISMATCH_NO_STRIDES,
+    SG_MISMATCH_STRIDE,
+    SG_MISMATCH_OFFSET,
+} sg_mismatch_kind;
+
+typedef struct {
+    int kind, axis;
+    int64_t expected, actual;
+} sg_mismatch;
+
+/* Each takes a tuple in which an int has to match, and None or a symbolic size is free. A shape may
+ * hold one `...`; strides need a shape of their own length without one. 0, or -1 on error. */
+int sg_pattern_set_shape(const sg_state *state, sg_pattern *pattern, PyObject *shape);
+int sg_pattern_set_strides(const sg_state *state, sg_pattern *pattern, PyObject *strides);
+
+int sg_pattern_traverse(const sg_pattern *pattern, visitproc visit, void *arg);
+void sg_pattern_free(sg_pattern *pattern);
+
+/* The common case, inline. False says nothing: sg_pattern_match has the last word. */
+static inline bool sg_pattern_takes_ndarray(const sg_checks_state *checks,
+                                            const sg_pattern *pattern, PyObject *object) {
+    PyArrayObject *array = (PyArrayObject *)object;
+    if (!Py_IS_TYPE(object, checks->fast_ndarray) || PyArray_NDIM(array) != pattern->fixed_rank ||
+        (PyObject *)PyArray_DESCR(array) != pattern->passed_dtype) {
+        return false;
+    }
+    const npy_intp *sizes = PyArray_DIMS(array), *strides = PyArray_STRIDES(array);
+    int64_t difference = 0;
+    for (int32_t i = 0; i < pattern->fixed_rank; i++) {
+        const sg_pattern_axis *axis = &pattern->axes[i];
+        difference |= ((sizes[i] ^ axis->size) & axis->size_mask) |
+                      ((strides[i] ^ axis->stride) & axis->stride_mask);
+    }
+    return difference == 0;
+}
+
+/* 1 with the array's view, 0 with the first mismatch, or -1 with an exception. */
+int sg_pattern_match(sg_checks_state *checks, sg_pattern *pattern, PyObject *array,
+                     sg_array_view *view, sg_mismatch *mismatch);
+
+/* "tensor 'name' size mismatch at index 0. expected 3, actual 4" */
+PyObject *sg_mismatch_explain(const sg_checks_state *checks, const sg_pattern *pattern,
+                              PyObject *array, const sg_mismatch *mismatch, PyObject *name);
+/* "size", "dtype" and so on. */
+const char *sg_mismatch_name(const sg_mismatch *mismatch);
+
+#endif

@@ -1,0 +1,47 @@
+/* Reading torch tensors through functions found at run time in the torch that the user loaded.
+ *
+ * The functions named aoti_torch_* are torch's stable C interface. Where a tensor's handle lies
+ * inside its Python object is not stable, and neither is the getter for requires_grad, so the shim
+ * is loaded only for the versions that the tests cover. */
+#ifndef SG_PYTHON_ARRAYS_TORCH_SHIM_H
+#define SG_PYTHON_ARRAYS_TORCH_SHIM_H
+
+#include "python/module.h"
+
+/* Each but the last gives 0 for success. */
+typedef struct {
+    int32_t (*rank)(void *tensor, int64_t *rank);
+    int32_t (*sizes)(void *tensor, const int64_t **sizes);
+    int32_t (*strides)(void *tensor, const int64_t **strides);
+    int32_t (*offset)(void *tensor, int64_t *offset);
+    int32_t (*dtype)(void *tensor, int32_t *code);
+    int32_t (*device_type)(void *tensor, int32_t *code);
+    int32_t (*device_index)(void *tensor, int32_t *index);
+    int32_t (*layout)(void *tensor, int32_t *code);
+    bool (*requires_grad)(const void *implementation);
+} sg_torch_shim;
+
+/* Tensors of one class with equal fingerprints agree in dtype, device, layout and requires_grad. */
+typedef struct {
+    int32_t dtype, device_type, device_index, layout, requires_grad;
+} sg_torch_fingerprint;
+
+#define SG_TORCH_STRIDED 0
+
+/* 1 if the shim can be used with this `torch` module, 0 if not, -1 with an exception. */
+int sg_shim_load(sg_torch_shim *shim, PyObject *torch);
+
+static inline void *sg_shim_handle(PyObject *tensor) {
+    return tensor + 1;
+}
+
+static inline bool sg_shim_fingerprint(const sg_torch_shim *shim, PyObject *tensor,
+                                       sg_torch_fingerprint *print) {
+    void *handle = sg_shim_handle(tensor);
+    print->requires_grad = shim->requires_grad(*(void **)handle);
+    return !(shim->dtype(handle, &print->dtype) || shim->layout(handle, &print->layout) ||
+             shim->device_type(handle, &print->device_type) ||
+             shim->device_index(handle, &print->device_index));
+}
+
+#endif

@@ -1,0 +1,232 @@
+#include "python/guards/frame.h"
+
+#include <string.h>
+
+#include "python/guards/constants.h"
+#include "python/guards/exact.h"
+
+/* Frames. */
+
+/* A power of two, so that `count` objects leave a hash table at most half full. */
+static size_t table_size(size_t count) {
+    size_t size = 2;
+    while (size < 2 * count) {
+        size *= 2;
+    }
+    return size;
+}
+
+sg_frame *sg_frame_new(sg_program *program) {
+    size_t registers = sg_machine_register_count(&program->machine);
+    size_t scratch = Py_MAX(program->flat_count + 1, table_size(program->most_distinct));
+    sg_frame *frame = PyMem_Malloc(sizeof *frame + registers * sizeof(sg_register) +
+                                   (program->slot_count + scratch) * sizeof(PyObject *));
+    if (frame == NULL) {
+        PyErr_NoMemory();
+        return NULL;
+    }
+    *frame = (sg_frame){.program = program, .slots = (PyObject **)(frame->registers + registers)};
+    frame->scratch = frame->slots + program->slot_count;
+    sg_machine_prepare(&program->machine, frame->registers);
+    return frame;
+}
+
+void sg_frame_free_idle(sg_program *program) {
+    while (program->idle_frames != NULL) {
+        sg_frame *frame = program->idle_frames;
+        program->idle_frames = frame->next_idle;
+        PyMem_Free(frame);
+    }
+}
+
+/* Steps. Each gives 1, 0 or -1, like the run. */
+
+/* Steals `value`. */
+static inline int fill(sg_frame *frame, PyObject *value) {
+    if (value == NULL) {
+        return PyErr_Occurred() ? sg_checks_swallow_error() : 0;
+    }
+    frame->slots[frame->filled++] = value;
+    return 1;
+}
+
+static inline bool is_plain_sequence(PyObject *object) {
+    return PyTuple_CheckExact(object) || PyList_CheckExact(object);
+}
+
+static inline PyObject *item_of(PyObject *holder, const sg_program_step *step) {
+    if (PyDict_CheckExact(holder)) {
+        return Py_XNewRef(PyDict_GetItemWithError(holder, step->operand));
+    }
+    if (is_plain_sequence(holder) && (size_t)step->number < (size_t)Py_SIZE(holder)) {
+        return Py_NewRef(PySequence_Fast_GET_ITEM(holder, step->number));
+    }
+    return PyObject_GetItem(holder, step->operand);
+}
+
+static inline int has_length(PyObject *object, Py_ssize_t expected) {
+    Py_ssize_t length = is_plain_sequence(object) ? Py_SIZE(object) : PyObject_Length(object);
+    return length < 0 ? sg_checks_swallow_error() : length == expected;
+}
+
+static int are_distinct(sg_frame *frame, PyObject *slots) {
+    size_t count = (size_t)PyTuple_GET_SIZE(slots), mask = table_size(count) - 1;
+    memset((void *)frame->scratch, 0, (mask + 1) * sizeof(PyObject *));
+    for (size_t i = 0; i < count; i++) {
+        PyObject *object = frame->slots[PyLong_AsSsize_t(PyTuple_GET_ITEM(slots, i))];
+        size_t at = (size_t)(((uintptr_t)object * UINT64_C(0x9E3779B97F4A7C15)) >> 32);
+        for (; frame->scratch[at & mask] != NULL; at++) {
+            if (frame->scratch[at & mask] == object) {
+                return 0;
+            }
+        }
+        frame->scratch[at & mask] = object;
+    }
+    return 1;
+}
+
+static inline int read_scalar(sg_register *target, sg_type type, PyObject *value, bool *wide) {
+    if (!Py_IS_TYPE(value, type == SG_TYPE_FLOAT ? &PyFloat_Type : &PyLong_Type)) {
+        return 0;
+    }
+    int overflow = 0;
+    if (type == SG_TYPE_FLOAT) {
+        target->real = PyFloat_AS_DOUBLE(value);
+    } else {
+        target->integer = PyLong_AsLongLongAndOverflow(value, &overflow);
+    }
+    *wide |= overflow != 0;
+    return 1;
+}
+
+static inline int read_array(sg_frame *frame, sg_checks_state *checks, const sg_program_step *step,
+                             PyObject *array) {
+    sg_array_view view;
+    if (sg_pattern_takes_ndarray(checks, step->pattern, array)) {
+        sg_reader_view_ndarray(array, &view);
+    } else {
+        int matches = sg_pattern_match(checks, step->pattern, array, &view, &frame->mismatch);
+        if (matches <= 0) {
+            return matches;
+        }
+    }
+    const sg_reading *readings = frame->program->readings;
+    for (uint32_t i = step->first_input; i < step->end_input; i++) {
+        int64_t axis = readings[i].axis < 0 ? readings[i].axis + view.rank : readings[i].axis;
+        frame->registers[i].integer = readings[i].kind == SG_INPUT_SIZE     ? view.sizes[axis]
+                                      : readings[i].kind == SG_INPUT_STRIDE ? view.strides[axis]
+                                                                            : view.offset;
+    }
+    return 1;
+}
+
+static inline int run_step(sg_frame *frame, sg_checks_state *checks, const sg_program_step *step,
+                           bool *wide) {
+    PyObject *const *subject = &frame->slots[step->slot];
+    if (step->kind == SG_STEP_ARRAY) {
+        return read_array(frame, checks, step, *subject);
+    }
+    switch (step->kind) {
+    case SG_STEP_OBJECT:
+        return fill(frame, Py_NewRef(step->operand));
+    case SG_STEP_CALL:
+        return fill(frame, PyObject_CallNoArgs(step->operand));
+    case SG_STEP_ITEM:
+        return fill(frame, item_of(*subject, step));
+    case SG_STEP_ATTRIBUTE:
+        return fill(frame, PyObject_GetAttr(*subject, step->operand));
+    case SG_STEP_TYPE:
+        return (PyObject *)Py_TYPE(*subject) == step->operand;
+    case SG_STEP_LENGTH:
+        return has_length(*subject, step->number);
+    case SG_STEP_KEYS:
+        return sg_constants_match_keys(checks, step->operand, *subject);
+    case SG_STEP_VALUE:
+        return *subject == step->operand ? 1 : sg_constants_match(checks, step->operand, *subject);
+    case SG_STEP_IDENTITY:
+        return *subject == step->operand;
+    case SG_STEP_SAME:
+        return *subject == frame->slots[step->number];
+    case SG_STEP_DISTINCT:
+        return are_distinct(frame, step->operand);
+    case SG_STEP_SCALAR:
+        return read_scalar(&frame->registers[step->first_input], (sg_type)step->number, *subject,
+                           wide);
+    default:
+        return 1;
+    }
+}
+
+/* Past 64 bits. */
+
+PyObject *sg_frame_input(const sg_frame *frame, const sg_program_step *step, uint32_t input) {
+    return step->kind == SG_STEP_SCALAR ? Py_NewRef(frame->slots[step->slot])
+                                        : PyLong_FromLongLong(frame->registers[input].integer);
+}
+
+static int list_inputs(const sg_frame *frame, PyObject *values) {
+    const sg_program *program = frame->program;
+    for (const sg_program_step *step = program->steps; step < program->steps + program->step_count;
+         step++) {
+        for (uint32_t i = step->first_input; i < step->end_input; i++) {
+            PyObject *value = sg_frame_input(frame, step, i);
+            int status = value ? PyList_Append(values, value) : -1;
+            Py_XDECREF(value);
+            if (status < 0) {
+                return -1;
+            }
+        }
+    }
+    return 1;
+}
+
+static int run_exactly(sg_frame *frame) {
+    const sg_machine *machine = &frame->program->machine;
+    PyObject *values = PyList_New(0);
+    int passed = values ? list_inputs(frame, values) : -1;
+    if (passed > 0) {
+        passed = sg_exact_run(frame->program->state, machine, values, &frame->instruction);
+    }
+    for (uint32_t i = 0; passed > 0 && i < machine->outputs.count; i++) {
+        uint32_t output = machine->outputs.items[i];
+        frame->registers[output].integer = PyLong_AsLongLong(PyList_GET_ITEM(values, output));
+        passed = PyErr_Occurred() ? -1 : 1;
+    }
+    Py_XDECREF(values);
+    return passed;
+}
+
+/* Running. */
+
+int sg_frame_run(sg_frame *frame, PyObject *const *values) {
+    const sg_program *program = frame->program;
+    sg_checks_state *checks = program->state->checks;
+    uint32_t parameters = frame->filled = (uint32_t)program->binder->count;
+    for (uint32_t i = 0; i < parameters; i++) {
+        frame->slots[i] = values[i];
+    }
+    bool wide = false;
+    const sg_program_step *steps = program->steps;
+    for (uint32_t i = 0, count = program->step_count; i < count; i++) {
+        int passed = run_step(frame, checks, &steps[i], &wide);
+        if (passed <= 0) {
+            frame->step = i;
+            return passed;
+        }
+    }
+    frame->step = program->step_count;
+    sg_run_result result =
+        wide ? SG_RUN_OVERFLOWED
+             : sg_machine_run(&program->machine, frame->registers, &frame->instruction);
+    return result == SG_RUN_OVERFLOWED ? run_exactly(frame) : result == SG_RUN_PASSED;
+}
+
+PyObject *sg_frame_call(sg_frame *frame, PyObject *function) {
+    const sg_program *program = frame->program;
+    PyObject **inputs = frame->scratch + 1;
+    for (uint32_t i = 0; i < program->flat_count; i++) {
+        inputs[i] = frame->slots[program->flat[i]];
+    }
+    return PyObject_Vectorcall(function, inputs,
+                               program->flat_count | PY_VECTORCALL_ARGUMENTS_OFFSET, NULL);
+}

@@ -1,0 +1,72 @@
+/* CheckProgram: everything that is asked of a call, flat.
+ *
+ * Its steps walk the bound arguments, put the objects they reach into slots, test them, and copy
+ * sizes and scalars into registers. The machine then tests the registers. A program never changes
+ * once built; what a run writes is in a frame (see frame.h). */
+#ifndef SG_PYTHON_GUARDS_PROGRAM_H
+#define SG_PYTHON_GUARDS_PROGRAM_H
+
+#include "python/arrays/pattern.h"
+#include "python/guards/binder.h"
+
+#include "lower/machine.h"
+
+typedef enum {
+    /* These fill the next slot. */
+    SG_STEP_OBJECT,
+    SG_STEP_CALL,
+    SG_STEP_ITEM,
+    SG_STEP_ATTRIBUTE,
+    /* These are the kinds of shapeguard.inputs.Expectation. */
+    SG_STEP_TYPE,
+    SG_STEP_LENGTH,
+    SG_STEP_KEYS,
+    SG_STEP_VALUE,
+    SG_STEP_IDENTITY,
+    SG_STEP_SAME,
+    SG_STEP_DISTINCT,
+    SG_STEP_SCALAR,
+    SG_STEP_ARRAY,
+    /* Its register is written by the caller. */
+    SG_STEP_GIVEN,
+    SG_STEP_KIND_COUNT,
+} sg_step_kind;
+
+typedef struct {
+    sg_step_kind kind;
+    uint32_t slot;
+    uint32_t first_input, end_input; /* the registers that it fills */
+    PyObject *operand;               /* borrowed from the program's `description` */
+    Py_ssize_t number;               /* a length, index or slot; of a scalar, its sg_type */
+    sg_pattern *pattern;
+} sg_program_step;
+
+/* Where in its array an input is read. */
+typedef struct {
+    sg_input_kind kind;
+    int32_t axis;
+} sg_reading;
+
+typedef struct sg_program {
+    PyObject_HEAD sg_state *state;
+    sg_binder *binder;
+    struct sg_frame *idle_frames;
+    sg_program_step *steps;
+    sg_reading *readings;
+    uint32_t *flat; /* the slots that are handed to the graph */
+    uint32_t step_count, slot_count, flat_count, most_distinct;
+    sg_machine machine;
+    sg_plan plan;
+    PyObject *module;      /* keeps `state` alive */
+    PyObject *description; /* the steps, as given */
+    PyObject *names;       /* the text of each input */
+    PyObject *explainer;   /* see shapeguard.failures */
+} sg_program;
+
+extern PyType_Spec sg_program_spec;
+
+static inline bool sg_program_check(const sg_state *state, PyObject *object) {
+    return Py_IS_TYPE(object, state->checks->classes[SG_CHECKS_PROGRAM]);
+}
+
+#endif

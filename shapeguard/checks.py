@@ -1,0 +1,150 @@
+"""Compiles what is expected of a call into a check program."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from shapeguard import _C
+from shapeguard.failures import Explainer, Failure
+from shapeguard.inputs import ArrayMeta, Expectation, Source
+
+
+class ArrayPattern(NamedTuple):
+    """The value of an "array" expectation that leaves things open. None is unchecked."""
+
+    # Sizes, None for an axis of any size, and at most one `...` for any run of axes.
+    shape: tuple[Any, ...]
+    # As `isinstance` takes it.
+    cls: Any = None
+    # A dtype instance or a device; or a predicate on one, whose `str` says what it accepts.
+    dtype: Any = None
+    device: Any = None
+    requires_grad: bool | None = None
+
+
+def binder_for(signature: inspect.Signature) -> _C.Binder:
+    parameters = signature.parameters.values()
+    kinds = [parameter.kind for parameter in parameters]
+    positional_only = kinds.count(inspect.Parameter.POSITIONAL_ONLY)
+    return _C.Binder(
+        tuple(map(sys.intern, signature.parameters)),
+        tuple(parameter.default for parameter in parameters),
+        inspect.Parameter.empty,
+        positional_only,
+        positional_only + kinds.count(inspect.Parameter.POSITIONAL_OR_KEYWORD),
+        inspect.Parameter.VAR_POSITIONAL in kinds,
+        inspect.Parameter.VAR_KEYWORD in kinds,
+    )
+
+
+def compile_checks(
+    signature: inspect.Signature,
+    expectations: Sequence[Expectation],
+    env: _C.ShapeEnv,
+    flat_inputs: Sequence[Source] = (),
+    *,
+    given: Sequence[tuple[str, _C.SymInt]] = (),
+    outputs: Sequence[int | _C.SymInt] = (),
+    wording: Callable[[Failure], str] | None = None,
+) -> _C.CheckProgram:
+    """The program that checks the expectations, the symbols' ranges and `env.guards`.
+
+    Two programs can share symbols: a caller in C reads the `outputs` of one, and writes them to the
+    other as its `given` values, each of which has a text for messages. `wording` makes the reason
+    for a failure, in place of the usual one.
+    """
+    steps = _Steps(signature)
+    for text, symbol in given:
+        steps.add("given", 0, (text, symbol), Expectation("scalar", Source.object(0, text), symbol))
+    for expectation in expectations:
+        steps.expect(expectation)
+    flat = tuple(map(steps.slot_of, flat_inputs))
+    explainer = Explainer(env, steps.origins, wording)
+    binder = binder_for(signature)
+    return _C.CheckProgram(env, binder, tuple(steps.steps), flat, tuple(outputs), explainer)
+
+
+class _ArrayOperand(NamedTuple):
+    text: str
+    torch_dialect: bool
+    cls: Any
+    takes_subclasses: bool
+    dtype: Any
+    device: Any
+    layout: Any
+    requires_grad: bool | None
+    shape: tuple[Any, ...]
+    strides: tuple[Any, ...] | None = None
+    offset: Any = None
+
+
+def _array_operand(text: str, array: ArrayMeta | ArrayPattern) -> _ArrayOperand:
+    shape = tuple(array.shape)
+    if isinstance(array, ArrayPattern):
+        traits = array.dtype, array.device, None, array.requires_grad
+        return _ArrayOperand(text, False, array.cls, True, *traits, shape)
+    if array.library == "numpy":
+        return _ArrayOperand(text, False, array.cls, False, array.dtype, None, None, None, shape)
+    layout = None if array.strides is None else sys.modules["torch"].strided
+    traits = array.dtype, array.device, layout, array.requires_grad
+    return _ArrayOperand(text, True, array.cls, False, *traits, shape)
+
+
+class _Steps:
+    """Each step is (kind, slot, operand). Its origin is the expectation or source it serves."""
+
+    def __init__(self, signature: inspect.Signature) -> None:
+        self.steps: list[tuple[str, int, Any]] = []
+        self.origins: list[Expectation | Source] = []
+        self._parameters = {name: slot for slot, name in enumerate(signature.parameters)}
+        self._slots: dict[Source, int] = {}
+        # Two sources may spell one path.
+        self._paths: dict[tuple[Any, ...], int] = {}
+        self._arrays: dict[int, tuple[int, _ArrayOperand]] = {}
+
+    def add(self, kind: str, slot: int, operand: Any, origin: Expectation | Source) -> None:
+        self.steps.append((kind, slot, operand))
+        self.origins.append(origin)
+
+    def slot_of(self, source: Source) -> int:
+        if source.kind == "argument":
+            return self._parameters[source.key]
+        if source not in self._slots:
+            holder = 0 if source.parent is None else self.slot_of(source.parent)
+            key = source.key
+            path = source.kind, holder, (key,) if type(key) in (str, int) else id(key)
+            if path not in self._paths:
+                self._paths[path] = len(self._parameters) + len(self._paths)
+                self.add(source.kind, holder, sys.intern(key) if type(key) is str else key, source)
+            self._slots[source] = self._paths[path]
+        return self._slots[source]
+
+    def expect(self, expectation: Expectation) -> None:
+        kind, source, operand = expectation
+        slot = self.slot_of(source)
+        if kind in ("strides", "offset"):
+            self._extend_array(slot, kind, getattr(operand, kind))
+            return
+        if kind == "array":
+            array = _array_operand(source.text, operand)
+            self._arrays[slot] = len(self.steps), array
+            operand = tuple(array)
+        elif kind == "scalar":
+            operand = source.text, operand
+        elif kind == "same":
+            operand = self.slot_of(operand)
+        elif kind == "distinct":
+            operand = slot, *map(self.slot_of, operand)
+        elif kind == "keys":
+            operand = tuple(operand)
+        self.add(kind, slot, operand, expectation)
+
+    def _extend_array(self, slot: int, part: str, value: Any) -> None:
+        """An array is read once, so its layout joins the step that checks its sizes."""
+        index, array = self._arrays[slot]
+        array = array._replace(**{part: value})
+        self._arrays[slot] = index, array
+        self.steps[index] = "array", slot, tuple(array)
