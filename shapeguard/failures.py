@@ -91,7 +91,7 @@ class Explainer:
         lines = [f"guard failed: {_shorten(text)}", _values(readings)]
         if guard is not None:
             lines += [f"guarded as {_shorten(str(guard))}", guard.message or ""]
-            lines.append(describe_place(guard.filename, guard.lineno))
+            lines.append(guard.filename and describe_place(guard.filename, guard.lineno))
         elif symbol is not None:
             lines.append(_describe_range(symbol))
         reason = "\n  ".join(filter(None, lines))
@@ -118,12 +118,15 @@ def _shorten(text: str) -> str:
 
 
 def _values(readings: Sequence[Reading]) -> str:
-    parts = [
-        f"{each.text} is {_show(each.value)}"
-        + ("" if each.kind == "stride" else f" ({_shorten(repr(each.expected))})")
-        for each in readings[:_MOST_VALUES]
-    ]
-    return ", ".join(parts + ["..."] * (len(readings) > _MOST_VALUES))
+    return _listed([f"{_label(each)} is {_show(each.value)}" for each in readings])
+
+
+def _label(reading: Reading) -> str:
+    return reading.text + ("" if reading.kind == "stride" else f" ({reading.expected})")
+
+
+def _listed(texts: list[str]) -> str:
+    return ", ".join(texts[:_MOST_VALUES] + ["..."] * (len(texts) > _MOST_VALUES))
 
 
 def _describe_range(symbol: _C.SymbolInfo) -> str:
@@ -145,11 +148,10 @@ def _mismatch(expectation: Expectation, actual: Any) -> str:
     if kind == "same":
         return f"{source.text} has to be the same object as {expected.text}"
     if kind == "distinct":
-        texts = [each.text for each in (source, *expected)]
-        listed = ", ".join(texts[:_MOST_VALUES] + ["..."] * (len(texts) > _MOST_VALUES))
+        listed = _listed([each.text for each in (source, *expected)])
         return f"one object is passed twice among {listed}, which were traced as different objects"
     if kind == "identity":
-        return f"{source.text} is not the object it was. expected {_show(expected)}, actual {_show(actual)}"
+        return f"{source.text} is another object than the {_show(type(expected))} that was traced"
     what: str = kind
     if kind == "scalar":
         what, expected = "type", float if isinstance(expected, _C.SymFloat | float) else int

@@ -19,10 +19,9 @@ static sg_status declare_inputs(pruner *self, sg_env *env, const sg_plan_request
             if (status == SG_NO_MEMORY || status == SG_INTERRUPTED) {
                 return status;
             }
-            bool hinted = status == SG_OK && sg_int_is_small(value.integer);
-            int64_t hint = hinted ? (int64_t)value.integer : 0;
+            const sg_int *hint = status == SG_OK ? &value.integer : NULL;
             sg_range range = {.has_low = input->kind == SG_INPUT_SIZE};
-            SG_TRY(sg_solver_declare(self->solver, symbol, range, hinted ? &hint : NULL));
+            SG_TRY(sg_solver_declare(self->solver, symbol, range, hint));
         }
     }
     return SG_OK;

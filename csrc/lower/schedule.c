@@ -187,10 +187,8 @@ static sg_status start_from_guards(scheduler *self) {
     for (uint32_t i = 0; i < env->symbols.count; i++) {
         const sg_symbol *symbol = &env->symbols.items[i];
         if (symbol->type == SG_TYPE_INT) {
-            bool hinted = symbol->has_hint && sg_int_is_small(symbol->hint.integer);
-            int64_t hint = hinted ? (int64_t)symbol->hint.integer : 0;
-            SG_TRY(sg_solver_declare(self->settled, symbol->expr, symbol->range,
-                                     hinted ? &hint : NULL));
+            const sg_int *hint = symbol->has_hint ? &symbol->hint.integer : NULL;
+            SG_TRY(sg_solver_declare(self->settled, symbol->expr, symbol->range, hint));
         }
     }
     for (uint32_t i = 0; i < env->records.count; i++) {
