@@ -1,0 +1,50 @@
+"""Steps on axes that rules of several families share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from shapeguard.frontends.numpy.operands import Array, is_sequence
+from shapeguard.frontends.shapes.broadcasting import broadcast_shapes
+from shapeguard.frontends.shapes.sizes import ShapeMismatch, axis_index, need
+from shapeguard.inputs import Shape, Size
+
+
+def axes_of(axis: Any, rank: int) -> list[int]:
+    """One axis, several, or with None all of them."""
+    if axis is None:
+        return list(range(rank))
+    several = is_sequence(axis) or getattr(axis, "ndim", 0)
+    axes = [axis_index(each, rank) for each in (axis if several else [axis])]
+    if len(set(axes)) < len(axes):
+        raise ShapeMismatch("an axis is repeated")
+    return axes
+
+
+def along(a: Array, axis: Any) -> tuple[Shape, int]:
+    """The shape and axis that a function works on which flattens its argument for `axis=None`."""
+    shape = (a.size,) if axis is None or not a.ndim else a.shape
+    return shape, axis_index(axis or 0, len(shape))
+
+
+def spliced(shape: Shape, axis: int, *sizes: Size) -> Shape:
+    """`shape` with `sizes` in place of one axis, which is not negative."""
+    return (*shape[:axis], *sizes, *shape[axis + 1 :])
+
+
+def at_least(shape: Shape, rank: int) -> Shape:
+    return (1,) * (rank - len(shape)) + shape
+
+
+def broadcast(*operands: Array | None) -> Shape:
+    return broadcast_shapes(*[each.shape for each in operands if each is not None])
+
+
+def need_rank(a: Array, least: int, most: int | None = None) -> None:
+    if a.ndim < least or (most is not None and a.ndim > most):
+        raise ShapeMismatch(f"an array of rank {a.ndim} is not allowed here")
+
+
+def need_elements(*sizes: Size) -> None:
+    for size in sizes:
+        need(size > 0, "the operation needs at least one element")

@@ -1,0 +1,146 @@
+"""What the tracer asks of the NumPy front end."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from shapeguard.containers import take_apart
+from shapeguard.frontends.numpy import names
+from shapeguard.frontends.numpy.proxy import PROXIES, RandomProxy, running
+from shapeguard.frontends.numpy.rules.random import RANDOM_CLASSES, random_meta
+from shapeguard.frontends.numpy.surroundings import Surroundings
+from shapeguard.frontends.numpy.trace import Trace, refuse_array
+from shapeguard.frontends.protocol import Frontend
+from shapeguard.fx.graph import Graph, Node
+from shapeguard.fx.recorder import Recorder, unsupported
+from shapeguard.inputs import ArrayMeta, Source
+
+
+class NumpyFrontend(Frontend):
+    def __init__(self, recorder: Recorder) -> None:
+        super().__init__(recorder)
+        self._trace = Trace(recorder)
+
+    @contextmanager
+    def intercepting(self, fn: Callable[..., Any], module: Any) -> Iterator[Callable[..., Any]]:
+        trace, env = self._trace, self.recorder.env
+        surroundings = Surroundings(trace, fn)
+        trace.lift = surroundings.lift
+        outer, running.trace = running.trace, trace
+        env._ufunc_handler = trace.call_ufunc
+        try:
+            yield partial(_run, surroundings, fn)
+        finally:
+            env._ufunc_handler = None
+            running.trace = outer
+            surroundings.close()
+
+    def describe(self, source: Source, value: Any) -> ArrayMeta | None:
+        cls = type(value)
+        if cls in PROXIES:
+            raise unsupported(f"{source.text} is an array of another trace")
+        if not issubclass(cls, (np.ndarray, np.number, np.bool_)):
+            return None
+        refuse_array(value, source.text)
+        return ArrayMeta(
+            "numpy", value.shape, value.dtype, value.strides, itemsize=value.itemsize, cls=cls
+        )
+
+    def wrap_array(self, node: Node, example: Any) -> Any:
+        if isinstance(example, np.generic):
+            self._trace.dataflow.outside[node] = example
+        return self._trace.wrap(node, node.meta["val"])
+
+    def wrap_other(self, source: Source, value: Any) -> Any:
+        if type(value) not in RANDOM_CLASSES:
+            return NotImplemented
+        self.recorder.expect("type", source, type(value))
+        node = self.recorder.add_input(source, None)
+        return RandomProxy(self._trace, node, random_meta(type(value)))
+
+    def unwrap(self, value: Any) -> Any:
+        if type(value) in PROXIES:
+            return self._trace.node_of(value)
+        if issubclass(type(value), np.ndarray):
+            return self._trace.node_of(self._trace.adopt(value).copy("K"))  # type: ignore[attr-defined]
+        return value if issubclass(type(value), np.generic) else NotImplemented
+
+    operation_name = staticmethod(names.operation_name)
+    operation_named = staticmethod(names.operation_named)
+    spell = staticmethod(names.spell)
+
+    @staticmethod
+    def to_fx(graph: Graph) -> Any:
+        from shapeguard.frontends.torch import TorchFrontend
+
+        return TorchFrontend.to_fx(graph)
+
+
+def _containers(value: Any) -> set[int]:
+    found: set[int] = set()
+    pending = [value]
+    while pending:
+        each = pending.pop()
+        if type(each) not in PROXIES and id(each) not in found and (parts := take_apart(each)):
+            found.add(id(each))
+            pending += parts[1]
+    return found
+
+
+def _run(surroundings: Surroundings, fn: Any, /, *args: Any, **kwargs: Any) -> Any:
+    state, lift = surroundings.state, surroundings.lift
+    state.arguments = _containers([*args, *kwargs.values()])
+    try:
+        with _no_unseen_draws(), _errstate_kept():
+            keywords = {name: lift(value) for name, value in kwargs.items()}
+            result = state.result(lift(fn)(*map(lift, args), **keywords))
+    finally:
+        state.settle()
+    if state.replaced:
+        raise unsupported(
+            f"the function replaces the array in {state.replaced[0]}, and a replay would go on "
+            "reading the old one. Update it in place, as in `w -= step`, or pass it as an argument."
+        )
+    surroundings.trace.refuse_unseen_writes()
+    return result
+
+
+@contextmanager
+def _errstate_kept() -> Iterator[None]:
+    before = np.geterr()
+    try:
+        yield
+        if np.geterr() != before:
+            raise unsupported("np.seterr outlasts the function, so it cannot be replayed")
+    finally:
+        if np.geterr() != before:
+            np.seterr(**before)
+
+
+@contextmanager
+def _no_unseen_draws() -> Iterator[None]:
+    """A library that draws from `np.random` by itself would leave a constant in the graph."""
+    before: Any = np.random.get_state(legacy=False)
+    alone = threading.active_count() == 1
+    yield
+    after: Any = np.random.get_state(legacy=False)
+    # With other threads about, the draw may be theirs.
+    if alone and threading.active_count() == 1 and not running.trace.met_other_threads:
+        if _comparable(before) != _comparable(after):
+            np.random.set_state(before)
+            raise unsupported(
+                "code that is not traced drew from np.random, and the draw would be frozen into "
+                "a constant. Call np.random yourself, or use register_shape_rule."
+            )
+
+
+def _comparable(state: Any) -> Any:
+    if type(state) is dict:
+        return {key: _comparable(value) for key, value in state.items()}
+    return state.tobytes() if type(state) is np.ndarray else state

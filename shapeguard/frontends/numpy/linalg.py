@@ -1,0 +1,194 @@
+"""Linear algebra."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from shapeguard.frontends.numpy import operands
+from shapeguard.frontends.numpy.operands import Array, Raw, refuse_unless
+from shapeguard.frontends.numpy.rules.axes import axes_of, broadcast, need_elements, need_rank
+from shapeguard.frontends.numpy.rules.reductions import reduction
+from shapeguard.frontends.numpy.table import rule
+from shapeguard.frontends.shapes.broadcasting import broadcast_shapes, need_broadcast_to
+from shapeguard.frontends.shapes.sizes import equal_size, lesser, need, numel
+from shapeguard.inputs import Shape, Size
+
+_ROWS = "the right-hand side must have as many rows as the matrix"
+
+
+def _matrices(a: Array) -> tuple[Shape, Size, Size]:
+    need_rank(a, 2)
+    return a.shape[:-2], a.shape[-2], a.shape[-1]
+
+
+def _squares(a: Array) -> tuple[Shape, Size]:
+    batch, rows, columns = _matrices(a)
+    return batch, equal_size(rows, columns, "the matrix must be square")
+
+
+@rule("linalg.inv linalg.cholesky")
+def _inv(a: Array, *, upper: Any = False) -> Shape:
+    batch, n = _squares(a)
+    return (*batch, n, n)
+
+
+@rule("linalg.matrix_power")
+def _matrix_power(a: Array, n: Size) -> Shape:
+    # A negative power inverts, which turns integers into floats.
+    refuse_unless(a.dtype.kind in "fc" or bool(n >= 0), "a negative power of integers")
+    return _inv(a)
+
+
+@rule("linalg.det")
+def _det(a: Array) -> Shape:
+    return _squares(a)[0]
+
+
+@rule("linalg.slogdet")
+def _slogdet(a: Array) -> list[Shape]:
+    return [_det(a)] * 2
+
+
+@rule("linalg.solve")
+def _solve(a: Array, b: Array) -> Shape:
+    batch, n = _squares(a)
+    need_rank(b, 1)
+    if b.ndim == 1:
+        return (*batch, equal_size(n, b.shape[0], _ROWS))
+    return (*broadcast_shapes(batch, b.shape[:-2]), equal_size(n, b.shape[-2], _ROWS), b.shape[-1])
+
+
+@rule("linalg.eigvalsh")
+def _eigvalsh(a: Array, UPLO: Any = "L") -> Shape:
+    batch, n = _squares(a)
+    return (*batch, n)
+
+
+@rule("linalg.eigh")
+def _eigh(a: Array, UPLO: Any = "L") -> list[Shape]:
+    return [_eigvalsh(a), _inv(a)]
+
+
+@rule("linalg.eigvals")
+def _eigvals(a: Array) -> Shape:
+    _need_complex(a)
+    return _eigvalsh(a)
+
+
+@rule("linalg.eig")
+def _eig(a: Array) -> list[Shape]:
+    _need_complex(a)
+    return _eigh(a)
+
+
+def _need_complex(a: Array) -> None:
+    _squares(a)
+    what = "a real matrix, whose values decide the dtype (use eigh, or cast it to complex)"
+    refuse_unless(a.dtype.kind == "c", what)
+
+
+@rule("linalg.svdvals")
+def _svdvals(x: Array, /) -> Shape:
+    batch, rows, columns = _matrices(x)
+    return (*batch, lesser(rows, columns))
+
+
+@rule("linalg.svd")
+def _svd(
+    a: Array, full_matrices: Any = True, compute_uv: Any = True, hermitian: Any = False
+) -> Any:
+    batch, rows, columns = _matrices(a)
+    if hermitian:
+        _squares(a)
+    if not compute_uv:
+        return _svdvals(a)
+    k = lesser(rows, columns)
+    left, right = (rows, columns) if full_matrices else (k, k)
+    return [(*batch, rows, left), (*batch, k), (*batch, right, columns)]
+
+
+@rule("linalg.qr")
+def _qr(a: Array, mode: Any = "reduced") -> Any:
+    batch, rows, columns = _matrices(a)
+    refuse_unless(mode in ("reduced", "complete", "r"), f"mode {mode!r}")
+    k = rows if mode == "complete" else lesser(rows, columns)
+    return (*batch, k, columns) if mode == "r" else [(*batch, rows, k), (*batch, k, columns)]
+
+
+@rule("linalg.pinv")
+def _pinv(
+    a: Array, rcond: Array | None = None, hermitian: Any = False, *, rtol: Array | None = None
+) -> Shape:
+    batch, rows, columns = _matrices(a)
+    need_broadcast_to(broadcast(rcond, rtol), batch)
+    # For an empty matrix NumPy keeps an integer dtype.
+    refuse_unless(a.dtype.kind in "fc" or bool(a.size > 0), "an empty integer matrix")
+    return (*batch, columns, rows)
+
+
+@rule("linalg.lstsq")
+def _lstsq(a: Array, b: Array, rcond: Array | None = None) -> list[Shape]:
+    need_rank(a, 2, 2)
+    need_rank(b, 1, 2)
+    rows, columns = equal_size(a.shape[0], b.shape[0], _ROWS), a.shape[1]
+    residuals = operands.fresh_size(0, numel(b.shape[1:]))
+    return [(columns, *b.shape[1:]), (residuals,), (), (lesser(rows, columns),)]
+
+
+@rule("linalg.matrix_rank")
+def _matrix_rank(
+    A: Array, tol: Array | None = None, hermitian: Any = False, *, rtol: Array | None = None
+) -> Shape:
+    need_broadcast_to(broadcast(tol, rtol), A.shape[:-2])
+    return A.shape[:-2]
+
+
+@rule("linalg.cond")
+def _cond(x: Array, p: Any = None) -> Shape:
+    need_elements(*_matrices(x)[1:])
+    return x.shape[:-2] if p in (None, 2, -2) else _det(x)
+
+
+@rule("linalg.norm")
+def _norm(x: Array, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Shape:
+    axes = axes_of(axis, x.ndim)
+    # These norms take a minimum, which nothing has.
+    if ord == float("-inf"):
+        need_elements(*(x.shape[each] for each in axes[:1]))
+    elif len(axes) == 2 and ord in (-1, -2):
+        need_elements(*(x.shape[each] for each in (axes[1:] if ord == -1 else axes)))
+    return reduction(x, axis, keepdims)
+
+
+@rule("linalg.vector_norm")
+def _vector_norm(x: Array, /, *, axis: Any = None, keepdims: Any = False, ord: Any = 2) -> Shape:
+    return reduction(x, axis, keepdims, needs_elements=ord == float("-inf"))
+
+
+@rule("linalg.matrix_norm")
+def _matrix_norm(x: Array, /, *, keepdims: Any = False, ord: Any = "fro") -> Shape:
+    return _norm(x, ord, (-2, -1), keepdims)
+
+
+@rule("linalg.tensorinv")
+def _tensorinv(a: Array, ind: Any = 2) -> Shape:
+    need(numel(a.shape[:ind]) == numel(a.shape[ind:]), "the tensor must be square")
+    return a.shape[ind:] + a.shape[:ind]
+
+
+@rule("linalg.tensorsolve")
+def _tensorsolve(a: Array, b: Array) -> Shape:
+    need(a.size == b.size * b.size, "the tensor must be square")
+    need(numel(a.shape[b.ndim :]) == b.size, _ROWS)
+    return a.shape[b.ndim :]
+
+
+@rule("polyfit", tiny={"deg": 0})
+def _polyfit(x: Array, y: Array, deg: Size, rcond: Raw = None, *, w: Array | None = None) -> Shape:
+    need_rank(x, 1, 1)
+    need_rank(y, 1, 2)
+    need(deg >= 0, "the degree must not be negative")
+    need_elements(equal_size(x.shape[0], y.shape[0], _ROWS))
+    if w is not None:
+        equal_size(w.size, x.size, "there must be a weight for each point")
+    return (deg + 1, *y.shape[1:])

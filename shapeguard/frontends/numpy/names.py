@@ -1,0 +1,46 @@
+"""Stable names for call targets. A saved program may call these and nothing else."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from shapeguard.frontends.numpy import runtime
+from shapeguard.frontends.numpy.runtime import UnderErrstate
+from shapeguard.frontends.numpy.stubs import MATH_FUNCTIONS
+from shapeguard.frontends.numpy.table import BY_NAME
+from shapeguard.fx.graph import target_name
+
+_TARGETS: dict[str, Any] = {
+    **{name: op.target for name, op in BY_NAME.items()},
+    **{f"math.{function.__name__}": function for function in MATH_FUNCTIONS},
+    **{function.__name__: function for function in (int, float, bool, round)},
+    "expect_value": runtime.expect_value,
+}
+_NAMES = {target: name for name, target in reversed(_TARGETS.items())}
+_SETTING = r"(divide|over|under|invalid)=(ignore|warn|raise|print)"
+
+
+def operation_name(target: Any) -> str | None:
+    if type(target) is UnderErrstate:
+        inner = operation_name(target.target)
+        return inner and " ".join([inner, *map("=".join, target.settings)])
+    return _NAMES.get(target) if getattr(target, "__hash__", None) else None
+
+
+def operation_named(name: str) -> Any | None:
+    inner, *settings = name.split(" ")
+    target = _TARGETS.get(inner)
+    if target is None or not settings:
+        return target
+    matches = [re.fullmatch(_SETTING, setting) for setting in settings]
+    pairs = tuple((match[1], match[2]) for match in matches if match)
+    return UnderErrstate(target, pairs) if len(pairs) == len(settings) else None
+
+
+def spell(target: Any) -> tuple[str, Callable[..., Any]] | None:
+    if type(target) is UnderErrstate:
+        return f"{target_name(target.target)}_under_errstate", target
+    name = operation_name(target)
+    return None if name is None else (name, target)

@@ -1,0 +1,185 @@
+"""What a call will return: its shape from the rule, its type from a run on tiny stand-ins."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from shapeguard import _C
+from shapeguard.errors import ShapeGuardError
+from shapeguard.frontends.numpy import operands
+from shapeguard.frontends.numpy.operands import NO_VALUE, PLAIN_CLASS, Array
+from shapeguard.frontends.numpy.proxy import VALUE_PROXIES, RandomProxy, ScalarProxy, current
+from shapeguard.frontends.numpy.table import Op, Unruled, run
+from shapeguard.frontends.shapes.sizes import ShapeMismatch
+from shapeguard.fx.graph import map_leaves
+from shapeguard.inputs import ArrayMeta
+
+# NumPy is asked for its own error only on arguments with at most this many elements each.
+_MAX_REHEARSED_SIZE = 1 << 24
+_TRACEABLE_KINDS = "biufcmMV"
+
+
+class Prediction(NamedTuple):
+    val: Any
+    # The positions and keywords of the arguments that the call writes to.
+    written: tuple[int | str, ...] = ()
+    # The argument that comes back as the result, if one does.
+    returned: int | str | None = None
+
+
+def is_traceable(dtype: Any) -> bool:
+    return dtype.kind in _TRACEABLE_KINDS and not dtype.hasobject
+
+
+def predict(op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Prediction:
+    """Raises what eager would at the hints, or `Unruled`."""
+    try:
+        return _Call(op, args, kwargs).predict()
+    except ShapeMismatch as mismatch:
+        error = op.error(f"{op.name}: {mismatch}")
+    except _TinyRunFailed as failure:
+        error = failure.args[0]
+    _raise_eager_error(op, args, kwargs, error)
+
+
+class _TinyRunFailed(Exception):
+    pass
+
+
+class _Call:
+    def __init__(self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self._op = op
+        self._count = len(args)
+        self._given: dict[int | str, Any] = {**dict(enumerate(args)), **kwargs}  # type: ignore[dict-item]
+        self._converted: dict[int | str, Any] = {}
+        try:
+            op.signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise _TinyRunFailed(Unruled(f"these arguments ({error})")) from None
+
+    def predict(self) -> Prediction:
+        op = self._op
+        written: list[int | str] = []
+        out = None
+        for where, value in self._given.items():
+            if value is None or value is NO_VALUE:
+                self._converted[where] = None
+                continue
+            self._converted[where] = self._conversion(where)[0](value)
+            name = op.parameter(where).name
+            if name == "out":
+                out = where
+            if name in ("out", op.writes):
+                written.append(where)
+        shapes = run(op.rule, *self._spread(self._converted))
+        if type(shapes) is ArrayMeta or type(shapes) in PLAIN_CLASS:
+            return Prediction(shapes, tuple(written))
+        if out is not None and type(self._given[out]) in VALUE_PROXIES:
+            operands.same_shape(shapes, self._given[out].shape)
+        result = self._tiny_result()
+        if type(shapes) is Array:
+            out = next(where for where, each in self._converted.items() if each is shapes)
+        if out is not None and type(self._given[out]) in VALUE_PROXIES:
+            return Prediction(self._given[out]._meta, tuple(written), out)
+        return Prediction(_describe(shapes, result), tuple(written), out)
+
+    def _conversion(self, where: int | str) -> operands.Conversion:
+        annotation = str(self._op.parameter(where).annotation).removesuffix(" | None")
+        return operands.CONVERSIONS.get(annotation, operands.AS_OPTION)
+
+    def _spread(self, values: dict[int | str, Any]) -> tuple[list[Any], dict[str, Any]]:
+        keywords = {where: value for where, value in values.items() if isinstance(where, str)}
+        return [values[position] for position in range(self._count)], keywords
+
+    def _tiny(self, where: int | str) -> Any:
+        given, converted = self._given[where], self._converted[where]
+        if converted is None:
+            return given
+        name = self._op.parameter(where).name
+        tiny = self._conversion(where)[1](given, converted)
+        override = self._op.tiny.get(name, tiny)
+        return override(tiny) if override is not tiny and callable(override) else override
+
+    def _tiny_result(self) -> Any:
+        tiny = {where: self._tiny(where) for where in self._given}
+        try:
+            with np.errstate(all="ignore"):
+                return run(self._op.rehearsal or self._op.target, *self._spread(tiny))
+        except Exception as error:
+            raise _TinyRunFailed(error) from None
+
+
+def _describe(shapes: Any, result: Any) -> Any:
+    """`result` as the tiny run gave it, at the sizes that the rule gave."""
+    if shapes is None or type(shapes) is ArrayMeta:
+        return shapes
+    if type(shapes) is list:
+        samples = result if len(result) == len(shapes) else [result[0]] * len(shapes)
+        items = list(map(_describe, shapes, samples))
+        return type(result)(*items) if hasattr(result, "_fields") else type(result)(items)
+    if type(result) in (bool, int, float):
+        return current().values.fresh(type(result))
+    if type(result) is complex:  # from `1j * np.float64(2)`, which Python computes by itself
+        return ArrayMeta("numpy", (), np.dtype(complex), cls=complex)
+    if not isinstance(result, (np.ndarray, np.generic)) or not is_traceable(result.dtype):
+        raise Unruled(f"a result of type {getattr(result, 'dtype', type(result).__name__)}")
+    cls = type(result) if not shapes and isinstance(result, np.generic) else np.ndarray
+    return ArrayMeta("numpy", shapes, result.dtype, cls=cls)
+
+
+def describe_real(value: Any) -> Any:
+    """The description of a result that was computed."""
+    if isinstance(value, (tuple, list)):
+        return _describe(list(map(describe_real, value)), value)
+    return _describe(np.shape(value), value)
+
+
+class _CannotRehearse(Exception):
+    pass
+
+
+def _at_hints(leaf: Any) -> Any:
+    """A real argument with the leaf's type and its size at the hints, which takes no memory."""
+    if type(leaf) is RandomProxy:
+        return operands.tiny_leaf(leaf)
+    if type(leaf) in PLAIN_CLASS:
+        if (value := _C.hint(leaf)) is None or abs(value) > _MAX_REHEARSED_SIZE:
+            raise _CannotRehearse
+        return value
+    if type(leaf) not in VALUE_PROXIES:
+        return leaf
+    shape = [_at_hints(size) for size in leaf.shape]
+    if math.prod(shape) > _MAX_REHEARSED_SIZE:
+        raise _CannotRehearse
+    if (value := current().dataflow.at_hints(leaf._node)) is not None:
+        return value.copy()
+    element = np.full(1, leaf.dtype.kind not in "iu").astype(leaf.dtype)
+    if type(leaf) is ScalarProxy:
+        return element[0]
+    return np.ndarray(shape, leaf.dtype, element, strides=[0] * len(shape))
+
+
+def _raise_eager_error(
+    op: Op, args: tuple[Any, ...], kwargs: dict[str, Any], error: Exception
+) -> NoReturn:
+    """`error` is what went wrong in the prediction, and stands in if NumPy cannot be asked."""
+    if isinstance(error, ShapeGuardError):
+        raise error
+    try:
+        real = map_leaves((args, kwargs), _at_hints)
+    except _CannotRehearse:
+        raise error from None
+    if op.opaque and op.rehearsal is None:
+        raise error
+    try:
+        with np.errstate(all="ignore"):
+            run(op.rehearsal or op.target, *real)
+    except TypeError:
+        raise
+    except Exception:
+        if type(error) is not Unruled:
+            raise
+    raise error if type(error) is Unruled else Unruled(f"these arguments ({error})")

@@ -1,0 +1,66 @@
+"""Functions that ask only about shapes and types. They are answered while tracing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from shapeguard.frontends.numpy import operands
+from shapeguard.frontends.numpy.proxy import current
+from shapeguard.frontends.numpy.rules.axes import axes_of
+from shapeguard.frontends.shapes.broadcasting import broadcast_shapes
+from shapeguard.frontends.shapes.sizes import ShapeMismatch, numel
+from shapeguard.fx.graph import map_leaves
+from shapeguard.inputs import Shape, Size
+
+
+def _shape(a: Any) -> Shape:
+    traced = operands.is_sequence(a) or type(a) in operands.PLAIN_CLASS
+    if not traced and not isinstance(a, (np.ndarray, np.generic)):
+        return np.shape(a)
+    return operands.array(a).shape if traced else a.shape  # type: ignore[no-any-return]
+
+
+def _size(a: Any, axis: Any = None) -> Size:
+    shape = _shape(a)
+    return numel(shape[each] for each in axes_of(axis, len(shape)))
+
+
+def _broadcast_shapes(*shapes: Any) -> Shape:
+    return broadcast_shapes(*(operands.checked(operands.sizes(shape)) for shape in shapes))
+
+
+def _fromfunction(function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:
+    return function(*current().call_function(np.indices, (shape,), {"dtype": dtype}), **kwargs)
+
+
+def _on_tiny(function: Any, *args: Any, **kwargs: Any) -> Any:
+    args, kwargs = map_leaves((args, kwargs), operands.tiny_leaf)
+    return function(*args, **kwargs)
+
+
+def _raising_value_error(function: Any, *args: Any, **kwargs: Any) -> Any:
+    try:
+        return function(*args, **kwargs)
+    except ShapeMismatch as mismatch:
+        raise ValueError(str(mismatch)) from None
+
+
+_ABOUT_SHAPES: dict[Any, Any] = {
+    np.shape: _shape,
+    np.ndim: lambda a: len(_shape(a)),
+    np.size: _size,
+    np.broadcast_shapes: _broadcast_shapes,
+    np.fromfunction: _fromfunction,
+}
+_ABOUT_TYPES: tuple[Any, ...] = (
+    *(np.result_type, np.can_cast, np.common_type),
+    *(np.iscomplexobj, np.isrealobj, np.isscalar, np.iterable),
+)
+ANSWERED_WHILE_TRACING: dict[Any, Callable[..., Any]] = {
+    **{name: partial(_raising_value_error, answer) for name, answer in _ABOUT_SHAPES.items()},
+    **{function: partial(_on_tiny, function) for function in _ABOUT_TYPES},
+}

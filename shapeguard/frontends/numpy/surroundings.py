@@ -1,0 +1,289 @@
+"""The traced function's private view of everything outside its arguments.
+
+Lifting an object gives what the tracing thread sees in its place: a proxy for an array, a
+recording stub for a NumPy function, a twin with lifted globals and closure for one of the user's
+functions, and a copy for a container that holds any of those. Modules, builtins and the user's
+objects stay as they are, so other threads notice nothing and there is nothing to undo. Only the
+methods of the user's classes need a hook, which `methods` provides.
+"""
+
+from __future__ import annotations
+
+import builtins
+import sys
+import sysconfig
+from collections.abc import Callable
+from functools import lru_cache, partial
+from types import CellType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from shapeguard.containers import rebuild, take_apart, write_back
+from shapeguard.frontends.numpy import methods, stubs
+from shapeguard.frontends.numpy.casts import cast_if_called
+from shapeguard.frontends.numpy.prediction import describe_real, is_traceable
+from shapeguard.frontends.numpy.proxy import PROXIES, CapturedProxy, RandomProxy, running
+from shapeguard.frontends.numpy.rules.random import RANDOM_CLASSES, random_meta
+from shapeguard.frontends.numpy.state import OutsideState
+from shapeguard.frontends.numpy.trace import ARRAY_CLASSES, Trace
+
+_ATOMS = frozenset((type(None), bool, int, float, complex, str, bytes, range, *PROXIES))
+_INTERCEPTED_STDLIB = ("builtins", "math", "warnings")
+_NEVER_TRACED = ("shapeguard", "numpy", "torch")
+_MISSING: Any = object()
+
+
+@lru_cache(maxsize=1)
+def _library_paths() -> tuple[str, ...]:
+    paths = sysconfig.get_paths()
+    return (paths["stdlib"], paths["platstdlib"], paths["purelib"], paths["platlib"])
+
+
+def _package(module_name: Any) -> str:
+    return str(module_name).partition(".")[0]
+
+
+class Surroundings:
+    def __init__(self, trace: Trace, fn: Any) -> None:
+        self.trace = trace
+        self.state = OutsideState(trace)
+        inner = fn.func if type(fn) is partial else fn
+        self._own_package = _package(getattr(inner, "__module__", None))
+        self._lifted: dict[int, tuple[Any, Any]] = {}
+        self._globals: dict[int, _Globals] = {}
+        self._diverted: dict[type, bool] = {}
+        self._unfinished: list[Callable[[], Any]] = []
+        self.builtins = {**vars(builtins), "__import__": self._import}
+
+    def close(self) -> None:
+        for cls, diverted in self._diverted.items():
+            if diverted:
+                methods.release(cls)
+        self._lifted.clear()
+
+    def is_users(self, module_name: Any) -> bool:
+        """The standard library and installed packages are not, except the traced function's."""
+        package = _package(module_name)
+        if package in _NEVER_TRACED:
+            return False
+        module = sys.modules.get(module_name)
+        path = getattr(module, "__file__", None)
+        if package in sys.stdlib_module_names and module is not None:
+            return path is not None and not path.startswith(_library_paths())
+        installed = path is not None and ("site-packages" in path or "dist-packages" in path)
+        return package == self._own_package or not installed
+
+    def lift(self, value: Any) -> Any:
+        if type(value) in _ATOMS:
+            return value
+        if (known := self._lifted.get(id(value))) is not None:
+            return known[1]
+        lifted = self._lift(value)
+        # Filled in afterwards, so that cycles and long chains need no recursion.
+        while self._unfinished:
+            self._unfinished.pop()()
+        return lifted
+
+    def _lift(self, value: Any) -> Any:
+        if type(value) in _ATOMS:
+            return value
+        if id(value) not in self._lifted:
+            lifted = self._lift_leaf(value)
+            if lifted is value and self._holds_something_to_lift(value):
+                lifted = self._copy(value)
+            self._remember(value, lifted)
+        return self._lifted[id(value)][1]
+
+    def _remember(self, value: Any, lifted: Any) -> None:
+        self._lifted[id(value)] = value, lifted
+        if lifted is not value:
+            self._lifted[id(lifted)] = lifted, lifted
+            self.state.originals[id(lifted)] = value
+
+    def _lift_leaf(self, value: Any) -> Any:
+        cls = type(value)
+        if cls in ARRAY_CLASSES:
+            if not is_traceable(value.dtype):
+                return value
+            meta = describe_real(value)
+            meta.cls = cls
+            return CapturedProxy(self.trace, value, self.trace.interned(meta))
+        if cls in RANDOM_CLASSES:
+            meta = random_meta(cls)
+            return RandomProxy(self.trace, self.trace.recorder.add_constant(value, None), meta)
+        if issubclass(cls, type):
+            self._divert(value)
+            return value
+        if issubclass(cls, ModuleType):
+            return self._lift_module(value)
+        if (stub := stubs.stub_for(value)) is not None:
+            return stub
+        if cls is FunctionType:
+            return self._lift_function(value)
+        if cls is partial:
+            return partial(
+                self._lift(value.func), *self.lift(value.args), **self.lift(value.keywords)
+            )
+        owner = (
+            getattr(value, "__self__", None) if callable(value) and not cls.__dictoffset__ else None
+        )
+        if cls is MethodType and type(owner) not in RANDOM_CLASSES:
+            return MethodType(self._lift(value.__func__), self._lift(owner))
+        if type(owner) in RANDOM_CLASSES or type(owner) in ARRAY_CLASSES:
+            return getattr(self._lift(owner), value.__name__)
+        self._divert(cls)
+        return value
+
+    def _lift_module(self, module: ModuleType) -> Any:
+        name = module.__name__
+        if name == "threading":
+            self.trace.met_other_threads = True
+        if self.is_users(name):
+            return _Module(self, module, True)
+        package = _package(name)
+        skipped = package in sys.stdlib_module_names or package in ("shapeguard", "torch")
+        return (
+            module if skipped and name not in _INTERCEPTED_STDLIB else _Module(self, module, False)
+        )
+
+    def _lift_function(self, function: FunctionType) -> Any:
+        namespace = function.__globals__
+        if type(namespace) is _Globals and namespace.surroundings is self:
+            return function
+        if type(namespace) is _Globals:
+            namespace = namespace.real
+        if self.is_users(namespace.get("__name__")):
+            if id(namespace) not in self._globals:
+                self._globals[id(namespace)] = _Globals(self, namespace)
+            namespace = self._globals[id(namespace)]
+        elif not hasattr(function, "__wrapped__"):
+            return function  # a decorator's wrapper is kept only for the function in its closure
+        cells = tuple(map(self._lift_cell, function.__closure__ or ()))
+        twin = FunctionType(function.__code__, namespace, function.__name__, None, cells)
+        twin.__dict__ = function.__dict__
+        for name in ("__qualname__", "__module__", "__doc__"):
+            setattr(twin, name, getattr(function, name))
+        for name in ("__defaults__", "__kwdefaults__"):
+            self._unfinished.append(partial(self._lift_attribute, function, twin, name))
+        return twin
+
+    def _lift_attribute(self, source: Any, twin: Any, name: str) -> None:
+        setattr(twin, name, self._lift(getattr(source, name)))
+
+    def _lift_cell(self, cell: CellType) -> CellType:
+        if id(cell) not in self._lifted:
+            try:
+                contents = cell.cell_contents
+            except ValueError:
+                return cell
+            if type(contents) in _ATOMS or issubclass(type(contents), type):
+                twin = cell
+                self._unfinished.append(partial(self._lift, contents))
+            else:
+                twin = CellType(contents)
+                self._unfinished.append(partial(self._lift_attribute, cell, twin, "cell_contents"))
+            self._lifted[id(cell)] = cell, twin
+            self.state.watch_cell(cell, twin)
+        return self._lifted[id(cell)][1]  # type: ignore[no-any-return]
+
+    def _parts(self, value: Any) -> Any:
+        cls = type(value)
+        ours = cls.__module__ in ("builtins", "collections", "types", "argparse")
+        return take_apart(value) if ours or self.is_users(cls.__module__) else None
+
+    def _holds_something_to_lift(self, root: Any) -> bool:
+        """If not, all that it holds is remembered as lifting to itself."""
+        inert: dict[int, tuple[Any, Any]] = {}
+        pending = [root]
+        while pending:
+            value = pending.pop()
+            if id(value) in inert:
+                continue
+            if id(value) not in self._lifted and value is not root:
+                leaf = self._lift_leaf(value)
+                if leaf is not value:
+                    self._remember(value, leaf)
+            if id(value) in self._lifted:
+                if self._lifted[id(value)][1] is not value:
+                    return True
+                continue
+            parts = self._parts(value)
+            inert[id(value)] = value, parts
+            if parts is not None:
+                pending += [child for child in parts[1] if type(child) not in _ATOMS]
+        for value, parts in inert.values():
+            self._lifted[id(value)] = value, value
+            if parts is not None:
+                self.state.watch(value, value, parts)
+        return False
+
+    def _copy(self, value: Any) -> Any:
+        layout, children = parts = take_apart(value)  # type: ignore[misc]
+        if isinstance(value, tuple):
+            return rebuild(layout, *map(self._lift, children))
+        copy = rebuild(layout, *children)
+
+        def fill() -> None:
+            keys = layout.keys and tuple(map(self._lift_key, layout.keys))
+            write_back(copy, layout._replace(keys=keys), *map(self._lift, children))
+
+        self._unfinished.append(fill)
+        self.state.watch(value, copy, parts)
+        return copy
+
+    def _lift_key(self, key: Any) -> Any:
+        return self._lift(key) if type(key).__hash__ is object.__hash__ else key
+
+    def _divert(self, cls: type) -> None:
+        if cls not in self._diverted:
+            for each in cls.__mro__:
+                if each not in self._diverted:
+                    self._diverted[each] = self.is_users(each.__module__) and methods.divert(each)
+
+    def _import(self, *args: Any, **kwargs: Any) -> Any:
+        module = builtins.__import__(*args, **kwargs)
+        return self.lift(module) if running.trace is self.trace else module
+
+
+class _Globals(dict[str, Any]):
+    """A module's globals. Assignments land here, and reach the module when the trace ends."""
+
+    def __init__(self, surroundings: Surroundings, real: dict[str, Any]) -> None:
+        super().__init__(real, __builtins__=surroundings.builtins)
+        self.surroundings = surroundings
+        self.real = real
+        self._initial = dict(self)
+        surroundings.state.watch_globals(real, self, self._initial)
+
+    def __getitem__(self, name: str) -> Any:
+        value = self.get(name, _MISSING)
+        if value is not self._initial.get(name, _MISSING) or name.startswith("__"):
+            return super().__getitem__(name)
+        value = self.real[name] if name in self.real else vars(builtins)[name]
+        if running.trace is not self.surroundings.trace:
+            self.surroundings.trace.met_other_threads = True
+            return value
+        return cast_if_called(value) if type(value) is type else self.surroundings.lift(value)
+
+
+class _Module(ModuleType):
+    """Of a library's module only the functions, submodules and arrays are lifted."""
+
+    def __init__(self, surroundings: Surroundings, real: ModuleType, is_users: bool) -> None:
+        ModuleType.__getattribute__(self, "__dict__")["state"] = surroundings, real, is_users
+
+    def __getattribute__(self, name: str) -> Any:
+        surroundings, real, is_users = ModuleType.__getattribute__(self, "state")
+        value = getattr(real, name)
+        if running.trace is not surroundings.trace or name.startswith("__"):
+            return value
+        if type(value) is type:
+            return cast_if_called(value)
+        if is_users or callable(value) or isinstance(value, ModuleType) or real is np:
+            return surroundings.lift(value)
+        return value
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        surroundings, real, _ = ModuleType.__getattribute__(self, "state")
+        surroundings.state.assign(vars(real), name, value)

@@ -1,0 +1,102 @@
+"""The table of operations, which the modules in `rules` fill.
+
+A rule takes the parameters of its NumPy function, under the same names. One that it does not list
+is refused. Its annotations say how `operands` converts each argument. It returns a shape, a list
+of shapes for several results, an operand that comes back as it is, a finished description, or None.
+"""
+
+from __future__ import annotations
+
+import inspect
+import operator
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, reduce
+from importlib import import_module
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+
+RuleT = TypeVar("RuleT", bound=Callable[..., Any])
+
+
+class Unruled(Exception):
+    """No rule covers the call in this form. The text says which part of it."""
+
+
+@dataclass(eq=False)
+class Op:
+    """`name` reads `np.sum`, `operator.add`, or `.sum` for a method, whose target is a string."""
+
+    name: str
+    target: Any
+    rule: Callable[..., Any]
+    # Whether the result may share memory with an argument.
+    view: bool | Literal["if copy is given"] = False
+    # The parameter that is changed in place, besides `out`.
+    writes: str | None = None
+    # The result's shape depends on the arguments' values.
+    varies: bool = False
+    # The result does not follow from the arguments alone, so it is never computed while tracing.
+    opaque: bool = False
+    # Arguments for the run on tiny stand-ins, or functions of what they would otherwise be.
+    tiny: Mapping[str, Any] = field(default_factory=dict)
+    # What that run calls, where the target itself would have an effect.
+    rehearsal: Callable[..., Any] | None = None
+    # Raised for bad sizes when NumPy cannot be asked.
+    error: type[Exception] = ValueError
+
+    @cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.rule)
+
+    @cached_property
+    def positional(self) -> list[str]:
+        kinds = (inspect.Parameter.KEYWORD_ONLY, inspect.Parameter.VAR_KEYWORD)
+        return [name for name, each in self.signature.parameters.items() if each.kind not in kinds]
+
+    def parameter(self, where: int | str) -> inspect.Parameter:
+        """The parameter that takes the argument at this position, or under this keyword."""
+        parameters = self.signature.parameters
+        if isinstance(where, int):
+            return parameters[self.positional[min(where, len(self.positional) - 1)]]
+        return parameters.get(where) or next(reversed(parameters.values()))
+
+
+BY_TARGET: dict[Any, Op] = {}
+BY_NAME: dict[str, Op] = {}
+
+
+def run(target: Any, args: Any, kwargs: Mapping[str, Any]) -> Any:
+    if type(target) is str:
+        return getattr(args[0], target)(*args[1:], **kwargs)
+    return target(*args, **kwargs)
+
+
+def add(op: Op) -> Op:
+    BY_TARGET.setdefault(op.target, op)
+    BY_NAME[op.name] = op
+    return op
+
+
+def rule(names: str, **traits: Any) -> Callable[[RuleT], RuleT]:
+    """Enter a rule under each name: `sum`, `linalg.norm`, `operator.add`, or the method `.sum`."""
+
+    def enter(function: RuleT) -> RuleT:
+        for name in names.split():
+            if name.startswith("."):
+                add(Op(name, name[1:], function, **traits))
+            elif name.startswith("operator."):
+                add(Op(name, getattr(operator, name.partition(".")[2]), function, **traits))
+            elif (target := _in_numpy(name)) is not None:
+                add(Op(f"np.{name}", target, function, **traits))
+        return function
+
+    return enter
+
+
+def _in_numpy(name: str) -> Any:
+    """None for a function that this release of NumPy lacks."""
+    if name.startswith("lib."):
+        import_module(f"numpy.{name.rpartition('.')[0]}")
+    return reduce(lambda holder, part: getattr(holder, part, None), name.split("."), np)

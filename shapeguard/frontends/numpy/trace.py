@@ -1,0 +1,308 @@
+"""Records the calls of one trace, and makes the proxies for their results."""
+
+from __future__ import annotations
+
+import operator
+import zlib
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from numpy._core._ufunc_config import _extobj_contextvar as _errstate  # type: ignore[attr-defined]
+
+from shapeguard import _C
+from shapeguard.frontends.numpy import rules
+from shapeguard.frontends.numpy.dataflow import Dataflow
+from shapeguard.frontends.numpy.layouts import Layouts
+from shapeguard.frontends.numpy.operands import NO_VALUE, PLAIN_CLASS, plain
+from shapeguard.frontends.numpy.prediction import Prediction, describe_real, is_traceable, predict
+from shapeguard.frontends.numpy.proxy import (
+    PROXIES,
+    VALUE_PROXIES,
+    ArrayProxy,
+    Proxy,
+    RandomProxy,
+    ScalarProxy,
+    running,
+)
+from shapeguard.frontends.numpy.runtime import UnderErrstate
+from shapeguard.frontends.numpy.table import BY_TARGET, Op, Unruled, run
+from shapeguard.frontends.numpy.values import Values
+from shapeguard.fx.graph import Node, map_leaves
+from shapeguard.fx.recorder import Recorder, unsupported
+from shapeguard.inputs import ArrayMeta
+
+ARRAY_CLASSES = (np.ndarray, np.memmap)
+_PLAIN = frozenset((int, float, bool, complex, str, type(None), type(Ellipsis), type, range))
+_MAX_NESTING = 100
+
+
+def refuse_array(array: Any, what: str) -> None:
+    cls = type(array)
+    if isinstance(array, np.ndarray) and cls not in ARRAY_CLASSES:
+        raise unsupported(
+            f"{what} is a {cls.__module__}.{cls.__name__}, an array subclass with rules of its own, "
+            "which cannot be traced"
+        )
+    if not is_traceable(array.dtype) or cls is np.void:
+        raise unsupported(f"{what} has dtype {array.dtype}, which cannot be traced")
+
+
+def label_of(function: Any) -> str:
+    if type(function) is str:
+        return f"ndarray.{function}"
+    module = getattr(function, "__module__", None) or "numpy"
+    return f"{module}.{getattr(function, '__name__', function)}"
+
+
+def _checksum(array: Any) -> int:
+    return zlib.crc32(np.ascontiguousarray(array).view(np.uint8).data if array.size else b"")
+
+
+class Trace:
+    def __init__(self, recorder: Recorder) -> None:
+        self.recorder = recorder
+        self.dataflow = Dataflow(recorder)
+        self.values = Values(self)
+        self.layouts = Layouts(self)
+        # What the user's code sees in place of an object from its surroundings.
+        self.lift: Callable[[Any], Any] = lambda value: value
+        # Cleared by whatever makes a prediction depend on more than types, sizes and options.
+        self.repeatable = True
+        # The ids of the captured arrays that the graph reads.
+        self.used: set[int] = set()
+        self.met_other_threads = False
+        self._predictions: dict[tuple[Any, ...], Prediction] = {}
+        self._metas: dict[tuple[Any, ...], ArrayMeta] = {}
+        self._frozen: dict[int, tuple[Any, Proxy, int]] = {}
+        self._outer_errstate = _errstate.get()
+        self._outer_errors = np.geterr()
+
+    def is_running(self) -> bool:
+        return running.trace is self
+
+    def node_of(self, proxy: Proxy) -> Node:
+        if proxy._trace is not running.trace:
+            _refuse_foreign(proxy._trace)
+        return proxy._node
+
+    def interned(self, meta: ArrayMeta) -> ArrayMeta:
+        """One description for each class, dtype and shape, so that identity can key the memo."""
+        return self._metas.setdefault((meta.cls, meta.dtype, *map(_C.key, meta.shape)), meta)
+
+    def hold(self, array: Any, meta: ArrayMeta) -> Node:
+        """The node for a captured array."""
+        node = self.recorder.add_constant(array, meta)
+        self.dataflow.outside[node] = array
+        self.used.add(id(array))
+        return node
+
+    def adopt(self, array: Any) -> Proxy:
+        """The proxy for a real array that came from code the trace does not see."""
+        if id(array) not in self._frozen:
+            refuse_array(array, "an operand")
+            held = array.view()
+            held.flags.writeable = False
+            meta = self.interned(describe_real(array))
+            node = self.recorder.add_constant(held, meta)
+            self.dataflow.frozen[node] = held
+            self._frozen[id(array)] = array, ArrayProxy(self, node, meta), _checksum(array)
+        return self._frozen[id(array)][1]
+
+    def refuse_unseen_writes(self) -> None:
+        for array, proxy, checksum in self._frozen.values():
+            if _checksum(array) != checksum:
+                raise unsupported(
+                    f"a {proxy._meta!r} made by code that is not traced was changed after the "
+                    "trace had used it. Copy it with np.array first."
+                )
+
+    def call(self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if running.trace is not self:
+            _refuse_foreign(self)
+        parts: list[Any] = [op]
+        keywords = {}
+        try:
+            arguments = tuple(self._arguments(args, parts, 0))
+            if kwargs:
+                parts += kwargs
+                values = self._arguments(kwargs.values(), parts, 0)
+                keywords = dict(zip(kwargs, values, strict=True))
+            key = tuple(parts)
+            prediction = self._predictions.get(key)
+            is_new = prediction is None
+            if prediction is None:
+                prediction = self._predict(op, *map_leaves((args, kwargs), self._as_operand), key)
+        except Unruled as unruled:
+            return self.fold(op.target, args, kwargs, f"{op.name} with {unruled}")
+        val, written, returned = prediction
+        target = op.target
+        if _errstate.get() is not self._outer_errstate:
+            target = self._under_errstate(target)
+        kind: Any = "call_method" if type(target) is str else "call_function"
+        node = self.recorder.call(target, arguments, keywords, val, kind)
+        for where in written:
+            self._note_write(arguments[where] if type(where) is int else keywords[where], node)
+        if returned is not None:
+            given = args[returned] if type(returned) is int else kwargs[returned]  # type: ignore[index]
+            if type(given) is not tuple:
+                return given
+            pairs = zip(given, self.wrap(node, val), strict=True)
+            return tuple(made if out is None else out for out, made in pairs)
+        return self.wrap(node, val, is_new)
+
+    def _arguments(self, values: Iterable[Any], key: list[Any], depth: int) -> list[Any]:
+        """`values` as a node's arguments. All that a rule can see of them is added to `key`."""
+        arguments: list[Any] = []
+        for value in values:
+            cls = type(value)
+            if cls in PROXIES:
+                if value._trace is not self:
+                    _refuse_foreign(value._trace)
+                key.append(value._meta)
+                value = value._node
+            elif cls in _PLAIN:
+                key += (cls, value)
+            elif cls is _C.SymInt or cls in PLAIN_CLASS:
+                if _C.env_of(value) is not self.recorder.env:
+                    raise unsupported("a symbolic size of another trace was used in this one")
+                key += (cls, _C.key(value))
+            elif cls is slice:
+                key.append(cls)
+                value = slice(*self._arguments((value.start, value.stop, value.step), key, depth))
+            elif issubclass(cls, (tuple, list)) and depth < _MAX_NESTING:
+                cls = list if issubclass(cls, list) else tuple
+                key += (cls, len(value))
+                value = cls(self._arguments(value, key, depth + 1))
+            elif issubclass(cls, np.ndarray):
+                (value,) = self._arguments([self.adopt(value)], key, depth)
+            elif (
+                issubclass(cls, (np.generic, np.dtype, type, int, float, str)) or value is NO_VALUE
+            ):
+                key += (cls, value)
+            else:
+                raise Unruled(f"an argument of type {label_of(cls)}")
+            arguments.append(value)
+        return arguments
+
+    def _as_operand(self, leaf: Any) -> Any:
+        if issubclass(type(leaf), (tuple, list)):
+            return map_leaves((list if isinstance(leaf, list) else tuple)(leaf), self._as_operand)
+        return self.adopt(leaf) if issubclass(type(leaf), np.ndarray) else leaf
+
+    def _predict(self, op: Op, args: Any, kwargs: Any, key: tuple[Any, ...]) -> Prediction:
+        self.repeatable = True
+        if op.varies and (real := self._constants((args, kwargs))) is not None:
+            prediction = Prediction(describe_real(run(op.target, *real)))
+        else:
+            prediction = predict(op, args, kwargs)
+        if type(prediction.val) is ArrayMeta:
+            prediction = prediction._replace(val=self.interned(prediction.val))
+        if self.repeatable:
+            self._predictions[key] = prediction
+        # A rule may itself record calls, and its own result must not be taken for theirs.
+        self.repeatable = False
+        return prediction
+
+    def _constants(self, arguments: Any) -> Any:
+        """`arguments` with real values, if all are the same in every call."""
+        missing = []
+
+        def real(leaf: Any) -> Any:
+            value = self.values.constant(leaf) if type(leaf) in VALUE_PROXIES else leaf
+            if type(leaf) in PLAIN_CLASS or (value is None and leaf is not None):
+                missing.append(leaf)
+            return value
+
+        arguments = map_leaves(arguments, real)
+        return None if missing else arguments
+
+    def _under_errstate(self, target: Any) -> Any:
+        now = np.geterr().items()
+        settings = [
+            each for each in now if each[1] == "raise" or each not in self._outer_errors.items()
+        ]
+        if any(mode in ("call", "log") for _, mode in settings):
+            raise unsupported("np.errstate with a callback cannot be traced")
+        return UnderErrstate(target, tuple(settings)) if settings else target
+
+    def _note_write(self, written: Any, by: Node) -> None:
+        for node in written if type(written) is tuple else (written,):
+            if type(node) is Node:
+                if self._frozen and not self.dataflow.frozen.keys().isdisjoint(
+                    self.dataflow.owners(node)
+                ):
+                    self.recorder.nodes.pop()
+                    raise unsupported(
+                        "a write to an array made by code that is not traced cannot be replayed. "
+                        "Copy it with np.array first."
+                    )
+                self.dataflow.note_write(node, by)
+
+    def wrap(self, node: Node, val: Any, is_new: bool = True) -> Any:
+        """What the user's code gets for a result. Only a new prediction can hold new symbols."""
+        if type(val) is ArrayMeta:
+            if is_new:
+                self.recorder.bind_sizes(node)
+                val = self.interned(val)
+            if val.cls is np.ndarray or val.cls is np.memmap:
+                return ArrayProxy(self, node, val)
+            return (RandomProxy if val.dtype is None else ScalarProxy)(self, node, val)
+        if type(val) in PLAIN_CLASS:
+            self.values.bind(val, node)
+        elif isinstance(val, (tuple, list)):
+            call = self.recorder.call
+            items = [
+                self.wrap(call(operator.getitem, (node, position), {}, each), each)
+                for position, each in enumerate(val)
+            ]
+            return type(val)(*items) if hasattr(val, "_fields") else type(val)(items)
+        return val
+
+    def call_function(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if (op := BY_TARGET.get(function)) is not None:
+            return self.call(op, args, kwargs)
+        if (answer := rules.ANSWERED_WHILE_TRACING.get(function)) is not None:
+            return answer(*args, **kwargs)
+        return self.fold(function, args, kwargs, label_of(function))
+
+    def call_ufunc(self, ufunc: Any, method: str, inputs: Any, kwargs: dict[str, Any]) -> Any:
+        if method == "__call__" and len(inputs) > ufunc.nin and "out" not in kwargs:
+            outputs = inputs[ufunc.nin :]
+            kwargs = {**kwargs, "out": outputs + (None,) * (ufunc.nout - len(outputs))}
+            inputs = inputs[: ufunc.nin]
+        if kwargs and type(out := kwargs.get("out")) is tuple and len(out) == 1:
+            kwargs = {**kwargs, "out": out[0]}
+        return self.call(rules.ufunc_op(ufunc, method), inputs, kwargs)
+
+    def fold(self, function: Any, args: Any, kwargs: Any, what: str) -> Any:
+        """Run a call that has no rule, which is possible if no argument depends on data."""
+
+        def real(leaf: Any) -> Any:
+            if type(leaf) not in PROXIES:
+                return plain(leaf)
+            if type(leaf) is RandomProxy or (value := self.values.if_pinned(leaf)) is None:
+                raise unsupported(f"{what} cannot be traced")
+            return value
+
+        op = BY_TARGET.get(function)
+        if op is not None and (op.opaque or op.writes):
+            raise unsupported(f"{what} cannot be traced")
+        try:
+            result = run(function, *map_leaves((args, kwargs), real))
+        except ValueError as error:
+            if "read-only" in str(error):
+                raise unsupported(f"{what} cannot be traced") from None
+            raise
+        return map_leaves(result, self._fresh_copy)
+
+    def _fresh_copy(self, leaf: Any) -> Any:
+        if type(leaf) is np.ndarray and leaf.flags.writeable and is_traceable(leaf.dtype):
+            return self.call(BY_TARGET["copy"], (leaf, "K"), {})
+        return leaf
+
+
+def _refuse_foreign(owner: Trace) -> None:
+    if owner.recorder.finished:
+        raise unsupported("a traced array was used after its trace had ended")
+    raise unsupported("a traced array was used in another thread or another trace")
