@@ -1,40 +1,11 @@
-"""The shape rules, one family to a module. Importing a module enters its rules in the table."""
+"""The NumPy front end.
 
-from shapeguard.frontends.numpy.rules import (
-    creation,
-    fourier,
-    indexing,
-    joining,
-    linalg,
-    products,
-    random,
-    rearranging,
-    reductions,
-    searching,
-    selecting,
-    signals,
-    statistics,
-)
-from shapeguard.frontends.numpy.rules.elementwise import UFUNC_METHODS, ufunc_op
-from shapeguard.frontends.numpy.rules.grids import INDEXERS
-from shapeguard.frontends.numpy.rules.queries import ANSWERED_WHILE_TRACING
+The user's function runs on proxies, in a private view of its surroundings (`surroundings`). Each
+call is recorded as the user made it (`trace`). A rule from the tables (`rules`) gives the shape of
+its result, and NumPy itself gives the type (`prediction`).
+"""
 
-__all__ = [
-    "ANSWERED_WHILE_TRACING",
-    "INDEXERS",
-    "UFUNC_METHODS",
-    "creation",
-    "fourier",
-    "indexing",
-    "joining",
-    "linalg",
-    "products",
-    "random",
-    "rearranging",
-    "reductions",
-    "searching",
-    "selecting",
-    "signals",
-    "statistics",
-    "ufunc_op",
-]
+from shapeguard.frontends.numpy.custom import register_shape_rule
+from shapeguard.frontends.numpy.frontend import NumpyFrontend
+
+__all__ = ["NumpyFrontend", "register_shape_rule"]

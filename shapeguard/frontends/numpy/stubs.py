@@ -60,7 +60,7 @@ class Stub:
     def __getitem__(self, key: Any) -> Any:
         if running.trace is None:
             return self._real[key]
-        return call_numpy(INDEXERS[self._real], (key,), {})
+        return call_numpy(INDEXERS[id(self._real)], (key,), {})
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
@@ -155,7 +155,7 @@ _INTERCEPTS: dict[int, Callable[[Any, Any, Any], Any]] = {
     id(warnings.simplefilter): _call_warnings_filter,
     id(warnings.filterwarnings): _call_warnings_filter,
     **dict.fromkeys(map(id, MATH_FUNCTIONS), _call_math),
-    **dict.fromkeys(map(id, INDEXERS), call_numpy),
+    **dict.fromkeys(INDEXERS, call_numpy),
     **{id(op.target): call_numpy for op in BY_TARGET.values() if op.name.startswith("np.")},
     **dict.fromkeys(map(id, ANSWERED_WHILE_TRACING), call_numpy),
 }
