@@ -1,0 +1,68 @@
+"""Making real arrays like an example, in either library."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+
+def is_tensor(value: Any) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def alias(array: Any) -> Any:
+    """Another object over the same memory."""
+    if not is_tensor(array):
+        return array.view() if isinstance(array, np.ndarray) else array
+    return _tensor_like(array, array.detach())
+
+
+def row_major(array: Any) -> Any:
+    """Another object with the same elements and no gaps. A copy only if need be."""
+    if not is_tensor(array):
+        return np.asanyarray(array, order="C").view() if isinstance(array, np.ndarray) else array
+    return _tensor_like(array, array.detach().contiguous())
+
+
+def resized(array: Any, shape: Sequence[int]) -> Any:
+    """A copy, cut or repeated to `shape` so that indices and masks stay plausible.
+
+    Its axes lie in memory in the example's order.
+    """
+    if is_tensor(array):
+        data = array.detach()
+        strides, permute = data.stride(), type(data).permute
+    elif isinstance(array, np.ndarray):
+        data, strides, permute = array, array.strides, np.transpose
+    else:
+        return array
+    order = list(range(data.ndim))
+    if min(data.shape, default=0) > 1:
+        order.sort(key=lambda axis: -abs(strides[axis]))
+    result = _repeated(permute(data, order), [shape[axis] for axis in order])
+    result = permute(result, np.argsort(order).tolist())
+    return _tensor_like(array, result) if is_tensor(array) else result
+
+
+def _repeated(data: Any, shape: list[int]) -> Any:
+    if 0 in data.shape:
+        return data.new_zeros(shape) if is_tensor(data) else np.zeros(shape, data.dtype)
+    # Axes that shrink go first, so that nothing on the way is larger than the result.
+    for axis in sorted(range(data.ndim), key=lambda axis: shape[axis] > data.shape[axis]):
+        if shape[axis] != data.shape[axis]:
+            data = data[(*[slice(None)] * axis, np.arange(shape[axis]) % data.shape[axis])]
+    return data.contiguous().clone() if is_tensor(data) else data.copy()
+
+
+def _tensor_like(example: Any, data: Any) -> Any:
+    torch = sys.modules["torch"]
+    if type(example) is torch.nn.Parameter:
+        return torch.nn.Parameter(data, example.requires_grad)
+    if example.is_leaf:
+        return data.requires_grad_(example.requires_grad)
+    with torch.enable_grad():
+        return data.requires_grad_().clone()

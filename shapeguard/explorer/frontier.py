@@ -1,0 +1,95 @@
+"""The part of a range that no known path accounts for.
+
+It is kept as disjoint cubes, so that every question to the solver is a plain conjunction. A path
+with k steps splits a cube into its own piece and at most k others: those that leave it at each step.
+"""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from shapeguard import _C
+from shapeguard.explorer.paths import Path, Step
+from shapeguard.explorer.space import Cube, Point, SizeSpace, holds, rank
+
+
+class _Open(NamedTuple):
+    rank: tuple[int, ...]  # no two are equal, since the cubes are disjoint
+    point: Point
+    cube: Cube
+
+
+def first_broken(path: Path, point: Point) -> Step | None:
+    """The step at which `point` leaves `path`."""
+    return next((step for step in path.steps if not holds((step.cond,), point)), None)
+
+
+class Frontier:
+    """A successful path also accounts for points that leave it at a step which is not `forks`."""
+
+    def __init__(
+        self,
+        space: SizeSpace,
+        paths: Iterable[Path],
+        forks: Callable[[Step], bool] = lambda step: True,
+    ) -> None:
+        self._space, self._forks = space, forks
+        self._heap: list[_Open] = []
+        # The pieces of the range that each path was given.
+        self.paths: dict[Path, list[Cube]] = {path: [] for path in paths}
+        self.undecided: list[Cube] = []
+        self._split((), next(iter(self.paths)))
+
+    @property
+    def open(self) -> list[Cube]:
+        return [each.cube for each in self._heap]
+
+    def add(self, path: Path) -> None:
+        self.paths[path] = []
+        if self._heap and not self.accounts_for(path, self._heap[0].point):
+            # Its guards do not hold at its own hints, so tracing there again would never end.
+            self.undecided.append(heapq.heappop(self._heap).cube)
+
+    def next_point(self) -> Point | None:
+        """The smallest point left. It stays so until a path for it is added."""
+        while self._heap:
+            point = self._heap[0].point
+            path = next((each for each in self.paths if self.accounts_for(each, point)), None)
+            if path is None:
+                return point
+            self._split(heapq.heappop(self._heap).cube, path)
+        return None
+
+    def remainder(self) -> list[Cube]:
+        """Takes every cube that is left, once the known paths have had their pieces."""
+        left = []
+        while self.next_point() is not None:
+            left.append(heapq.heappop(self._heap).cube)
+        return left + self.undecided
+
+    def accounts_for(self, path: Path, point: Point) -> bool:
+        step = first_broken(path, point)
+        return step is None or not self._is_fork(path, step)
+
+    def _is_fork(self, path: Path, step: Step) -> bool:
+        return path.error is not None or self._forks(step)
+
+    def _split(self, cube: Cube, path: Path) -> None:
+        known = set(map(_C.key, cube))
+        for step in path.steps:
+            if _C.key(step.cond) not in known:
+                known.add(_C.key(step.cond))
+                if not self._is_fork(path, step) or self._keep((*cube, _C.sym_not(step.cond))):
+                    cube = (*cube, step.cond)
+        self.paths[path].append(cube)
+
+    def _keep(self, cube: Cube) -> bool:
+        """False if the cube is empty."""
+        found = self._space.smallest(cube)
+        if isinstance(found, dict):
+            heapq.heappush(self._heap, _Open(rank(found), found, cube))
+        elif found == "unknown":
+            self.undecided.append(cube)
+        return found != "none"

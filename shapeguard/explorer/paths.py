@@ -1,0 +1,86 @@
+"""One trace at one point, as the conditions that led it where it went."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from shapeguard import _C
+from shapeguard.errors import DataDependentError, UnsupportedError
+from shapeguard.explorer.policy import DeclaredPolicy
+from shapeguard.explorer.progress import Progress
+from shapeguard.explorer.space import Cube, Point, names_of, point_text
+from shapeguard.explorer.subject import Subject
+from shapeguard.fx.recorder import Recorder
+from shapeguard.tracer import Recording, record
+
+if TYPE_CHECKING:
+    from shapeguard.explorer.frontier import Frontier
+
+
+class Step(NamedTuple):
+    """A guard or runtime assert on sizes alone. `cond` is over the symbols of the `SizeSpace`."""
+
+    cond: Any
+    guard: _C.Guard
+
+
+@dataclass(eq=False, repr=False)
+class Path:
+    """Wherever its steps hold, the function does what it did at `point`."""
+
+    point: Point
+    recorder: Recorder | None
+    recording: Recording | None
+    error: Exception | None
+    steps: list[Step] = field(default_factory=list)
+    # Runtime asserts on values that only the data can give.
+    data_asserts: list[_C.Guard] = field(default_factory=list)
+
+    @property
+    def cube(self) -> Cube:
+        return tuple(step.cond for step in self.steps)
+
+    @property
+    def untraceable(self) -> bool:
+        """The error is ours, and says nothing of the function."""
+        return isinstance(self.error, (UnsupportedError, DataDependentError))
+
+
+def trace_path(subject: Subject, point: Point, **settings: bool) -> Path:
+    """`settings` are those of `ShapeEnv`."""
+    env = _C.ShapeEnv(duck_shape=False, specialize_zero_one=False, **settings)
+    policy = DeclaredPolicy(subject, env, point)
+    recording = error = None
+    try:
+        recording = record(subject.fn, *subject.call, env=env, policy=policy, any_layout=True)
+    except Exception as raised:
+        error = raised
+    finally:
+        subject.state.restore_bindings()
+    path = Path(point, policy.recorder, recording, error)
+    # A hinted symbol that is not declared is a gap in the example's strides, which stays as it is.
+    hints = {info.name: info.hint for info in env._symbols if info.hint is not None}
+    values = hints | subject.space.symbols
+    for guard in env._records[policy.declared_records :]:
+        if not names_of(guard.expr) <= hints.keys():
+            path.data_asserts.append(guard)
+        elif (cond := _C.evaluate(guard.expr, values)) is not True:
+            path.steps.append(Step(cond, guard))
+    return path
+
+
+def explore(subject: Subject, frontier: Frontier, budget: int, **settings: bool) -> Iterator[Path]:
+    """Traces at the smallest point that no path accounts for, at most `budget` times."""
+    with Progress(subject.name) as progress:
+        for _ in range(budget):
+            if (point := frontier.next_point()) is None:
+                return
+            progress.show(
+                f"{len(frontier.paths)} paths traced, {len(frontier.open)} parts left, "
+                f"at {point_text(point)}"
+            )
+            path = trace_path(subject, point, **settings)
+            frontier.add(path)
+            yield path

@@ -1,0 +1,62 @@
+"""Gives a trace the declared names as symbols, hinted at one point of the range."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from shapeguard import _C, spec
+from shapeguard.explorer.space import Point
+from shapeguard.explorer.subject import Subject
+from shapeguard.fx.recorder import Recorder, active
+from shapeguard.inputs import ArrayMeta, Shape, Source
+from shapeguard.marks import Mark
+from shapeguard.spec.solving import equalities, plan_solutions
+from shapeguard.tracer import ShapePolicy
+
+
+class SpecPolicy(ShapePolicy):
+    """Sizes follow the spec, given plain or symbolic values for its names. Marks are ignored."""
+
+    def __init__(self, subject: Subject, values: dict[str, Any]) -> None:
+        super().__init__()
+        self._subject, self._values = subject, values
+
+    def sizes(
+        self, env: _C.ShapeEnv, source: Source, example: ArrayMeta, marks: Mapping[int, Mark]
+    ) -> Shape:
+        return self._subject.sizes(source, self._values) or example.shape
+
+    def scalar(self, env: _C.ShapeEnv, source: Source, value: int | float) -> Any:
+        return (self._subject.sizes(source, self._values) or (value,))[0]
+
+
+class DeclaredPolicy(SpecPolicy):
+    """Puts the names, their ranges and the `where` conditions into `env`."""
+
+    def __init__(self, subject: Subject, env: _C.ShapeEnv, point: Point) -> None:
+        super().__init__(subject, {})
+        self.recorder: Recorder | None = None
+        conditions = subject.declaration.conditions
+        axes = [term for terms in subject.terms.values() for term in terms]
+        unbounded = []
+        for step in plan_solutions([*axes, *equalities(conditions)]):
+            name, (low, high) = step.name, subject.spans[step.name]
+            if step.equation >= len(axes):  # no axis holds it, so a call could not read it
+                self._values[name] = step.value(0, self._values)
+            elif low is None or low < 0:
+                self._values[name] = env._create_integer(point[name], name)
+            else:
+                self._values[name] = env.create_symbol(point[name], name, min=low, max=high)
+                continue
+            ends = (">=", low), ("<=", high)
+            unbounded += [spec.Op(sign, name, end) for sign, end in ends if end is not None]
+        for term in (*unbounded, *conditions):
+            if (cond := spec.evaluate(term, self._values)) is not True:
+                env._restore(cond, False, "check", "", 0, f"declared: {spec.text_of(term)}")
+        for term in subject.nonnegative:
+            env._assume(spec.evaluate(term, self._values))
+        self.declared_records = len(env._records)
+
+    def before_call(self, env: _C.ShapeEnv) -> None:
+        self.recorder = active.recorder

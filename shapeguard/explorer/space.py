@@ -1,0 +1,161 @@
+"""The declared range as a set of points, and questions about parts of it."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import reduce
+from itertools import groupby
+from typing import Any, Literal, TypeAlias
+
+from shapeguard import _C, spec
+
+Point: TypeAlias = dict[str, int]
+# Conditions that all hold. One may rely on those before it, for a divisor that is not zero.
+Cube: TypeAlias = tuple[Any, ...]
+Span: TypeAlias = tuple[int | None, int | None]
+Found: TypeAlias = Point | Literal["none", "unknown"]
+
+# Where the solver gives up, as it does on floats, this many points are tried one by one.
+MAX_SCANNED = 100_000
+
+
+def point_text(point: Mapping[str, int]) -> str:
+    return spec.terms.describe_values(list(point), point)
+
+
+def rank(point: Point) -> tuple[int, ...]:
+    """What "smallest" means: the least total, then the least of the later names."""
+    return sum(map(abs, point.values())), *reversed(point.values())
+
+
+def holds(cube: Iterable[Any], point: Point) -> bool:
+    try:
+        return all(_C.evaluate(cond, point) for cond in cube)
+    except ArithmeticError:
+        return False
+
+
+def names_of(cond: Any) -> set[str]:
+    return {str(symbol) for symbol in _C.free_symbols(cond)}
+
+
+class SizeSpace:
+    """Its symbols have no hints, so nothing said about them depends on an example."""
+
+    def __init__(self, spans: Mapping[str, Span], facts: Iterable[spec.Term]) -> None:
+        self.spans = dict(spans)
+        self._env = env = _C.ShapeEnv()
+        self.symbols: dict[str, Any] = {
+            name: env.create_unbacked_symint(name, min=low, max=high)
+            for name, (low, high) in spans.items()
+        }
+        self._total: Any = env.create_unbacked_symint("total size")
+        self._facts = [spec.evaluate(fact, self.symbols) for fact in facts]
+        self._facts += [divisor.expr for divisor in env.runtime_asserts]
+        self._facts = [fact for fact in self._facts if fact is not True]
+        for fact in self._facts:
+            env._assume(fact)
+        self._found: dict[Any, Found] = {}
+
+    def smallest(self, cube: Cube) -> Found:
+        if any(cond is False for cond in cube):
+            return "none"
+        found: Point = {}
+        undecided = False
+        for names, conds in self._independent_parts(cube):
+            key = names, frozenset(map(_C.key, conds))
+            if key not in self._found:
+                self._found[key] = self._solve(names, conds)
+            if (part := self._found[key]) == "none":
+                return "none"
+            if isinstance(part, dict):
+                found |= part
+            else:
+                undecided = True
+        return "unknown" if undecided else {name: found[name] for name in self.spans}
+
+    def is_empty(self, cube: Cube) -> bool:
+        """True only by proof."""
+        return self.smallest(cube) == "none"
+
+    def bounds(self, cube: Cube, name: str) -> Span:
+        self._env.push()
+        try:
+            for cond in cube:
+                self._env._assume(cond)
+            return self._env.bounds(self.symbols[name])
+        finally:
+            self._env.pop()
+
+    def __str__(self) -> str:
+        """`h, w in 8..512, batch >= 1`."""
+        parts = []
+        for (low, high), group in groupby(self.spans, self.spans.__getitem__):
+            names = ", ".join(group)
+            if low is None:
+                parts.append(f"any {names}" if high is None else f"{names} <= {high}")
+            else:
+                parts.append(f"{names} >= {low}" if high is None else f"{names} in {low}..{high}")
+        return ", ".join(parts)
+
+    def _independent_parts(self, cube: Cube) -> list[tuple[tuple[str, ...], list[Any]]]:
+        """Names that no condition links are solved, and remembered, apart."""
+        conds = [(cond, names_of(cond)) for cond in (*self._facts, *cube) if cond is not True]
+        group = {name: frozenset((name,)) for name in self.spans}
+        for _, names in conds:
+            linked = frozenset().union(*map(group.__getitem__, names))
+            group.update(dict.fromkeys(linked, linked))
+        return [
+            (
+                tuple(name for name in self.spans if name in part),
+                [cond for cond, names in conds if names & part],
+            )
+            for part in dict.fromkeys(group.values())
+        ]
+
+    def _solve(self, names: Sequence[str], conds: list[Any]) -> Found:
+        spans = [self.spans[name] for name in names]
+        corner = {name: low or 0 for name, (low, _) in zip(names, spans, strict=True)}
+        if all(low is not None and low >= 0 for low, _ in spans) and holds(conds, corner):
+            return corner
+        symbols = [self.symbols[name] for name in reversed(names)]
+        cond = reduce(operator.and_, conds, True)
+        found = self._env._smallest(cond, symbols)
+        if found == "none":
+            return "none"
+        if not isinstance(found, dict) or not holds(conds, found):
+            return self._scan(names, conds)
+        if len(names) > 1:
+            total = self._total == _C.sym_sum(map(abs, symbols))
+            no_larger = self._total <= sum(abs(found[name]) for name in names)
+            better = self._env._smallest(cond & total & no_larger, [self._total, *symbols])
+            found = better if isinstance(better, dict) and holds(conds, better) else found
+        return {name: found[name] for name in names}
+
+    def _scan(self, names: Sequence[str], conds: list[Any]) -> Found:
+        lows, widths = [], []
+        for low, high in map(self.spans.__getitem__, names):
+            if low is None:
+                return "unknown"
+            lows.append(low)
+            widths.append(MAX_SCANNED if high is None else high - low)
+        ascending = (each for total in range(sum(widths) + 1) for each in _shares(total, widths))
+        for count, offsets in enumerate(ascending):
+            if count >= MAX_SCANNED:
+                return "unknown"
+            point = dict(zip(names, map(operator.add, lows, offsets), strict=True))
+            if holds(conds, point):
+                return point
+        return "none"
+
+
+def _shares(total: int, limits: Sequence[int]) -> Iterator[tuple[int, ...]]:
+    """Each way to split `total` within `limits`, in the order of `rank`."""
+    if not limits:
+        yield ()
+        return
+    *others, limit = limits
+    for last in range(max(0, total - sum(others)), min(total, limit) + 1):
+        for rest in _shares(total - last, others):
+            yield *rest, last

@@ -1,0 +1,136 @@
+"""A function with its example call and declared sizes."""
+
+from __future__ import annotations
+
+import copy
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from shapeguard import spec
+from shapeguard.containers import check_depth, rebuild, take_apart
+from shapeguard.explorer.arrays import alias
+from shapeguard.explorer.space import Point, SizeSpace, Span
+from shapeguard.explorer.state import ModelState
+from shapeguard.inputs import Source
+from shapeguard.spec.nesting import is_array
+from shapeguard.tracer.calls import bind_call, is_module, name_of, respell_call
+
+Call = tuple[tuple[Any, ...], dict[str, Any]]
+
+
+def check_max_paths(max_paths: object) -> None:
+    if not isinstance(max_paths, int) or isinstance(max_paths, bool):
+        raise TypeError(f"max_paths must be an int, not {type(max_paths).__name__}")
+    if max_paths < 1:
+        raise ValueError(f"max_paths must be at least 1, got {max_paths}")
+
+
+class Subject:
+    """Every dynamic size has a name here: `Dim.AUTO` on axis 0 of `x` becomes `x_0`."""
+
+    def __init__(self, fn: Any, args: Any, kwargs: Any, dynamic_shapes: Any, where: Any) -> None:
+        check_call(fn, args, kwargs)
+        self.fn, self.name, self.dynamic_shapes = fn, name_of(fn), dynamic_shapes
+        self.call: Call = tuple(args), dict(kwargs or {})
+        self.bound = bind_call(fn, *self.call)
+        self.declaration = declaration = spec.declare(
+            dynamic_shapes, where, self.bound, len(args), list(self.call[1])
+        )
+        self.example: Point = dict(declaration.example)
+        self.spans: dict[str, Span] = dict(declaration.ranges)
+        self.unnamed: dict[str, spec.Hint] = {}
+        # The sizes of each declared array, and each declared int as one size, by `Source.text`.
+        self.terms: dict[str, tuple[spec.Term, ...]] = {}
+        for text, leaf in declaration.leaves.items():
+            if text in declaration.ints:
+                self.terms[text] = (self._term(declaration.ints[text], leaf.value, text),)
+            else:
+                self.terms[text] = tuple(
+                    self._term(axis, int(leaf.value.shape[index]), f"{text}{index}")
+                    for index, axis in enumerate(declaration.arrays[text])
+                )
+        # No array has a negative size, whatever the range of the names in it.
+        self.nonnegative: list[spec.Term] = [
+            spec.Op(">=", term, 0)
+            for text in declaration.arrays
+            for term in self.terms[text]
+            if not isinstance(term, int)
+        ]
+        self.space = SizeSpace(self.spans, [*declaration.conditions, *self.nonnegative])
+        self.state = ModelState(fn, self.call)
+        # One array given for two arguments says nothing about the sizes or identity of the two.
+        self._given_call = self.call
+        self.call = self.changed_call(lambda source, value: alias(value))
+
+    def with_repeats(self) -> Subject | None:
+        """For an example that gives one array twice with one spec: the call as it was given."""
+        specs: dict[int, list[object]] = {}
+
+        def note(source: Source, value: Any) -> Any:
+            if is_array(value):
+                specs.setdefault(id(value), []).append(self.terms.get(source.text))
+            return value
+
+        self.changed_call(note)
+        repeats = [each for each in specs.values() if len(each) > 1]
+        if not repeats or any(len(set(each)) > 1 for each in repeats):
+            return None
+        given = copy.copy(self)
+        given.call = self._given_call
+        return given
+
+    def sizes(self, source: Source, values: Mapping[str, Any]) -> tuple[Any, ...] | None:
+        """The shape of a declared array, or the one value of a declared int."""
+        terms = self.terms.get(source.text)
+        return None if terms is None else tuple(spec.evaluate(term, values) for term in terms)
+
+    def changed_call(self, change: Callable[[Source, Any], Any]) -> Call:
+        """The example call in new containers, with `change` applied to its arrays and ints."""
+        new = {
+            name: _changed(Source.argument(name), value, change, ())
+            for name, value in self.bound.arguments.items()
+        }
+        args, kwargs = respell_call(self.bound, len(self.call[0]), self.call[1], new)
+        return tuple(args), kwargs
+
+    def _term(self, axis: spec.Axis, size: int, label: str) -> spec.Term:
+        if not isinstance(axis, spec.Hint):
+            return size if axis is None else axis
+        name = "_".join(re.findall(r"[A-Za-z0-9_]+", label)[1:])
+        while name in self.spans or not name.isidentifier():
+            name = f"_{name}"
+        least = min(size, 1) if size >= 0 else None
+        self.spans[name] = least if axis.min is None else axis.min, axis.max
+        self.example[name], self.unnamed[name] = size, axis
+        return name
+
+
+def check_call(fn: Any, args: Any, kwargs: Any) -> None:
+    if not callable(fn):
+        raise TypeError(f"fn must be a function or an nn.Module, not {type(fn).__name__}")
+    if not isinstance(args, (tuple, list)):
+        raise TypeError(
+            f"args must be a tuple of example arguments, not {type(args).__name__}. "
+            "For one argument write (x,)"
+        )
+    if kwargs is not None and not isinstance(kwargs, Mapping):
+        raise TypeError(f"kwargs must be a dict or None, not {type(kwargs).__name__}")
+
+
+def _changed(
+    source: Source, value: Any, change: Callable[[Source, Any], Any], holders: tuple[int, ...]
+) -> Any:
+    if is_array(value) or type(value) is int:
+        return change(source, value)
+    check_depth(len(holders), source)
+    parts = None if is_module(value) or id(value) in holders else take_apart(value)
+    if parts is None:
+        return value
+    layout, children = parts
+    new = [
+        _changed(path, child, change, (*holders, id(value)))
+        for path, child in zip(layout.sources(source), children, strict=True)
+    ]
+    same = all(a is b for a, b in zip(new, children, strict=True))
+    return value if same and not isinstance(value, (list, dict)) else rebuild(layout, *new)

@@ -1,0 +1,87 @@
+"""The exported program: one traced program, or one for each part of the range."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from shapeguard import _C
+from shapeguard.errors import GuardFailure
+from shapeguard.tracer import Recording, TracedProgram
+
+_MAX_REASONS = 4
+
+
+class ExportedProgram(TracedProgram):
+    """Calling it checks the declared range, then runs the graph."""
+
+    @property
+    def paths(self) -> list[TracedProgram]:
+        """Its graphs. `graph`, `code` and the like are those of the first: the example's."""
+        return [self]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the program, with its weights as they are now, to one file that `load` reads."""
+        from shapeguard.exporter.storage.saving import save_recordings
+
+        save_recordings([each._recording for each in self.paths], path)
+
+    def __repr__(self) -> str:
+        return super().__repr__().replace("<traced", "<exported", 1)
+
+
+class BranchingProgram(ExportedProgram):
+    def __init__(self, recordings: Sequence[Recording]) -> None:
+        super().__init__(recordings[0])
+        self._paths = [TracedProgram(each) for each in recordings]
+        # A graph with fewer guards may hold a runtime assert in place of another's guard.
+        self._by_guards = sorted(self._paths, key=lambda each: -len(each.shape_env.guards))
+
+    @property
+    def paths(self) -> list[TracedProgram]:
+        return list(self._paths)
+
+    @property
+    def runtime_asserts(self) -> list[_C.Guard]:
+        """Those of every graph."""
+        return [guard for each in self._paths for guard in each.runtime_asserts]
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        for each in self._by_guards:
+            if each.check(*args, **kwargs):
+                return each(*args, **kwargs)
+        raise GuardFailure(self.check_verbose(*args, **kwargs))
+
+    def check(self, /, *args: Any, **kwargs: Any) -> bool:
+        return any(each.check(*args, **kwargs) for each in self._paths)
+
+    def check_verbose(self, /, *args: Any, **kwargs: Any) -> Literal[True] | str:
+        verdicts = [each.check_verbose(*args, **kwargs) for each in self._paths]
+        reasons = list(dict.fromkeys(each for each in verdicts if each is not True))
+        if True in verdicts:
+            return True
+        if len(reasons) == 1:
+            return reasons[0]
+        shown = "\n".join(f"- {reason}" for reason in reasons[:_MAX_REASONS])
+        return f"none of the {len(self._paths)} graphs takes this call:\n{shown}"
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()[:-1]}; the first of {len(self._paths)} graphs>"
+
+
+def program_of(recordings: Sequence[Recording]) -> ExportedProgram:
+    return ExportedProgram(recordings[0]) if len(recordings) == 1 else BranchingProgram(recordings)
+
+
+def load(path: str | os.PathLike[str]) -> ExportedProgram:
+    """The program that `save` wrote. A truncated, altered or newer file raises ValueError."""
+    from shapeguard.exporter.storage.archive import refusing
+    from shapeguard.exporter.storage.loading import load_recordings
+
+    recordings = load_recordings(path)
+    with refusing(path):
+        program = program_of(recordings)
+        for each in program.paths:
+            each._code.source()  # so that a malformed graph is refused now, and not at a call
+    return program

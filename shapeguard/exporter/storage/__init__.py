@@ -1,0 +1,1 @@
+"""The file format, as docs/file-format.md describes it."""

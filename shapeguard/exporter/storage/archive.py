@@ -1,0 +1,148 @@
+"""The container: an uncompressed zip file that ends with the SHA-256 of all its other bytes."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import secrets
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from shapeguard.errors import ShapeGuardError, UnsupportedError
+
+FORMAT = "shapeguard"
+VERSION = 1
+MAX_FILE_BYTES = 1 << 38
+MAX_MANIFEST_BYTES = 1 << 27
+
+_MANIFEST = "program.json"
+_DIGEST_LENGTH = 64
+_CHUNK = 1 << 20
+
+StrPath = str | os.PathLike[str]
+
+
+class BadFile(ShapeGuardError, ValueError):
+    """The file cannot be loaded."""
+
+
+@contextmanager
+def refusing(path: StrPath) -> Iterator[None]:
+    """Whatever a malformed file trips over becomes one error that names the file."""
+    try:
+        yield
+    except BadFile as error:
+        raise BadFile(f"cannot load {os.fspath(path)}: {error}") from None
+    except ImportError:
+        raise
+    except Exception as error:
+        detail = f"{type(error).__name__}: {str(error)[:200]}"
+        raise BadFile(f"cannot load {os.fspath(path)}: it is malformed ({detail})") from error
+
+
+def write_archive(path: StrPath, program: dict[str, Any], buffers: Sequence[Any]) -> None:
+    """`path` holds either what it held before, or the whole new file."""
+    text = json.dumps({"format": FORMAT, "version": VERSION, **program}, separators=(",", ":"))
+    size = len(text) + sum(buffer.nbytes for buffer in buffers)
+    if len(text) > MAX_MANIFEST_BYTES or size > MAX_FILE_BYTES:
+        raise UnsupportedError(f"the program is too large to save: {_limits()}")
+    target = Path(os.path.realpath(path))
+    temporary = target.with_name(f".{secrets.token_hex(8)}.partial")
+    try:
+        with temporary.open("x+b") as file:
+            _write_members(file, text, buffers)
+            digest = _digest(file, file.tell() - _DIGEST_LENGTH)
+            file.write(digest)
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(target)
+    except OSError as error:
+        error.filename, error.filename2 = os.fspath(path), None
+        raise
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def _write_members(file: IO[bytes], text: str, buffers: Sequence[Any]) -> None:
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.comment = b"sha256:" + b"0" * _DIGEST_LENGTH
+        archive.writestr(zipfile.ZipInfo(_MANIFEST), text)
+        for index, buffer in enumerate(buffers):
+            with archive.open(zipfile.ZipInfo(_member(index)), "w", force_zip64=True) as member:
+                np.save(member, buffer, allow_pickle=False)
+
+
+def read_archive(path: StrPath) -> tuple[dict[str, Any], list[Any]]:
+    """The manifest and the buffers."""
+    with open(os.fspath(path), "rb") as file, refusing(path):
+        size = os.fstat(file.fileno()).st_size
+        if not zipfile.is_zipfile(file):
+            raise BadFile("it is truncated, or is no saved program")
+        if size > MAX_FILE_BYTES:
+            raise BadFile(_limits())
+        intact = _digest(file, size - _DIGEST_LENGTH) == file.read()
+        altered = BadFile("its checksum does not match, so it was altered or damaged after saving")
+        try:
+            archive = zipfile.ZipFile(file)
+            # A newer format may be sealed in another way, so the version is looked at first.
+            program = _read_manifest(archive, size)
+        except Exception as error:
+            raise (error if intact or isinstance(error, BadFile) else altered) from None
+        if not intact:
+            raise altered
+        count = len(archive.namelist()) - 1
+        return program, [_read_buffer(archive, index) for index in range(count)]
+
+
+def _read_manifest(archive: zipfile.ZipFile, size: int) -> dict[str, Any]:
+    members = archive.infolist()
+    if _MANIFEST not in archive.namelist():
+        raise BadFile(f"it is no saved program, or was altered: it has no {_MANIFEST}")
+    if archive.getinfo(_MANIFEST).file_size > MAX_MANIFEST_BYTES:
+        raise BadFile(_limits())
+    with archive.open(_MANIFEST) as member:
+        program: dict[str, Any] = json.loads(member.read(MAX_MANIFEST_BYTES))
+    if program["format"] != FORMAT:
+        raise BadFile("it is no saved program")
+    if program["version"] != VERSION:
+        raise BadFile(
+            f"it has format version {program['version']!r:.20}, and this shapeguard reads version "
+            f"{VERSION}. A newer file needs a newer shapeguard"
+        )
+    if any(each.compress_type for each in members) or sum(m.file_size for m in members) > size:
+        raise BadFile("it was altered: its members are compressed, or overlap")
+    return program
+
+
+def _read_buffer(archive: zipfile.ZipFile, index: int) -> Any:
+    with archive.open(_member(index)) as member:
+        buffer = np.lib.format.read_array(member, allow_pickle=False)
+    if buffer.dtype != np.uint8 or buffer.ndim != 1:
+        raise BadFile(f"{_member(index)} does not hold plain bytes")
+    return buffer
+
+
+def _member(index: int) -> str:
+    return f"buffers/{index}.npy"
+
+
+def _digest(file: IO[bytes], length: int) -> bytes:
+    """Of the first `length` bytes. Leaves the file just past them."""
+    file.seek(0)
+    digest = hashlib.sha256()
+    for start in range(0, length, _CHUNK):
+        digest.update(file.read(min(_CHUNK, length - start)))
+    return digest.hexdigest().encode()
+
+
+def _limits() -> str:
+    return (
+        f"the limits are {MAX_FILE_BYTES >> 30} GiB for the file "
+        f"and {MAX_MANIFEST_BYTES >> 20} MiB for its graphs"
+    )

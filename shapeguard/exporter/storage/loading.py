@@ -1,0 +1,205 @@
+"""A manifest and its arrays as lowered recordings. The file is not trusted."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from shapeguard import _C
+from shapeguard.containers import MAX_NESTING, Layout, rebuild, write_back
+from shapeguard.exporter.storage import names
+from shapeguard.exporter.storage.archive import BadFile, StrPath, read_archive, refusing
+from shapeguard.exporter.storage.arrays import unpack_array
+from shapeguard.exporter.storage.values import ValueReader
+from shapeguard.fx.graph import Graph, Node, nodes_in
+from shapeguard.fx.primitives import Assertion
+from shapeguard.inputs import ArrayMeta, Expectation, Source
+from shapeguard.tracer import Recording
+
+_MAX_SOURCE_TEXT = 1000 * MAX_NESTING
+
+
+def load_recordings(path: StrPath) -> list[Recording]:
+    program, buffers = read_archive(path)
+    with refusing(path):
+        library = program["library"]
+        _require(library in ("numpy", "torch"), "it is for an unknown array library")
+        has_tensors = any("tensor" in each for each in program["arrays"])
+        _require(library == "torch" or not has_tensors, "a NumPy program holds a tensor")
+        arrays = [unpack_array(each, buffers) for each in program["arrays"]]
+        values = ValueReader(library, arrays, program["generators"])
+        signature = inspect.Signature([_parameter(values, *each) for each in program["parameters"]])
+        return [
+            _GraphReader(values).read(each, _text(program["name"]), signature)
+            for each in program["graphs"]
+        ]
+
+
+def _require(holds: object, problem: str) -> None:
+    if not holds:
+        raise BadFile(f"it is malformed: {problem}")
+
+
+def _text(value: object) -> str:
+    _require(type(value) is str, "a name is not a string")
+    return str(value)
+
+
+def _parameter(values: ValueReader, name: str, kind: str, *default: Any) -> inspect.Parameter:
+    kinds = type(inspect.Parameter.KEYWORD_ONLY)
+    given = values.read(*default) if default else inspect.Parameter.empty
+    return inspect.Parameter(name, kinds[kind], default=given)
+
+
+class _GraphReader:
+    def __init__(self, values: ValueReader) -> None:
+        self._values = values
+        self._env = _C.ShapeEnv(duck_shape=False, specialize_zero_one=False)
+        self._files: list[str] = []
+        self._expressions: list[Any] = []
+        self._sources: list[Source] = []
+        self._nodes: list[Node] = []
+        self._symbolic: dict[str, Callable[..., Any]] = {
+            "expression": self._expressions.__getitem__
+        }
+        self._described = self._symbolic | {"meta": self._meta, "source": self._sources.__getitem__}
+        self._arguments: dict[str, Callable[..., Any]] = {
+            "node": self._nodes.__getitem__,
+            "assertion": _assertion,
+        }
+
+    def read(self, form: dict[str, Any], name: str, signature: inspect.Signature) -> Recording:
+        self._files = list(map(_text, form["files"]))
+        self._read_environment(form)
+        for each in form["sources"]:
+            self._sources.append(self._source(*each))
+        expectations = [self._expectation(*each) for each in form["expectations"]]
+        for each in form["nodes"]:
+            self._nodes.append(self._node(each))
+        _check_graph(self._nodes, expectations)
+        records = self._env._records
+        return Recording(
+            name,
+            self._values.library,
+            signature,
+            self._env,
+            Graph(self._nodes),
+            expectations,
+            [tuple(each) for each in self._values.read(form["output_shapes"], self._symbolic)],
+            runtime_asserts=[records[index] for index in form["asserts"]],
+            origins={key: _text(each) for key, each in form["origins"].items()},
+        )
+
+    def _read_environment(self, form: dict[str, Any]) -> None:
+        symbols = {each["name"]: self._symbol(**each) for each in form["symbols"]}
+        for op, *operands in form["expressions"]:
+            operands = [self._values.read(each, self._symbolic) for each in operands]
+            if op in ("symbol", "const"):
+                self._expressions.append(symbols[operands[0]] if op == "symbol" else operands[0])
+            else:
+                self._expressions.append(_C.build(op, *operands))
+        for each in form["records"]:
+            cond = self._values.read(each["condition"], self._symbolic)
+            place = self._place(*each["place"])
+            self._env._restore(cond, each["deferred"], each["kind"], *place, each["message"])
+
+    def _symbol(self, name: str, type: str, hint: Any, min: int | None, max: int | None) -> Any:
+        if type == "float":
+            return self._env._create_float(hint, name)
+        if hint is None:
+            return self._env.create_unbacked_symint(name, min=min, max=max)
+        if min is None:
+            return self._env._create_integer(hint, name)
+        return self._env.create_symbol(hint, name, min=min, max=max)
+
+    def _place(self, file: int, lineno: int) -> tuple[str, int]:
+        return self._files[file], int(lineno)
+
+    def _source(self, kind: str, *parts: Any) -> Source:
+        if kind == "argument":
+            return Source.argument(_text(*parts))
+        text = _text(parts[-1])
+        _require(len(text) <= _MAX_SOURCE_TEXT, "an argument nests too deeply")
+        if kind == "contents":
+            return Source.call(np.asarray(self._values.read(parts[0])).tobytes, text)
+        if kind == "setting":
+            return Source.call(names.operation_named(parts[0], self._values.library), text)
+        parent, key = self._sources[parts[0]], self._values.read(parts[1])
+        _require(len(text) > len(parent.text), "a path is no longer than its parent's")
+        if kind == "item":
+            return Source("item", parent, key, text)
+        _require(kind == "attribute", "a path is of an unknown kind")
+        _require(key == "__dict__" or not _text(key).endswith("__"), "it reads a special attribute")
+        return parent.attribute(key)
+
+    def _expectation(self, kind: Any, source: int, value: Any) -> Expectation:
+        held = self._class(value) if kind == "type" else self._values.read(value, self._described)
+        return Expectation(kind, self._sources[source], held)
+
+    def _class(self, form: list[str]) -> type:
+        cls = self._values.read(form) if form[0] == "constant" else names.class_at(*form)
+        _require(isinstance(cls, type), "a class is not a class")
+        return cls
+
+    def _meta(self, *fields: Any) -> ArrayMeta:
+        shape, *others = (self._values.read(each, self._symbolic) for each in fields)
+        return ArrayMeta(self._values.library, tuple(shape), *others)  # type: ignore[arg-type]
+
+    def _layout(self, tag: str, cls: list[str], *fields: Any) -> Layout:
+        length, keys, attributes = map(self._values.read, fields)
+        return Layout(self._class(cls), int(length), keys, tuple(map(_text, attributes)))
+
+    def _node(self, form: dict[str, Any]) -> Node:
+        op, meta = form["op"], {"val": self._values.read(form["val"], self._described)}
+        if op == "placeholder":
+            source = self._sources[form["source"]]
+            return Node(op, source.text, (), {}, meta | {"source": source})
+        if op == "get_attr":
+            source = Source.object(self._values.read(form["held"]), _text(form["name"]))
+            return Node(op, source.text, (), {}, meta | {"source": source})
+        target = "output"
+        if op != "output":
+            target = names.operation_named(form["target"], self._values.library)
+            op = "call_method" if type(target) is str else "call_function"
+        layout_at = 0 if target is rebuild else 1 if target is write_back else None
+        args = tuple(
+            self._layout(*each) if index == layout_at else self._values.read(each, self._arguments)
+            for index, each in enumerate(form["args"])
+        )
+        keywords = form.get("kwargs", {}).items()
+        kwargs = {key: self._values.read(each, self._arguments) for key, each in keywords}
+        if "place" in form:
+            meta["location"] = self._place(*form["place"])
+        return Node(op, target, args, kwargs, meta | ({"sizes": True} if "sizes" in form else {}))
+
+
+def _assertion(
+    condition: str, symbols: list[str], place: str, message: str | None, legend: str
+) -> Assertion:
+    said = None if message is None else _text(message)
+    return Assertion(
+        _text(condition), tuple(map(_text, symbols)), _text(place), said, _text(legend)
+    )
+
+
+def _check_graph(nodes: list[Node], expectations: list[Expectation]) -> None:
+    """Objects of the user's classes are only built and returned, so none of their code runs."""
+    ops = [node.op for node in nodes]
+    inputs = ops.count("placeholder")
+    _require(ops.index("output") == len(ops) - 1, "the output is not the last node")
+    _require(ops[:inputs] == ["placeholder"] * inputs, "an input comes after an operation")
+    expected = {each.source for each in expectations}
+    containers: set[Node] = set()
+    for node in nodes:
+        if node.op == "placeholder":
+            _require(node.meta["source"] in expected, "an input is not checked")
+        elif node.target is rebuild:
+            containers.add(node)
+        elif node.target is write_back:
+            _require(node.args[0].op == "placeholder", "it changes something that is no argument")
+        elif node.op != "output":
+            operands = nodes_in((node.args, node.kwargs))
+            _require(containers.isdisjoint(operands), "an operation is given a container")

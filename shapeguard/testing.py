@@ -1,0 +1,93 @@
+"""What the pytest plugin's `shapeguard` fixture gives to a test."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from shapeguard import cache
+from shapeguard.tracer.calls import name_of
+from shapeguard.verifier import Verification, verify
+from shapeguard.verifier.asserting import require_valid
+
+_MAX_LINES = 20
+
+
+class Fixture:
+    """What goes through it is listed under `--shapeguard-report`."""
+
+    def __init__(self) -> None:
+        self._compiled: dict[int, tuple[str, Any]] = {}
+        self._verified: list[Verification] = []
+
+    def compile(self, fn: Callable[..., Any], **options: Any) -> Any:
+        """As `shapeguard.compile`. A function that is compiled already is given back."""
+        if not isinstance(fn, cache.CompiledFunction):
+            compiled = cache.compile(fn, **options)
+        elif options:
+            raise TypeError(f"{name_of(fn)} is compiled already, so it takes no options")
+        else:
+            compiled = fn
+        self._compiled[id(compiled)] = name_of(fn), compiled
+        return compiled
+
+    def assert_traces(
+        self, fn: Callable[..., Any], batches: Iterable[Any], *, at_most: int, **options: Any
+    ) -> Any:
+        """Call `fn` on each batch, and fail if that takes more than `at_most` traces.
+
+        A tuple is a call's arguments; anything else is its one argument. Gives the compiled `fn`.
+        """
+        __tracebackhide__ = True
+        if type(at_most) is not int or at_most < 0:
+            raise ValueError(f"at_most must be an int of at least 0, got {at_most!r}")
+        if not isinstance(fn, cache.CompiledFunction):
+            options.setdefault("recompile_limit", max(at_most + 1, 8))
+        compiled = self.compile(fn, **options)
+        before, untraced, calls = len(compiled.traces), 0, 0
+        for batch in batches:
+            args = batch if type(batch) is tuple else (batch,)
+            calls += 1
+            known, count = _is_cached(compiled, args), len(compiled.traces)
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", ".*recompile_limit")
+                compiled(*args)
+            untraced += not known and len(compiled.traces) == count
+        if not calls:
+            raise ValueError("batches is empty, so nothing was checked")
+        traces = len(compiled.traces) - before
+        if traces > at_most or untraced:
+            head = f"{name_of(fn)} took {_count(traces, 'trace')} for {_count(calls, 'call')}"
+            if untraced:
+                head += f", and ran {untraced} more untraced, past its recompile_limit"
+            reasons = str(compiled.explain()).splitlines()
+            lines = [f"{head}; expected at most {at_most}", *reasons[:_MAX_LINES]]
+            raise AssertionError("\n".join(lines))
+        return compiled
+
+    def verify(self, fn: Callable[..., Any], *args: Any, **options: Any) -> Verification:
+        """As `shapeguard.verify`."""
+        self._verified.append(verify(fn, *args, **options))
+        return self._verified[-1]
+
+    def assert_valid(self, fn: Callable[..., Any], *args: Any, **options: Any) -> Verification:
+        """As `shapeguard.assert_valid`."""
+        __tracebackhide__ = True
+        return require_valid(self.verify(fn, *args, **options))
+
+    def _summary(self) -> Iterator[str]:
+        for name, compiled in self._compiled.values():
+            yield f"{name}: {_count(len(compiled.traces), 'trace')}"
+            if len(compiled.traces) > 1:
+                yield from (f"  {line}" for line in str(compiled.explain()).splitlines())
+        for result in self._verified:
+            yield f"{str(result).splitlines()[0]}: {_count(len(result.regions), 'path')}"
+
+
+def _is_cached(compiled: Any, args: tuple[Any, ...]) -> bool:
+    return any(trace.check(*args) for trace in compiled.traces)
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"

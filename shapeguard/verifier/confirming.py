@@ -1,0 +1,82 @@
+"""Runs the real function where a trace failed."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from typing import Any, NamedTuple
+
+from shapeguard import _C
+from shapeguard.errors import DataDependentError, UnsupportedError
+from shapeguard.explorer import Path, Point, Subject
+from shapeguard.explorer.arrays import resized
+from shapeguard.explorer.policy import SpecPolicy
+from shapeguard.inputs import ArrayMeta, Source
+from shapeguard.tracer import record
+
+# The most that a confirming run may allocate, counting every intermediate and a copy of the weights.
+MAX_BYTES = 1 << 30
+
+
+class Confirmation(NamedTuple):
+    """`error` is None if the function ran after all."""
+
+    error: Exception | None
+    on_shapes_alone: bool
+
+
+def confirm(subject: Subject, path: Path, point: Point) -> Confirmation:
+    """`point` is on `path`."""
+    if _bytes_needed(subject, path, point) > MAX_BYTES:
+        return Confirmation(_error_on_shapes(subject, point), True)
+
+    def at_point(source: Source, value: Any) -> Any:
+        if type(value) is int:
+            return (subject.sizes(source, point) or (value,))[0]
+        return resized(value, subject.sizes(source, point) or value.shape)
+
+    args, kwargs = subject.changed_call(at_point)
+    with subject.state.preserved(subject.state.arrays), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # they would be about inputs that the user never made
+        try:
+            subject.fn(*args, **kwargs)
+        except Exception as error:
+            return Confirmation(error, False)
+    return Confirmation(None, False)
+
+
+def _error_on_shapes(subject: Subject, point: Point) -> Exception | None:
+    policy = SpecPolicy(subject, point)
+    try:
+        with subject.state.preserved(()):
+            record(subject.fn, *subject.call, env=_C.ShapeEnv(), policy=policy, any_layout=True)
+    except (UnsupportedError, DataDependentError):
+        return None
+    except Exception as error:
+        return error
+    return None
+
+
+def _bytes_needed(subject: Subject, path: Path, point: Point) -> float:
+    recorder = path.recorder
+    assert recorder is not None
+    # A size that depends on data is taken at its greatest, or as 1 if it has no greatest.
+    values = {
+        info.name: info.hint if info.hint is not None else recorder.env.bounds(info.value)[1] or 1
+        for info in recorder.env._symbols
+        if type(info.value) is _C.SymInt
+    } | point
+    total = sum(math.prod(each.shape) * each.dtype.itemsize for each in subject.state.arrays)
+    for node in (*recorder.placeholders, *recorder.nodes):
+        if isinstance(meta := node.meta["val"], ArrayMeta):
+            if str(meta.device) == "meta":
+                return math.inf
+            total += math.prod(_size(each, values) for each in meta.shape) * meta.dtype.itemsize
+    return total
+
+
+def _size(size: Any, values: dict[str, Any]) -> int:
+    try:
+        return max(int(_C.evaluate(size, values)), 0)
+    except (ArithmeticError, KeyError):  # it depends on a float read from data
+        return 1

@@ -1,0 +1,141 @@
+"""What `verify` found, and its report."""
+
+from __future__ import annotations
+
+import os
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+from shapeguard.explorer import Point, Subject, point_text
+from shapeguard.fx.recorder import describe_place
+from shapeguard.inputs import Shape
+
+Status: TypeAlias = Literal["valid", "invalid", "unknown"]
+
+_LIBRARIES = ("shapeguard", "numpy", "torch", "einops", "scipy", "contextlib")
+_MAX_NOTES = 3
+_MAX_ERROR_LINES = 4
+_MAX_WIDTH = 240
+
+
+def short_place(filename: str, lineno: int) -> str:
+    """`model.py:41  x = f(x)`."""
+    return os.path.basename(filename) + describe_place(filename, lineno).removeprefix(filename)
+
+
+def describe_error(error: BaseException) -> list[str]:
+    """The innermost line of the user's that raised it, then the start of its message."""
+    places = [
+        short_place(frame.f_code.co_filename, lineno)
+        for frame, lineno in traceback.walk_tb(error.__traceback__)
+        if str(frame.f_globals.get("__name__")).partition(".")[0] not in _LIBRARIES
+    ]
+    lines = f"{type(error).__name__}: {error}".removesuffix(": ").splitlines()
+    return [*places[-1:], *[line.strip() for line in lines if line.strip()][:_MAX_ERROR_LINES]]
+
+
+@dataclass(eq=False, repr=False)
+class Region:
+    """The sizes at which the function takes one path. The regions of a result are disjoint."""
+
+    status: Status
+    example: Point
+    # Of each array in the result. None unless the region is valid.
+    output_shapes: list[Shape] | None
+    # What the function raises here or, in an unknown region, what stopped the tracer.
+    error: Exception | None
+    _describe: Callable[[], str]
+    _on_shapes_alone: bool = False
+
+    @cached_property
+    def condition(self) -> str:
+        """A Python expression over the names, to be read within the declared range."""
+        return self._describe()
+
+    def __repr__(self) -> str:
+        outcome = self.output_shapes if self.error is None else type(self.error).__name__
+        return f"<{self.status} where {self.condition}: {outcome}>"
+
+
+@dataclass(eq=False, repr=False)
+class Verification:
+    """True only if the function was proved for the whole range. Prints as its report."""
+
+    status: Status
+    counterexample: Point | None
+    error: Exception | None
+    # Where the function works, within the declared range. None unless all of the range is decided.
+    precondition: str | None
+    # Where it was proved to work. The same as `precondition`, where there is one.
+    covered: str
+    regions: list[Region]
+    assumptions: list[str]
+    warnings: list[str]
+    _subject: Subject
+    _is_smallest: bool = True
+    _on_shapes_alone: bool = False
+    # Why part of the range is undecided.
+    _gaps: list[str] = field(default_factory=list)
+
+    @property
+    def _name(self) -> str:
+        return self._subject.name
+
+    @property
+    def _range(self) -> str:
+        return str(self._subject.space)
+
+    def __bool__(self) -> bool:
+        return self.status == "valid"
+
+    def __repr__(self) -> str:
+        lines = (
+            *self._verdict(),
+            *self._gaps,
+            *self._coverage(),
+            *_notes("Warning", self.warnings),
+            *_notes("Assumed", self.assumptions),
+        )
+        return "\n".join(map(_clipped, lines))
+
+    def _repr_html_(self) -> str:
+        from shapeguard.display import verify_html
+
+        return verify_html(self)
+
+    def _verdict(self) -> Iterator[str]:
+        scope = f"for {self._range}" if self._range else "at the example's sizes"
+        if self.counterexample is None or self.error is None:
+            word = "valid" if self else "neither proved nor refuted"
+            yield f"{self._name} is {word} {scope}" + ("" if self else " (unknown)")
+            return
+        if self._range:
+            smallest = "smallest of" if self._is_smallest else "smallest found of"
+            scope = f"at {point_text(self.counterexample)} ({smallest} {self._range})"
+        yield f"{self._name} is invalid {scope}"
+        yield from (f"  {line}" for line in describe_error(self.error))
+        if self._on_shapes_alone:
+            yield "  Confirmed on shapes alone: a real run would take too much memory."
+
+    def _coverage(self) -> Iterator[str]:
+        if self or not self._range:
+            return
+        if self.precondition == "False":
+            yield "It works for no size in the range"
+        elif self.precondition is not None:
+            yield f"It works exactly when {self.precondition}"
+        elif self.covered != "False":
+            yield f"Covered so far: it works when {self.covered}"
+
+
+def _notes(label: str, notes: Sequence[str]) -> Iterator[str]:
+    yield from (f"{label}: {note}" for note in notes[:_MAX_NOTES])
+    if len(notes) > _MAX_NOTES:
+        yield f"{label}: {len(notes) - _MAX_NOTES} more"
+
+
+def _clipped(line: str) -> str:
+    return line if len(line) <= _MAX_WIDTH else f"{line[: _MAX_WIDTH - 4]} ..."
