@@ -51,6 +51,9 @@ void sg_solver_free(sg_solver *solver);
  * outlive sg_solver_pop. */
 sg_status sg_solver_declare(sg_solver *solver, sg_expr symbol, sg_range range, const sg_int *hint);
 
+/* A first guess at the value of a float symbol. */
+sg_status sg_solver_hint_float(sg_solver *solver, sg_expr symbol, double hint);
+
 /* Adds a fact. If it provably contradicts the others, `*consistent` is false and nothing changes.
  */
 sg_status sg_solver_assume(sg_solver *solver, sg_expr fact, bool *consistent);
@@ -77,14 +80,14 @@ sg_status sg_solver_interval(sg_solver *solver, sg_expr expr, sg_range *range);
 /* The least and greatest value of the integer `expr`, or the tightest range the budget can show. */
 sg_status sg_solver_bounds(sg_solver *solver, sg_expr expr, sg_range *range);
 
-/* An integer, boolean or opaque expression equal to `expr` in every model, and no more complex:
- * decided comparisons and clamps go, exact divisions cancel, and a symbol that the facts equate to
- * an expression of others is replaced. So never use the result to enforce those same facts. */
+/* An expression equal to `expr` in every model: clamps that never bind go, exact divisions cancel,
+ * and a symbol that the facts equate to an expression of others is replaced. So never use the
+ * result to enforce those same facts. A condition that comes back open may still be decidable. */
 sg_status sg_solver_simplify(sg_solver *solver, sg_expr expr, sg_expr *simplified);
 
 /* What the facts equate `symbol` to, in symbols that are not replaced themselves; `symbol` if
- * nothing. Of the symbols an equality could define, the one created last is replaced, and symbols
- * without a hint go before those with one. */
+ * nothing. A symbol with a hint is never replaced by ones without. Otherwise an equality defines
+ * the symbol that is a sum of the others, and failing that the one created last. */
 sg_status sg_solver_replacement(sg_solver *solver, sg_expr symbol, sg_expr *replacement);
 
 /* The model of `cond` that is lexicographically least in the symbols `order`; a symbol with no
