@@ -61,6 +61,10 @@ def _base_of(cls: type) -> Any:
     return object if written_in_python and copyable else None
 
 
+def is_container_class(cls: type) -> bool:
+    return _base_of(cls) is not None
+
+
 @lru_cache(maxsize=1024)
 def _slots_of(cls: type) -> tuple[str, ...]:
     return tuple(

@@ -7,9 +7,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from shapeguard import _C
+from shapeguard.failures import describe_place
 from shapeguard.fx import primitives
 from shapeguard.fx.graph import Graph, Node, map_leaves
-from shapeguard.fx.recorder import SYMBOLIC_TYPES, Binding, describe_place
+from shapeguard.fx.recorder import SYMBOLIC_TYPES, Binding
 from shapeguard.symbols import OPERATORS
 
 _NESTING = (tuple, list, dict, slice)

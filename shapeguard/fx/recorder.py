@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import linecache
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple
 
 from shapeguard import _C
 from shapeguard.errors import UnsupportedError
+from shapeguard.failures import describe_place
 from shapeguard.fx import primitives
 from shapeguard.fx.graph import Node, Op
 from shapeguard.inputs import ArrayMeta, Expectation, Source
@@ -39,11 +39,6 @@ class _ThreadState(threading.local):
 
 # `active.recorder` is the trace that the calling thread is running, if any.
 active = _ThreadState()
-
-
-def describe_place(filename: str, lineno: int) -> str:
-    """`model.py:41  x = f(x)`."""
-    return f"{filename}:{lineno}  {linecache.getline(filename, lineno).strip()}".rstrip()
 
 
 def user_place() -> str:

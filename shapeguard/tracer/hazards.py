@@ -12,7 +12,7 @@ from typing import Any
 
 from shapeguard import errors
 from shapeguard.errors import UnsupportedError
-from shapeguard.fx.recorder import describe_place
+from shapeguard.failures import describe_place
 
 _IS, _LOAD_CONST = opcode.opmap["IS_OP"], opcode.opmap["LOAD_CONST"]
 _LIBRARIES = ("shapeguard", "numpy", "torch", "contextlib")

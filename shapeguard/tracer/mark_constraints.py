@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from shapeguard import _C
 from shapeguard.errors import ConstraintViolationError
-from shapeguard.fx.recorder import describe_place
+from shapeguard.failures import describe_place
 from shapeguard.inputs import Source
 from shapeguard.marks import Mark
 
