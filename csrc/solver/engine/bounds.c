@@ -27,7 +27,7 @@ static bool narrow_factors(sg_monomial monomial, sg_span product, sg_span *spans
         uint32_t variable = sg_monomial_first(m);
         sg_span span = product;
         sg_monomial others;
-        if (sg_monomial_is_product(monomial) && sg_monomial_divide(monomial, variable, &others)) {
+        if (sg_monomial_is_product(monomial) && sg_monomial_cancel(monomial, variable, &others)) {
             span = sg_span_cofactor(product, sg_monomial_span(others, spans));
         }
         span = sg_span_meet(span, spans[variable]);

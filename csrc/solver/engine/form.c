@@ -147,7 +147,7 @@ const sg_form *sg_form_split(sg_work *work, const sg_form *p, uint32_t variable,
         sg_monomial quotient;
         if (term.monomial == variable) {
             with->constant = term.coefficient;
-        } else if (sg_monomial_divide(term.monomial, variable, &quotient)) {
+        } else if (sg_monomial_cancel(term.monomial, variable, &quotient)) {
             sg_form_append(with, term.coefficient, quotient);
         } else {
             sg_form_append(without, term.coefficient, term.monomial);
@@ -188,7 +188,7 @@ static bool next_quotient_term(const sg_form *p, sg_form_term lead, sg_monomial 
         sg_form_term term = p->terms[i];
         if (term.monomial < *ceiling &&
             sg_int_abs(term.coefficient) >= sg_int_abs(lead.coefficient) &&
-            sg_monomial_divide(term.monomial, lead.monomial, &next->monomial)) {
+            sg_monomial_cancel(term.monomial, lead.monomial, &next->monomial)) {
             next->coefficient = term.coefficient / lead.coefficient;
             *ceiling = term.monomial;
             return true;

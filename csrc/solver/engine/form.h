@@ -42,7 +42,7 @@ static inline uint32_t sg_monomial_exponent(sg_monomial m, uint32_t variable) {
 uint32_t sg_monomial_degree(sg_monomial m);
 sg_monomial sg_monomial_multiply(sg_monomial a, sg_monomial b);
 /* False unless `divisor` divides `m`. */
-bool sg_monomial_divide(sg_monomial m, sg_monomial divisor, sg_monomial *quotient);
+bool sg_monomial_cancel(sg_monomial m, sg_monomial divisor, sg_monomial *quotient);
 /* These take one entry per variable. Evaluation gives false on overflow. */
 bool sg_monomial_evaluate(sg_monomial m, const sg_int *values, sg_int *value);
 sg_span sg_monomial_span(sg_monomial m, const sg_span *spans);

@@ -23,7 +23,7 @@ sg_monomial sg_monomial_multiply(sg_monomial a, sg_monomial b) {
     return product;
 }
 
-bool sg_monomial_divide(sg_monomial m, sg_monomial divisor, sg_monomial *quotient) {
+bool sg_monomial_cancel(sg_monomial m, sg_monomial divisor, sg_monomial *quotient) {
     *quotient = 0;
     for (uint32_t field = 0; m != 0; m = sg_monomial_rest(m)) {
         if (sg_monomial_first(m) == sg_monomial_first(divisor)) {

@@ -112,7 +112,7 @@ static bool add_lemma(relaxation *relaxed, const sg_form *p, sg_int end, sg_mono
 static bool multiply_row(relaxation *relaxed, const sg_row *row, sg_monomial product) {
     const sg_form *p = row->form;
     sg_monomial multiplier;
-    if (!sg_monomial_divide(product, p->terms[p->count - 1].monomial, &multiplier) ||
+    if (!sg_monomial_cancel(product, p->terms[p->count - 1].monomial, &multiplier) ||
         multiplier == 0) {
         return false;
     }
