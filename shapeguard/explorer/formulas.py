@@ -1,7 +1,7 @@
 """A short Python condition that tells two parts of the range apart.
 
 Candidates that hold all over the inside are gathered: bounds, congruences, relations between names,
-and the guards themselves. Then each is dropped, longest first, if the rest still exclude the outside.
+and the guards themselves. Each is then dropped, longest first, if the rest exclude the outside.
 Both directions are proved, so the result is exact.
 """
 

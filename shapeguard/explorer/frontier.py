@@ -1,7 +1,7 @@
 """The part of a range that no known path accounts for.
 
 It is kept as disjoint cubes, so that every question to the solver is a plain conjunction. A path
-with k steps splits a cube into its own piece and at most k others: those that leave it at each step.
+with k steps splits a cube into its own piece and at most k others, one leaving it at each step.
 """
 
 from __future__ import annotations

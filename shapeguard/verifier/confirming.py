@@ -14,7 +14,7 @@ from shapeguard.explorer.policy import SpecPolicy
 from shapeguard.inputs import ArrayMeta, Source
 from shapeguard.tracer import record
 
-# The most that a confirming run may allocate, counting every intermediate and a copy of the weights.
+# What a confirming run may allocate, counting every intermediate and a copy of the weights.
 MAX_BYTES = 1 << 30
 
 
