@@ -1,0 +1,197 @@
+"""Decompositions of our own, where torch's would fix a size or ask whether it is 0 or 1.
+
+Each takes the operator's arguments and computes with tensors. It may give NotImplemented.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import torch
+
+from shapeguard import _C
+from shapeguard._C import statically_known_true as known
+from shapeguard.frontends.shapes.sizes import (
+    axis_index,
+    ceil_div,
+    greater,
+    lesser,
+    need,
+    numel,
+    simplified,
+)
+from shapeguard.frontends.torch.einsum import einsum
+from shapeguard.frontends.torch.operators import aten
+from shapeguard.frontends.torch.proxy import Proxy
+from shapeguard.frontends.torch.rules.table import decide_or_need, need_shape
+from shapeguard.frontends.torch.rules.windows import UPSAMPLERS
+from shapeguard.frontends.torch.scalars import lift, lower
+from shapeguard.frontends.torch.strides import same
+
+
+def _chunk(x: Proxy, chunks: int, dim: int = 0) -> Any:
+    need(chunks > 0, "the number of chunks must be positive")
+    length = x.form.shape[axis_index(dim, x.ndim)]
+    size = simplified(ceil_div(length, chunks))
+    count = chunks
+    if not decide_or_need(((chunks - 1) * size < length) | (length == 0), "too few chunks"):
+        count = int(ceil_div(length, size))
+    sizes = [size] * (count - 1) + [simplified(length - (count - 1) * size)]
+    return x.split_with_sizes(list(map(lift, sizes)), dim)
+
+
+def _between(x: Proxy, cuts: list[Any], dim: int) -> list[Any]:
+    return [aten.slice.Tensor(x, dim, start, end) for start, end in pairwise([0, *cuts, None])]
+
+
+def _split_in_sections(x: Proxy, sections: Any, dim: int = 0) -> Any:
+    count = int(sections)
+    need(count > 0, "the number of sections must be positive")
+    size, extra = divmod(x.form.shape[axis_index(dim, x.ndim)], count)
+    cuts = [index * size + lesser(index, extra) for index in range(count + 1)]
+    return x.split_with_sizes([lift(simplified(b - a)) for a, b in pairwise(cuts)], dim)
+
+
+def _split_by_tensor(x: Proxy, cuts: Proxy, dim: int = 0) -> Any:
+    if cuts.ndim == 0:
+        return _split_in_sections(x, cuts.item(), dim)
+    return _between(x, cuts.tolist(), dim)
+
+
+def _narrow(x: Proxy, dim: int, start: Any, length: Any) -> Any:
+    size = x.form.shape[axis_index(dim, x.ndim)]
+    start, length = lower(start), lower(length)
+    need(length >= 0, "the length must not be negative")
+    need((start >= -size) & (start <= size), "the start is out of range")
+    if not known(start >= 0):
+        start = simplified(_C.sym_ite(start < 0, start + size, start))
+    need(start + length <= size, "the narrowed part must lie within the axis")
+    return aten.slice.Tensor(x, dim, lift(start), lift(start + length))
+
+
+def _dropout(x: Proxy, p: float, train: bool) -> Any:
+    if not (train and 0 < p < 1) or x.device.type != "cpu":
+        return x if 0 <= p <= 1 and not (train and p) else NotImplemented
+    return x * torch.empty_like(x).bernoulli_(1 - p).div_(1 - p)
+
+
+def _batch_norm(x: Proxy, weight: Any, bias: Any, mean: Any, var: Any, *options: Any) -> Any:
+    training, momentum, eps, _ = options
+    if known(numel(x.form.shape) == 0) or not (training or (mean is not None and var is not None)):
+        return NotImplemented
+    return aten.native_batch_norm.default(x, weight, bias, mean, var, training, momentum, eps)[0]
+
+
+def _fits_flash_kernel(query: Proxy, key: Proxy, value: Proxy, mask: Proxy | None) -> bool:
+    q, k, v = query.form.shape, key.form.shape, value.form.shape
+    if query.device.type != "cpu" or {len(q), len(k), len(v)} != {4}:
+        return False
+    if mask is not None and (mask.requires_grad or mask.ndim not in (2, 4)):
+        return False
+    alike = same(q[0], k[0]) and same(q[3], k[3]) and all(map(same, k, v))
+    return alike and known(q[1] % k[1] == 0) and all(known(size > 0) for size in (*q, *k))
+
+
+def _attention(
+    query: Proxy,
+    key: Proxy,
+    value: Proxy,
+    mask: Any = None,
+    dropout: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Any:
+    if mask is not None and mask.dtype is torch.bool:
+        mask = torch.zeros_like(mask, dtype=query.dtype).masked_fill_(~mask, -math.inf)
+    if dropout or not _fits_flash_kernel(query, key, value, mask):
+        return aten._scaled_dot_product_attention_math.default(
+            query, key, value, mask, dropout, is_causal, scale=scale, enable_gqa=enable_gqa
+        )[0]
+    rows = [
+        each if each.form.exact and known(each.form.strides[-1] == 1) else each.contiguous()
+        for each in (query, key, value)
+    ]
+    return aten._scaled_dot_product_flash_attention_for_cpu.default(
+        *rows, 0.0, is_causal, attn_mask=mask, scale=scale
+    )[0]
+
+
+def _scaled_size(size: Any, factor: float) -> Any:
+    numerator, denominator = factor.as_integer_ratio()
+    # A small power of two multiplies and divides exactly in floating point.
+    return size * numerator // denominator if denominator <= 1024 else math.floor(size * factor)
+
+
+def _upsample(name: str, x: Proxy, size: Any, *options: Any) -> Any:
+    *align_corners, factors = options
+    if (size is None) == (factors is None) or len(size or factors) != x.ndim - 2:
+        return NotImplemented
+    if size is None:
+        size = [_scaled_size(*pair) for pair in zip(x.shape[2:], factors, strict=True)]
+    return getattr(aten, name).default(x, size, *align_corners, *(factors or ()))
+
+
+def _one_hot(x: Proxy, classes: Any = -1) -> Any:
+    if x.dtype is not torch.int64:
+        return NotImplemented
+    if classes == -1:
+        classes = x.max().item() + 1
+    return x.new_zeros((*x.shape, classes)).scatter_(-1, x.unsqueeze(-1), 1)
+
+
+def _nll_loss(x: Proxy, target: Proxy, *options: Any) -> Any:
+    """For images and sequences, torch has a path of its own for empty inputs."""
+    if x.ndim < 3:
+        return NotImplemented
+    batch, classes, *rest = x.form.shape
+    need_shape(target.form.shape, (batch, *rest), "there must be one target for each position")
+    rows = lift(numel((batch, *rest)))
+    flat = x.movedim(1, -1).reshape(rows, lift(classes))
+    loss = aten.nll_loss.default(flat, target.reshape(rows), *options)
+    return loss.view(target.shape) if loss.ndim else loss
+
+
+def _repeat_elements(x: Proxy, count: Any, dim: int | None = None, output_size: Any = None) -> Any:
+    if dim is None:
+        x, dim = x.reshape(x.numel()), 0  # type: ignore[assignment]
+    axis = axis_index(dim, x.ndim)
+    before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+    need(lower(count) >= 0, "the count must not be negative")
+    if output_size is not None:
+        need(lower(output_size == size * count), "output_size must be the size of the result")
+    spread = x.unsqueeze(axis + 1).expand(*before, size, count, *after)
+    return spread.clone(memory_format=torch.contiguous_format).view(*before, size * count, *after)
+
+
+def _difference(x: Proxy, n: int = 1, dim: int = -1, prepend: Any = None, append: Any = None) -> Any:
+    if n != 1 or not x.ndim:
+        return NotImplemented
+    parts = [each for each in (prepend, x, append) if each is not None]
+    joined = torch.cat(parts, dim) if len(parts) > 1 else x  # type: ignore[arg-type]
+    length = lift(greater(lower(joined.size(dim)) - 1, 0))
+    later, earlier = aten.slice.Tensor(joined, dim, 1), aten.slice.Tensor(joined, dim, 0, length)
+    return later ^ earlier if joined.dtype is torch.bool else later - earlier
+
+
+COMPOSITES: dict[str, Callable[..., Any]] = {
+    "chunk.default": _chunk,
+    "unsafe_chunk.default": _chunk,
+    "tensor_split.sections": _split_in_sections,
+    "tensor_split.tensor_indices_or_sections": _split_by_tensor,
+    "narrow.default": _narrow,
+    "dropout.default": _dropout,
+    "batch_norm.default": _batch_norm,
+    "scaled_dot_product_attention.default": _attention,
+    "einsum.default": einsum,
+    "one_hot.default": _one_hot,
+    "nll_loss_nd.default": _nll_loss,
+    "repeat_interleave.self_int": _repeat_elements,
+    "diff.default": _difference,
+    **{f"{name}.vec": partial(_upsample, name) for name in UPSAMPLERS},
+}

@@ -1,0 +1,121 @@
+"""Derivatives of operators that are recorded whole even in a backward pass.
+
+torch differentiates these through decompositions that branch on strides and on sizes of 1.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from shapeguard.frontends.shapes.sizes import numel
+from shapeguard.frontends.torch import private, runtime
+from shapeguard.frontends.torch.forms import fresh
+from shapeguard.frontends.torch.operators import Operator, aten
+from shapeguard.frontends.torch.plans import Made, realise
+from shapeguard.frontends.torch.proxy import Proxy, proxies_in
+from shapeguard.frontends.torch.scalars import lift
+from shapeguard.frontends.torch.strides import same
+from shapeguard.fx.graph import map_leaves
+from shapeguard.fx.recorder import unsupported
+
+# Takes the operator, a function that records it, and its arguments. It gives the result with its
+# history, or NotImplemented, before recording, for arguments that it does not cover.
+Derivative = Callable[..., Any]
+
+
+def _rows(x: Any) -> Any:
+    *outer, last = x.form.shape
+    return x if x.ndim == 2 else aten.reshape.default(x, [lift(numel(outer)), lift(last)])
+
+
+class _Linear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, made: list[Proxy], x: Proxy, weight: Proxy, bias: Proxy | None) -> Any:
+        wanted = ctx.needs_input_grad
+        ctx.save_for_backward(x if wanted[2] else None, weight if wanted[1] else None)
+        return made[0]
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Any) -> Any:
+        (grad,), (x, weight), wanted = grads, ctx.saved_tensors, ctx.needs_input_grad
+        rows = _rows(grad) if wanted[2] or wanted[3] else None
+        return (
+            None,
+            grad.matmul(weight) if wanted[1] else None,
+            rows.t().mm(_rows(x)) if wanted[2] else None,  # type: ignore[union-attr]
+            rows.sum(0) if wanted[3] else None,  # type: ignore[union-attr]
+        )
+
+
+class _Matmul(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, made: list[Proxy], a: Proxy, b: Proxy) -> Any:
+        wanted = ctx.needs_input_grad
+        ctx.save_for_backward(a if wanted[2] else None, b if wanted[1] else None)
+        ctx.shared_matrix = b.ndim == 2
+        return made[0]
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Any) -> Any:
+        # Autograd itself sums a gradient over the axes that were broadcast.
+        (grad,), (a, b) = grads, ctx.saved_tensors
+        left = None if b is None else grad.matmul(b.transpose(-1, -2))
+        if a is not None and ctx.shared_matrix:
+            a, grad = _rows(a), _rows(grad)
+        return None, left, None if a is None else a.transpose(-1, -2).matmul(grad)
+
+
+class _Rerun(torch.autograd.Function):
+    """For an operator whose decomposition loops over a size: autograd does it in the replay."""
+
+    @staticmethod
+    def forward(ctx: Any, call: tuple[Any, ...], *inputs: Proxy) -> Any:
+        made, ctx.op, ctx.arguments = call
+        ctx.save_for_backward(*inputs)
+        return made
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Any) -> Any:
+        inputs = ctx.saved_tensors
+        trace = inputs[0].tracing
+        *_, dropout, training, _, _ = ctx.arguments
+        if torch.is_grad_enabled() or (dropout and training):
+            raise unsupported("a recurrent layer's backward with dropout or create_graph")
+        forms = [trace.forms.intern(fresh(x.form.shape, x.dtype, device=x.device)) for x in inputs]
+        args = map_leaves((list(grads), *ctx.arguments), trace.argument)
+        node = trace.record(runtime.wrapped("backward", ctx.op), args, forms)
+        return None, *realise(trace, [Made(form) for form in forms], node, [])
+
+
+_apply_linear = private.bare_apply(_Linear)
+_apply_matmul = private.bare_apply(_Matmul)
+
+
+def _linear(operator: Operator, record: Any, x: Proxy, weight: Proxy, bias: Any = None) -> Any:
+    if weight.ndim != 2 or x.dtype.is_complex:
+        return NotImplemented
+    if bias is not None and not (bias.ndim == 1 and same(bias.form.shape[0], weight.form.shape[0])):
+        return NotImplemented
+    return _apply_linear([record()], x, weight, bias)
+
+
+def _matmul(operator: Operator, record: Any, a: Proxy, b: Proxy) -> Any:
+    if min(a.ndim, b.ndim) < 2 or a.dtype.is_complex:
+        return NotImplemented
+    return _apply_matmul([record()], a, b)
+
+
+def _recurrent(operator: Operator, record: Any, *args: Any) -> Any:
+    return private.bare_apply(_Rerun)((record(), operator.op, args), *proxies_in(args))
+
+
+DERIVATIVES: dict[str, Derivative] = {
+    "linear.default": _linear,
+    "matmul.default": _matmul,
+    "mm.default": _matmul,
+    "bmm.default": _matmul,
+    **dict.fromkeys(("lstm.input", "gru.input", "rnn_tanh.input", "rnn_relu.input"), _recurrent),
+}

@@ -1,0 +1,235 @@
+"""The dispatch mode: takes each operator to its results, its node and, if need be, autograd."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import torch
+
+from shapeguard import _C
+from shapeguard.errors import ShapeGuardError
+from shapeguard.frontends.shapes.sizes import ShapeMismatch
+from shapeguard.frontends.torch import private, special, values
+from shapeguard.frontends.torch.calls import Call
+from shapeguard.frontends.torch.composites import COMPOSITES
+from shapeguard.frontends.torch.derivatives import DERIVATIVES
+from shapeguard.frontends.torch.forms import Form
+from shapeguard.frontends.torch.inference import (
+    Inference,
+    as_eager_error,
+    described,
+    rule_for,
+    specialised,
+)
+from shapeguard.frontends.torch.operators import Operator, aten, operator_of
+from shapeguard.frontends.torch.plans import Plan, plan_from_forms, plan_from_result, realise
+from shapeguard.frontends.torch.proxy import Proxy, proxies_in
+from shapeguard.frontends.torch.rules.table import unknowns
+from shapeguard.frontends.torch.scalars import Asker, asking, lower
+from shapeguard.frontends.torch.trace import Trace
+from shapeguard.frontends.torch.writing import record_write
+from shapeguard.fx.graph import map_leaves
+from shapeguard.fx.recorder import SYMBOLIC_TYPES
+
+
+class _Handling:
+    """Everything that the tables hold for one operator."""
+
+    def __init__(self, operator: Operator) -> None:
+        name, family = operator.name, operator.family
+        self.operator = operator
+        self.special = special.handler_for(operator)
+        self.has_rule = rule_for(operator) is not None
+        self.composite = COMPOSITES.get(name)
+        self.derivative = DERIVATIVES.get(name)
+        self.follow_values = None if operator.written else values.follower_of(family)
+        self.check_indices = values.INDEX_CHECKS.get(family)
+
+
+_handlings: dict[int, _Handling] = {}
+
+
+class Dispatcher(private.DispatchMode):
+    def __init__(self, trace: Trace) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.trace = trace
+        self.inference = Inference(self)
+        self._plans: dict[Any, Plan] = {}
+        self._checked: set[Any] = set()
+        # While autograd has an operator: the one that it will pass on, and what records that.
+        self._awaited: tuple[Any, Callable[[], Any]] | None = None
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if self._awaited is not None and op is self._awaited[0]:
+            finish, self._awaited = self._awaited[1], (None, self._awaited[1])
+            return finish()
+        handling = _handlings.get(id(op))
+        if handling is None:
+            handling = _handlings[id(op)] = _Handling(operator_of(op))
+        if handling.special is not None:
+            result = handling.special(self, handling.operator, args, kwargs or {})
+            if result is not NotImplemented:
+                return result
+        call = Call.of(self.trace, handling.operator, args, kwargs or {})
+        if handling.operator.is_composite and not handling.has_rule:
+            result = self._composite(handling, call)
+        else:
+            result = self._primitive(handling, call)
+        if handling.follow_values is not None:
+            handling.follow_values(result, call.args, call.kwargs)
+        return result
+
+    @property
+    def is_below_autograd(self) -> bool:
+        return self._awaited is not None
+
+    def needs_autograd(self, call: Call, aliases: bool) -> bool:
+        """Views and writes do even without gradients: those may be written into them later."""
+        if self._awaited is not None:
+            return False
+        trace = self.trace
+        if call.needs_grad or not aliases:
+            return call.needs_grad
+        return call.grad_mode or (trace.began_with_grad and not trace.differentiating and not trace.discarding)
+
+    def through_autograd(self, op: Any, args: Any, kwargs: Any, finish: Callable[[], Any]) -> Any:
+        """Give the result of `finish` the history that `op(*args, **kwargs)` would have."""
+        self._awaited = op, finish
+        try:
+            return self.reenter(private.fastest_call(op), args, kwargs, autograd=True)
+        finally:
+            self._awaited = None
+
+    def plan(self, call: Call) -> Plan:
+        plan = self._plans.get(call.key)
+        if plan is None:
+            symbols = unknowns.count
+            forms = self.inference.results(call.operator, call.args, call.kwargs)
+            plan = plan_from_forms(forms, call.operator.is_view)
+            if unknowns.count == symbols:
+                self._plans[call.key] = plan
+        return plan
+
+    def check_in_place(self, call: Call) -> None:
+        if call.key not in self._checked:
+            self.inference.check_in_place(call.operator, call.args, call.kwargs)
+            self._checked.add(call.key)
+
+    def emit(self, call: Call, plan: Plan) -> Any:
+        trace = self.trace
+        node = None if plan.is_idle else call.record(plan.val)
+        result = realise(trace, plan.results, node, call.operands)
+        if call.key not in self._plans and node is not None and not trace.discarding:
+            if type(plan.val) in SYMBOLIC_TYPES:
+                trace.bind(plan.val, node)
+            for each in proxies_in(result):
+                trace.recorder.bind_sizes(each.node)
+        return result
+
+    def _primitive(self, handling: _Handling, call: Call) -> Any:
+        operator = call.operator
+        if operator.written:
+            finish = partial(record_write, self, call)
+        else:
+            finish = partial(self.emit, call, self.plan(call))
+        if handling.check_indices is not None and not self.trace.differentiating:
+            try:
+                handling.check_indices(*call.args)
+            except ShapeMismatch:
+                kind = IndexError if operator.family in special.RAISE_INDEX_ERROR else RuntimeError
+                raise kind(f"index out of range in {operator.family}") from None
+        if not self.needs_autograd(call, operator.is_view or bool(operator.written)):
+            return finish()
+        if handling.derivative is not None:
+            result = handling.derivative(operator, finish, *call.args)
+            if result is not NotImplemented:
+                return result
+        if operator.is_composite:
+            return self._decomposed(handling, call)
+        return self.through_autograd(operator.op, call.args, call.kwargs, finish)
+
+    def _composite(self, handling: _Handling, call: Call) -> Any:
+        plan = self._plans.get(call.key)
+        if plan is None or self._autocasts_inside(call.operator):
+            return self._decomposed(handling, call)
+        aliases = plan.has_views or bool(call.operator.written)
+        if not plan.is_idle and (call.operator.written or self.needs_autograd(call, aliases)):
+            return self._decomposed(handling, call)
+        return self.emit(call, plan)
+
+    def _autocasts_inside(self, operator: Operator) -> bool:
+        """Autocast lets this operator pass, and acts on those that it calls."""
+        trace = self.trace
+        return trace.autocast and not (operator.is_autocast or operator.is_view or trace.discarding)
+
+    def _decomposed(self, handling: _Handling, call: Call) -> Any:
+        trace = self.trace
+        start, symbols = len(trace.recorder.nodes), unknowns.count
+        autocasts = self._autocasts_inside(call.operator)
+        result = self._run_decomposition(handling, call, autocasts)
+        if autocasts or unknowns.count != symbols:
+            return result
+        made = any(all(r is not x for x in call.operands) for r in proxies_in(result))
+        is_idle = not (made or trace.discarding or len(trace.recorder.nodes) > start)
+        if not handling.has_rule:
+            self._plans[call.key] = plan_from_result(result, call.operands, is_idle)
+        is_inner = trace.depth or trace.differentiating
+        if not (is_idle or trace.discarding or (call.needs_grad and is_inner)):
+            trace.folds.fold(start, *call.as_node(), result, reversible=call.needs_grad)
+        return result
+
+    def _run_decomposition(self, handling: _Handling, call: Call, autocasts: bool) -> Any:
+        trace, operator = self.trace, call.operator
+        native = private.native_decomposition(operator.op)
+        ways = [None if autocasts else handling.composite, native]
+        ways += [private.python_decomposition(operator.op), partial(self._with_plain_sizes, native)]
+        reenter = self.reenter_with_autocast if autocasts else self.reenter
+        before = asking.who, trace.autocast
+        trace.depth += 1
+        trace.autocast = autocasts
+        if asking.who is Asker.USER:
+            asking.who = Asker.KERNEL
+        try:
+            return self._first_that_works(filter(None, ways), reenter, call)
+        finally:
+            trace.depth -= 1
+            asking.who, trace.autocast = before
+
+    def _first_that_works(self, ways: Any, reenter: Any, call: Call) -> Any:
+        nodes, failure = self.trace.recorder.nodes, None
+        start = len(nodes)
+        for way in ways:
+            try:
+                result = reenter(way, call.args, call.kwargs)
+                if result is not NotImplemented:
+                    return result
+            except ShapeGuardError:
+                raise
+            except Exception as error:
+                if not private.is_symbolic_size_error(error):
+                    actual = as_eager_error(call.operator, described(call.args, call.kwargs), error)
+                    if actual is not None:
+                        raise actual from None
+                    if failure is None and not isinstance(error, ShapeMismatch):
+                        raise
+                failure = error
+            nodes[start:] = [node for node in nodes[start:] if node.op == "get_attr"]
+        raise special.cannot_trace(call.operator, str(failure)[:200])
+
+    def _with_plain_sizes(self, native: Any, *args: Any, **kwargs: Any) -> Any:
+        """The last resort, for a C++ decomposition that cannot take symbolic sizes."""
+
+        def fix(leaf: Any) -> Any:
+            if type(leaf) is not Proxy:
+                return specialised(lower(leaf))
+            old = leaf.form
+            shape, strides, offset = map_leaves((old.shape, old.strides, old.offset), specialised)
+            form = self.trace.forms.intern(Form(shape, strides, offset, old.dtype, old.device, old.exact))
+            call = Call.of(self.trace, operator_of(aten.alias.default), (leaf,), {})
+            finish = partial(self.emit, call, plan_from_forms(form, True))
+            return self.through_autograd(aten.alias.default, (leaf,), {}, finish)
+
+        args, kwargs = map_leaves((args, kwargs), fix)
+        return native(*args, **kwargs)

@@ -1,0 +1,191 @@
+"""The function mode: catches the calls that never reach torch's dispatcher as they were made."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from shapeguard import _C
+from shapeguard.frontends.torch import private, runtime
+from shapeguard.frontends.torch.forms import fresh
+from shapeguard.frontends.torch.proxy import Proxy, proxies_in
+from shapeguard.frontends.torch.scalars import TORCH_SCALARS, lift, lower
+from shapeguard.frontends.torch.trace import Trace
+from shapeguard.fx.graph import map_leaves
+from shapeguard.fx.recorder import unsupported
+
+_Tensor: Any = torch.Tensor
+_NEEDS_NO_LOOK = frozenset((Proxy, int, float, bool, str, type(None), slice, torch.dtype, *TORCH_SCALARS))
+_PLAIN_SCALARS = (torch.SymInt, torch.SymFloat, torch.SymBool)
+_EXAMPLE_SCALARS = {_C.SymInt: 1, _C.SymFloat: 1.0, _C.SymBool: True}
+
+
+class Functions(TorchFunctionMode):
+    def __init__(self, trace: Trace) -> None:
+        super().__init__()
+        self._trace = trace
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        trace = self._trace
+        trace.autocast = private.is_autocast_on()
+        if not _NEEDS_NO_LOOK.issuperset(map(type, args)):
+            args = self._adopted(args)
+        if kwargs:
+            kwargs = dict(zip(kwargs, self._adopted(tuple(kwargs.values())), strict=True))
+        else:
+            kwargs = {}
+        handler = _HANDLERS.get(func)
+        result = NotImplemented if handler is None else handler(trace, func, *args, **kwargs)
+        if result is NotImplemented:
+            result = func(*args, **kwargs)
+        if type(result) in _PLAIN_SCALARS:
+            return lift(lower(result))
+        if kwargs and kwargs.get("requires_grad") is True and type(result) is Proxy:
+            private.TensorBase.requires_grad_(result)
+            trace.record(runtime.require_grad, (result.node, True))
+        return result
+
+    def _adopted(self, value: Any) -> Any:
+        kind = type(value)
+        if kind is tuple or kind is list:
+            return kind([x if type(x) in _NEEDS_NO_LOOK else self._adopted(x) for x in value])
+        if isinstance(value, torch.Tensor) and not private.is_batched(value):
+            return self._trace.adopt(value)
+        return lift(value)
+
+
+def _from_data(trace: Trace, func: Any, *args: Any, **kwargs: Any) -> Any:
+    """`torch.tensor` and its kin would read the sizes and tensors in a list as constants."""
+    position = int(func is _Tensor.new_tensor)
+    if len(args) <= position or type(args[position]) is Proxy:
+        return NotImplemented
+    traced = []
+
+    def example(leaf: Any) -> Any:
+        if type(leaf) is torch.Size:
+            return map_leaves(tuple(leaf), example)
+        if type(leaf) is Proxy:
+            traced.append(leaf)
+            return torch.ones([1] * leaf.ndim, dtype=leaf.dtype)
+        traced.extend([leaf] * (type(leaf) in TORCH_SCALARS))
+        return _EXAMPLE_SCALARS.get(type(lower(leaf)), lower(leaf))
+
+    options = {name: kwargs.get(name) for name in ("dtype", "device")}
+    if position:
+        options = {name: value or getattr(args[0], name) for name, value in options.items()}
+    with private.eager():
+        data = map_leaves(args[position], example)
+        if not traced:
+            return NotImplemented
+        made = torch.tensor(data, **options)  # type: ignore[arg-type]
+        form = fresh(made.shape, made.dtype, device=made.device)
+    data = map_leaves(args[position], lambda x: tuple(x) if type(x) is torch.Size else x)
+    return trace.call(torch.tensor, (data,), form, options)
+
+
+def _backward(trace: Trace, func: Any, *args: Any, **kwargs: Any) -> None:
+    if "gradient" in kwargs:
+        kwargs["grad_tensors"] = kwargs.pop("gradient")
+    trace.gradients.backward(*args, **kwargs)
+
+
+def _grad(trace: Trace, func: Any, *args: Any, **kwargs: Any) -> Any:
+    return trace.gradients.grad(*args, **kwargs)
+
+
+def _set_data(trace: Trace, func: Any, tensor: Proxy, data: Proxy) -> None:
+    if tensor.form.dtype != data.form.dtype or tensor.shape != data.shape:
+        raise unsupported("assigning `.data` of another shape or dtype cannot be traced")
+    trace.record(runtime.write_data, (tensor.node, data.node))
+    trace.reform(tensor, data.form, tensor.node, data.memory)
+    data.memory.writes += 1
+
+
+def _read_history(trace: Trace, func: Any, tensor: Any) -> Any:
+    if type(tensor) is Proxy and tensor.node not in trace.state.given:
+        trace.depends_on_grad_mode = True
+    return NotImplemented
+
+
+def _index(trace: Trace, func: Any, tensor: Any, index: Any, *value: Any) -> Any:
+    """torch would fix a slice bound that is a tensor, and the sizes in a list of indices."""
+
+    def symbolic(part: Any) -> Any:
+        if type(part) is slice:
+            bounds = (part.start, part.stop, part.step)
+            return slice(*[x.item() if isinstance(x, torch.Tensor) else x for x in bounds])
+        if type(part) is list and not TORCH_SCALARS.isdisjoint(map(type, part)):
+            return _from_data(trace, torch.tensor, part)
+        if type(part) is Proxy and not part.ndim and part.dtype is torch.int64:
+            return part.item()
+        return part
+
+    index = tuple(map(symbolic, index)) if type(index) is tuple else symbolic(index)
+    if value and type(value[0]) in TORCH_SCALARS:
+        value = (torch.scalar_tensor(value[0], dtype=tensor.dtype, device=tensor.device),)
+    return func(tensor, index, *value)
+
+
+def _split(trace: Trace, func: Any, tensor: Any, *args: Any, **kwargs: Any) -> Any:
+    sizes = [each.tolist() if type(each) is Proxy else each for each in args]
+    return func(tensor, *sizes, **kwargs)
+
+
+def _overridden(name: str) -> Callable[..., Any]:
+    """For `torch.Tensor.tolist(real)`, whose operand has only now become a proxy."""
+
+    def call(trace: Trace, func: Any, tensor: Any, *args: Any, **kwargs: Any) -> Any:
+        member = vars(Proxy)[name]
+        if type(tensor) is not Proxy:
+            return NotImplemented
+        if type(member) is property:
+            return member.__set__(tensor, *args) if args else member.__get__(tensor)
+        return member(tensor, *args, **kwargs)
+
+    return call
+
+
+def _overrides() -> dict[Any, Callable[..., Any]]:
+    found: dict[Any, Callable[..., Any]] = {}
+    for name, member in vars(Proxy).items():
+        original = getattr(_Tensor, name, None)
+        if type(member) is property:
+            found[original.__get__] = found[original.__set__] = _overridden(name)
+        elif callable(member) and original is not None and name != "register_hook":
+            found[original] = _overridden(name)
+    return found
+
+
+def _register_hook(trace: Trace, func: Any, tensor: Proxy, hook: Any) -> Any:
+    trace.gradients.note_hook(tensor)
+    return NotImplemented
+
+
+def _exactly(apply: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda trace, func, *args: lift(apply(*map_leaves(args, lower)))
+
+
+def _sym_ite(cond: Any, then: Any, otherwise: Any) -> Any:
+    if proxies_in([then, otherwise]):
+        return then if cond else otherwise
+    return _C.sym_ite(cond, then, otherwise)
+
+
+_HANDLERS: dict[Any, Callable[..., Any]] = {
+    **_overrides(),
+    **dict.fromkeys((torch.tensor, torch.as_tensor, torch.asarray, _Tensor.new_tensor), _from_data),
+    **dict.fromkeys((torch.autograd.backward, _Tensor.backward), _backward),
+    torch.autograd.grad: _grad,
+    _Tensor.register_hook: _register_hook,
+    _Tensor.data.__set__: _set_data,
+    _Tensor.requires_grad.__set__: lambda trace, func, x, wanted: trace.gradients.require(x, wanted),
+    **dict.fromkeys((_Tensor.requires_grad.__get__, _Tensor.grad_fn.__get__), _read_history),
+    **dict.fromkeys((_Tensor.__getitem__, _Tensor.__setitem__), _index),
+    **dict.fromkeys((torch.split, _Tensor.split), _split),
+    torch.sym_ite: _exactly(_sym_ite),
+    torch.sym_not: _exactly(_C.sym_not),
+    torch.sym_sum: _exactly(_C.sym_sum),
+}

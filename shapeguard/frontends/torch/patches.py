@@ -1,0 +1,203 @@
+"""Hooks for what neither of torch's modes reports. They are in place while any thread traces,
+and for every other thread they only pass the call on."""
+
+from __future__ import annotations
+
+import builtins
+import functools
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from shapeguard import _C
+from shapeguard.frontends.torch import private
+from shapeguard.frontends.torch.custom import apply_function
+from shapeguard.frontends.torch.forms import fresh
+from shapeguard.frontends.torch.inference import FakeContext
+from shapeguard.frontends.torch.proxy import Proxy
+from shapeguard.frontends.torch.scalars import Int
+from shapeguard.frontends.torch.trace import Trace, running
+from shapeguard.fx.recorder import unsupported
+
+_MISSING: Any = object()
+_lock = threading.RLock()
+_users = 0
+# The namespace, the name and the earlier value of each hook in place.
+_installed: list[tuple[Any, str, Any]] = []
+_shadowed: dict[int, dict[str, Any]] = {}
+
+
+def _hook(owner: Any, name: str, intercept: Callable[..., Any]) -> None:
+    """`intercept` takes the trace, the original function and the arguments."""
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def hook(*args: Any, **kwargs: Any) -> Any:
+        trace = running.trace
+        if trace is None:
+            return original(*args, **kwargs)
+        return intercept(trace, original, *args, **kwargs)
+
+    _replace(owner, name, hook)
+
+
+def _replace(owner: Any, name: str, value: Any) -> None:
+    _installed.append((owner, name, vars(owner).get(name, _MISSING)))
+    setattr(owner, name, value)
+
+
+def _call_module(trace: Trace, original: Any, module: Any, /, *args: Any, **kwargs: Any) -> Any:
+    trace.state.watch(module)
+    shadow_builtins(module.forward)
+    return original(module, *args, **kwargs)
+
+
+def _read_module(trace: Trace, original: Any, module: Any, name: str) -> Any:
+    found = original(module, name)
+    trace.state.watch(module)
+    return found
+
+
+def _clear_gradients(trace: Trace, original: Any, owner: Any, set_to_none: bool = True) -> None:
+    """As the original, but without asking first whether each gradient is None."""
+    if not set_to_none:
+        original(owner, False)
+    elif isinstance(owner, torch.nn.Module):
+        trace.state.watch(owner)
+        for parameter in owner.parameters():
+            trace.adopt(parameter).grad = None
+    else:
+        for group in owner.param_groups:
+            for parameter in group["params"]:
+                trace.adopt(parameter).grad = None
+
+
+def _read_grad_mode(trace: Trace, original: Any) -> Any:
+    # What `no_grad` leaves in a graph that was traced with grad mode on holds in either mode.
+    asker = type(sys._getframe(2).f_locals.get("self"))
+    restores = sys._getframe(3).f_locals.get("self") if asker is torch.set_grad_enabled else None
+    is_ours = sys._getframe(2).f_globals.get("__name__", "").startswith("shapeguard.")
+    harmless = trace.began_with_grad and torch.no_grad in (asker, type(restores))
+    if not (is_ours or harmless):
+        trace.depends_on_grad_mode = True
+    return original()
+
+
+def _refuse_default_dtype(trace: Trace, original: Any, dtype: Any) -> None:
+    if dtype is not torch.get_default_dtype():
+        raise unsupported("changing the default dtype inside a traced function")
+
+
+def _apply_function(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    trace = running.trace
+    if trace is None or trace.depth:
+        return private.bare_apply(function)(*args, **kwargs)
+    return apply_function(trace, function, args, kwargs)
+
+
+class _DefaultGenerator:
+    """Records `torch.manual_seed`, `get_rng_state` and `set_rng_state`."""
+
+    def __getattr__(self, name: str) -> Any:
+        trace = running.trace
+        if trace is None:
+            return getattr(torch.default_generator, name)
+        if name not in ("manual_seed", "get_state", "set_state"):
+            raise unsupported(f"the random generator's {name}() cannot be traced")
+        return functools.partial(getattr(self, f"_{name}"), trace)
+
+    def _manual_seed(self, trace: Trace, seed: int) -> Any:
+        trace.record(torch.manual_seed, (seed,))
+        return torch.default_generator
+
+    def _get_state(self, trace: Trace) -> Proxy:
+        with private.eager():
+            state = torch.default_generator.get_state()
+            form = fresh(state.shape, state.dtype, device=state.device)
+        return trace.call(torch.get_rng_state, (), form)
+
+    def _set_state(self, trace: Trace, state: torch.Tensor) -> None:
+        trace.record(torch.set_rng_state, (trace.argument(state),))
+
+
+def _symbolic_len(value: Any, /) -> Any:
+    return value.length() if type(value) is Proxy else len(value)
+
+
+def _symbolic_extreme(real: Any, symbolic: Any) -> Callable[..., Any]:
+    def extreme(*args: Any, **kwargs: Any) -> Any:
+        values = args[0] if len(args) == 1 and type(args[0]) in (list, tuple, torch.Size) else args
+        kinds = set(map(type, values))
+        if not kwargs and Int in kinds and kinds <= {int, Int} and (len(args) > 1 or values is not args):
+            return symbolic(*values)
+        return real(*args, **kwargs)
+
+    return extreme
+
+
+_SHADOWS = {
+    "len": _symbolic_len,
+    "min": _symbolic_extreme(builtins.min, _C.sym_min),
+    "max": _symbolic_extreme(builtins.max, _C.sym_max),
+}
+
+
+def shadow_builtins(function: Any) -> None:
+    """Keep `len`, `min` and `max` symbolic in the module that defines `function`."""
+    while function is not None:
+        namespace = getattr(function, "__globals__", None)
+        if namespace is not None and id(namespace) not in _shadowed:
+            with _lock:
+                _shadowed[id(namespace)] = namespace
+                for name, shadow in _SHADOWS.items():
+                    namespace.setdefault(name, shadow)
+        function = getattr(function, "__wrapped__", None) or getattr(function, "func", None)
+
+
+def _install() -> None:
+    module = torch.nn.Module
+    _hook(module, private.MODULE_CALL, _call_module)
+    _hook(module, "__getattr__", _read_module)
+    _hook(module, "zero_grad", _clear_gradients)
+    _hook(torch.optim.Optimizer, "zero_grad", _clear_gradients)
+    # Libraries such as transformers then skip their shortcuts that depend on a tensor's values.
+    _hook(torch.compiler, "is_compiling", lambda trace, original: True)
+    _hook(torch, "is_grad_enabled", _read_grad_mode)
+    _hook(torch, "set_default_dtype", _refuse_default_dtype)
+    _hook(torch.library, "get_ctx", lambda trace, original: FakeContext())
+    _replace(private.FunctionParent, "apply", classmethod(_apply_function))
+    _replace(torch.random, "default_generator", _DefaultGenerator())
+
+
+def _remove() -> None:
+    while _installed:
+        owner, name, earlier = _installed.pop()
+        if earlier is _MISSING:
+            delattr(owner, name)
+        else:
+            setattr(owner, name, earlier)
+    while _shadowed:
+        _, namespace = _shadowed.popitem()
+        for name, shadow in _SHADOWS.items():
+            if namespace.get(name) is shadow:
+                del namespace[name]
+
+
+@contextmanager
+def hooks_in_place() -> Iterator[None]:
+    global _users
+    with _lock:
+        if not _users:
+            _install()
+        _users += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _users -= 1
+            if not _users:
+                _remove()

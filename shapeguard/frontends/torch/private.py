@@ -1,0 +1,266 @@
+"""Every private name of torch that the front end uses, apart from the names of operators."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch._library import simple_registry
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from shapeguard.marks import Mark
+
+_torch: Any = torch._C
+_Key = _torch.DispatchKey
+
+Overload: Any = torch._ops.OpOverload
+TensorBase: Any = _torch.TensorBase
+FunctionBase: Any = _torch._FunctionBase
+# The class between a user's autograd.Function and the C implementation of `apply`.
+FunctionParent: Any = torch.autograd.function._SingleLevelFunction
+MODULE_CALL = "_call_impl"
+bindings: Any = _torch._VariableFunctions
+layer_bindings: Any = _torch._nn
+
+make_wrapper: Any = torch.Tensor._make_wrapper_subclass
+is_autocast_on: Callable[[], bool] = _torch._is_any_autocast_enabled
+is_transformed: Callable[[torch.Tensor], bool] = _torch._functorch.is_functorch_wrapped_tensor
+is_batched: Callable[[torch.Tensor], bool] = _torch._functorch.is_batchedtensor
+is_grad_enabled: Callable[[], bool] = _torch.is_grad_enabled
+set_grad_enabled: Callable[[bool], None] = _torch._set_grad_enabled
+no_autocast: Any = _torch._DisableAutocast
+no_function_modes: Any = _torch.DisableTorchFunction
+no_torch_function: Any = _torch._disabled_torch_function_impl
+
+_force_keys = _torch._ForceDispatchKeyGuard
+_push_mode, _pop_mode = _torch._push_on_torch_dispatch_stack, _torch._pop_torch_dispatch_stack
+
+
+class DispatchMode(TorchDispatchMode):
+    """A mode that meets each operator before autograd does, and whole.
+
+    Autograd's keys are switched off, and with them the decompositions that are registered there.
+    The mode hands an operator back to autograd with `reenter`.
+    """
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False
+
+    @contextmanager
+    def installed(self) -> Iterator[None]:
+        # Pushed by hand: `with self` sets process-wide flags, which other threads would see.
+        _push_mode(self)
+        try:
+            with _torch._DisableAutocast():
+                self._included = _torch._dispatch_tls_local_include_set()
+                self._with_autograd = _torch._dispatch_tls_local_exclude_set()
+                with _torch._AutoDispatchBelowADInplaceOrView():
+                    self._without_autograd = _torch._dispatch_tls_local_exclude_set()
+            with _torch._AutoDispatchBelowADInplaceOrView():
+                yield
+        finally:
+            _pop_mode(None)
+
+    def reenter(
+        self, call: Callable[..., Any], args: Any, kwargs: Any, *, autograd: bool = False
+    ) -> Any:
+        """From inside the mode, make a call whose operators come back to it."""
+        _push_mode(self)
+        try:
+            excluded = self._with_autograd if autograd else self._without_autograd
+            with _force_keys(self._included, excluded):
+                return call(*args, **kwargs)
+        finally:
+            _pop_mode(None)
+
+    def reenter_with_autocast(self, call: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        _push_mode(self)
+        try:
+            with _torch._RestorePythonTLSSnapshot():
+                return call(*args, **kwargs)
+        finally:
+            _pop_mode(None)
+
+
+@contextmanager
+def eager() -> Iterator[None]:
+    """Run real operators, whatever modes are installed."""
+    with _torch._DisableTorchDispatch(), _torch.DisableTorchFunction():
+        yield
+
+
+def schema_of(op: Any) -> Any:
+    return op._schema
+
+
+def fastest_call(op: Any) -> Callable[..., Any]:
+    call: Callable[..., Any] = op._op
+    return call
+
+
+def has_kernel(op: Any, *keys: str) -> bool:
+    name = op.name()
+    return _torch._dispatch_has_kernel(name) and any(
+        _torch._dispatch_has_kernel_for_dispatch_key(name, key) for key in keys
+    )
+
+
+def native_decomposition(op: Any) -> Callable[..., Any]:
+    return lambda *args, **kwargs: op._op_dk(_Key.CompositeImplicitAutograd, *args, **kwargs)
+
+
+def python_decomposition(op: Any) -> Callable[..., Any] | None:
+    found: Callable[..., Any] | None = op.py_kernels.get(_Key.CompositeImplicitAutograd)
+    return found or op.py_kernels.get(_Key.Meta)
+
+
+def python_meta_kernel(op: Any) -> Callable[..., Any] | None:
+    found: Callable[..., Any] | None = op.py_kernels.get(_Key.Meta)
+    return found
+
+
+def fake_kernel(op: Any) -> Callable[..., Any] | None:
+    """What `torch.library.register_fake` registered."""
+    found: Callable[..., Any] | None = simple_registry.singleton.find(op.name()).fake_impl.kernel
+    return found
+
+
+def python_dispatcher() -> Any:
+    return _torch._EnablePythonDispatcher()
+
+
+def is_symbolic_size_error(error: Exception) -> bool:
+    """Whether a C++ kernel failed only because it wanted plain ints."""
+    text = str(error)
+    return "symbolic sizes/strides" in text or "expected to contain only concrete" in text
+
+
+def check_message() -> Any:
+    """The message given to the `torch._check` that is asking the caller."""
+    frame = sys._getframe(1)
+    while frame.f_back is not None and frame.f_code is not torch._check_with.__code__:
+        frame = frame.f_back
+    return frame.f_locals.get("message") if frame.f_back is not None else None
+
+
+def module_tables(module: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
+    """Its parameters, buffers and submodules."""
+    return module._parameters, module._buffers, module._modules
+
+
+def has_gradient_hooks(tensor: Any) -> bool:
+    return bool(tensor._backward_hooks)
+
+
+def flag_as_parameter(tensor: Any) -> None:
+    """Make `isinstance(tensor, nn.Parameter)` hold."""
+    tensor._is_param = True
+
+
+def dynamo_marks(tensor: Any) -> dict[int, Mark]:
+    """What `torch._dynamo.mark_dynamic` and its kin left on a tensor."""
+    held = vars(tensor)
+    if not held:
+        return {}
+    marks = dict.fromkeys(held.get("_dynamo_static_indices", ()), Mark("static"))
+    marks |= dict.fromkeys(held.get("_dynamo_weak_dynamic_indices", ()), Mark("maybe_dynamic"))
+    for each in held.get("_dynamo_dynamic_range", ()):
+        marks[each.dim] = Mark("dynamic", each.min, each.max)
+    for name in ("_dynamo_unbacked_indices", "_dynamo_strict_unbacked_indices"):
+        for axis in held.get(name, ()):
+            marks[axis] = Mark(
+                "unbacked",
+                *held.get("_dynamo_unbacked_bounds", {}).get(axis, (None, None)),
+                hint_override=held.get("_dynamo_hint_overrides", {}).get(axis),
+                shape_id=held.get("_dynamo_shape_ids", {}).get(axis),
+            )
+    rank = tensor.dim()
+    for axis in marks:
+        if not -rank <= axis < rank:
+            raise IndexError(f"dim {axis} is marked on a tensor of rank {rank}")
+    return {axis % rank: mark for axis, mark in marks.items()}
+
+
+def inner_tensors(tensor: Any) -> list[Any]:
+    """The tensors that a wrapper subclass holds."""
+    names = tensor.__tensor_flatten__()[0] if hasattr(tensor, "__tensor_flatten__") else ()
+    return [held for name in names if isinstance(held := getattr(tensor, name), torch.Tensor)]
+
+
+class SymbolQuestions:
+    """The part of torch's ShapeEnv that its Python helpers call, under public names."""
+
+    def evaluate_sym_node(
+        self, node: Any, size_oblivious: bool = False, fallback_value: bool | None = None
+    ) -> Any:
+        return node.decide_or(fallback_value)
+
+    def _maybe_evaluate_static(self, node: Any) -> bool | None:
+        proved: bool | None = node.proved()
+        return proved
+
+    def _constrain_range(self, node: Any, low: Any, high: Any) -> None:
+        node.constrain(low, high)
+
+    def _constrain_range_for_size(self, node: Any, low: Any, high: Any) -> None:
+        node.constrain(0 if low is None else low, high)
+
+    def guarding_hint_or_throw(self, node: Any) -> Any:
+        return node.int_()
+
+    def optimization_hint(self, node: Any, fallback: int | None = None) -> Any:
+        return node.int_()
+
+
+class SymNodeBase:
+    """The private attributes that torch's Python helpers read on a symbolic node."""
+
+    __slots__ = ()
+    shape_env = SymbolQuestions()
+    # With no hint on show, torch never decides by one behind the solver's back.
+    _hint = None
+
+    def _graph_repr(self) -> str:
+        return str(self)
+
+
+def share_memory(a: torch.Tensor, b: torch.Tensor) -> bool:
+    return bool(_torch._is_alias_of(a, b))
+
+
+def bare_apply(function: type) -> Callable[..., Any]:
+    """An autograd.Function's `apply`, without the Python layers around it."""
+    apply: Callable[..., Any] = FunctionBase.__dict__["apply"].__get__(None, function)
+    return apply
+
+
+def take_metadata(tensor: torch.Tensor, other: torch.Tensor) -> None:
+    """Give `tensor` the sizes, strides and dtype of `other`."""
+    with eager():
+        TensorBase.data.__set__(tensor, other)
+
+
+def is_called_from_native_code() -> bool:
+    """Whether autograd's own C++, and no `detach` in Python, made the operator call in hand."""
+    frame = sys._getframe(3)
+    return "detach" not in frame.f_code.co_names and "data" not in frame.f_code.co_names
+
+
+def is_dispatched(op: Any) -> bool:
+    """False for TorchScript's built-ins, such as `aten::save`, which no trace can meet."""
+    return bool(_torch._dispatch_has_kernel(op.name()))
+
+
+def find_operator(name: str) -> Any | None:
+    """The operator `namespace.name.overload`, if there is one."""
+    parts = name.split(".")
+    if len(parts) != 3 or not all(part.isascii() and part.isidentifier() for part in parts):
+        return None
+    overload = "" if parts[2] == "default" else f".{parts[2]}"
+    if not _torch._dispatch_has_kernel(f"{parts[0]}::{parts[1]}{overload}"):
+        return None
+    return getattr(getattr(getattr(torch.ops, parts[0]), parts[1]), parts[2])

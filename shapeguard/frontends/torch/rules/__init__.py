@@ -1,0 +1,26 @@
+"""Our own shape rules, for the operators that models use most and that torch's meta kernels would
+guard needlessly or cannot handle."""
+
+from shapeguard.frontends.torch.rules import (
+    arranging,
+    elementwise,
+    factories,
+    indexing,
+    layers,
+    reductions,
+    views,
+    windows,
+)
+from shapeguard.frontends.torch.rules.table import RULES
+
+__all__ = [
+    "RULES",
+    "arranging",
+    "elementwise",
+    "factories",
+    "indexing",
+    "layers",
+    "reductions",
+    "views",
+    "windows",
+]

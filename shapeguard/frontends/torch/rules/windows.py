@@ -1,0 +1,153 @@
+"""Convolution, pooling and resampling."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from shapeguard.frontends.shapes.sizes import (
+    ShapeMismatch,
+    ceil_div,
+    equal_size,
+    lesser,
+    need,
+    numel,
+    simplified,
+)
+from shapeguard.frontends.torch.forms import Form, fresh
+from shapeguard.frontends.torch.rules.layers import gradients
+from shapeguard.frontends.torch.rules.table import RULES, need_rank, need_shape, rule, sizes_of
+from shapeguard.frontends.torch.strides import channels_last_order, prefers_channels_last
+from shapeguard.inputs import Shape, Size
+
+_TOO_SMALL = "the padded input must be at least as large as the kernel"
+
+
+def _per_axis(values: Any, count: int) -> Sequence[Any]:
+    values = values if type(values) is list else [values]
+    if len(values) not in (1, count):
+        raise ShapeMismatch(f"expected one value or {count}, got {len(values)}")
+    return values * count if len(values) == 1 else values  # type: ignore[no-any-return]
+
+
+def _image(shape: Shape, dtype: Any, *operands: Form) -> Form:
+    if any(prefers_channels_last(each.shape, each.strides) for each in operands):
+        return fresh(shape, dtype, channels_last_order(len(shape)), exact=False)
+    # With one channel, torch may take a row-major operand for channels-last.
+    return fresh(shape, dtype, exact=all(each.exact and each.is_row_major for each in operands))
+
+
+@rule("convolution")
+def convolution(x: Form, weight: Form, bias: Form | None, *options: Any) -> Form:
+    stride, padding, dilation, transposed, output_padding, groups = options
+    need(weight.ndim > 2 and x.ndim == weight.ndim, "the input must have the weight's rank")
+    need(x.dtype == weight.dtype, "the input must have the weight's dtype")
+    taken, given = weight.shape[1] * groups, weight.shape[0]
+    if transposed:
+        taken, given = given, taken
+    equal_size(x.shape[1], taken, "the input's channels must match the weight")
+    if bias is not None:
+        need_shape(bias.shape, (given,), "there must be one bias for each output channel")
+    settings = [_per_axis(each, x.ndim - 2) for each in (stride, padding, dilation, output_padding)]
+    sizes = []
+    for size, kernel, step, pad, gap, extra in zip(
+        x.shape[2:], weight.shape[2:], *settings, strict=True
+    ):
+        reach = gap * (kernel - 1) + 1
+        need(step > 0 and pad >= 0, "strides must be positive, and padding not negative")
+        need((size > 0) | (numel(x.shape[:2]) == 0), "only the batch may be empty")
+        if transposed:
+            sizes.append(simplified((size - 1) * step - 2 * pad + reach + extra))
+            need(sizes[-1] > 0, "the output must not be empty")
+        else:
+            need(size + 2 * pad >= reach, _TOO_SMALL)
+            sizes.append(simplified((size + 2 * pad - reach) // step + 1))
+    if type(x.shape[1]) is int and x.shape[1] == 0:
+        given = 0
+    return _image((x.shape[0], given, *sizes), x.dtype, x, weight)
+
+
+@rule("convolution_backward")
+def convolution_backward(grad: Form, x: Form, weight: Form, *options: Any) -> Any:
+    return gradients(options[-1], x, weight, fresh(grad.shape[1:2], weight.dtype))
+
+
+def _need_image(x: Form, count: int) -> None:
+    need_rank(x.shape, count + 1, count + 2)
+    for size in x.shape[-count - 1 :]:
+        need(size > 0, "only the batch may be empty")
+
+
+def _pooled(x: Form, count: int, kernel: Any, stride: Any, *options: Any) -> Shape:
+    padding, dilation, ceil_mode = options
+    _need_image(x, count)
+    settings = [_per_axis(each, count) for each in (kernel, stride or kernel, padding, dilation)]
+    sizes = []
+    for size, width, step, pad, gap in zip(x.shape[-count:], *settings, strict=True):
+        need(min(width, step, gap) > 0 and 0 <= 2 * pad <= width, "the window is not valid")
+        room = size + 2 * pad - gap * (width - 1) - 1
+        if ceil_mode:  # the last window must start inside the input or its left padding
+            windows = lesser(ceil_div(room, step) + 1, ceil_div(size + pad, step))
+        else:
+            windows = room // step + 1
+        need(windows > 0, _TOO_SMALL)
+        sizes.append(simplified(windows))
+    return (*x.shape[:-count], *sizes)
+
+
+def _register_pools(count: int) -> None:
+    def max_pool(
+        x: Form, kernel: Any, stride: Any = (), pad: Any = 0, gap: Any = 1, ceil: bool = False
+    ) -> tuple[Form, Form]:
+        shape = _pooled(x, count, kernel, stride, pad, gap, ceil)
+        return _image(shape, x.dtype, x), _image(shape, torch.int64, x)
+
+    def avg_pool(
+        x: Form, kernel: Any, stride: Any = (), pad: Any = 0, ceil: bool = False, *options: Any
+    ) -> Form:
+        if count == 3:
+            for size, width in zip(x.shape[-3:], _per_axis(kernel, 3), strict=False):
+                need(size >= width, "the input must be at least as large as the kernel")
+        return _image(_pooled(x, count, kernel, stride, pad, 1, ceil), x.dtype, x)
+
+    def adaptive_avg_pool(x: Form, size: list[Size]) -> Form:
+        need_rank(x.shape, count + 1, count + 2)
+        for length in x.shape[-count:]:
+            need(length > 0, "the pooled axes must not be empty")
+        return _image((*x.shape[:-count], *sizes_of(size)), x.dtype, x)
+
+    def adaptive_max_pool(x: Form, size: list[Size]) -> tuple[Form, Form]:
+        _need_image(x, count)
+        pooled = adaptive_avg_pool(x, size)
+        return pooled, _image(pooled.shape, torch.int64, x)
+
+    RULES[f"max_pool{count}d_with_indices"] = max_pool
+    RULES[f"avg_pool{count}d"] = avg_pool
+    RULES[f"_adaptive_avg_pool{count}d"] = adaptive_avg_pool
+    RULES[f"adaptive_max_pool{count}d"] = adaptive_max_pool
+
+
+_register_pools(2)
+_register_pools(3)
+
+UPSAMPLERS = [
+    *[f"upsample_nearest{count}d" for count in (1, 2, 3)],
+    *[f"_upsample_nearest_exact{count}d" for count in (1, 2, 3)],
+    *["upsample_linear1d", "upsample_bilinear2d", "upsample_bicubic2d", "upsample_trilinear3d"],
+    *["_upsample_bilinear2d_aa", "_upsample_bicubic2d_aa"],
+]
+
+
+@rule(" ".join(f"{name}.default" for name in UPSAMPLERS))
+def upsample(x: Form, size: list[Size], *options: Any) -> Form:
+    need_rank(x.shape, len(size) + 2)
+    for length in (*x.shape[1:], *size):
+        need(length > 0, "only the batch may be empty")
+    return _image((*x.shape[:2], *size), x.dtype, x)
+
+
+@rule(" ".join(f"{name}_backward.default" for name in UPSAMPLERS))
+def upsample_backward(grad: Form, size: list[Size], input_size: list[Size], *options: Any) -> Form:
+    return fresh(input_size, grad.dtype, exact=False)

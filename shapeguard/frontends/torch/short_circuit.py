@@ -1,0 +1,102 @@
+"""Finds conditions whose answer cannot matter, as in `n > 1 and mask is None` with a mask.
+
+Python asks for the truth of `n > 1` first, which would cost a guard. Both ways on from there are
+followed through the bytecode, for as long as they only load locals, compare identities and jump.
+If they meet with equal stacks, either answer gives the same program.
+"""
+
+from __future__ import annotations
+
+import dis
+from functools import lru_cache
+from types import CodeType, FrameType
+from typing import Any
+
+_STEPS = 24
+_NO_EFFECT = ("NOP", "EXTENDED_ARG", "NOT_TAKEN")
+_LOADS = ("LOAD_FAST", "LOAD_FAST_CHECK", "LOAD_FAST_BORROW", "LOAD_DEREF")
+
+_State = tuple[int, tuple[Any, ...]]
+
+
+class _Opaque(Exception):
+    """The next instruction may have an effect, or needs a value that is not at hand."""
+
+
+@lru_cache(maxsize=256)
+def _instructions(code: CodeType) -> dict[int, tuple[dis.Instruction, int]]:
+    """Each instruction by its offset, with the offset of the one after it."""
+    listed = list(dis.get_instructions(code))
+    return {a.offset: (a, b.offset) for a, b in zip(listed, listed[1:], strict=False)}
+
+
+def outcome_is_unused(frame: FrameType) -> bool | None:
+    """An answer that serves both ways for the truth test that `frame` is making, if one does."""
+    listed = _instructions(frame.f_code)
+    start = frame.f_lasti
+    if start not in listed:
+        return None
+    name = listed[start][0].opname
+    if "JUMP" not in name and name != "TO_BOOL":
+        return None
+    # From Python 3.12, `a and b` tests a copy of `a`.
+    copies = [each for each, after in listed.values() if after == start and each.opname == "COPY"]
+    depth = 2 if copies and copies[0].arg == 1 else 1
+    paths = [_follow(frame, (start, (answer,) * depth)) for answer in (True, False)]
+    for offset, stack in paths[0]:
+        for other_offset, other in paths[1]:
+            if offset == other_offset and list(map(id, stack)) == list(map(id, other)):
+                # The answer that drops the condition itself leaves only plain values behind.
+                return "TRUE" not in _first_jump(listed, start)
+    return None
+
+
+def _first_jump(listed: dict[int, tuple[dis.Instruction, int]], offset: int) -> str:
+    while "JUMP" not in listed[offset][0].opname:
+        offset = listed[offset][1]
+    return listed[offset][0].opname
+
+
+def _follow(frame: FrameType, state: _State) -> list[_State]:
+    listed, seen = _instructions(frame.f_code), []
+    try:
+        for _ in range(_STEPS):
+            state = _step(frame, *listed[state[0]], state[1])
+            seen.append(state)
+    except (_Opaque, IndexError, KeyError):
+        pass
+    return seen
+
+
+def _truth(value: Any) -> bool:
+    if value is not None and type(value) not in (bool, int, float, str):
+        raise _Opaque
+    return bool(value)
+
+
+def _step(frame: FrameType, step: dis.Instruction, after: int, stack: tuple[Any, ...]) -> _State:
+    name = step.opname
+    if name in _NO_EFFECT:
+        return after, stack
+    if name in _LOADS:
+        return after, (*stack, frame.f_locals[step.argval])
+    if name == "LOAD_CONST":
+        return after, (*stack, step.argval)
+    if name == "COPY" and step.arg == 1:
+        return after, (*stack, stack[-1])
+    top, rest = stack[-1], stack[:-1]
+    if name == "POP_TOP":
+        return after, rest
+    if name in ("TO_BOOL", "UNARY_NOT"):
+        return after, (*rest, _truth(top) == (name == "TO_BOOL"))
+    if name == "IS_OP":
+        return after, (*rest[:-1], (rest[-1] is top) != bool(step.arg))
+    if name.endswith("_OR_POP"):
+        return (step.argval, stack) if _truth(top) == ("TRUE" in name) else (after, rest)
+    if name.startswith("POP_JUMP") and "BACKWARD" not in name:
+        if name.endswith("NONE"):
+            jumps = (top is None) != name.endswith("NOT_NONE")
+        else:
+            jumps = _truth(top) == name.endswith("TRUE")
+        return step.argval if jumps else after, rest
+    raise _Opaque

@@ -1,0 +1,186 @@
+"""Operators that the dispatch mode cannot treat as it treats the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from shapeguard.errors import UnsupportedError
+from shapeguard.frontends.torch import private, strides, values
+from shapeguard.frontends.torch.calls import Call
+from shapeguard.frontends.torch.forms import Form
+from shapeguard.frontends.torch.operators import Operator, aten, operator_of
+from shapeguard.frontends.torch.plans import plan_from_forms
+from shapeguard.frontends.torch.rules.views import is_certainly_a_view
+from shapeguard.frontends.torch.scalars import lift
+from shapeguard.frontends.torch.state import form_of
+from shapeguard.fx.recorder import unsupported
+
+if TYPE_CHECKING:
+    from shapeguard.frontends.torch.dispatch import Dispatcher
+
+# A handler may give NotImplemented, to have the operator treated as usual after all.
+Handler = Callable[["Dispatcher", Operator, Any, Any], Any]
+
+RAISE_INDEX_ERROR = ("embedding", "index", "index_put", "index_put_", "index_select", "take")
+_LARGEST_LITERAL = 1024
+
+
+def cannot_trace(operator: Operator, reason: str) -> UnsupportedError:
+    return unsupported(f"{operator} cannot be traced: {reason}")
+
+
+def _reshape(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: Any) -> Any:
+    """Recorded whole, for the replay to choose between a view and a copy."""
+    call = Call.of(dispatcher.trace, operator, args, kwargs)
+    plan = dispatcher.plan(call)
+    x = call.operands[0]
+    if not dispatcher.needs_autograd(call, True):
+        return dispatcher.emit(call, plan)
+    is_view = is_certainly_a_view(x.form, plan.val)
+    stand_in = aten.view.default if is_view else aten._unsafe_view.default
+    return _maybe_view(dispatcher, call, plan, stand_in, (x, plan.val.size), is_view)
+
+
+def _contiguous(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: Any) -> Any:
+    trace = dispatcher.trace
+    call = Call.of(trace, operator, args, kwargs)
+    plan = dispatcher.plan(call)
+    x = call.operands[0]
+    is_view = plan.val is x.form
+    if is_view and x.form.exact and not trace.recorder.any_layout:
+        return x
+    if not dispatcher.needs_autograd(call, True):
+        return dispatcher.emit(call, plan)
+    stand_in = aten.alias.default if is_view else aten.clone.default
+    return _maybe_view(dispatcher, call, plan, stand_in, (x,), is_view)
+
+
+def _maybe_view(
+    dispatcher: Dispatcher, call: Call, plan: Any, stand_in: Any, args: Any, is_view: bool
+) -> Any:
+    """Autograd sees `stand_in`, which has the same derivative and is or is not a view."""
+    result = dispatcher.through_autograd(stand_in, args, {}, partial(dispatcher.emit, call, plan))
+    trace = dispatcher.trace
+    if call.grad_mode and (call.needs_grad or not trace.depth):
+        trace.layouts.guess_aliasing(args[0], result, is_view)
+    return result
+
+
+def _to(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: Any) -> Any:
+    """With a memory format, whether `to` copies depends on the strides."""
+    position = len(operator.parameters) - 1
+    memory_format = operator.argument(position, "memory_format", args, kwargs)
+    if memory_format in (None, torch.preserve_format):
+        return NotImplemented
+    x = dispatcher.trace.adopt(args[0])
+    if not dispatcher.trace.discarding:
+        dispatcher.trace.layouts.expect_layout(x, with_offset=False)
+    return NotImplemented
+
+
+def _resolve(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: Any) -> Any:
+    """Proxies do not track the lazy conjugate and negative bits, so the replay must look."""
+    call = Call.of(dispatcher.trace, operator, args, kwargs)
+    x = call.operands[0]
+    plan = plan_from_forms(x.form, True)
+    if not dispatcher.needs_autograd(call, True):
+        return dispatcher.emit(call, plan)
+    return _maybe_view(dispatcher, call, plan, aten.alias.default, (x,), True)
+
+
+def _detach(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: Any) -> Any:
+    """Autograd detaches what it saves, and attaches it again. That needs no node."""
+    trace = dispatcher.trace
+    x = trace.adopt(args[0])
+    is_autograds = dispatcher.is_below_autograd or private.is_called_from_native_code()
+    if not (is_autograds and (trace.differentiating or dispatcher.is_below_autograd)):
+        return NotImplemented
+    alias = trace.proxy(x.node, x.form, x.memory)
+    alias.carries_grad = True
+    return alias
+
+
+def _detach_in_place(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: Any) -> Any:
+    x = dispatcher.trace.adopt(args[0])
+    if x.requires_grad:
+        dispatcher.trace.record(operator.op, (x.node,))
+        dispatcher.through_autograd(operator.op, (x,), {}, lambda: x)
+    return x
+
+
+def _lift_fresh(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: Any) -> Any:
+    """A tensor written out in the program. Each run gets a copy, since it may write to it."""
+    trace, (real,) = dispatcher.trace, args
+    with private.eager():
+        form = trace.forms.intern(form_of(real))
+        small = real.numel() <= _LARGEST_LITERAL and not real.is_meta
+        literal = real.tolist() if small else None
+    held = None if trace.discarding else trace.recorder.add_constant(real, form)
+    copy = trace.forms.intern(Form(form.shape, form.strides, 0, form.dtype, form.device, False))
+    made = trace.proxy(trace.record(aten.clone.default, (held,), copy), copy)
+    made.known_values = values.Values(literal=literal)
+    return made
+
+
+def _read(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: Any) -> Any:
+    """Operators that give a Python value, and so have no use for autograd."""
+    call = Call.of(dispatcher.trace, operator, args, kwargs)
+    literal = values.constant_of(call.operands[0])
+    if len(call.operands) == 1 and type(literal) in (bool, int, float, complex):
+        return bool(literal) if operator.family == "is_nonzero" else literal
+    return dispatcher.emit(call, dispatcher.plan(call))
+
+
+def _as_strided(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: Any) -> Any:
+    """Its derivative, like a decomposition that calls it, is worked out from predicted strides."""
+    trace = dispatcher.trace
+    x = trace.adopt(args[0])
+    if not (trace.discarding or trace.differentiating) and (trace.depth or x.requires_grad):
+        trace.layouts.expect_layout(x, with_offset=len(args) > 3 and args[3] is not None)
+    return NotImplemented
+
+
+def _same_size(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: Any) -> Any:
+    a, b = (dispatcher.trace.adopt(each).form.shape for each in args)
+    return len(a) == len(b) and all(m == n for m, n in zip(a, b, strict=True))
+
+
+def _run_now(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: Any) -> Any:
+    return operator.call(*args, **kwargs)
+
+
+def _refusal(reason: str) -> Handler:
+    def refuse(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: Any) -> Any:
+        raise cannot_trace(operator, reason)
+
+    return refuse
+
+
+_HANDLERS: dict[str, Handler] = {
+    "reshape": _reshape,
+    "contiguous": _contiguous,
+    "to": _to,
+    "resolve_conj": _resolve,
+    "resolve_neg": _resolve,
+    "detach": _detach,
+    "detach_": _detach_in_place,
+    "lift_fresh": _lift_fresh,
+    "as_strided": _as_strided,
+    "is_same_size": _same_size,
+    **dict.fromkeys(("item", "_local_scalar_dense", "is_nonzero", "equal", "allclose"), _read),
+    **dict.fromkeys(("_make_dual", "_unpack_dual"), _refusal("forward-mode AD is not recorded")),
+    "from_file": _refusal("it reads a file"),
+}
+
+
+def handler_for(operator: Operator) -> Handler | None:
+    namespace = operator.op.namespace
+    if namespace == "profiler":
+        return _run_now
+    if namespace == "c10d":
+        return _refusal("collectives are recorded only as operators on DTensors")
+    return _HANDLERS.get(operator.family)

@@ -1,0 +1,186 @@
+"""Real tensors and modules that the function reaches outside its arguments.
+
+Each tensor becomes a node that is read afresh on every call. The modules themselves are never
+changed: their tensors are swapped for proxies only as operators receive them.
+"""
+
+from __future__ import annotations
+
+import operator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import torch
+
+from shapeguard.frontends.torch import private, subclasses, values
+from shapeguard.frontends.torch.forms import Form
+from shapeguard.frontends.torch.proxy import Proxy
+from shapeguard.frontends.torch.scalars import TORCH_SCALARS
+from shapeguard.fx.graph import Node, map_leaves
+from shapeguard.fx.recorder import unsupported
+from shapeguard.inputs import ArrayMeta, Source
+
+if TYPE_CHECKING:
+    from shapeguard.frontends.torch.trace import Trace
+
+_MISSING = object()
+_STAND_IN_SEED = 0x5EED_0F_57A7E
+
+
+class _Table(NamedTuple):
+    """A module's attributes, parameters or buffers, and what they were when it was first met."""
+
+    held: dict[str, Any]
+    before: dict[str, Any]
+    name: str
+
+
+def form_of(real: torch.Tensor) -> Form:
+    return Form(tuple(real.shape), real.stride(), real.storage_offset(), real.dtype, real.device)
+
+
+def describe(source: Source, real: torch.Tensor) -> ArrayMeta:
+    with private.eager():
+        subclasses.refuse_untraceable(source, real)
+        return ArrayMeta(
+            "torch",
+            tuple(real.shape),
+            real.dtype,
+            real.stride(),
+            real.storage_offset(),
+            real.dtype.itemsize,
+            type(real),
+            real.device,
+            real.requires_grad,
+        )
+
+
+class State:
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+        self._recorder = trace.recorder
+        # The proxies of the arguments and of outside tensors, and the tensors that they stand for.
+        self.given: dict[Node, Proxy] = {}
+        self.examples: dict[Node, torch.Tensor] = {}
+        self._proxies: dict[int, Proxy] = {}
+        self._places: dict[int, tuple[Source, str]] = {}
+        self.modules: dict[int, torch.nn.Module] = {}
+        self._tables: list[_Table] = []
+        self._generators: dict[int, tuple[Node, torch.Generator]] = {}
+
+    def stand_in(self, node: Node, real: torch.Tensor) -> Proxy:
+        meta: ArrayMeta = node.meta["val"]
+        assert meta.strides is not None
+        form = Form(meta.shape, meta.strides, meta.offset, meta.dtype, meta.device)
+        if type(real) not in subclasses.PLAIN:
+            form.exact = False
+        with private.no_function_modes():
+            proxy = self._trace.proxy(node, self._trace.forms.intern(form))
+            if meta.requires_grad:
+                private.TensorBase.requires_grad_(proxy)
+            if isinstance(real, torch.nn.Parameter):
+                private.flag_as_parameter(proxy)
+            subclasses.expect_particulars(self._recorder, node.meta["source"], real)
+        self.given[node], self.examples[node] = proxy, real
+        return proxy
+
+    def proxy_for(self, real: torch.Tensor) -> Proxy:
+        found = self._proxies.get(id(real))
+        if found is None:
+            recorder = self._recorder
+            name = f"constant_{len(self._proxies)}"
+            source, name = self._places.get(id(real)) or (Source.object(real, name), name)
+            node = recorder.add_state(source, name, meta := describe(source, real))
+            recorder.expect("array", source, meta)
+            if not recorder.any_layout:
+                recorder.expect_strides(node)
+            found = self._proxies[id(real)] = self.stand_in(node, real)
+            if recorder.any_layout and type(real) in subclasses.PLAIN:
+                with private.eager():
+                    found.known_values = values.of_buffer(found, real)
+        return found
+
+    def watch(self, module: torch.nn.Module, name: str = "") -> None:
+        """Guard a module and those inside it, and note where their tensors are kept."""
+        if id(module) in self.modules:
+            return
+        self.modules[id(module)] = module
+        subclasses.refuse_untraceable_module(module)
+        expect, label = self._recorder.expect, name or type(module).__name__
+        attributes = vars(module)
+        parameters, buffers, children = private.module_tables(module)
+        expect("value", Source.object(module, label).attribute("training"), module.training)
+        for table in (attributes, parameters, buffers):
+            self._tables.append(_Table(table, dict(table), label))
+            for key, value in table.items():
+                if isinstance(value, torch.Tensor):
+                    self._note_place(value, _entry(table, label, key), f"{name}.{key}".lstrip("."))
+                elif table is not attributes:
+                    expect("value", _entry(table, label, key), None)
+        if children:
+            expect("keys", Source.object(children, f"the submodules of {label}"), tuple(children))
+        for key, child in children.items():
+            expect("identity", _entry(children, label, key), child)
+            if child is not None:
+                self.watch(child, f"{name}.{key}".lstrip("."))
+
+    def _note_place(self, tensor: torch.Tensor, source: Source, name: str) -> None:
+        if id(tensor) in self._places:
+            self._recorder.expect("same", source, self._places[id(tensor)][0])
+        elif id(tensor) in self._proxies:
+            self._recorder.expect("identity", source, tensor)
+        else:
+            self._places[id(tensor)] = source, name
+
+    def undo_changes(self) -> list[tuple[_Table, str, Any]]:
+        """Take what the function stored in modules back out. Gives the traced values among it."""
+        changes = []
+        for table in self._tables:
+            held, before, _ = table
+            if len(held) == len(before) and all(map(operator.is_, held.values(), before.values())):
+                continue
+            for key, value in list(held.items()):
+                old = before.get(key, _MISSING)
+                if value is not old and (_holds_tensors(value) or _holds_tensors(old)):
+                    changes.append((table, key, value))
+                    if old is _MISSING:
+                        del held[key]
+                    else:
+                        held[key] = old
+        return changes
+
+    def record_changes(self, changes: list[tuple[_Table, str, Any]]) -> None:
+        for (held, before, label), key, value in changes:
+            if not isinstance(old := before.get(key), torch.Tensor) and key in before:
+                # The function may have looked: a cache that it fills once is empty only once.
+                if not _holds_tensors(old):
+                    self._recorder.expect("identity", _entry(held, label, key), old)
+            table = self._recorder.add_constant(held, None)
+            stored = map_leaves(value, self._trace.argument)
+            self._trace.record(operator.setitem, (table, key, stored))
+
+    def generator(self, source: Source) -> torch.Generator:
+        """A stand-in for a generator argument. Its seed tells the two apart, and shows a reseed."""
+        seed = _STAND_IN_SEED + len(self._generators)
+        self._recorder.expect("type", source, torch.Generator)
+        made = torch.Generator().manual_seed(seed)
+        self._generators[seed] = self._recorder.add_input(source, None), made
+        return made
+
+    def generator_node(self, generator: torch.Generator) -> Node | None:
+        if generator is torch.default_generator:
+            return None
+        if generator.initial_seed() not in self._generators:
+            raise unsupported(
+                "a torch.Generator must be an argument of the traced function, and seeded outside it"
+            )
+        return self._generators[generator.initial_seed()][0]
+
+
+def _entry(table: dict[str, Any], label: str, key: str) -> Source:
+    return Source("item", Source.object(table, label), key, f"{label}.{key}")
+
+
+def _holds_tensors(value: Any) -> bool:
+    if type(value) in (list, tuple, dict):
+        return any(map(_holds_tensors, value.values() if type(value) is dict else value))
+    return isinstance(value, torch.Tensor) or type(value) in TORCH_SCALARS

@@ -1,0 +1,138 @@
+"""The state of one trace, and the steps of recording that all its parts share."""
+
+from __future__ import annotations
+
+import operator
+import threading
+from typing import Any
+
+import torch
+
+from shapeguard import _C
+from shapeguard.frontends.torch import private, runtime, values
+from shapeguard.frontends.torch.folding import Folds
+from shapeguard.frontends.torch.forms import Form, FormTable
+from shapeguard.frontends.torch.gradients import Gradients
+from shapeguard.frontends.torch.layouts import Layouts
+from shapeguard.frontends.torch.operators import aten
+from shapeguard.frontends.torch.proxy import Memory, Proxy
+from shapeguard.frontends.torch.rules.indexing import unknown_scalar
+from shapeguard.frontends.torch.scalars import TORCH_SCALARS, lift
+from shapeguard.frontends.torch.state import State
+from shapeguard.fx.graph import Node, map_leaves
+from shapeguard.fx.recorder import Recorder, unsupported
+
+
+class _Running(threading.local):
+    trace: Trace | None = None
+
+
+running = _Running()
+
+
+class Trace:
+    def __init__(self, recorder: Recorder) -> None:
+        self.recorder = recorder
+        self.forms = FormTable()
+        self.state = State(self)
+        self.layouts = Layouts(self)
+        self.gradients = Gradients(self)
+        self.folds = Folds(recorder)
+        # The graph runs in the modes that the trace began in.
+        self.began_with_grad = torch.is_grad_enabled()
+        self.began_with_autocast = private.is_autocast_on()
+        self.autocast = self.began_with_autocast
+        self.depends_on_grad_mode = not recorder.any_layout
+        # How many decompositions and meta kernels are running.
+        self.depth = 0
+        # A meta kernel is running, whose operators are no part of the graph.
+        self.discarding = False
+        self.differentiating = False
+        self.detached: dict[Node, Node] = {}
+
+    def record(self, target: Any, args: Any, val: Any = None, kwargs: Any = None) -> Node:
+        if self.discarding:
+            return Node("call_function", target, args, {}, {"val": val})
+        return self.recorder.call(target, args, kwargs or {}, val)
+
+    def proxy(self, node: Node, form: Form, memory: Memory | None = None) -> Proxy:
+        """`form` is interned."""
+        made: Proxy = private.make_wrapper(
+            Proxy,
+            form.size,
+            form.torch_strides,
+            form.torch_offset,
+            dtype=form.dtype,
+            device=form.device,
+            storage_size=0,
+        )
+        made.tracing, made.node, made.form = self, node, form
+        made.memory = memory or Memory(self.differentiating)
+        return made
+
+    def call(self, target: Any, args: Any, form: Form, kwargs: Any = None) -> Proxy:
+        """Record a call that gives one new tensor."""
+        form = self.forms.intern(form)
+        args, kwargs = map_leaves((args, kwargs or {}), self.argument)
+        return self.proxy(self.record(target, args, form, kwargs), form)
+
+    def adopt(self, tensor: torch.Tensor) -> Proxy:
+        if type(tensor) is not Proxy:
+            return self.state.proxy_for(tensor)
+        if tensor.tracing is not self:
+            raise unsupported("a traced tensor was used after its trace, or in another one")
+        return tensor
+
+    def argument(self, value: Any) -> Any:
+        """A leaf as the graph holds it."""
+        if isinstance(value, torch.Tensor):
+            return self.adopt(value).node
+        return value.node.value if type(value) in TORCH_SCALARS else value
+
+    def without_history(self, tensor: Proxy) -> Node:
+        """Its node, for an operator that runs with grad mode off in a graph that has it on."""
+        node = tensor.node
+        if self.discarding or not (tensor.carries_grad or tensor.requires_grad):
+            return node
+        found = self.detached.get(node)
+        if found is None:
+            found = self.record(aten.detach.default, (node,), tensor.form)
+            if not self.depth:  # a node made inside a decomposition may be folded away
+                self.detached[node] = found
+        return found
+
+    def reform(self, tensor: Proxy, form: Form, node: Node, memory: Memory) -> None:
+        """Change a tensor's sizes or strides in place."""
+        private.take_metadata(tensor, self.proxy(node, form))
+        self.recorder.needs_distinct_inputs = True
+        self.detached.pop(tensor.node, None)
+        tensor.node, tensor.form, tensor.memory, tensor.known_values = node, form, memory, None
+
+    def to_list(self, tensor: Proxy) -> Any:
+        self.adopt(tensor)
+        if (constant := values.constant_of(tensor)) is not None:
+            return constant
+        shape = [int(size) for size in tensor.form.shape]
+        items = [unknown_scalar(tensor.dtype) for _ in range(torch.Size(shape).numel())]
+        if tensor.dtype.is_complex:
+            raise unsupported("a complex number read from a tensor cannot be traced")
+        listed = self.record(runtime.to_list, (tensor.node,), items)
+        for index, item in enumerate(items):
+            self.bind(item, self.record(operator.getitem, (listed, index), item))
+        return _nested(list(map(lift, items)), shape)
+
+    def bind(self, value: Any, node: Node) -> None:
+        """`node` gives this scalar, which is new."""
+        if self.discarding:
+            return
+        if type(value) is _C.SymBool:  # `flag == 1`, for a flag that is 0 or 1
+            (flag,) = _C.free_symbols(value)
+            value, node = flag, self.record(_C.sym_ite, (node, 1, 0), flag)
+        self.recorder.bind(value, node)
+
+
+def _nested(items: list[Any], shape: list[int]) -> Any:
+    if not shape:
+        return items[0]
+    width = len(items) // shape[0] if shape[0] else 0
+    return [_nested(items[row * width : (row + 1) * width], shape[1:]) for row in range(shape[0])]

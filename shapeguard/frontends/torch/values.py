@@ -1,0 +1,184 @@
+"""What is known of the elements of integer tensors that are made from sizes alone.
+
+That turns `table[arange(n)]` into a requirement on `n`, where any other index is an assumption.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+
+from shapeguard import _C
+from shapeguard.frontends.shapes.sizes import greater, lesser, numel
+from shapeguard.frontends.shapes.slicing import need_indices_in_range
+from shapeguard.frontends.torch.proxy import Proxy
+from shapeguard.frontends.torch.rules.factories import arange_bounds
+from shapeguard.frontends.torch.rules.indexing import MASK_DTYPES
+from shapeguard.frontends.torch.scalars import lower
+from shapeguard.frontends.torch.strides import is_one
+from shapeguard.inputs import ArrayMeta, Size
+
+_WIDE = (torch.int64, torch.int32)
+_LARGEST_TABLE = 1 << 16
+
+
+class Values(NamedTuple):
+    """They hold for as long as the tensor's memory has not been written to."""
+
+    least: Size | None = None
+    greatest: Size | None = None
+    # The element at storage offset `i` is `line[0] + line[1] * i`, so every view's range is known.
+    line: tuple[Size, Size] | None = None
+    # As `tolist` would give them, for a tensor written out in the program.
+    literal: Any = None
+
+
+def _known(tensor: Any) -> Values | None:
+    if type(tensor) is not Proxy or tensor.memory.writes:
+        return None
+    found: Values | None = tensor.known_values
+    return found
+
+
+def constant_of(tensor: Proxy) -> Any:
+    found = _known(tensor)
+    return None if found is None else found.literal
+
+
+def _range_of(value: Any) -> tuple[Size, Size] | None:
+    if type(number := lower(value)) in (int, _C.SymInt):
+        return number, number
+    found = _known(value)
+    if found is None or found.least is None or found.greatest is None:
+        return None
+    return found.least, found.greatest
+
+
+def _on_line(tensor: Proxy, start: Size, step: Size) -> Values:
+    form = tensor.form
+    span = _C.sym_sum([(n - 1) * s for n, s in zip(form.shape, form.strides, strict=True)])
+    first, last = start + step * form.offset, start + step * (form.offset + span)
+    ends = (first, last) if _C.statically_known_true(step >= 0) else (last, first)
+    return Values(*ends, (start, step))
+
+
+def of_buffer(tensor: Proxy, real: torch.Tensor) -> Values | None:
+    """For a table such as BERT's `position_ids`, which counts up or is all one number."""
+    if real.dtype not in _WIDE or not 1 < real.numel() <= _LARGEST_TABLE or real.is_meta:
+        return None
+    flat = real.flatten()
+    start, step = int(flat[0]), int(flat[1] - flat[0])
+    evenly_spaced = bool((flat.diff() == step).all()) and (real.is_contiguous() or not step)
+    return _on_line(tensor, start - step * int(real.storage_offset()), step) if evenly_spaced else None
+
+
+def _arange(result: Proxy, *args: Any, **options: Any) -> Values | None:
+    start, _, step = map(lower, arange_bounds(*args))
+    return _on_line(result, start, step) if _range_of(start) and type(step) is int else None
+
+
+def _filled(result: Proxy, value: Any) -> Values | None:
+    return _on_line(result, lower(value), 0) if _range_of(value) else None
+
+
+def _part(result: Proxy, x: Proxy, *args: Any, **options: Any) -> Values | None:
+    found = _known(x)
+    return _on_line(result, *found.line) if found and found.line else None
+
+
+def _whole(result: Proxy, x: Proxy, *args: Any, **options: Any) -> Values | None:
+    """Every element of `x` is in the result, unless that is empty."""
+    found = _known(x)
+    if found is None:
+        return None
+    on_line = result.memory is x.memory and result.form.exact and x.form.is_row_major
+    return Values(found.least, found.greatest, found.line if on_line else None)
+
+
+def _combined(combine: Callable[..., Any]) -> Callable[..., Values | None]:
+    def follow(result: Proxy, a: Any, b: Any, alpha: Any = 1, **options: Any) -> Values | None:
+        left, right = _range_of(a), _range_of(b)
+        if left is None or right is None or type(alpha) is not int or alpha != 1:
+            return None
+        if type(a) is Proxy and type(b) is Proxy:
+            # The extremes meet only if no axis varies in both operands.
+            axes = zip(reversed(a.form.shape), reversed(b.form.shape), strict=False)
+            if not all(is_one(m) or is_one(n) for m, n in axes):
+                return None
+        return Values(*combine(*left, *right))
+
+    return follow
+
+
+def _scaled(low: Size, high: Size, factor: Size, same_factor: Size) -> tuple[Any, Any]:
+    if factor is not same_factor:
+        return None, None
+    return lesser(low * factor, high * factor), greater(low * factor, high * factor)
+
+
+def _clamped(result: Proxy, x: Proxy, low: Any = None, high: Any = None) -> Values | None:
+    ends = _range_of(x)
+    for bound, pick in ((low, greater), (high, lesser)):
+        if ends is not None and bound is not None:
+            limit = _range_of(bound) if type(bound) is not Proxy else None
+            ends = limit and (pick(ends[0], limit[0]), pick(ends[1], limit[0]))
+    return ends and Values(*ends)
+
+
+_FOLLOWERS: dict[str, Callable[..., Values | None]] = {
+    "arange": _arange,
+    "zeros": lambda result, *args, **options: _filled(result, 0),
+    "ones": lambda result, *args, **options: _filled(result, 1),
+    "full": lambda result, size, value, **options: _filled(result, value),
+    "add": _combined(lambda a, b, c, d: (a + c, b + d)),
+    "sub": _combined(lambda a, b, c, d: (a - d, b - c)),
+    "rsub": _combined(lambda a, b, c, d: (c - b, d - a)),
+    "mul": _combined(_scaled),
+    "clamp": _clamped,
+    **dict.fromkeys(("slice", "select", "narrow"), _part),
+    **dict.fromkeys(("view", "reshape", "flatten", "unsqueeze", "squeeze", "expand"), _whole),
+    **dict.fromkeys(("expand_as", "view_as", "repeat", "permute", "transpose", "t"), _whole),
+    **dict.fromkeys(("alias", "detach", "clone", "contiguous", "to", "_to_copy", "flip"), _whole),
+}
+
+
+def follower_of(family: str) -> Callable[[Any, Any, Any], None] | None:
+    """What to call with an operator's result and arguments, to pass on what is known."""
+    follow = _FOLLOWERS.get(family)
+    if follow is None:
+        return None
+
+    def apply(result: Any, args: Any, kwargs: Any) -> None:
+        if result.form.dtype in _WIDE and result.known_values is None:
+            result.known_values = follow(result, *args, **kwargs)
+
+    return apply
+
+
+def _need_in_range(index: Any, size: Size, *, wraps: bool = False) -> None:
+    meta = ArrayMeta("torch", index.form.shape, index.dtype, value_range=_range_of(index))
+    need_indices_in_range(meta, size, wraps=wraps)
+
+
+def _along_axis(x: Proxy, dim: int, index: Proxy, *args: Any) -> None:
+    if -x.ndim <= dim < x.ndim:
+        _need_in_range(index, x.form.shape[dim])
+
+
+def _per_axis(x: Proxy, indices: list[Proxy | None], *args: Any) -> None:
+    if all(each is None or each.dtype not in MASK_DTYPES for each in indices):
+        for index, size in zip(indices, x.form.shape, strict=False):
+            if index is not None:
+                _need_in_range(index, size, wraps=True)
+
+
+# Each takes the operator's positional arguments.
+INDEX_CHECKS: dict[str, Callable[..., None]] = {
+    "embedding": lambda weight, index, *args: _along_axis(weight, 0, index),
+    "take": lambda x, index: _need_in_range(index, numel(x.form.shape), wraps=True),
+    **dict.fromkeys(("index", "index_put", "index_put_"), _per_axis),
+    **dict.fromkeys(("gather", "index_select", "index_add", "index_add_"), _along_axis),
+    **dict.fromkeys(("scatter", "scatter_", "scatter_add", "scatter_add_"), _along_axis),
+}

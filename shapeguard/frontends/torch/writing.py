@@ -1,0 +1,87 @@
+"""Operators that write to their arguments: in place, through `out=`, or to sizes and strides."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from shapeguard._C import statically_known_true as known
+from shapeguard.frontends.shapes.sizes import ShapeMismatch, numel
+from shapeguard.frontends.torch.calls import Call
+from shapeguard.frontends.torch.forms import Form, fresh
+from shapeguard.frontends.torch.plans import plan_from_forms, realise
+from shapeguard.frontends.torch.proxy import Proxy, proxies_in
+from shapeguard.frontends.torch.rules.table import need_shape, sizes_of
+from shapeguard.frontends.torch.scalars import lower
+from shapeguard.frontends.torch.special import cannot_trace
+
+if TYPE_CHECKING:
+    from shapeguard.frontends.torch.dispatch import Dispatcher
+
+
+def record_write(dispatcher: Dispatcher, call: Call) -> Any:
+    operator = call.operator
+    written = [operator.argument(*each, call.args, call.kwargs) for each in operator.written]
+    if operator.changes_layout:
+        return _change_layout(dispatcher, call, written[0])
+    for tensor in proxies_in(written):
+        tensor.memory.writes += 1
+    if operator.outs:
+        return _fill_outs(dispatcher, call, written[-len(operator.outs) :])
+    if any(each.alias_info is None for each in operator.returns):
+        return dispatcher.emit(call, dispatcher.plan(call))
+    dispatcher.check_in_place(call)
+    call.record(written[0].form if operator.returns else None)
+    if len(operator.returns) > 1:
+        return tuple(written[: len(operator.returns)])
+    return written[0] if operator.returns else None
+
+
+def _change_layout(dispatcher: Dispatcher, call: Call, tensor: Proxy) -> Proxy:
+    trace, operator = dispatcher.trace, call.operator
+    if trace.began_with_grad and tensor.requires_grad and not call.grad_mode:
+        raise cannot_trace(operator, "it reshapes a tensor that requires grad, with grad mode off")
+    if operator.family in ("resize_", "resize_as_") and not call.kwargs.get("memory_format"):
+        wanted = call.args[1]
+        shape = wanted.form.shape if type(wanted) is Proxy else sizes_of(map(lower, wanted))
+        form = _resized(dispatcher, tensor, shape)
+    elif operator.functional is not None and operator.functional.is_view:
+        form = dispatcher.inference.results(operator.functional, call.args, call.kwargs)
+    else:
+        raise cannot_trace(operator, "it replaces a tensor's memory")
+    trace.reform(tensor, form, call.record(form), tensor.memory)
+    return tensor
+
+
+def _resized(dispatcher: Dispatcher, tensor: Proxy, shape: Any) -> Form:
+    form = fresh(shape, tensor.dtype, exact=False, device=tensor.device)
+    return dispatcher.trace.forms.intern(form)
+
+
+def _fill_outs(dispatcher: Dispatcher, call: Call, outs: list[Any]) -> Any:
+    trace, operator = dispatcher.trace, call.operator
+    if operator.functional is None or any(type(out) is not Proxy for out in outs):
+        raise cannot_trace(operator, "call it without `out=`")
+    kwargs = {name: value for name, value in call.kwargs.items() if name not in operator.outs}
+    found = dispatcher.inference.results(operator.functional, call.args, kwargs)
+    results = found if type(found) is tuple else (found,)
+    forms = [
+        _out_form(dispatcher, out, result) for out, result in zip(outs, results, strict=True)
+    ]
+    plan = plan_from_forms(tuple(forms) if len(outs) > 1 else forms[0], False)
+    made = proxies_in(realise(trace, plan.results, call.record(plan.val), []))
+    for out, new in zip(outs, made, strict=True):
+        if new.form is not out.form:
+            trace.reform(out, new.form, new.node, out.memory)
+            trace.recorder.bind_sizes(new.node)
+    return tuple(outs) if len(outs) > 1 else outs[0]
+
+
+def _out_form(dispatcher: Dispatcher, out: Proxy, result: Form) -> Form:
+    """torch resizes an `out` that does not fit."""
+    if not known(numel(out.form.shape) == 0):
+        try:
+            need_shape(out.form.shape, result.shape, "`out` must have the shape of the result")
+            return out.form
+        except ShapeMismatch:
+            pass
+    return _resized(dispatcher, out, result.shape)
