@@ -143,7 +143,7 @@ class Dispatcher(private.DispatchMode):
         if not self.needs_autograd(call, operator.is_view or bool(operator.written)):
             return finish()
         if handling.derivative is not None:
-            result = handling.derivative(operator, finish, *call.args)
+            result = self.reenter(handling.derivative, (operator, finish, *call.args), {})
             if result is not NotImplemented:
                 return result
         if operator.is_composite:

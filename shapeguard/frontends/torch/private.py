@@ -244,12 +244,6 @@ def take_metadata(tensor: torch.Tensor, other: torch.Tensor) -> None:
         TensorBase.data.__set__(tensor, other)
 
 
-def is_called_from_native_code() -> bool:
-    """Whether autograd's own C++, and no `detach` in Python, made the operator call in hand."""
-    frame = sys._getframe(3)
-    return "detach" not in frame.f_code.co_names and "data" not in frame.f_code.co_names
-
-
 def is_dispatched(op: Any) -> bool:
     """False for TorchScript's built-ins, such as `aten::save`, which no trace can meet."""
     return bool(_torch._dispatch_has_kernel(op.name()))

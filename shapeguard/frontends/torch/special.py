@@ -96,8 +96,7 @@ def _detach(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: Any) 
     """Autograd detaches what it saves, and attaches it again. That needs no node."""
     trace = dispatcher.trace
     x = trace.adopt(args[0])
-    is_autograds = dispatcher.is_below_autograd or private.is_called_from_native_code()
-    if not (is_autograds and (trace.differentiating or dispatcher.is_below_autograd)):
+    if not (dispatcher.is_below_autograd or (x.carries_grad and not x.requires_grad)):
         return NotImplemented
     alias = trace.proxy(x.node, x.form, x.memory)
     alias.carries_grad = True

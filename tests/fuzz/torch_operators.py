@@ -1,0 +1,38 @@
+"""Checks every float32 CPU operator of torch's sample database.
+
+Usage: PYTHONPATH=tests python tests/fuzz/torch_operators.py [--samples N] [--other-sizes] [NAME...]
+"""
+
+import argparse
+import sys
+import traceback
+
+from support.op_database import check_operator, operators
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("names", nargs="*", help="only these operators")
+parser.add_argument("--samples", type=int, help="at most this many samples of each")
+parser.add_argument("--other-sizes", action="store_true", help="replay at other sizes too")
+parser.add_argument("--verbose", action="store_true")
+options = parser.parse_args()
+
+chosen = [info for info in operators() if not options.names or info.full_name in options.names]
+refused = wrong = 0
+for info in chosen:
+    if options.verbose:
+        print(info.full_name, flush=True)
+    try:
+        refusal = check_operator(info, options.samples, options.other_sizes)
+    except Exception as error:
+        wrong += 1
+        summary = " ".join(str(error).split())[:200]
+        print(f"WRONG   {info.full_name}: {type(error).__name__}: {summary}", flush=True)
+        if options.names:
+            traceback.print_exc()
+    else:
+        if refusal is not None:
+            refused += 1
+            print(f"refused {info.full_name}: {str(refusal).splitlines()[0][:200]}", flush=True)
+right = len(chosen) - refused - wrong
+print(f"{right} of {len(chosen)} right ({right / len(chosen):.1%}), {refused} refused, {wrong} wrong")
+sys.exit(bool(wrong) or right < 0.95 * len(chosen))

@@ -1,0 +1,127 @@
+"""Traces the samples of torch's own operator database, and compares each replay with eager."""
+
+import itertools
+import warnings
+
+import torch
+from torch.utils import _pytree as pytree
+
+import shapeguard as sg
+
+# Their results hold whatever was in memory.
+UNINITIALISED = ("empty", "new_empty", "resize_", "resize_as_")
+
+
+def operators():
+    with warnings.catch_warnings(action="ignore"):
+        from torch.testing._internal.common_methods_invocations import op_db
+
+    return [info for info in op_db if torch.float32 in info.supported_dtypes("cpu")]
+
+
+class Sample:
+    """One call, as a function of its tensors alone."""
+
+    def __init__(self, info, sample):
+        self._op, self._name = info.op, info.name
+        arguments = (sample.input, sample.args, sample.kwargs)
+        self._leaves, self._spec = pytree.tree_flatten(
+            arguments, is_leaf=lambda x: isinstance(x, torch.Size)
+        )
+        self.tensors = [leaf for leaf in self._leaves if isinstance(leaf, torch.Tensor)]
+
+    def call(self, *tensors):
+        given = iter(tensors)
+        leaves = [next(given) if isinstance(x, torch.Tensor) else x for x in self._leaves]
+        first, args, kwargs = pytree.tree_unflatten(leaves, self._spec)
+        return self._op(first, *args, **kwargs)
+
+    def run(self, function, tensors):
+        torch.manual_seed(0)
+        return function(*tensors)
+
+    def compare(self, traced, tensors):
+        expected = self.run(self.call, _copies(tensors))
+        actual = self.run(traced, _copies(tensors))
+        if self._name.startswith(UNINITIALISED):
+            actual, expected = torch.zeros_like(actual), torch.zeros_like(expected)
+        torch.testing.assert_close(actual, expected, equal_nan=True)
+        _compare_predictions(traced, tensors, expected)
+
+
+def _copies(tensors):
+    """With the same strides, offsets and surroundings in memory."""
+    return [
+        x.new_empty(0).set_(x.untyped_storage().clone(), x.storage_offset(), x.shape, x.stride())
+        if x.layout is torch.strided
+        else x
+        for x in tensors
+    ]
+
+
+def _compare_predictions(traced, tensors, expected):
+    sizes = {}
+    inputs = [node for node in traced.graph.nodes if node.op == "placeholder"]
+    for node, tensor in zip(inputs, {id(x): x for x in tensors}.values(), strict=False):
+        sizes |= dict(zip(map(str, node.meta["val"].shape), tensor.shape, strict=True))
+    results = [x for x in pytree.tree_leaves(expected) if isinstance(x, torch.Tensor)]
+    for shape, result in zip(traced.output_shapes, results, strict=True):
+        assert len(shape) == result.dim(), f"predicted {shape} for {result.shape}"
+        for size, actual in zip(shape, result.shape, strict=True):
+            if all(str(symbol) in sizes for symbol in sg._C.free_symbols(size)):
+                assert sg._C.evaluate(size, sizes) == actual, f"predicted {shape} for {result.shape}"
+    outputs = pytree.tree_leaves(traced.graph.nodes[-1].args)
+    metas = [x.meta["val"] for x in outputs if hasattr(getattr(x, "meta", {}).get("val"), "shape")]
+    for meta, result in zip(metas, results, strict=False):
+        assert meta.dtype == result.dtype, f"predicted {meta.dtype} for {result.dtype}"
+
+
+def _resized(tensors, change):
+    """Every axis of one size changes alike, and the values repeat, so many stay valid calls."""
+    made = []
+    for x in tensors:
+        for axis, size in enumerate(x.shape):
+            if size > 1:
+                x = x.index_select(axis, torch.arange(change(size)) % size)
+        made.append(x.contiguous())
+    return made
+
+
+def _check_other_sizes(sample):
+    """One trace for every size, 0 and 1 included, must agree with eager wherever it accepts."""
+    example = _resized(sample.tensors, lambda size: size)
+    for x in example:
+        sg.mark_oblivious(x, [axis for axis, size in enumerate(x.shape) if size > 1])
+    try:
+        traced = sg.minimal_fx_tracer(sample.call)(*example)
+    except (sg.ShapeGuardError, RuntimeError, ValueError, IndexError, TypeError):
+        return
+    for change in (lambda n: n + 3, lambda n: n * 2, lambda n: 1, lambda n: 0):
+        tensors = _resized(sample.tensors, change)
+        try:
+            sample.run(traced, _copies(tensors))
+        except Exception:
+            continue
+        sample.compare(traced, tensors)
+
+
+def check_operator(info, samples=None, other_sizes=False):
+    """None if every sample traces and replays, or the refusal. Raises where one is wrong."""
+    refusal = None
+    torch.manual_seed(0)
+    with warnings.catch_warnings(action="ignore"):
+        for each in itertools.islice(info.sample_inputs("cpu", torch.float32), samples):
+            sample = Sample(info, each)
+            try:
+                sample.run(sample.call, _copies(sample.tensors))
+            except Exception:
+                continue
+            try:
+                traced = sg.minimal_fx_tracer(sample.call, dynamic=True)(*sample.tensors)
+            except sg.UnsupportedError as error:
+                refusal = refusal or error
+                continue
+            sample.compare(traced, sample.tensors)
+            if other_sizes:
+                _check_other_sizes(sample)
+    return refusal
