@@ -2,7 +2,7 @@
  * and otherwise an opaque node. */
 #include "expr/intern.h"
 
-enum { LARGEST_EXPANDED_POWER = 16, LARGEST_SHIFT = 126 };
+enum { LARGEST_EXPANDED_POWER = 16, LARGEST_SHIFT = 126, LARGEST_POWER_OF_TEN = 38 };
 
 static sg_type type_of(const sg_arena *arena, sg_expr e) {
     return sg_expr_node(arena, e)->type;
@@ -68,6 +68,26 @@ static sg_expr bit_and(sg_arena *arena, const sg_expr *operands) {
     return intern_opaque(arena, SG_OP_BITAND, operands);
 }
 
+/* To the nearest multiple of u, ties to even, is (n + u/2 - 1 + (n//u) % 2)//u*u. */
+static sg_expr round_integer(sg_arena *arena, sg_expr n, sg_expr places) {
+    sg_int digits;
+    if (!sg_expr_as_int(arena, places, &digits)) {
+        return sg_expr_fail(arena, SG_DOMAIN);
+    }
+    if (digits >= 0 || digits < -LARGEST_POWER_OF_TEN) {
+        return digits >= 0 ? n : sg_expr_fail(arena, SG_OVERFLOW);
+    }
+    sg_int u = 1;
+    for (; digits < 0; digits++) {
+        u *= 10;
+    }
+    sg_expr unit = sg_expr_int(arena, u);
+    sg_expr units = sg_expr_floordiv(arena, n, unit);
+    sg_expr odd = sg_expr_mod(arena, units, sg_expr_int(arena, 2));
+    sg_expr raised = sg_expr_affine(arena, 1, sg_expr_add(arena, n, odd), u / 2 - 1);
+    return sg_expr_mul(arena, sg_expr_floordiv(arena, raised, unit), unit);
+}
+
 static sg_expr apply_to_ints(sg_arena *arena, sg_op op, const sg_expr *operands) {
     sg_expr a = operands[0];
     switch (op) {
@@ -92,6 +112,8 @@ static sg_expr apply_to_ints(sg_arena *arena, sg_op op, const sg_expr *operands)
         return sg_expr_min(arena, operands, 2);
     case SG_OP_MAX:
         return sg_expr_max(arena, operands, 2);
+    case SG_OP_ROUND_DIGITS:
+        return round_integer(arena, a, operands[1]);
     case SG_OP_EQ:
     case SG_OP_NE:
     case SG_OP_LT:
@@ -119,6 +141,12 @@ static sg_expr apply_to_floats(sg_arena *arena, sg_op op, const sg_expr *operand
     switch (op) {
     case SG_OP_FLOAT:
         return operands[0];
+    case SG_OP_MIN:
+    case SG_OP_MAX: {
+        sg_expr first = sg_expr_apply(arena, SG_OP_FLOAT, &operands[0]);
+        return intern_opaque(arena, op,
+                             (sg_expr[]){first, sg_expr_apply(arena, SG_OP_FLOAT, &operands[1])});
+    }
     case SG_OP_NE:
         return sg_expr_not(arena, intern_opaque(arena, SG_OP_EQ, operands));
     case SG_OP_NOT:
@@ -180,7 +208,7 @@ sg_expr sg_expr_apply(sg_arena *arena, sg_op op, const sg_expr *operands) {
         all_conditions &= type_of(arena, operands[i]) == SG_TYPE_BOOL;
         any_float |= type_of(arena, operands[i]) == SG_TYPE_FLOAT;
     }
-    if (all_constant) {
+    if (all_constant && (any_float || op != SG_OP_ROUND_DIGITS)) {
         return fold(arena, op, values);
     }
     sg_expr numbers[2] = {operands[0], operands[count - 1]};
@@ -220,10 +248,15 @@ sg_expr sg_expr_rebuild(sg_arena *arena, sg_expr e, const sg_expr *args) {
     while (unchanged < node->count && args[unchanged] == node->args[unchanged]) {
         unchanged++;
     }
-    if (unchanged == node->count) {
-        return e;
-    }
+    return unchanged == node->count ? e : sg_expr_build_like(arena, node, args);
+}
+
+sg_expr sg_expr_build_like(sg_arena *arena, const sg_node *node, const sg_expr *args) {
     switch (node->kind) {
+    case SG_REAL:
+        return sg_expr_constant(arena, sg_value_float(node->real));
+    case SG_BOOL:
+        return node->self;
     case SG_POLY:
         return rebuild_poly(arena, node, args);
     case SG_PRODUCT:

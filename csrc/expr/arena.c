@@ -160,7 +160,8 @@ static sg_status store(sg_arena *arena, const sg_node *key) {
 }
 
 sg_expr sg_arena_intern(sg_arena *arena, const sg_node *key) {
-    if (arena->nodes.count >= arena->table_size / 2 && enlarge_table(arena) != SG_OK) {
+    if (arena->nodes.count - arena->symbols.count >= arena->table_size / 2 &&
+        enlarge_table(arena) != SG_OK) {
         return sg_expr_fail(arena, SG_NO_MEMORY);
     }
     uint32_t hash = hash_node(key);
@@ -184,14 +185,15 @@ sg_expr sg_expr_symbol(sg_arena *arena, sg_type type, unsigned flags) {
     sg_node key = {.kind = SG_SYMBOL, .type = type, .constant = 0};
     key.flags = flags | (type == SG_TYPE_FLOAT ? SG_HAS_OPAQUE : 0);
     key.symbol = arena->symbols.count;
-    if (SG_RESERVE(arena->host, &arena->symbols, 1) != SG_OK) {
-        return sg_expr_fail(arena, SG_NO_MEMORY);
+    sg_status status = SG_RESERVE(arena->host, &arena->symbols, 1);
+    if (status == SG_OK) {
+        status = store(arena, &key); /* never looked up by content */
     }
-    sg_expr e = sg_arena_intern(arena, &key);
-    if (e != SG_NONE) {
-        arena->symbols.items[arena->symbols.count++] = e;
+    if (status != SG_OK) {
+        return sg_expr_fail(arena, status);
     }
-    return e;
+    arena->symbols.items[arena->symbols.count++] = arena->nodes.count - 1;
+    return arena->nodes.count - 1;
 }
 
 sg_expr sg_expr_int(sg_arena *arena, sg_int value) {

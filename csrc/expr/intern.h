@@ -8,6 +8,9 @@
  * from the arguments are filled in. The unused bytes of the union must be zero. */
 sg_expr sg_arena_intern(sg_arena *arena, const sg_node *key);
 
+/* What `node`, which is no symbol and may be of another arena, would be with these arguments. */
+sg_expr sg_expr_build_like(sg_arena *arena, const sg_node *node, const sg_expr *args);
+
 /* Sorts, drops repeats and returns the new count. */
 uint32_t sg_exprs_sort_unique(sg_expr *items, uint32_t count);
 

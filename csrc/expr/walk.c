@@ -34,35 +34,48 @@ sg_status sg_expr_symbols(const sg_arena *arena, sg_expr e, sg_exprs *symbols) {
     return status;
 }
 
-/* Overwrites each node in `order` with what it becomes. */
-static sg_status substitute_all(sg_arena *arena, sg_exprs *order, const sg_map *positions,
-                                sg_exprs *args, sg_symbol_mapper mapper, void *context) {
-    for (uint32_t i = 0; i < order->count; i++) {
-        const sg_node *node = sg_expr_node(arena, order->items[i]);
-        SG_TRY(SG_RESERVE(arena->host, args, node->count));
-        for (uint32_t j = 0; j < node->count; j++) {
-            uint32_t position = 0;
-            sg_map_get(positions, node->args[j], &position);
-            args->items[j] = order->items[position];
-        }
-        order->items[i] = node->kind == SG_SYMBOL ? mapper(context, node->self)
-                                                  : sg_expr_rebuild(arena, node->self, args->items);
-        SG_TRY(sg_expr_status(arena, order->items[i]));
+typedef struct {
+    const sg_arena *from;
+    sg_arena *to;
+    sg_symbol_mapper mapper;
+    void *context;
+    sg_map positions;
+    sg_exprs order; /* each node is overwritten with what it becomes */
+    sg_exprs args;
+} translation;
+
+static sg_status translate_node(translation *run, sg_expr *e) {
+    const sg_node *node = sg_expr_node(run->from, *e);
+    SG_TRY(SG_RESERVE(run->to->host, &run->args, node->count));
+    for (uint32_t i = 0; i < node->count; i++) {
+        uint32_t position = 0;
+        sg_map_get(&run->positions, node->args[i], &position);
+        run->args.items[i] = run->order.items[position];
     }
-    return SG_OK;
+    if (node->kind == SG_SYMBOL) {
+        *e = run->mapper(run->context, *e);
+    } else if (run->from == run->to) {
+        *e = sg_expr_rebuild(run->to, *e, run->args.items);
+    } else {
+        *e = sg_expr_build_like(run->to, node, run->args.items);
+    }
+    return sg_expr_status(run->to, *e);
+}
+
+sg_expr sg_expr_translate(const sg_arena *from, sg_expr e, sg_arena *to, sg_symbol_mapper mapper,
+                          void *context) {
+    translation run = {.from = from, .to = to, .mapper = mapper, .context = context};
+    sg_status status = sg_expr_postorder(from, e, &run.positions, &run.order);
+    for (uint32_t i = 0; i < run.order.count && status == SG_OK; i++) {
+        status = translate_node(&run, &run.order.items[i]);
+        e = run.order.items[i];
+    }
+    sg_map_free(from->host, &run.positions);
+    sg_memory_free(from->host, run.order.items);
+    sg_memory_free(to->host, run.args.items);
+    return status == SG_OK ? e : sg_expr_fail(to, status);
 }
 
 sg_expr sg_expr_substitute(sg_arena *arena, sg_expr e, sg_symbol_mapper mapper, void *context) {
-    sg_map positions = {0};
-    sg_exprs order = {0};
-    sg_exprs args = {0};
-    sg_status status = sg_expr_postorder(arena, e, &positions, &order);
-    if (status == SG_OK) {
-        status = substitute_all(arena, &order, &positions, &args, mapper, context);
-    }
-    sg_expr result = status == SG_OK ? order.items[order.count - 1] : sg_expr_fail(arena, status);
-    sg_map_free(arena->host, &positions);
-    sg_memory_free(arena->host, order.items);
-    sg_memory_free(arena->host, args.items);
-    return result;
+    return sg_expr_translate(arena, e, arena, mapper, context);
 }

@@ -17,6 +17,11 @@ typedef sg_expr (*sg_symbol_mapper)(void *context, sg_expr symbol);
 /* Exchanges all symbols at once; what they become is not looked into. */
 sg_expr sg_expr_substitute(sg_arena *arena, sg_expr e, sg_symbol_mapper mapper, void *context);
 
+/* Likewise, from one arena into another: `mapper` takes handles of `from` and gives those of `to`.
+ */
+sg_expr sg_expr_translate(const sg_arena *from, sg_expr e, sg_arena *to, sg_symbol_mapper mapper,
+                          void *context);
+
 /* Appends the handles of the symbols in `e`, in order of creation. */
 sg_status sg_expr_symbols(const sg_arena *arena, sg_expr e, sg_exprs *symbols);
 

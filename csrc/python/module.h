@@ -42,7 +42,8 @@ typedef struct {
     PyObject *errors[SG_ERROR_COUNT];
     PyObject *strings[SG_STRING_COUNT];
     PyObject *symbols_module; /* shapeguard.symbols */
-    PyObject *dim_dynamic;    /* its DimDynamic members, a tuple in the order of sg_dynamic */
+    PyObject *dim_dynamic;    /* the DimDynamic members, a tuple in the order of sg_dynamic */
+    uint64_t environments_made;
 
     /* Give this to the core. It needs the GIL, and leaves the exception set when interrupted. */
     sg_host host;
@@ -67,6 +68,9 @@ PyTypeObject *sg_module_add_type(PyObject *module, PyType_Spec *spec);
 /* Raises the exception for a status other than SG_OK, unless one is set already. Returns NULL. */
 PyObject *sg_status_raise(sg_state *state, sg_status status);
 
+/* Calls a function of one of the package's Python modules, with arguments as for Py_BuildValue. */
+PyObject *sg_module_call(const char *module, const char *function, const char *format, ...);
+
 /* Matches vectorcall arguments to the NULL-terminated `names`. The first `required` must be given,
  * and only the first `positional` may come by position. `values` gets borrowed references, and
  * keeps what it held for those not given. Returns 0, or -1 with a TypeError. */
@@ -78,6 +82,8 @@ typedef struct {
 
 int sg_arguments_parse(const sg_signature *signature, PyObject *const *args, Py_ssize_t count,
                        PyObject *keywords, PyObject **values);
+
+#define SG_FINAL_TYPE (Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_IMMUTABLETYPE)
 
 /* For the entries of a PyMethodDef table. */
 #define SG_METHOD(function) ((PyCFunction)(void (*)(void))(function))

@@ -7,15 +7,22 @@
 #include "env/env.h"
 
 typedef struct {
-    PyObject_HEAD sg_state *state;
+    PyObject ob_base;
+    /* Hidden from the collector, so that the state outlives every block counted in it. */
+    PyObject *module;
+    sg_state *state;
+    sg_host host; /* the module's, but with `busy` set while signal handlers run */
     sg_env core;
+    uint64_t serial;
     PyObject *names;         /* list of str, by symbol index */
-    PyObject *indices;       /* dict from name to symbol index */
-    PyObject *ducks;         /* dict from hint to symbol index, or NULL */
+    PyObject *taken_names;   /* the same, as the keys of a dict */
+    sg_map ducks;            /* from the handle of a hint to its symbol */
     PyObject *printed;       /* set of str, or NULL */
     PyObject *ufunc_handler; /* or NULL */
     PyObject *weak_references;
+    uint32_t default_names[3]; /* how many were given out with each prefix */
     bool tracing;
+    bool busy;
 } sg_env_object;
 
 extern PyType_Spec sg_shape_env_spec;
@@ -24,11 +31,18 @@ static inline bool sg_shape_env_check(const sg_state *state, PyObject *object) {
     return Py_IS_TYPE(object, state->classes[SG_CLASS_SHAPE_ENV]);
 }
 
-/* The text of `e` in the symbols' own names, as a str. */
+/* Call before using the solver. Returns 0, or -1 with RuntimeError if a call is in mid-flight. */
+int sg_shape_env_enter(const sg_env_object *env);
+
+/* The text of `e` in the symbols' own names, as a str; cut short past SG_MAX_TEXT. */
 PyObject *sg_shape_env_text(sg_env_object *env, sg_expr e);
 
 /* A Guard for `env->core.records.items[index]`. */
 PyObject *sg_guard_new(sg_env_object *env, uint32_t index);
+
+/* Notes the user's current line, and `message` unless NULL, in the records from `first` on. */
+void sg_records_locate(sg_env_object *env, uint32_t first, PyObject *message);
+void sg_record_release(sg_record *record);
 
 /* Where a record came from. `filename` and `message` are new references; `message` may be None.
  * Returns 0, or -1 with an exception. */

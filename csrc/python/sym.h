@@ -5,7 +5,8 @@
 #include "python/shape_env.h"
 
 typedef struct {
-    PyObject_HEAD sg_env_object *env;
+    PyObject ob_base;
+    sg_env_object *env;
     /* SG_NONE while a long sum is pending, so read it through sg_sym_expr. */
     sg_expr expr;
     uint32_t pending_count;

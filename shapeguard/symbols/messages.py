@@ -1,0 +1,123 @@
+"""The errors for questions that a ShapeEnv cannot answer and for checks that fail."""
+
+from __future__ import annotations
+
+import linecache
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from shapeguard import _C
+from shapeguard.errors import DataDependentError, RuntimeAssertError, ShapeGuardError
+from shapeguard.symbols import DimDynamic
+
+Message: TypeAlias = str | Callable[[], str] | None
+
+_LONGEST_TEXT = 300
+_MOST_SYMBOLS = 8
+
+
+def text_of(message: Message) -> str:
+    # Slicing turns a subclass of str into a plain one.
+    return str.__getitem__(str(message() if callable(message) else message), slice(None))
+
+
+def _short(value: object) -> str:
+    text = str(value)
+    return text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}..."
+
+
+def _user_line() -> list[str]:
+    code, lineno = _C.user_location()
+    source = linecache.getline(code.co_filename, lineno).strip()
+    return [f"at {code.co_filename}:{lineno}" + (f": {_short(source)}" if source else "")]
+
+
+def _report(headline: str, *sections: list[str]) -> str:
+    return "\n  ".join([headline, *(line for section in sections for line in section)])
+
+
+def _describe_range(symbol: Any) -> str:
+    if type(symbol) is _C.SymFloat:
+        return "a float"
+    low, high = _C.env_of(symbol).bounds(symbol)
+    if low is None:
+        return "any integer" if high is None else f"at most {high}"
+    return f"at least {low}" if high is None else f"from {low} to {high}"
+
+
+def _describe_symbols(value: Any) -> list[str]:
+    infos = {info.name: info for info in _C.env_of(value)._symbols}
+    symbols = _C.free_symbols(value)
+    lines = []
+    for symbol in symbols[:_MOST_SYMBOLS]:
+        info = infos[_C.structure(symbol)[1]]
+        if info.hint is None:
+            lines.append(f"{_short(info.name)} is unbacked: {_describe_range(symbol)}")
+        else:
+            oblivious = info.dynamic is DimDynamic.OBLIVIOUS_SIZE
+            lines.append(
+                f"{_short(info.name)} = {info.hint}" + (" (oblivious)" if oblivious else "")
+            )
+    if len(symbols) > _MOST_SYMBOLS:
+        lines.append(f"and {len(symbols) - _MOST_SYMBOLS} more symbols")
+    return lines
+
+
+def _can_check(cond: Any) -> bool:
+    """Whether checking `cond` would succeed and settle it."""
+    env = _C.env_of(cond)
+    if env._frozen or _C.hint(cond) is False:
+        return False
+    env.push()
+    try:
+        return env._assume(cond) and _C.statically_known_true(cond)
+    finally:
+        env.pop()
+
+
+def _suggest_checks(cond: Any) -> list[str]:
+    sides = [side for side in (cond, _C.sym_not(cond)) if _can_check(side)]
+    checks = " or ".join(f"sg.check({_short(side)})" for side in sides)
+    lines = [f"If it is the same for every input, say which way first: {checks}."] if sides else []
+    return [*lines, "If either branch is right, use sg.guard_or_false or sg.guard_or_true."]
+
+
+def _reason(oblivious: bool) -> str:
+    if oblivious:
+        return "it differs between the example and one whose oblivious sizes are at least 2"
+    return "it depends on data"
+
+
+def undecided_branch(value: Any, oblivious: bool) -> DataDependentError:
+    cond = value if type(value) is _C.SymBool else value != 0
+    headline = f"cannot decide whether {_short(cond)}: {_reason(oblivious)}"
+    return DataDependentError(
+        _report(headline, _describe_symbols(cond), _user_line(), _suggest_checks(cond))
+    )
+
+
+def unknown_value(value: Any, oblivious: bool) -> DataDependentError:
+    headline = f"cannot make a plain number of {_short(value)}: {_reason(oblivious)}"
+    advice = ["Keep it symbolic: int(), range(), hashing and indexing a list all need its value."]
+    return DataDependentError(_report(headline, _describe_symbols(value), _user_line(), advice))
+
+
+def false_check(cond: Any, message: Message, proved: bool) -> RuntimeAssertError:
+    headline = "check failed" if message is None else f"check failed: {text_of(message)}"
+    if cond is False:
+        return RuntimeAssertError(_report(headline, _user_line()))
+    why = "contradicts what is known" if proved else "is false"
+    return RuntimeAssertError(
+        _report(headline, [f"{_short(cond)} {why}"], _describe_symbols(cond), _user_line())
+    )
+
+
+def contradicted_hint(value: Any) -> RuntimeAssertError:
+    headline = f"the example value of {_short(value)} contradicts an earlier check"
+    return RuntimeAssertError(_report(headline, _describe_symbols(value), _user_line()))
+
+
+def frozen(value: Any) -> ShapeGuardError:
+    headline = f"using {_short(value)} here needs a new guard, but its ShapeEnv is frozen"
+    advice = ["A symbolic value cannot be used once its trace has ended."]
+    return ShapeGuardError(_report(headline, _user_line(), advice))
