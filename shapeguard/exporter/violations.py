@@ -12,7 +12,7 @@ from shapeguard.errors import ConstraintViolationError
 from shapeguard.explorer import Frontier, Path, Point, Step, Subject, point_text, short_condition
 from shapeguard.explorer.frontier import first_broken
 from shapeguard.explorer.space import holds, names_of
-from shapeguard.fx.recorder import describe_place
+from shapeguard.failures import describe_place
 
 _MAX_WIDENING = 4096
 

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Literal, TypeAlias
 
 from shapeguard.explorer import Point, Subject, point_text
-from shapeguard.fx.recorder import describe_place
+from shapeguard.failures import describe_place
 from shapeguard.inputs import Shape
 
 Status: TypeAlias = Literal["valid", "invalid", "unknown"]
