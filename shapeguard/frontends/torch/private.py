@@ -25,6 +25,7 @@ MODULE_CALL = "_call_impl"
 bindings: Any = _torch._VariableFunctions
 layer_bindings: Any = _torch._nn
 
+assert_scalar: Any = torch.ops.aten._assert_scalar.default
 make_wrapper: Any = torch.Tensor._make_wrapper_subclass
 is_autocast_on: Callable[[], bool] = _torch._is_any_autocast_enabled
 is_transformed: Callable[[torch.Tensor], bool] = _torch._functorch.is_functorch_wrapped_tensor

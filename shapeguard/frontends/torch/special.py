@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from shapeguard import _C
 from shapeguard.errors import UnsupportedError
 from shapeguard.frontends.torch import private, strides, values
 from shapeguard.frontends.torch.calls import Call
@@ -15,7 +16,7 @@ from shapeguard.frontends.torch.forms import Form
 from shapeguard.frontends.torch.operators import Operator, aten, operator_of
 from shapeguard.frontends.torch.plans import plan_from_forms
 from shapeguard.frontends.torch.rules.views import is_certainly_a_view
-from shapeguard.frontends.torch.scalars import lift
+from shapeguard.frontends.torch.scalars import SymNode, lower
 from shapeguard.frontends.torch.state import form_of
 from shapeguard.fx.recorder import unsupported
 
@@ -148,6 +149,21 @@ def _same_size(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: An
     return len(a) == len(b) and all(m == n for m, n in zip(a, b, strict=True))
 
 
+def _assert_scalar(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: Any) -> None:
+    _C.check(lower(args[0]), args[1])
+
+
+def _constrain(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: Any) -> None:
+    low = 0 if operator.family.endswith("size") else None
+    SymNode(lower(args[0])).constrain(kwargs.get("min", low), kwargs.get("max"))
+
+
+def _method(name: str) -> Handler:
+    return lambda dispatcher, operator, args, kwargs: getattr(
+        dispatcher.trace.adopt(args[0]), name
+    )(*args[1:])
+
+
 def _run_now(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: Any) -> Any:
     return operator.call(*args, **kwargs)
 
@@ -169,6 +185,9 @@ _HANDLERS: dict[str, Handler] = {
     "detach_": _detach_in_place,
     "lift_fresh": _lift_fresh,
     "as_strided": _as_strided,
+    "_assert_scalar": _assert_scalar,
+    **dict.fromkeys(("sym_constrain_range", "sym_constrain_range_for_size"), _constrain),
+    **{f"sym_{name}": _method(name) for name in ("size", "stride", "numel", "storage_offset")},
     "is_same_size": _same_size,
     **dict.fromkeys(("item", "_local_scalar_dense", "is_nonzero", "equal", "allclose"), _read),
     **dict.fromkeys(("_make_dual", "_unpack_dual"), _refusal("forward-mode AD is not recorded")),

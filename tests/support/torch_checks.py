@@ -1,0 +1,44 @@
+"""Comparing a traced PyTorch program with the original."""
+
+import copy
+
+import torch
+
+import shapeguard as sg
+from shapeguard.containers import leaves
+
+
+def assert_same(actual, expected, **tolerances):
+    """Two results, nested in any containers, hold equal values."""
+    assert type(actual) is type(expected)
+    for a, b in zip(leaves(actual), leaves(expected), strict=True):
+        if isinstance(b, torch.Tensor):
+            torch.testing.assert_close(a, b, equal_nan=True, **tolerances)
+            assert a.requires_grad == b.requires_grad
+        else:
+            assert a == b
+
+
+def assert_replays(traced, fn, *args, **kwargs):
+    """The same result, the same changes to the arguments, and the same random numbers drawn."""
+    outcomes = []
+    for function in (traced, fn):
+        given = copy.deepcopy((args, kwargs))
+        torch.manual_seed(0)
+        result = function(*given[0], **given[1])
+        outcomes.append((result, given, torch.rand(1)))
+    assert_same(*outcomes)
+
+
+def trace(fn, *args, **kwargs):
+    return sg.minimal_fx_tracer(fn, dynamic=True)(*args, **kwargs)
+
+
+def trace_marked(fn, mark, inputs, axes):
+    for x in inputs.values():
+        mark(x, list(axes))
+    return sg.minimal_fx_tracer(fn)(**inputs)
+
+
+def targets(traced):
+    return [str(node.target) for node in traced.graph.nodes if node.op == "call_function"]
