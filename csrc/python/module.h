@@ -44,6 +44,7 @@ typedef struct {
     PyObject *symbols_module; /* shapeguard.symbols */
     PyObject *dim_dynamic;    /* the DimDynamic members, a tuple in the order of sg_dynamic */
     uint64_t environments_made;
+    Py_ssize_t running_traces; /* environments whose `_tracing` is set, in any thread */
 
     /* Give this to the core. It needs the GIL, and leaves the exception set when interrupted. */
     sg_host host;

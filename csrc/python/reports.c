@@ -1,8 +1,10 @@
 /* Verdict, Guard and SymbolInfo: each a few read-only fields. */
 #include "python/symbolic.h"
 
+#include <string.h>
+
 enum { MOST_FIELDS = 6 };
-enum { VERDICT_STATUS, VERDICT_COUNTEREXAMPLE, VERDICT_EXAMPLE };
+enum { VERDICT_STATUS, VERDICT_COUNTEREXAMPLE, VERDICT_EXAMPLE, VERDICT_ENV };
 enum { GUARD_EXPR, GUARD_KIND, GUARD_FILENAME, GUARD_LINENO, GUARD_MESSAGE, GUARD_DEFERRED };
 enum { INFO_NAME, INFO_VALUE, INFO_DYNAMIC, INFO_HINT, INFO_MIN, INFO_MAX };
 
@@ -54,33 +56,43 @@ PyObject *sg_range_to_python(sg_range range) {
                          optional_int(range.has_high, range.high));
 }
 
-/* Creates nothing that the collector tracks, so no other code runs while the model is read. */
-static int fill_model(sg_env_object *env, sg_model model, PyObject *values) {
-    for (size_t i = 0; i < model.count && i < env->core.symbols.count; i++) {
+/* A model as bytes, or None. Unlike a dict, that is quick and cannot start the collector, whose
+ * finalisers might use the solver while the model is being read. */
+static PyObject *copy_model(sg_model model) {
+    return model.values ? PyBytes_FromStringAndSize((const char *)model.values,
+                                                    (Py_ssize_t)(model.count * sizeof(sg_int)))
+                        : Py_NewRef(Py_None);
+}
+
+static PyObject *name_values(sg_env_object *env, PyObject *copy) {
+    if (copy == Py_None) {
+        Py_RETURN_NONE;
+    }
+    size_t count = (size_t)PyBytes_GET_SIZE(copy) / sizeof(sg_int);
+    PyObject *values = PyDict_New();
+    for (uint32_t i = 0; values && i < count && i < env->core.symbols.count; i++) {
         if (env->core.symbols.items[i].type == SG_TYPE_INT) {
-            PyObject *value = sg_int_to_python(model.values[i]);
-            int result = value ? PyDict_SetItem(values, PyList_GET_ITEM(env->names, i), value) : -1;
-            Py_XDECREF(value);
-            if (result < 0) {
-                return -1;
+            sg_int integer;
+            memcpy(&integer, PyBytes_AS_STRING(copy) + i * sizeof integer, sizeof integer);
+            PyObject *value = sg_int_to_python(integer);
+            if (!value || PyDict_SetItem(values, PyList_GET_ITEM(env->names, i), value) < 0) {
+                Py_CLEAR(values);
             }
+            Py_XDECREF(value);
         }
     }
-    return 0;
+    return values;
 }
 
 PyObject *sg_model_to_python(sg_env_object *env, sg_model model) {
-    if (!model.values) {
-        Py_RETURN_NONE;
-    }
-    /* Making the dict may start the collector, whose finalisers must not reach the solver. */
-    env->busy = true;
-    PyObject *values = PyDict_New();
-    env->busy = false;
-    if (values && fill_model(env, model, values) < 0) {
-        Py_CLEAR(values);
-    }
+    PyObject *copy = copy_model(model);
+    PyObject *values = copy ? name_values(env, copy) : NULL;
+    Py_XDECREF(copy);
     return values;
+}
+
+static PyObject *get_model(PyObject *self, void *index) {
+    return name_values((sg_env_object *)field(self, VERDICT_ENV), field(self, *(const int *)index));
 }
 
 PyObject *sg_verdict_new(sg_env_object *env, sg_verdict verdict, sg_model example,
@@ -91,10 +103,10 @@ PyObject *sg_verdict_new(sg_env_object *env, sg_verdict verdict, sg_model exampl
         [SG_VERDICT_FALSE] = SG_STRING_FALSE,
         [SG_VERDICT_CONTINGENT] = SG_STRING_CONTINGENT,
     };
-    PyObject *failing = sg_model_to_python(env, counterexample);
-    PyObject *holding = failing ? sg_model_to_python(env, example) : NULL;
+    PyObject *failing = copy_model(counterexample);
+    PyObject *holding = failing ? copy_model(example) : NULL;
     PyObject *status = env->state->strings[STATUSES[verdict]];
-    PyObject *fields = holding ? PyTuple_Pack(3, status, failing, holding) : NULL;
+    PyObject *fields = holding ? PyTuple_Pack(4, status, failing, holding, env) : NULL;
     Py_XDECREF(failing);
     Py_XDECREF(holding);
     return new_report(env, SG_CLASS_VERDICT, fields);
@@ -129,10 +141,23 @@ PyObject *sg_symbol_info_new(sg_env_object *env, uint32_t index) {
                                     optional_int(symbol.range.has_high, symbol.range.high)));
 }
 
+static PyObject *verdict_contents(PyObject *self) {
+    sg_env_object *env = (sg_env_object *)field(self, VERDICT_ENV);
+    PyObject *failing = name_values(env, field(self, VERDICT_COUNTEREXAMPLE));
+    PyObject *holding = failing ? name_values(env, field(self, VERDICT_EXAMPLE)) : NULL;
+    return Py_BuildValue("ONN", field(self, VERDICT_STATUS), failing, holding);
+}
+
 static PyObject *verdict_repr(PyObject *self) {
-    return PyUnicode_FromFormat("Verdict(status=%R, counterexample=%R, example=%R)",
-                                field(self, VERDICT_STATUS), field(self, VERDICT_COUNTEREXAMPLE),
-                                field(self, VERDICT_EXAMPLE));
+    PyObject *contents = verdict_contents(self);
+    PyObject *text =
+        contents
+            ? PyUnicode_FromFormat("Verdict(status=%R, counterexample=%R, example=%R)",
+                                   PyTuple_GET_ITEM(contents, 0), PyTuple_GET_ITEM(contents, 1),
+                                   PyTuple_GET_ITEM(contents, 2))
+            : NULL;
+    Py_XDECREF(contents);
+    return text;
 }
 
 static int verdict_is_true(PyObject *self) {
@@ -143,7 +168,12 @@ static PyObject *verdict_compare(PyObject *self, PyObject *other, int comparison
     if (!Py_IS_TYPE(other, Py_TYPE(self)) || (comparison != Py_EQ && comparison != Py_NE)) {
         Py_RETURN_NOTIMPLEMENTED;
     }
-    return PyObject_RichCompare(((report *)self)->fields, ((report *)other)->fields, comparison);
+    PyObject *mine = verdict_contents(self);
+    PyObject *theirs = mine ? verdict_contents(other) : NULL;
+    PyObject *result = theirs ? PyObject_RichCompare(mine, theirs, comparison) : NULL;
+    Py_XDECREF(mine);
+    Py_XDECREF(theirs);
+    return result;
 }
 
 static PyObject *guard_str(PyObject *self) {
@@ -181,6 +211,7 @@ static const int INDICES[MOST_FIELDS] = {0, 1, 2, 3, 4, 5};
 
 /* clang-format off */
 #define FIELD(name, index, doc) {name, get_field, NULL, doc, (void *)&INDICES[index]}
+#define MODEL(name, index, doc) {name, get_model, NULL, doc, (void *)&INDICES[index]}
 #define END_OF_FIELDS {NULL, NULL, NULL, NULL, NULL}
 #define REPORT_SLOTS(doc, fields) \
     {Py_tp_doc, doc}, {Py_tp_getset, fields}, {Py_tp_dealloc, dealloc}, {Py_tp_traverse, traverse}
@@ -190,8 +221,8 @@ static const int INDICES[MOST_FIELDS] = {0, 1, 2, 3, 4, 5};
 
 static PyGetSetDef verdict_fields[] = {
     FIELD("status", VERDICT_STATUS, "'true', 'false', 'contingent' or 'unknown'."),
-    FIELD("counterexample", VERDICT_COUNTEREXAMPLE, "Values under which it fails, or None."),
-    FIELD("example", VERDICT_EXAMPLE, "Values under which it holds, or None."),
+    MODEL("counterexample", VERDICT_COUNTEREXAMPLE, "Values under which it fails, or None."),
+    MODEL("example", VERDICT_EXAMPLE, "Values under which it holds, or None."),
     END_OF_FIELDS,
 };
 

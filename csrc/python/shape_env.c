@@ -97,6 +97,7 @@ static void dealloc(PyObject *self) {
         PyObject_ClearWeakRefs(self);
     }
     clear(self);
+    env->state->running_traces -= env->tracing;
     for (uint32_t i = 0; i < env->core.records.count; i++) {
         sg_record_release(&env->core.records.items[i]);
     }
@@ -209,6 +210,21 @@ static PyObject *get_printed(PyObject *self, void *Py_UNUSED(closure)) {
     return Py_XNewRef(env->printed);
 }
 
+static PyObject *get_tracing(PyObject *self, void *Py_UNUSED(closure)) {
+    return PyBool_FromLong(((sg_env_object *)self)->tracing);
+}
+
+static int set_tracing(PyObject *self, PyObject *value, void *Py_UNUSED(closure)) {
+    sg_env_object *env = (sg_env_object *)self;
+    if (!value || !PyBool_Check(value)) {
+        PyErr_SetString(PyExc_TypeError, "_tracing must be a bool");
+        return -1;
+    }
+    env->state->running_traces += (value == Py_True) - env->tracing;
+    env->tracing = value == Py_True;
+    return 0;
+}
+
 static PyObject *get_handler(PyObject *self, void *Py_UNUSED(closure)) {
     PyObject *handler = ((sg_env_object *)self)->ufunc_handler;
     return Py_NewRef(handler ? handler : Py_None);
@@ -282,13 +298,14 @@ static PyGetSetDef attributes[] = {
     {"_record_count", get_record_count, NULL, NULL, NULL},
     {"_symbols", get_symbols, NULL, NULL, NULL},
     {"_symbol_count", get_symbol_count, NULL, NULL, NULL},
+    {"_tracing", get_tracing, set_tracing, NULL, NULL},
     {"_printed", get_printed, NULL, NULL, NULL},
     {"_ufunc_handler", get_handler, set_handler, NULL, NULL},
     {NULL, NULL, NULL, NULL, NULL},
 };
 
 static PyMemberDef members[] = {
-    {"_tracing", T_BOOL, offsetof(sg_env_object, tracing), 0, NULL},
+
     {"_frozen", T_BOOL, offsetof(sg_env_object, core.frozen), READONLY, NULL},
     {"__weaklistoffset__", T_PYSSIZET, offsetof(sg_env_object, weak_references), READONLY, NULL},
     {NULL, 0, 0, 0, NULL},
