@@ -34,5 +34,7 @@ for info in chosen:
             refused += 1
             print(f"refused {info.full_name}: {str(refusal).splitlines()[0][:200]}", flush=True)
 right = len(chosen) - refused - wrong
-print(f"{right} of {len(chosen)} right ({right / len(chosen):.1%}), {refused} refused, {wrong} wrong")
+print(
+    f"{right} of {len(chosen)} right ({right / len(chosen):.1%}), {refused} refused, {wrong} wrong"
+)
 sys.exit(bool(wrong) or right < 0.95 * len(chosen))

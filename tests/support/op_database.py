@@ -69,7 +69,9 @@ def _compare_predictions(traced, tensors, expected):
         assert len(shape) == result.dim(), f"predicted {shape} for {result.shape}"
         for size, actual in zip(shape, result.shape, strict=True):
             if all(str(symbol) in sizes for symbol in sg._C.free_symbols(size)):
-                assert sg._C.evaluate(size, sizes) == actual, f"predicted {shape} for {result.shape}"
+                assert sg._C.evaluate(size, sizes) == actual, (
+                    f"predicted {shape} for {result.shape}"
+                )
     outputs = pytree.tree_leaves(traced.graph.nodes[-1].args)
     metas = [x.meta["val"] for x in outputs if hasattr(getattr(x, "meta", {}).get("val"), "shape")]
     for meta, result in zip(metas, results, strict=False):

@@ -169,7 +169,9 @@ def _repeat_elements(x: Proxy, count: Any, dim: int | None = None, output_size: 
     return spread.clone(memory_format=torch.contiguous_format).view(*before, size * count, *after)
 
 
-def _difference(x: Proxy, n: int = 1, dim: int = -1, prepend: Any = None, append: Any = None) -> Any:
+def _difference(
+    x: Proxy, n: int = 1, dim: int = -1, prepend: Any = None, append: Any = None
+) -> Any:
     if n != 1 or not x.ndim:
         return NotImplemented
     parts = [each for each in (prepend, x, append) if each is not None]

@@ -92,7 +92,9 @@ class Dispatcher(private.DispatchMode):
         trace = self.trace
         if call.needs_grad or not aliases:
             return call.needs_grad
-        return call.grad_mode or (trace.began_with_grad and not trace.differentiating and not trace.discarding)
+        return call.grad_mode or (
+            trace.began_with_grad and not trace.differentiating and not trace.discarding
+        )
 
     def through_autograd(self, op: Any, args: Any, kwargs: Any, finish: Callable[[], Any]) -> Any:
         """Give the result of `finish` the history that `op(*args, **kwargs)` would have."""
@@ -226,7 +228,9 @@ class Dispatcher(private.DispatchMode):
                 return specialised(lower(leaf))
             old = leaf.form
             shape, strides, offset = map_leaves((old.shape, old.strides, old.offset), specialised)
-            form = self.trace.forms.intern(Form(shape, strides, offset, old.dtype, old.device, old.exact))
+            form = self.trace.forms.intern(
+                Form(shape, strides, offset, old.dtype, old.device, old.exact)
+            )
             call = Call.of(self.trace, operator_of(aten.alias.default), (leaf,), {})
             finish = partial(self.emit, call, plan_from_forms(form, True))
             return self.through_autograd(aten.alias.default, (leaf,), {}, finish)

@@ -29,7 +29,10 @@ def einsum(equation: str, tensors: list[Proxy], path: Any = None) -> Any:
     texts = given.split(",")
     if len(texts) != len(tensors) or len(tensors) < 2 or len({x.dtype for x in tensors}) > 1:
         return NotImplemented
-    terms = [_Term(x, _labels(text, x.ndim - len(text) + 3)) for x, text in zip(tensors, texts, strict=True)]
+    terms = [
+        _Term(x, _labels(text, x.ndim - len(text) + 3))
+        for x, text in zip(tensors, texts, strict=True)
+    ]
     counts = Counter(label for term in terms for label in term.labels)
     if not arrow:
         wanted = "..." + "".join(sorted(k for k, n in counts.items() if n == 1 and k.isalpha()))
@@ -58,7 +61,9 @@ def _contract(a: _Term, b: _Term, kept: set[str], sizes: dict[str, Size]) -> _Te
     summed = [label for label in a.labels if label in b.labels and label not in kept]
     rows = [label for label in a.labels if label not in b.labels and label in kept]
     columns = [label for label in b.labels if label not in a.labels and label in kept]
-    product = _grouped(a, [batch, rows, summed], sizes) @ _grouped(b, [batch, summed, columns], sizes)
+    product = _grouped(a, [batch, rows, summed], sizes) @ _grouped(
+        b, [batch, summed, columns], sizes
+    )
     labels = batch + rows + columns
     return _Term(product.reshape([lift(sizes[label]) for label in labels]), labels)
 

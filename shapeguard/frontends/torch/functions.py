@@ -18,7 +18,9 @@ from shapeguard.fx.graph import map_leaves
 from shapeguard.fx.recorder import unsupported
 
 _Tensor: Any = torch.Tensor
-_NEEDS_NO_LOOK = frozenset((Proxy, int, float, bool, str, type(None), slice, torch.dtype, *TORCH_SCALARS))
+_NEEDS_NO_LOOK = frozenset(
+    (Proxy, int, float, bool, str, type(None), slice, torch.dtype, *TORCH_SCALARS)
+)
 _PLAIN_SCALARS = (torch.SymInt, torch.SymFloat, torch.SymBool)
 _EXAMPLE_SCALARS = {_C.SymInt: 1, _C.SymFloat: 1.0, _C.SymBool: True}
 
@@ -181,7 +183,9 @@ _HANDLERS: dict[Any, Callable[..., Any]] = {
     torch.autograd.grad: _grad,
     _Tensor.register_hook: _register_hook,
     _Tensor.data.__set__: _set_data,
-    _Tensor.requires_grad.__set__: lambda trace, func, x, wanted: trace.gradients.require(x, wanted),
+    _Tensor.requires_grad.__set__: lambda trace, func, x, wanted: trace.gradients.require(
+        x, wanted
+    ),
     **dict.fromkeys((_Tensor.requires_grad.__get__, _Tensor.grad_fn.__get__), _read_history),
     **dict.fromkeys((_Tensor.__getitem__, _Tensor.__setitem__), _index),
     **dict.fromkeys((torch.split, _Tensor.split), _split),

@@ -132,7 +132,12 @@ def _symbolic_extreme(real: Any, symbolic: Any) -> Callable[..., Any]:
     def extreme(*args: Any, **kwargs: Any) -> Any:
         values = args[0] if len(args) == 1 and type(args[0]) in (list, tuple, torch.Size) else args
         kinds = set(map(type, values))
-        if not kwargs and Int in kinds and kinds <= {int, Int} and (len(args) > 1 or values is not args):
+        if (
+            not kwargs
+            and Int in kinds
+            and kinds <= {int, Int}
+            and (len(args) > 1 or values is not args)
+        ):
             return symbolic(*values)
         return real(*args, **kwargs)
 

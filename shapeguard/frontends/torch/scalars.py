@@ -57,7 +57,7 @@ def _layout_question(answer: Callable[[Any, Any], bool]) -> Callable[..., SymNod
 
 
 def _to_float(value: Any) -> Any:
-    return value * 1.0
+    return _C.apply("float", value)
 
 
 class SymNode(private.SymNodeBase):
@@ -293,7 +293,7 @@ class _Scalar:
     __floor__, __ceil__ = _on_value(math.floor), _on_value(math.ceil)
     __trunc__, __int__, __float__ = _on_value(math.trunc), _on_value(int), _on_value(float)
     __format__, __sym_float__ = _on_value(format), _on_value(_to_float)
-    __sym_sqrt__ = _on_value(lambda value: value**0.5)
+    __sym_sqrt__ = _on_value(lambda value: _C.apply("sqrt", value))
 
 
 # `__class__` makes `isinstance(size, int)` take the branch that it takes in eager.

@@ -11,11 +11,11 @@ from typing import Any
 import torch
 import torch.fx
 
-from shapeguard import _C
 from shapeguard.frontends.torch import private, runtime
 from shapeguard.frontends.torch.operators import aten
 from shapeguard.fx import primitives
 from shapeguard.fx.graph import Graph, Node, map_leaves, target_name
+from shapeguard.symbols import ite
 
 # FX writes these into its code. Any other constant is held as an attribute.
 _LITERALS = (
@@ -37,10 +37,7 @@ _TORCH_SPELLING: dict[Any, Any] = {
     max: torch.sym_max,
     float: torch.sym_float,
     operator.not_: torch.sym_not,
-    _C.sym_min: torch.sym_min,
-    _C.sym_max: torch.sym_max,
-    _C.sym_not: torch.sym_not,
-    _C.sym_ite: sym_ite,
+    ite: sym_ite,
 }
 _TENSOR_READS = {
     primitives.size: aten.sym_size.int,
@@ -106,10 +103,12 @@ class _Builder:
         if target is primitives.runtime_assert:
             assertion = args[1]
             text = (f"runtime assert failed: {assertion.condition}", assertion.message)
-            return graph.call_function(private.assert_scalar, (args[0], ": ".join(filter(None, text))))
+            return graph.call_function(
+                private.assert_scalar, (args[0], ": ".join(filter(None, text)))
+            )
         if target is runtime.to_list:
             return graph.call_method("tolist", (graph.call_method("flatten", args),))
-        if node.meta.get("sizes") or target is _C.sym_ite:
+        if node.meta.get("sizes") or target is ite:
             is_read = target in _TENSOR_READS and node.args[0].meta["val"].library == "torch"
             target = (_TENSOR_READS if is_read else _TORCH_SPELLING).get(target, target)
         while target in (torch.sym_min, torch.sym_max) and len(args) > 2:

@@ -21,6 +21,7 @@ from shapeguard.frontends.torch.scalars import TORCH_SCALARS, lift
 from shapeguard.frontends.torch.state import State
 from shapeguard.fx.graph import Node, map_leaves
 from shapeguard.fx.recorder import Recorder, unsupported
+from shapeguard.symbols import ite
 
 
 class _Running(threading.local):
@@ -127,7 +128,7 @@ class Trace:
             return
         if type(value) is _C.SymBool:  # `flag == 1`, for a flag that is 0 or 1
             (flag,) = _C.free_symbols(value)
-            value, node = flag, self.record(_C.sym_ite, (node, 1, 0), flag)
+            value, node = flag, self.record(ite, (node, 1, 0), flag)
         self.recorder.bind(value, node)
 
 

@@ -71,7 +71,9 @@ def of_buffer(tensor: Proxy, real: torch.Tensor) -> Values | None:
     flat = real.flatten()
     start, step = int(flat[0]), int(flat[1] - flat[0])
     evenly_spaced = bool((flat.diff() == step).all()) and (real.is_contiguous() or not step)
-    return _on_line(tensor, start - step * int(real.storage_offset()), step) if evenly_spaced else None
+    return (
+        _on_line(tensor, start - step * int(real.storage_offset()), step) if evenly_spaced else None
+    )
 
 
 def _arange(result: Proxy, *args: Any, **options: Any) -> Values | None:

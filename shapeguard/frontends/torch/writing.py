@@ -64,9 +64,7 @@ def _fill_outs(dispatcher: Dispatcher, call: Call, outs: list[Any]) -> Any:
     kwargs = {name: value for name, value in call.kwargs.items() if name not in operator.outs}
     found = dispatcher.inference.results(operator.functional, call.args, kwargs)
     results = found if type(found) is tuple else (found,)
-    forms = [
-        _out_form(dispatcher, out, result) for out, result in zip(outs, results, strict=True)
-    ]
+    forms = [_out_form(dispatcher, out, result) for out, result in zip(outs, results, strict=True)]
     plan = plan_from_forms(tuple(forms) if len(outs) > 1 else forms[0], False)
     made = proxies_in(realise(trace, plan.results, call.record(plan.val), []))
     for out, new in zip(outs, made, strict=True):

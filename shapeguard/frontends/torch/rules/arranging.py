@@ -21,7 +21,9 @@ def _joined(shape: Shape, parts: list[Form], every: list[Form]) -> Form:
     dtype = reduce(torch.promote_types, [part.dtype for part in every])
     if all(prefers_channels_last(part.shape, part.strides) for part in parts):
         return fresh(shape, dtype, parts[0].order, exact=False)
-    return fresh(shape, dtype, exact=len(shape) < 4 or any(p.exact and p.is_row_major for p in parts))
+    return fresh(
+        shape, dtype, exact=len(shape) < 4 or any(p.exact and p.is_row_major for p in parts)
+    )
 
 
 @rule("cat.default")
@@ -33,8 +35,7 @@ def cat(tensors: list[Form], dim: int = 0) -> Form:
     parts = [
         part
         for part in tensors
-        if part.ndim != 1
-        or not (_C.guard_or_false if rank > 1 else known)(part.shape[0] == 0)
+        if part.ndim != 1 or not (_C.guard_or_false if rank > 1 else known)(part.shape[0] == 0)
     ]
     if not parts:
         return _joined((0,), tensors, tensors)

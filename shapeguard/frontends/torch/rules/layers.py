@@ -93,7 +93,9 @@ def layer_norm(x: Form, shape: list[Size], weight: Any, bias: Any, eps: float) -
 
 
 @rule("native_batch_norm")
-def batch_norm(x: Form, weight: Any, bias: Any, mean: Any, var: Any, training: bool, *_: Any) -> Any:
+def batch_norm(
+    x: Form, weight: Any, bias: Any, mean: Any, var: Any, training: bool, *_: Any
+) -> Any:
     need(x.ndim > 1, "batch norm needs a batch and channels")
     _need_parameters(x.shape[1:2], weight, bias, mean, var)
     saved = x.shape[1] if training or x.device.type != "cpu" else 0
