@@ -28,6 +28,8 @@ class _Formula(NamedTuple):
     cond: Any
     text: str
     opposite: str
+    # Added to a guard's length, so that `n >= 2` is kept before `n != 1`.
+    penalty: int = 0
 
 
 def short_condition(space: SizeSpace, inside: Sequence[Cube], outside: Sequence[Cube]) -> str:
@@ -56,7 +58,7 @@ def _comparison(left: Any, text: str, sign: str, right: Any) -> _Formula:
 
 
 def _guard(cond: Any) -> _Formula:
-    return _Formula(cond, str(cond), str(_C.sym_not(cond)))
+    return _Formula(cond, str(cond), str(_C.sym_not(cond)), penalty=3)
 
 
 def _not_all(parts: Sequence[_Formula]) -> _Formula:
@@ -100,7 +102,7 @@ class _Separator:
     def _fewest(self, parts: list[_Formula]) -> list[_Formula]:
         kept = {_C.key(part.cond): part for part in reversed(parts)}
         kept = {key: kept[key] for key in (_C.key(part.cond) for part in parts)}
-        for key in sorted(kept, key=lambda key: -len(kept[key].text)):
+        for key in sorted(kept, key=lambda key: -len(kept[key].text) - kept[key].penalty):
             if self._excludes_outside([part.cond for other, part in kept.items() if other != key]):
                 del kept[key]
         return list(kept.values())
@@ -110,7 +112,7 @@ class _Separator:
             for point in self._outside_samples:
                 if all(_C.evaluate(cond, point) for cond in conds):
                     return False
-        except ArithmeticError:  # what was dropped kept a divisor from being zero
+        except (ArithmeticError, ValueError):  # what was dropped kept a divisor from being zero
             return False
         return all(self._space.is_empty((*cube, *conds)) for cube in self._outside)
 

@@ -32,7 +32,7 @@ def rank(point: Point) -> tuple[int, ...]:
 def holds(cube: Iterable[Any], point: Point) -> bool:
     try:
         return all(_C.evaluate(cond, point) for cond in cube)
-    except ArithmeticError:
+    except (ArithmeticError, ValueError):
         return False
 
 

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 from shapeguard import _C
+from shapeguard.checks import compile_checks
 from shapeguard.errors import GuardFailure
+from shapeguard.explorer.space import names_of
+from shapeguard.fx.graph import map_leaves
+from shapeguard.inputs import Expectation
 from shapeguard.tracer import Recording, TracedProgram
 
 _MAX_REASONS = 4
@@ -35,8 +40,7 @@ class BranchingProgram(ExportedProgram):
     def __init__(self, recordings: Sequence[Recording]) -> None:
         super().__init__(recordings[0])
         self._paths = [TracedProgram(each) for each in recordings]
-        # A graph with fewer guards may hold a runtime assert in place of another's guard.
-        self._by_guards = sorted(self._paths, key=lambda each: -len(each.shape_env.guards))
+        self._size_checks = [_size_check(each) for each in recordings]
 
     @property
     def paths(self) -> list[TracedProgram]:
@@ -48,7 +52,11 @@ class BranchingProgram(ExportedProgram):
         return [guard for each in self._paths for guard in each.runtime_asserts]
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        for each in self._by_guards:
+        # Where one graph would fail a runtime assert on the sizes, another may take them.
+        for each, fits in zip(self._paths, self._size_checks, strict=True):
+            if fits(*args, **kwargs) and each.check(*args, **kwargs):
+                return each(*args, **kwargs)
+        for each in self._paths:
             if each.check(*args, **kwargs):
                 return each(*args, **kwargs)
         raise GuardFailure(self.check_verbose(*args, **kwargs))
@@ -68,6 +76,28 @@ class BranchingProgram(ExportedProgram):
 
     def __repr__(self) -> str:
         return f"{super().__repr__()[:-1]}; the first of {len(self._paths)} graphs>"
+
+
+def _size_check(recording: Recording) -> Callable[..., bool]:
+    """Whether a call would pass those runtime asserts that its sizes decide."""
+    env = _C.ShapeEnv()
+    known = {info.name: info.hint for info in recording.env._symbols if info.hint is not None}
+    twins = {name: env._create_integer(int(hint), name) for name, hint in known.items()}
+    for guard in recording.env._records:
+        if names_of(guard.expr) <= twins.keys():
+            env._restore(_C.evaluate(guard.expr, twins), False, guard.kind, "", 0, None)
+
+    def in_twins(sizes: Any) -> Any:
+        return map_leaves(sizes, lambda size: size if size is None else _C.evaluate(size, twins))
+
+    expectations = []
+    for kind, source, value in recording.expectations:
+        if kind in ("array", "strides") and source.root.kind == "argument":
+            value = replace(value, shape=in_twins(value.shape), strides=in_twins(value.strides))
+            expectations.append(Expectation(kind, source, value))
+        elif kind == "scalar":
+            expectations.append(Expectation(kind, source, in_twins(value)))
+    return _C.GuardedCall(compile_checks(recording.signature, expectations, env), tuple).check
 
 
 def program_of(recordings: Sequence[Recording]) -> ExportedProgram:
