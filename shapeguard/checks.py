@@ -59,7 +59,8 @@ def compile_checks(
     steps = _Steps(signature)
     for text, symbol in given:
         steps.add("given", 0, (text, symbol), Expectation("scalar", Source.object(0, text), symbol))
-    for expectation in expectations:
+    # Arguments tell one trace from another more often than a module's state does, and cost less.
+    for expectation in sorted(expectations, key=lambda each: each.source.root.kind != "argument"):
         steps.expect(expectation)
     flat = tuple(map(steps.slot_of, flat_inputs))
     explainer = Explainer(env, steps.origins, wording)

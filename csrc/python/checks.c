@@ -3,6 +3,7 @@
 #include "python/arrays/reader.h"
 #include "python/arrays/tensor_guards.h"
 #include "python/guards/binder.h"
+#include "python/guards/cache.h"
 #include "python/guards/guarded_call.h"
 #include "python/guards/program.h"
 
@@ -45,10 +46,8 @@ int sg_checks_exec(PyObject *module) {
         }
     }
     PyType_Spec *const specs[SG_CHECKS_CLASS_COUNT] = {
-        &sg_tensor_guards_spec,
-        &sg_binder_spec,
-        &sg_program_spec,
-        &sg_guarded_call_spec,
+        &sg_tensor_guards_spec, &sg_binder_spec, &sg_program_spec,
+        &sg_guarded_call_spec,  &sg_cache_spec,
     };
     for (int i = 0; i < SG_CHECKS_CLASS_COUNT; i++) {
         if ((checks->classes[i] = sg_module_add_type(module, specs[i])) == NULL) {

@@ -11,6 +11,7 @@ typedef enum {
     SG_CHECKS_BINDER,
     SG_CHECKS_PROGRAM,
     SG_CHECKS_GUARDED_CALL,
+    SG_CHECKS_CACHE,
     SG_CHECKS_CLASS_COUNT,
 } sg_checks_class;
 

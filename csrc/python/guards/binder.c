@@ -90,6 +90,17 @@ int sg_binder_bind_slowly(const sg_binder *binder, PyObject *const *args, Py_ssi
     return bind_defaults(binder, Py_MIN(count, binder->positional), values);
 }
 
+bool sg_binder_has_same_parts(const sg_binder *a, const sg_binder *b) {
+    bool same = a->count == b->count && a->positional_only == b->positional_only &&
+                a->positional == b->positional && a->takes_args == b->takes_args &&
+                a->takes_kwargs == b->takes_kwargs && a->missing == b->missing;
+    for (Py_ssize_t i = 0; same && i < a->count; i++) {
+        same = PyTuple_GET_ITEM(a->names, i) == PyTuple_GET_ITEM(b->names, i) &&
+               PyTuple_GET_ITEM(a->defaults, i) == PyTuple_GET_ITEM(b->defaults, i);
+    }
+    return same;
+}
+
 /* The type. */
 
 static bool is_consistent(const sg_binder *binder) {

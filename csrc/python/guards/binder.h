@@ -15,6 +15,13 @@ typedef struct {
 
 extern PyType_Spec sg_binder_spec;
 
+bool sg_binder_has_same_parts(const sg_binder *a, const sg_binder *b);
+
+/* Whether the two bind every call alike. */
+static inline bool sg_binder_equal(const sg_binder *a, const sg_binder *b) {
+    return a == b || sg_binder_has_same_parts(a, b);
+}
+
 #define SG_BOUND_IN_PLACE 64
 
 /* One borrowed value for each parameter. Must not move. */

@@ -198,6 +198,15 @@ static int run_exactly(sg_frame *frame) {
 
 /* Running. */
 
+static inline int run_machine(sg_frame *frame, bool wide) {
+    const sg_program *program = frame->program;
+    frame->step = program->step_count;
+    sg_run_result result =
+        wide ? SG_RUN_OVERFLOWED
+             : sg_machine_run(&program->machine, frame->registers, &frame->instruction);
+    return result == SG_RUN_OVERFLOWED ? run_exactly(frame) : result == SG_RUN_PASSED;
+}
+
 int sg_frame_run(sg_frame *frame, PyObject *const *values) {
     const sg_program *program = frame->program;
     sg_checks_state *checks = program->state->checks;
@@ -206,19 +215,16 @@ int sg_frame_run(sg_frame *frame, PyObject *const *values) {
         frame->slots[i] = values[i];
     }
     bool wide = false;
-    const sg_program_step *steps = program->steps;
-    for (uint32_t i = 0, count = program->step_count; i < count; i++) {
-        int passed = run_step(frame, checks, &steps[i], &wide);
-        if (passed <= 0) {
+    for (uint32_t i = 0;; i++) {
+        int passed = i == program->steps_before_machine ? run_machine(frame, wide) : 1;
+        if (passed <= 0 || i == program->step_count) {
+            return passed;
+        }
+        if ((passed = run_step(frame, checks, &program->steps[i], &wide)) <= 0) {
             frame->step = i;
             return passed;
         }
     }
-    frame->step = program->step_count;
-    sg_run_result result =
-        wide ? SG_RUN_OVERFLOWED
-             : sg_machine_run(&program->machine, frame->registers, &frame->instruction);
-    return result == SG_RUN_OVERFLOWED ? run_exactly(frame) : result == SG_RUN_PASSED;
 }
 
 PyObject *sg_frame_call(sg_frame *frame, PyObject *function) {

@@ -40,9 +40,19 @@ static PyObject *guarded_check_verbose(sg_guarded_call *self, PyObject *const *a
     return check_call(self, args, count, keywords, true_or_reason);
 }
 
+PyObject *sg_guarded_call_allocate(PyTypeObject *type) {
+#if PY_VERSION_HEX < 0x030C0000
+    /* From 3.12 on, a subclass that keeps `__call__` inherits this flag. */
+    if (type->tp_call == PyVectorcall_Call) {
+        type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
+    }
+#endif
+    return type->tp_alloc(type, 0);
+}
+
 static PyObject *guarded_new(PyTypeObject *type, PyObject *Py_UNUSED(args),
                              PyObject *Py_UNUSED(keywords)) {
-    sg_guarded_call *self = (sg_guarded_call *)type->tp_alloc(type, 0);
+    sg_guarded_call *self = (sg_guarded_call *)sg_guarded_call_allocate(type);
     if (self != NULL) {
         self->vectorcall = guarded_vectorcall;
     }

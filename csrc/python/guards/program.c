@@ -145,6 +145,9 @@ static int read_step(sg_program *self, PyObject *entry, sg_inputs *inputs) {
         return -1;
     }
     step->end_input = inputs->request.inputs.count;
+    if (step->end_input > step->first_input) {
+        self->steps_before_machine = self->step_count;
+    }
     self->slot_count += step->kind <= SG_STEP_ATTRIBUTE;
     return 0;
 }

@@ -1,8 +1,8 @@
 /* CheckProgram: everything that is asked of a call, flat.
  *
  * Its steps walk the bound arguments, put the objects they reach into slots, test them, and copy
- * sizes and scalars into registers. The machine then tests the registers. A program never changes
- * once built; what a run writes is in a frame (see frame.h). */
+ * sizes and scalars into registers. The machine tests those once they are all filled. A program
+ * never changes once built; what a run writes is in a frame (see frame.h). */
 #ifndef SG_PYTHON_GUARDS_PROGRAM_H
 #define SG_PYTHON_GUARDS_PROGRAM_H
 
@@ -53,7 +53,8 @@ typedef struct sg_program {
     struct sg_frame *idle_frames;
     sg_program_step *steps;
     sg_reading *readings;
-    uint32_t *flat; /* the slots that are handed to the graph */
+    uint32_t *flat;                /* the slots that are handed to the graph */
+    uint32_t steps_before_machine; /* the rest fill no register */
     uint32_t step_count, slot_count, flat_count, most_distinct;
     sg_machine machine;
     sg_plan plan;

@@ -1,0 +1,76 @@
+"""Why a call needed another trace, and what would have avoided it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+
+from shapeguard.cache.history import Change
+from shapeguard.failures import Failure
+from shapeguard.inputs import Source
+
+_MOST_MARKS = 4
+# A trace that fails on one of the first of these came closest to serving the call.
+_NEAR_MISSES = ("guard", "range", "input", "size", "stride", "value")
+
+
+def closest(failures: Iterable[Failure]) -> Failure | None:
+    """The earliest of those that came closest."""
+    distance = {kind: index for index, kind in enumerate(_NEAR_MISSES)}
+    return min(failures, key=lambda each: distance.get(each.kind, len(distance)), default=None)
+
+
+def explain_retrace(number: int, failure: Failure | None, changes: Sequence[Change]) -> str:
+    if failure is None:
+        return f"trace {number}: the arguments were passed in another way"
+    marks = [_mark(each.source, each.axis, each.before, each.now) for each in changes]
+    marks = marks or _marks_for(failure)
+    if marks:
+        listed = ", ".join(marks[:_MOST_MARKS]) + (", ..." if len(marks) > _MOST_MARKS else "")
+        remedy = f"avoid it with {listed} before the first call"
+    else:
+        remedy = _other_remedy(failure)
+    return f"trace {number}: {failure}\n  {remedy}"
+
+
+def _spell(source: Source) -> str:
+    """`batch['ids']` for `L['batch']['ids']`."""
+    return re.sub(r"L\['(\w+)'\]", r"\1", source.text, count=1)
+
+
+def _mark(source: Source, axis: int, *sizes: int) -> str:
+    function = "mark_oblivious" if min(sizes) < 2 else "mark_dynamic"
+    return f"sg.{function}({_spell(source)}, {axis})"
+
+
+def _marks_for(failure: Failure) -> list[str]:
+    if failure.source is None or failure.source.root.kind != "argument":
+        return []
+    if failure.kind == "size":
+        sizes = (array.shape[failure.axis] for array in (failure.expected, failure.actual))
+        return [_mark(failure.source, failure.axis, *sizes)]
+    if failure.kind == "range" and failure.symbol is not None and failure.symbol.min == 2:
+        small = [each for each in failure.readings if each.kind == "size" and each.value < 2]
+        return [_mark(each.source, each.axis, 0) for each in small]
+    return []
+
+
+def _other_remedy(failure: Failure) -> str:
+    if failure.kind == "guard":
+        return "no mark avoids it: the function depends on this condition"
+    if failure.kind == "stride" or any(each.kind == "stride" for each in failure.readings):
+        return "avoid it by passing arrays of one memory layout, such as contiguous ones"
+    if failure.kind == "range":
+        return "avoid it by marking the axis with a wider min and max"
+    if failure.kind == "input":
+        return "avoid it by giving these axes different shape_ids"
+    is_argument = failure.source is not None and failure.source.root.kind == "argument"
+    same_type = type(failure.actual) is type(failure.expected)
+    if (
+        failure.kind == "value"
+        and is_argument
+        and same_type
+        and type(failure.actual) in (int, float)
+    ):
+        return "avoid it with dynamic=True, which makes numbers symbolic from the first call"
+    return "no mark avoids it"

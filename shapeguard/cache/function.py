@@ -1,0 +1,248 @@
+"""`compile`, and what a compiled function does when no trace takes a call."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+import threading
+import warnings
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, TypeAlias, overload
+
+from shapeguard import _C
+from shapeguard.cache import advice
+from shapeguard.cache.history import AUTOMATIC_MARKS, AutomaticPolicy, History
+from shapeguard.errors import UnsupportedError
+from shapeguard.failures import Failure
+from shapeguard.fx.recorder import active
+from shapeguard.tracer import Recording, TracedProgram, record
+from shapeguard.tracer.calls import bind_call, is_module, name_of
+
+Function: TypeAlias = Callable[..., Any]
+Backend: TypeAlias = Callable[[TracedProgram, list[Any]], Function]
+MarkAs: TypeAlias = Literal["dynamic", "unbacked", "oblivious"]
+
+
+class Options(NamedTuple):
+    backend: Backend | None
+    dynamic: bool | None
+    mark_as: str
+    recompile_limit: int
+    on_guard_failure: Callable[[str], object] | None
+
+
+@dataclass
+class _Memory:
+    """All that a compiled function has learned, but for its entries."""
+
+    traces: list[TracedProgram] = field(default_factory=list)
+    retraces: list[str] = field(default_factory=list)
+    history: History = field(default_factory=History)
+    warned: bool = False
+
+
+_live: weakref.WeakSet[CompiledFunction] = weakref.WeakSet()
+_live_lock = threading.Lock()
+
+
+class CompiledFunction(_C.GuardedCache):
+    """A function with a cache of traces. Made by `compile`."""
+
+    def __init__(self, fn: Function, options: Options) -> None:
+        binds = inspect.isfunction(inspect.unwrap(fn, stop=inspect.ismethod))
+        super().__init__(active, binds)
+        self._fn, self._options = fn, options
+        self._memory = _Memory()
+        self._lock = threading.RLock()
+        functools.update_wrapper(self, fn, updated=())
+        with _live_lock:
+            _live.add(self)
+
+    @property
+    def traces(self) -> list[TracedProgram]:
+        """The traced programs, oldest first."""
+        return list(self._memory.traces)
+
+    def explain(self) -> str:
+        """Why each trace after the first was needed, and what would have avoided it."""
+        return "\n".join(self._memory.retraces)
+
+    def __getattr__(self, name: str) -> Any:
+        """A compiled module lends its attributes, such as `parameters` and `eval`."""
+        if not name.startswith("_") and is_module(self._fn):
+            return getattr(self._fn, name)
+        raise AttributeError(f"a compiled function has no attribute {name!r}")
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """By name if it is a module's own function, as any function is. Traces are not copied."""
+        name: str = getattr(self, "__qualname__", "")
+        with suppress(AttributeError, KeyError):
+            if functools.reduce(getattr, name.split("."), sys.modules[self.__module__]) is self:
+                return name
+        return CompiledFunction, (self._fn, self._options)
+
+    def __repr__(self) -> str:
+        count = len(self._memory.traces)
+        return f"<compiled {name_of(self._fn)}; {count} trace{'' if count == 1 else 's'}>"
+
+    def _miss(self, /, *args: Any, **kwargs: Any) -> Any:
+        if active.recorder is not None:
+            return self._fn(*args, **kwargs)
+        with self._lock:
+            run = self._find_or_trace(args, kwargs)
+        return run(*args, **kwargs)
+
+    def _find_or_trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Function:
+        options, memory = self._options, self._memory
+        if memory.warned and options.on_guard_failure is None:
+            return self._fn
+        arguments = bind_call(self._fn, args, kwargs).arguments
+        failures: list[Failure] = []
+        for traced, entry in zip(reversed(memory.traces), self._entries, strict=True):
+            with suppress(TypeError):  # a decorated function may be traced under two signatures
+                if (failure := traced._checks.diagnose(*args, **kwargs)) is None:
+                    return entry  # another thread has traced it meanwhile
+                failures.append(failure)
+        failure = advice.closest(failures)
+        if failure is not None and options.on_guard_failure is not None:
+            options.on_guard_failure(str(failure))
+        if len(memory.traces) >= options.recompile_limit:
+            self._warn_once(failure)
+            return self._fn
+
+        recording, policy = self._record(args, kwargs, options.dynamic)
+        traced = TracedProgram(recording)
+        inputs = [source.read(arguments) for source in recording.flat_sources]
+        entry = _C.GuardedCall(traced._checks, self._runner(traced, inputs))
+        if memory.traces:
+            number = len(memory.traces) + 1
+            memory.retraces.append(advice.explain_retrace(number, failure, policy.changes))
+        memory.traces.append(traced)
+        memory.history = policy.history
+        self._entries = (entry, *self._entries)
+        return entry
+
+    def _record(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], dynamic: bool | None
+    ) -> tuple[Recording, AutomaticPolicy]:
+        policy = AutomaticPolicy(self._memory.history, dynamic, self._options.mark_as)
+        try:
+            env = _C.ShapeEnv(duck_shape=False)
+            return record(self._fn, args, kwargs, env=env, policy=policy), policy
+        except UnsupportedError:
+            if not policy.made_symbols_unasked:
+                raise
+        # Symbols were our idea, so they must not break a function that traces without them.
+        return self._record(args, kwargs, False)
+
+    def _runner(self, traced: TracedProgram, example_inputs: list[Any]) -> Function:
+        if self._options.backend is None:
+            return traced._code.function
+        run = self._options.backend(traced, example_inputs)
+        if not callable(run):
+            raise TypeError(f"backend must return a callable, not {type(run).__name__}")
+        return run
+
+    def _warn_once(self, failure: Failure | None) -> None:
+        if not self._memory.warned:
+            self._memory.warned = True
+            warnings.warn(
+                f"{name_of(self._fn)} has reached recompile_limit={self._options.recompile_limit}. "
+                "Calls that fit none of its traces now run the function itself; see explain()."
+                + ("" if failure is None else f"\n  {failure}"),
+                stacklevel=4,
+            )
+
+    def _exchange(
+        self, memory: _Memory, entries: tuple[_C.GuardedCall, ...]
+    ) -> tuple[_Memory, tuple[_C.GuardedCall, ...]]:
+        with self._lock:
+            before = self._memory, self._entries
+            self._memory, self._entries = memory, entries
+        return before
+
+
+@contextmanager
+def fresh_caches() -> Iterator[None]:
+    """Inside, every compiled function starts with no traces. Afterwards each has its own back."""
+    with _live_lock:
+        functions = list(_live)
+    saved = [function._exchange(_Memory(), ()) for function in functions]
+    try:
+        yield
+    finally:
+        for function, state in zip(functions, saved, strict=True):
+            function._exchange(*state)
+
+
+@overload
+def compile(
+    fn: Function,
+    *,
+    backend: Backend | None = None,
+    dynamic: bool | None = None,
+    automatic_dynamic_shapes_mark_as: MarkAs = "dynamic",
+    recompile_limit: int = 8,
+    on_guard_failure: Callable[[str], object] | None = None,
+) -> CompiledFunction: ...
+
+
+@overload
+def compile(
+    fn: None = None,
+    *,
+    backend: Backend | None = None,
+    dynamic: bool | None = None,
+    automatic_dynamic_shapes_mark_as: MarkAs = "dynamic",
+    recompile_limit: int = 8,
+    on_guard_failure: Callable[[str], object] | None = None,
+) -> Callable[[Function], CompiledFunction]: ...
+
+
+def compile(
+    fn: Function | None = None,
+    *,
+    backend: Backend | None = None,
+    dynamic: bool | None = None,
+    automatic_dynamic_shapes_mark_as: MarkAs = "dynamic",
+    recompile_limit: int = 8,
+    on_guard_failure: Callable[[str], object] | None = None,
+) -> CompiledFunction | Callable[[Function], CompiledFunction]:
+    """`fn` behind a cache of traces, each used only for calls that pass its guards.
+
+    With `dynamic=None` an axis or a number becomes symbolic once it has changed; `True` starts
+    symbolic and `False` stays static. `backend(traced, example_inputs)` gives what to run on the
+    graph's flat inputs. After `recompile_limit` traces, other calls run `fn` itself.
+    """
+    options = Options(
+        backend, dynamic, automatic_dynamic_shapes_mark_as, recompile_limit, on_guard_failure
+    )
+    _validate(options)
+
+    def decorate(fn: Function) -> CompiledFunction:
+        if not callable(fn):
+            raise TypeError(f"fn must be a function or an nn.Module, not {type(fn).__name__}")
+        return CompiledFunction(fn, options)
+
+    return decorate if fn is None else decorate(fn)
+
+
+def _validate(options: Options) -> None:
+    for name in ("backend", "on_guard_failure"):
+        if (value := getattr(options, name)) is not None and not callable(value):
+            raise TypeError(f"{name} must be a callable or None, not {type(value).__name__}")
+    if options.dynamic is not None and type(options.dynamic) is not bool:
+        raise TypeError(f"dynamic must be True, False or None, not {options.dynamic!r}")
+    if options.mark_as not in tuple(AUTOMATIC_MARKS):
+        raise ValueError(
+            "automatic_dynamic_shapes_mark_as must be 'dynamic', 'unbacked' or 'oblivious', "
+            f"not {options.mark_as!r}"
+        )
+    if type(options.recompile_limit) is not int:
+        raise TypeError(f"recompile_limit must be an int, not {options.recompile_limit!r}")
+    if options.recompile_limit < 0:
+        raise ValueError(f"recompile_limit must not be negative, got {options.recompile_limit}")

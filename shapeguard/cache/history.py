@@ -1,0 +1,116 @@
+"""Automatic dynamic shapes: what earlier traces saw decides what the next makes symbolic."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from shapeguard import _C
+from shapeguard.inputs import ArrayMeta, Shape, Size, Source
+from shapeguard.marks import Mark
+from shapeguard.tracer import ShapePolicy
+
+AUTOMATIC_MARKS = {
+    "dynamic": Mark("maybe_dynamic"),
+    "unbacked": Mark("unbacked"),
+    "oblivious": Mark("oblivious"),
+}
+_WIDEST_SYMBOLIC_INT = 126
+
+
+class Place(NamedTuple):
+    """An axis of an array of one rank, or a scalar of one type."""
+
+    text: str
+    form: int | type
+    axis: int = 0
+
+
+class Change(NamedTuple):
+    source: Source
+    axis: int
+    before: int
+    now: int
+
+
+@dataclass
+class History:
+    first_values: dict[Place, int | float] = field(default_factory=dict)
+    changed: set[Place] = field(default_factory=set)
+    marks: dict[Place, Mark] = field(default_factory=dict)
+
+    def copy(self) -> History:
+        return History(dict(self.first_values), set(self.changed), dict(self.marks))
+
+
+class AutomaticPolicy(ShapePolicy):
+    """Works on a copy of the history, so a trace that fails leaves no mark on later ones."""
+
+    def __init__(self, history: History, dynamic: bool | None, mark_as: str) -> None:
+        super().__init__()
+        self.history = history.copy()
+        # The axes that this call is the first to change.
+        self.changes: list[Change] = []
+        self.made_symbols_unasked = False
+        self._mode = dynamic
+        self._automatic_mark = AUTOMATIC_MARKS[mark_as]
+        self._sizes_by_shape_id: dict[Any, int] = {}
+
+    def sizes(
+        self, env: _C.ShapeEnv, source: Source, example: ArrayMeta, marks: Mapping[int, Mark]
+    ) -> Shape:
+        shape: list[Size] = []
+        for axis, size in enumerate(map(int, example.shape)):
+            mark = self._mark_for(
+                source, Place(source.text, example.ndim, axis), size, marks.get(axis)
+            )
+            shape.append(size if mark is None else self.marked_size(env, source, axis, size, mark))
+        return tuple(shape)
+
+    def scalar(self, env: _C.ShapeEnv, source: Source, value: int | float) -> Any:
+        place = Place(source.text, type(value))
+        self._observe(place, value)
+        if isinstance(value, float):
+            return env._create_float(value) if self._is_symbolic(place) else value
+        fits = value.bit_length() <= _WIDEST_SYMBOLIC_INT
+        return env._create_integer(value) if fits and self._is_symbolic(place) else value
+
+    def _observe(self, place: Place, value: int | float) -> bool:
+        """Whether this is the first change."""
+        first = self.history.first_values.setdefault(place, value)
+        if first is value or first == value or place in self.history.changed:
+            return False
+        self.history.changed.add(place)
+        return True
+
+    def _is_symbolic(self, place: Place) -> bool:
+        unasked = self._mode is None and place in self.history.changed
+        self.made_symbols_unasked |= unasked
+        return unasked or self._mode is True
+
+    def _mark_for(self, source: Source, place: Place, size: int, mark: Mark | None) -> Mark | None:
+        changed = self._observe(place, size)
+        if mark is None and place in self.history.marks:
+            mark = self._recalled(self.history.marks[place], size)
+        elif mark is None:
+            if changed:
+                before = int(self.history.first_values[place])
+                self.changes.append(Change(source, place.axis, before, size))
+            return self._automatic_mark if self._is_symbolic(place) else None
+        elif mark.kind != "static":
+            self.history.marks[place] = mark
+        self._sizes_by_shape_id.setdefault(mark.shape_id, size)
+        return mark
+
+    def _recalled(self, mark: Mark, size: int) -> Mark:
+        """An earlier call's mark, without what this call does not live up to."""
+        if mark.kind == "dynamic":
+            mark = mark._replace(kind="maybe_dynamic")
+        if mark.min is not None and size < mark.min:
+            mark = mark._replace(min=None)
+        if mark.max is not None and size > mark.max:
+            mark = mark._replace(max=None)
+        if self._sizes_by_shape_id.get(mark.shape_id, size) != size:
+            mark = mark._replace(shape_id=None)
+        return mark
