@@ -40,6 +40,9 @@ int sg_pattern_set_shape(const sg_state *state, sg_pattern *pattern, PyObject *s
             pattern->run_at = (int32_t)i;
         } else if (read_entry(state, entry, &axis->size, &axis->size_mask) < 0) {
             return -1;
+        } else if (axis->size < 0) {
+            PyErr_Format(PyExc_ValueError, "a size must not be negative, got %R", entry);
+            return -1;
         } else {
             pattern->axis_count++;
         }

@@ -1,0 +1,123 @@
+import itertools
+import subprocess
+import sys
+import warnings
+
+import pytest
+from checks_support.programs import expecting
+
+import shapeguard as sg
+from shapeguard import _C
+from shapeguard.inputs import ArrayMeta, Source
+
+torch = pytest.importorskip("torch")
+
+
+class Subclass(torch.Tensor):
+    pass
+
+
+class Wrapper(torch.Tensor):
+    @staticmethod
+    def __new__(cls, *shape):
+        return torch.Tensor._make_wrapper_subclass(cls, shape)
+
+    @classmethod
+    def __torch_dispatch__(cls, *args):
+        raise NotImplementedError
+
+
+def variety():
+    """Tensors of which no two are alike."""
+    square = torch.ones(3, 3)
+    with warnings.catch_warnings(action="ignore"):
+        sparse = [square.to_sparse(), square.to_sparse_csr(), square.to_mkldnn()]
+    return [
+        *(square, square.t(), square.double(), square[:2], square[0], square[0, 0], square[:0]),
+        *(square.to("meta"), square.clone().requires_grad_(), square.as_subclass(Subclass)),
+        *(torch.nn.Parameter(square), torch.nn.Parameter(square, requires_grad=False)),
+        *(Wrapper(3, 3), torch.ones(1).expand(3, 3), square.numpy(), *sparse),
+    ]
+
+
+def nested():
+    rows = [torch.ones(2, 3), torch.ones(3, 3)]
+    with warnings.catch_warnings(action="ignore"):
+        return [torch.nested.nested_tensor(rows, layout=each) for each in (None, torch.jagged)]
+
+
+@pytest.fixture(autouse=True)
+def restore_readers():
+    yield
+    _C._use_fast_readers(True)
+
+
+def test_the_shim_is_used_on_the_covered_version():
+    covered = torch.__version__.startswith("2.13.")
+    assert (torch.Tensor in _C._use_fast_readers(True)) == covered
+
+
+def test_another_version_is_read_through_attributes():
+    code = """if True:
+        import torch, shapeguard as sg
+        torch.__version__ = "9.0.0"
+        guards = sg.TensorGuards(torch.ones(2))
+        assert guards.check(torch.ones(2)) and not guards.check(torch.ones(3))
+        assert torch.Tensor not in sg._C._use_fast_readers(True)"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_both_readers_tell_every_tensor_from_every_other(capfd):
+    reasons = []
+    for fast in (True, False):
+        _C._use_fast_readers(fast)
+        reasons.append([])
+        for index, example in enumerate(variety()):
+            guards = sg.TensorGuards(example)
+            for _, (other, tensor) in itertools.product(range(2), enumerate(variety() + nested())):
+                assert guards.check(tensor) == (other == index)
+                reasons[-1].append(guards.check_verbose(tensor, tensor_check_names=["x"]))
+    assert reasons[0] == reasons[1]
+    assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        (torch.Tensor.t, "stride mismatch at index 0. expected 3, actual 1"),
+        (torch.Tensor.double, "dtype mismatch. expected float32, actual float64"),
+        (lambda x: x.to("meta"), "device mismatch. expected cpu, actual meta"),
+        (torch.Tensor.requires_grad_, "requires_grad mismatch. expected False, actual True"),
+        (torch.Tensor.to_sparse, "layout mismatch. expected strided, actual sparse_coo"),
+    ],
+)
+def test_reasons(change, expected):
+    guards = sg.TensorGuards(torch.ones(3, 3))
+    verbose = guards.check_verbose(change(torch.ones(3, 3)), tensor_check_names=["L['a']"])
+    assert verbose == f"tensor 'L['a']' {expected}"
+
+
+def test_a_view_of_a_tensor_that_requires_grad():
+    guards = sg.TensorGuards(torch.ones(3))
+    base = torch.ones(2, 3)
+    view = base[0]
+    assert guards.check(view)
+    base.requires_grad_()
+    assert guards.check(view) == (not view.requires_grad)
+
+
+def test_a_nested_example_is_refused():
+    for tensor in nested():
+        with pytest.raises(TypeError, match="shape of"):
+            sg.TensorGuards(tensor)
+
+
+@pytest.mark.parametrize("fast", [True, False])
+def test_an_offset_is_enforced_only_where_it_is_expected(fast):
+    _C._use_fast_readers(fast)
+    x, buffer = Source.argument("x"), torch.ones(8)
+    meta = ArrayMeta("torch", (2,), torch.float32, (1,), 2, 4, torch.Tensor, buffer.device)
+    assert expecting(("array", x, meta), ("strides", x, meta)).check(buffer[5:7])
+    call = expecting(("array", x, meta), ("offset", x, meta))
+    assert call.check(buffer[2:4])
+    assert call.check_verbose(buffer[5:7]).endswith("storage_offset mismatch. expected 2, actual 5")
