@@ -74,7 +74,34 @@ def test_expectations_and_their_reasons(kind, expected, good, bad, reason):
 
 
 def test_values_match_only_if_no_program_could_tell_them_apart():
-    texts = ["1", "1.0", "True", "0.0", "-0.0", "float('nan')", "1j*0", "-(1j*0)", "(1,0.0)", "(1,-0.0)", "(True,0.0)", "10**30", "np.float32(0)", "-np.float32(0)", "np.float64(0)", "np.float32('nan')", "slice(1)", "slice(1.0)", "None", "'a'", "range(0)", "range(1,1)", "{1}", "{1.0}", "np.datetime64(1,'s')", "np.datetime64(1,'D')"]
+    texts = [
+        "1",
+        "1.0",
+        "True",
+        "0.0",
+        "-0.0",
+        "float('nan')",
+        "1j*0",
+        "-(1j*0)",
+        "(1,0.0)",
+        "(1,-0.0)",
+        "(True,0.0)",
+        "10**30",
+        "np.float32(0)",
+        "-np.float32(0)",
+        "np.float64(0)",
+        "np.float32('nan')",
+        "slice(1)",
+        "slice(1.0)",
+        "None",
+        "'a'",
+        "range(0)",
+        "range(1,1)",
+        "{1}",
+        "{1.0}",
+        "np.datetime64(1,'s')",
+        "np.datetime64(1,'D')",
+    ]
     for first, second in itertools.product(texts, repeat=2):
         assert expecting(("value", X, eval(first))).check(eval(second)) == (first == second)
 

@@ -2,10 +2,10 @@ import random
 
 import pytest
 from checks_support.random_guards import outcomes, random_condition
-from shapeguard.symbols import OPERATORS
 
 import shapeguard as sg
 from shapeguard import _C
+from shapeguard.symbols import OPERATORS
 
 
 def run(steps, known_values):
