@@ -1,0 +1,295 @@
+"""Captured arrays, Python state, random state and other threads."""
+
+import builtins
+import functools
+import math
+import sys
+import threading
+import types
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from numpy_support.comparing import assert_replays, assert_same, floats, trace
+
+import shapeguard as sg
+
+GAIN = np.ones(3)
+CALLS = 0
+library_zeros = functools.lru_cache(lambda n: np.zeros(n))
+
+
+class Base:
+    shared = np.ones(3)
+
+    def scaled(self, x):
+        return x * (GAIN * 2) / len(x)
+
+    @staticmethod
+    def ramp(x):
+        return np.arange(len(x))[:, None]
+
+
+class Model(Base):
+    __slots__ = ("w",)
+
+    def __init__(self):
+        self.w = np.ones(3)
+
+    @property
+    def doubled(self):
+        return self.w * 2
+
+    def scaled(self, x):
+        return super().scaled(x) + self.doubled + self.shared.sum() + Base.ramp(x)
+
+
+def test_updates_of_captured_arrays_are_seen_through_any_arithmetic():
+    model, table, local = Model(), {"w": [np.ones(3)]}, np.ones(3)
+    holder = types.SimpleNamespace(w=np.ones(3))
+    bound = functools.partial(lambda w, x: x + w.sum(), np.ones(3))
+
+    def fn(x):
+        return model.scaled(x) + table["w"][0] ** 2 + float(local[0]) + np.exp(holder.w) + bound(x)
+
+    traced = trace(fn, floats(4, 3))
+    for array in (GAIN, Base.shared, model.w, table["w"][0], local, holder.w, bound.args[0]):
+        array += 1
+        assert_same(traced(floats(7, 3)), fn(floats(7, 3)))
+
+
+def test_a_write_to_a_captured_array_happens_in_each_replay_and_not_in_the_trace():
+    total = np.zeros(3)
+    same = total
+
+    def accumulate(x):
+        nonlocal total
+        total += x.sum(0)
+        return total * 2
+
+    traced = trace(accumulate, np.ones((4, 3)))
+    assert total is same
+    assert not total.any()
+    assert [traced(np.ones((n, 3)))[0] for n in (2, 5)] == [4, 14]
+
+
+def test_replacing_a_captured_array_is_refused_and_leaves_it_in_place():
+    model = Model()
+    before = model.w
+
+    def step(x):
+        model.w = model.w - x.sum(0)
+
+    with pytest.raises(sg.UnsupportedError, match=r"replaces the array in Model\.w"):
+        trace(step, floats(4, 3))
+    assert model.w is before
+
+
+def test_a_branch_on_a_captured_table_is_guarded():
+    sizes = np.array([2, 5])
+    traced = trace(lambda x: x[: int(sizes[0])] if sizes[1] > 3 else x, floats(6))
+    assert traced(floats(9)).shape == (2,)
+    sizes[1] = 0
+    with pytest.raises(sg.GuardFailure, match="captured array"):
+        traced(floats(9))
+
+
+def test_plain_python_state_changes_once_as_it_would_in_eager():
+    log, count = [np.ones(2)], 0
+
+    def fn(x):
+        global CALLS
+        nonlocal count
+        CALLS, count = CALLS + 1, count + 1
+        log.append("called")
+        return x + log[0].sum()
+
+    before = CALLS
+    trace(fn, floats(3))(floats(4))
+    assert (CALLS - before, count, log[1:], type(log[0])) == (1, 1, ["called"], np.ndarray)
+
+
+def test_a_constant_cached_during_the_trace_becomes_a_real_array():
+    cache = {}
+
+    def fn(x):
+        if "window" not in cache:
+            cache["window"] = np.hanning(3)
+        return x * cache["window"]
+
+    assert_replays(fn, floats(4, 3), floats(2, 3))
+    assert_same(cache["window"], np.hanning(3))
+
+
+def test_arrays_made_in_the_trace_are_fresh_in_each_replay():
+    def fn(x):
+        total, table = np.zeros(3), np.array([1, 2, 3])
+        table[0] = 5
+        total += x.sum(0) * (table[0] if table.sum() == 10 else 0)
+        return total, table, np.poly([1, 2]), x.reshape(-1, int(np.prod(table[2:])))
+
+    traced = assert_replays(fn, floats(4, 3), floats(2, 3))
+    for each in traced(floats(4, 3)):
+        each[...] = 9
+    assert_same(traced(floats(4, 3)), fn(floats(4, 3)))
+
+
+def test_arrays_from_untraced_code_are_read_but_never_written():
+    assert_replays(lambda x: (x + library_zeros(3), library_zeros(3)), floats(4, 3), floats(2, 3))
+
+    def written(x):
+        out = library_zeros(3)
+        out += x.sum(0)
+
+    def changed_later(x):
+        scale = np.ndarray(3, buffer=bytearray(24))
+        first = x * scale
+        scale += 1
+        return first + x * scale
+
+    for fn in (written, changed_later):
+        with pytest.raises(sg.UnsupportedError, match="not traced"):
+            trace(fn, floats(4, 3))
+
+
+def test_names_are_intercepted_however_they_are_imported():
+    def fn(x):
+        import numpy
+        from math import sqrt
+        from numpy import ones
+
+        return numpy.zeros(len(x)) + ones(builtins.len(x)) * sqrt(len(x))
+
+    assert_replays(fn, floats(3), floats(8))
+
+
+def test_functions_and_objects_passed_as_arguments_are_intercepted():
+    @dataclass
+    class State:
+        x: np.ndarray
+        activation: object
+
+        def advance(self):
+            self.x = self.activation(self.x) + np.arange(len(self.x))
+            return self
+
+    def ramp(x):
+        return x * np.ones(len(x))
+
+    traced = trace(lambda state: state.advance(), State(floats(3), ramp))
+    state = State(floats(6), ramp)
+    assert traced(state) is state
+    assert state.activation is ramp
+    assert_same(state.x, floats(6) + np.arange(6))
+
+
+def _everything():
+    return [dict(vars(each)) for each in (np, np.random, math, builtins, Base, Model)], np.geterr()
+
+
+def test_nothing_is_left_changed_after_an_exception():
+    def fn(x):
+        np.seterr(all="raise")
+        Model().scaled(x)
+        raise KeyboardInterrupt
+
+    before = _everything()
+    with pytest.raises(KeyboardInterrupt):
+        trace(fn, floats(4, 3))
+    assert _everything() == before
+
+
+def test_other_threads_notice_nothing():
+    model, seen = Model(), []
+
+    def look():
+        made = np.zeros(2), np.random.rand(2), model.scaled(np.ones((2, 3))), GAIN
+        seen.append([type(each) for each in (*made, len, np.zeros)])
+
+    look()
+    thread = threading.Thread(target=look)
+
+    def fn(x):
+        thread.start()
+        thread.join()
+        return model.scaled(x)
+
+    trace(fn, floats(4, 3))
+    assert seen[0] == seen[1]
+
+
+def test_eight_threads_trace_one_model_at_once():
+    model, barrier = Model(), threading.Barrier(8, timeout=30)
+
+    def fn(x):
+        barrier.wait()
+        return model.scaled(x)
+
+    before = _everything()
+    with ThreadPoolExecutor(8) as pool:
+        programs = list(pool.map(lambda n: trace(fn, floats(n, 3)), range(4, 12)))
+    assert _everything() == before
+    for traced in programs:
+        assert_same(traced(floats(20, 3)), model.scaled(floats(20, 3)))
+
+
+def test_a_proxy_is_of_no_use_outside_its_trace():
+    leaked = []
+    trace(lambda x: leaked.append(x), floats(3))
+    for use in (lambda: leaked[0] + 1, lambda: trace(lambda y: y + leaked[0], floats(3))):
+        with pytest.raises(sg.UnsupportedError, match="after its trace had ended"):
+            use()
+
+
+def test_draws_are_made_by_each_replay_and_not_by_the_trace():
+    def make(captured):
+        return lambda x, rng: x + np.random.rand(len(x)) + captured.random(len(x)) + rng.random()
+
+    ours, theirs = make(np.random.default_rng(1)), make(np.random.default_rng(1))
+    our_rng, their_rng = np.random.default_rng(2), np.random.default_rng(2)
+    np.random.seed(3)
+    traced = trace(ours, floats(4), our_rng)
+    replayed = [traced(floats(n), our_rng) for n in (4, 4, 7)]
+    np.random.seed(3)
+    assert_same(replayed, [theirs(floats(n), their_rng) for n in (4, 4, 7)])
+
+
+def test_an_unseeded_generator_differs_between_replays():
+    traced = trace(lambda x: np.random.default_rng().random(len(x)), floats(4))
+    assert not np.array_equal(traced(floats(4)), traced(floats(4)))
+
+
+def test_a_draw_by_untraced_code_is_refused_and_undone(monkeypatch):
+    monkeypatch.setattr(threading, "active_count", lambda: 1)
+    draw = functools.lru_cache(maxsize=0)(lambda: np.random.rand())
+    np.random.seed(0)
+    with pytest.raises(sg.UnsupportedError, match="frozen into a constant"):
+        trace(lambda x: x + draw(), floats(3))
+    assert np.random.rand() == np.random.RandomState(0).rand()
+
+
+def test_errstate_is_replayed():
+    def fn(x):
+        with np.errstate(divide="ignore"):
+            quiet = 1 / x
+        with np.errstate(invalid="raise"):
+            return quiet, np.sqrt(x).sum()
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        traced = assert_replays(fn, np.ones(3), np.zeros(4))
+    with pytest.raises(FloatingPointError):
+        traced(-np.ones(4))
+    assert sys.modules["numpy"].geterr()["invalid"] == "warn"
+
+
+def test_settings_that_a_replay_would_lack_are_refused():
+    def errors_from_warnings(x):
+        with warnings.catch_warnings():
+            warnings.simplefilter("error")
+
+    for fn in (errors_from_warnings, lambda x: np.seterr(all="raise")):
+        with pytest.raises(sg.UnsupportedError, match="replayed"):
+            trace(fn, floats(3))
