@@ -1,0 +1,172 @@
+"""The solver beside PyTorch's ShapeEnv and z3, on cold cases, and how it scales.
+
+A cold case is a new environment, its symbols, its facts and one query. Text is parsed beforehand.
+`--all` takes every case in place of a seeded sample, and `--cases FOLDER` reads other files.
+"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import functools
+import logging
+import random
+import statistics
+from collections.abc import Callable
+from pathlib import Path
+from types import CodeType
+
+import torch
+from torch.fx.experimental import symbolic_shapes
+
+import shapeguard as sg
+from benchmarks.harness import Row, best_time, print_table, time_once
+from tests.solver_support import cases, z3_oracle
+from tests.solver_support.cases import Case
+
+KINDS = ("reports", "models", "generated")
+SAMPLE_SHARE = 0.2
+RUNGS = ("memo", "intervals", "models", "linear", "products")
+
+
+def ours(case: Case, codes: list[CodeType]) -> tuple[sg.ShapeEnv, str]:
+    env = sg.ShapeEnv()
+    names = cases.declare(env, case.symbols)
+    for fact in codes[:-1]:
+        sg.check(eval(fact, names))
+    return env, env.prove(eval(codes[-1], names)).status
+
+
+def pytorch(case: Case, codes: list[CodeType]) -> str:
+    """PyTorch has no "contingent". It is asked once, and it may give up with an exception."""
+    env = symbolic_shapes.ShapeEnv()
+    names: dict[str, object] = {"min": torch.sym_min, "max": torch.sym_max}
+    for name, (low, high) in case.symbols.items():
+        names[name] = symbol = env.create_unbacked_symint()
+        if low is not None or high is not None:
+            symbolic_shapes.constrain_range(symbol, min=low, max=high)
+    with contextlib.suppress(Exception):
+        for fact in codes[:-1]:
+            torch._check(eval(fact, names))
+        query = eval(codes[-1], names)
+        if isinstance(query, torch.SymBool):
+            query = env._maybe_evaluate_static(query.node.expr)
+        if query is not None:
+            return "true" if query else "false"
+    return "unknown"
+
+
+def _timed(solve: Callable[[], str]) -> tuple[float, str]:
+    statuses: list[str] = []
+    return time_once(lambda: statuses.append(solve())), statuses[0]
+
+
+def _compiled(case: Case) -> list[CodeType]:
+    return [compile(text, case.id, "eval") for text in (*case.facts, case.query)]
+
+
+def _our_seconds(case: Case) -> float:
+    solve = functools.partial(ours, case, _compiled(case))
+    return min(time_once(solve) for _ in range(5))
+
+
+def _peer_rows(kind: str, chosen: list[Case]) -> list[Row]:
+    """Our environments share nothing, so a repeat is as cold as the first run. sympy's cache
+    outlives a ShapeEnv, so the peers run once; they keep what earlier cases left in it."""
+    our_seconds, by_pytorch, by_z3 = [], [], []
+    for case in chosen:
+        by_pytorch.append(_timed(functools.partial(pytorch, case, _compiled(case))))
+        by_z3.append(
+            _timed(functools.partial(z3_oracle.decide, case.symbols, z3_oracle.parse(case)))
+        )
+        our_seconds.append(_our_seconds(case))
+    right = sum(ours(case, _compiled(case))[1] == case.truth for case in chosen)
+    rows = []
+    for peer, runs, target in (("PyTorch ShapeEnv", by_pytorch, 300), ("z3", by_z3, 100)):
+        peer_right = sum(run[1] == case.truth for run, case in zip(runs, chosen, strict=True))
+        rows.append(
+            Row(
+                f"Cold solver case, {kind}",
+                statistics.geometric_mean(our_seconds),
+                peer,
+                statistics.geometric_mean(seconds for seconds, _ in runs),
+                target,
+                f"geometric mean of {len(chosen)}; right: {right}, peer {peer_right}",
+            )
+        )
+    return rows
+
+
+def _rung_of_query(case: Case) -> str:
+    env, names = cases.assume(case.symbols, case.facts)
+    query = eval(case.query, names)
+    before = env._solver_counters()
+    env.prove(query)
+    after = env._solver_counters()
+    return next((rung for rung in RUNGS if after[rung] > before[rung]), "none")
+
+
+def _profile_rows(everything: list[Case]) -> list[Row]:
+    seconds = [_our_seconds(case) for case in everything]
+    rungs = [_rung_of_query(case) for case in everything]
+    slowest = everything[seconds.index(max(seconds))]
+    rows = [Row("Slowest cold solver case", max(seconds), note=slowest.id)]
+    for rung in RUNGS:
+        if own := [each for each, used in zip(seconds, rungs, strict=True) if used == rung]:
+            share = f"{len(own) / len(everything):.0%} of {len(everything)} cases"
+            rows.append(Row(f"Cold case answered by {rung}", statistics.median(own), note=share))
+    return rows
+
+
+def _repeat_rows() -> list[Row]:
+    env, names = cases.assume(dict.fromkeys("abc", (0, None)), ["a <= b", "b <= c"])
+    names |= {"env": env, "known": sg.statically_known_true, "cond": eval("a <= c", names)}
+    statements = ("known(cond)", "bool(cond)", "env.prove(cond)")
+    labels = ("statically_known_true", "bool", "prove")
+    seconds = best_time(*statements, names=names)
+    return [Row(f"Repeated query, {n}", s) for n, s in zip(labels, seconds, strict=True)]
+
+
+def _sum_seconds(count: int) -> float:
+    env = sg.ShapeEnv()
+    symbols = [env.create_unbacked_symint(min=0) for _ in range(count)]
+    return time_once(lambda: env.prove(sum(symbols) >= 0))
+
+
+def _crowded_query_seconds(count: int) -> float:
+    env, names = cases.assume(dict.fromkeys("abc", (0, None)), ["a <= b", "b <= c"])
+    for _ in range(count):
+        sg.check(env.create_unbacked_symint() + env.create_unbacked_symint() >= 1)
+    return time_once(lambda: sg.statically_known_true(names["a"] <= names["c"]))
+
+
+def _scaling_rows() -> list[Row]:
+    rows = []
+    for work, measure in (
+        ("`sum` over 10,000 symbols", _sum_seconds),
+        ("One query among 10,000 unrelated facts", _crowded_query_seconds),
+    ):
+        small, large = (min(measure(count) for _ in range(7)) for count in (1_000, 10_000))
+        rows.append(Row(work, large, note=f"{large / small:.1f} times what 1,000 take"))
+    return rows
+
+
+def run(folder: Path = cases.FOLDER, share: float = SAMPLE_SHARE) -> list[Row]:
+    logging.getLogger("torch.fx.experimental").setLevel(logging.CRITICAL)
+    everything = [case for kind in KINDS for case in cases.load(kind, folder)]
+    warm_up = Case({"a": (0, None)}, ["a <= 5"], "a // 2 <= 2")
+    pytorch(warm_up, _compiled(warm_up))
+    z3_oracle.decide(warm_up.symbols, z3_oracle.parse(warm_up))
+    rows = []
+    for kind in KINDS:
+        loaded = cases.load(kind, folder)
+        rows += _peer_rows(kind, random.Random(0).sample(loaded, round(share * len(loaded))))
+    return rows + _profile_rows(everything) + _repeat_rows() + _scaling_rows()
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--all", action="store_true")
+    parser.add_argument("--cases", type=Path, default=cases.FOLDER)
+    options = parser.parse_args()
+    print_table(run(options.cases, 1 if options.all else SAMPLE_SHARE))

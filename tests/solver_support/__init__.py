@@ -1,0 +1,1 @@
+"""Cases, generators and oracles that the solver's tests, fuzzer and benchmark share."""
