@@ -14,6 +14,7 @@ from shapeguard.tracer import Recording
 # many graphs would do.
 _SPARE_GRAPHS = 6
 _FAILING_TRACES = 64
+_FAR = 4096
 
 
 class Planner:
@@ -101,13 +102,13 @@ class Planner:
         return not others and unnamed[name].kind == "DYNAMIC" and self._pins(step, name)
 
     def _pins(self, step: Step, name: str) -> bool:
-        """As `int(n / 2)` does: it leaves the example's size and its neighbours."""
-        far = self._space.symbols[name] > 2 * self._subject.example[name] + 1
-        return (
-            _C.structure(step.cond)[0] == "eq"
-            and not self._space.is_empty((far,))
-            and not isinstance(self._space.smallest((step.cond, far)), dict)
-        )
+        """As `int(n / 2)` does: the step is an equality that only a few neighbours meet."""
+        if _C.structure(step.cond)[0] != "eq":
+            return False
+        distance = abs(self._space.symbols[name] - self._subject.example[name])
+        high = self._space.spans[name][1]
+        far = _FAR if high is None else min(_FAR, high // 4)
+        return not isinstance(self._space.smallest((step.cond, distance > far)), dict)
 
     def _fixed_names(self, chosen: list[Path]) -> list[str]:
         """Those declared dynamic, but for which the graphs take only one value."""

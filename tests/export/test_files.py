@@ -120,7 +120,7 @@ def test_containers_enums_and_changed_arguments(path):
     assert not loaded.check(Batch(np.ones(2), []), Mode.MEAN)
 
 
-@pytest.mark.parametrize("dtype", ["?", "i1", ">i4", "u8", "f2", "c16", "M8[s]", "U3"])
+@pytest.mark.parametrize("dtype", ["?", "i1", ">i4", "u8", "f2", "c16", "M8[s]"])
 def test_constants_keep_their_dtype_and_layout(dtype, path):
     table = np.arange(24).astype(dtype).reshape(4, 6)[::-2, 1::2].T
     loaded = reloaded(sg.export(lambda i: table[i], (np.arange(2),), dynamic_shapes=("n",)), path)

@@ -124,7 +124,9 @@ def test_a_later_assert_does_not_hide_a_branch():
 
 
 def test_a_branch_that_an_earlier_assert_decides_is_no_violation():
-    program = sg.export(lambda x: x[3] * (2 if x.shape[0] > 1 else 3), (np.ones(6),), dynamic_shapes=("n",))
+    program = sg.export(
+        lambda x: x[3] * (2 if x.shape[0] > 1 else 3), (np.ones(6),), dynamic_shapes=("n",)
+    )
     assert program(np.ones(4)) == 2
 
 
@@ -156,7 +158,9 @@ def test_a_guard_over_floats_that_always_holds_is_not_reported():
     def shrunk(x):
         return x * 2 if x.shape[0] * 0.5 < x.shape[0] else x
 
-    assert_exact_over(export_over(shrunk, ("n",), {"n": (1, 9)}, {"n": 4}), shrunk, ("n",), {"n": (1, 9)})
+    assert_exact_over(
+        export_over(shrunk, ("n",), {"n": (1, 9)}, {"n": 4}), shrunk, ("n",), {"n": (1, 9)}
+    )
 
 
 def test_what_the_solver_cannot_decide_is_said():
@@ -185,7 +189,9 @@ def test_an_int_argument_may_be_dynamic():
     def shifted(x, by):
         return x + by
 
-    program = sg.export(shifted, (np.ones(2), 3), dynamic_shapes=(None, "k"), where=["-2 <= k <= 4"])
+    program = sg.export(
+        shifted, (np.ones(2), 3), dynamic_shapes=(None, "k"), where=["-2 <= k <= 4"]
+    )
     assert [k for k in range(-5, 8) if program.check(np.ones(2), k)] == list(range(-2, 5))
     assert program(np.ones(2), -2).tolist() == [-1, -1]
 

@@ -12,6 +12,7 @@ DYNAMIC = {0: sg.Dim.DYNAMIC}
 
 
 class Numpy:
+    name = "numpy"
     xp, check, minimum = np, staticmethod(sg.check), staticmethod(sg.sym_min)
     known = staticmethod(sg.statically_known_true)
     make = staticmethod(np.asarray)
@@ -27,6 +28,8 @@ class Numpy:
 
 
 class Torch(Numpy):
+    name = "torch"
+
     def __init__(self):
         self.xp = torch = pytest.importorskip("torch")
         from torch.fx.experimental.symbolic_shapes import statically_known_true
@@ -198,7 +201,7 @@ def test_stack_ragged(lib):
     def stack_ragged(t):
         a, b, w = t.tolist()
         flat = lib.xp.concatenate([lib.xp.ones(a * w), lib.xp.zeros(b * w)])
-        return flat.reshape(a + b, w) if lib.xp is np else flat.view(a + b, w)
+        return flat.reshape(a + b, w) if lib.name == "numpy" else flat.view(a + b, w)
 
     program = sg.export(stack_ragged, (lib.ints([2, 2, 3]),))
     agrees(program, stack_ragged, *[(lib.ints(t),) for t in ([3, 1, 2], [0, 1, 1], [2, 1, 0])])
@@ -217,7 +220,7 @@ def test_pad_then_trim(lib):
 
 def test_thirds(lib):
     def thirds(x):
-        parts = np.array_split(x, 3) if lib.xp is np else x.chunk(3)
+        parts = np.array_split(x, 3) if lib.name == "numpy" else x.chunk(3)
         return parts[0] * 2
 
     program = sg.export(thirds, (lib.rows(12),), dynamic_shapes=({0: sg.Dim("n", min=7, max=64)},))

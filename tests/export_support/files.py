@@ -23,7 +23,9 @@ def rewrite(source, target, manifest, *, seal=True, compression=zipfile.ZIP_STOR
         for name in old.namelist():
             new.writestr(name, json.dumps(manifest) if name == "program.json" else old.read(name))
     body = data.getvalue()[:-64]
-    target.write_bytes(body + hashlib.sha256(body).hexdigest().encode() if seal else data.getvalue())
+    target.write_bytes(
+        body + hashlib.sha256(body).hexdigest().encode() if seal else data.getvalue()
+    )
     return target
 
 

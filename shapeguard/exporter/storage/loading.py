@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from shapeguard import _C
-from shapeguard.containers import MAX_NESTING, Layout, rebuild, write_back
+from shapeguard.containers import MAX_NESTING, rebuild, write_back
 from shapeguard.exporter.storage import names
 from shapeguard.exporter.storage.archive import BadFile, StrPath, read_archive, refusing
 from shapeguard.exporter.storage.arrays import unpack_array
@@ -31,9 +31,10 @@ def load_recordings(path: StrPath) -> list[Recording]:
         _require(library == "torch" or not has_tensors, "a NumPy program holds a tensor")
         arrays = [unpack_array(each, buffers) for each in program["arrays"]]
         values = ValueReader(library, arrays, program["generators"])
+        tables = values.read(program["tables"])
         signature = inspect.Signature([_parameter(values, *each) for each in program["parameters"]])
         return [
-            _GraphReader(values).read(each, _text(program["name"]), signature)
+            _GraphReader(values, tables).read(each, _text(program["name"]), signature)
             for each in program["graphs"]
         ]
 
@@ -50,13 +51,13 @@ def _text(value: object) -> str:
 
 def _parameter(values: ValueReader, name: str, kind: str, *default: Any) -> inspect.Parameter:
     kinds = type(inspect.Parameter.KEYWORD_ONLY)
-    given = values.read(*default) if default else inspect.Parameter.empty
+    given = values.read_default(*default) if default else inspect.Parameter.empty
     return inspect.Parameter(name, kinds[kind], default=given)
 
 
 class _GraphReader:
-    def __init__(self, values: ValueReader) -> None:
-        self._values = values
+    def __init__(self, values: ValueReader, tables: list[Any]) -> None:
+        self._values, self._tables = values, tables
         self._env = _C.ShapeEnv(duck_shape=False, specialize_zero_one=False)
         self._files: list[str] = []
         self._expressions: list[Any] = []
@@ -123,6 +124,8 @@ class _GraphReader:
             return Source.argument(_text(*parts))
         text = _text(parts[-1])
         _require(len(text) <= _MAX_SOURCE_TEXT, "an argument nests too deeply")
+        if kind == "table":
+            return Source.object(self._tables[parts[0]], text)
         if kind == "contents":
             return Source.call(np.asarray(self._values.read(parts[0])).tobytes, text)
         if kind == "setting":
@@ -136,37 +139,37 @@ class _GraphReader:
         return parent.attribute(key)
 
     def _expectation(self, kind: Any, source: int, value: Any) -> Expectation:
-        held = self._class(value) if kind == "type" else self._values.read(value, self._described)
+        held = (
+            self._values.read_class(value)
+            if kind == "type"
+            else self._values.read(value, self._described)
+        )
         return Expectation(kind, self._sources[source], held)
-
-    def _class(self, form: list[str]) -> type:
-        cls = self._values.read(form) if form[0] == "constant" else names.class_at(*form)
-        _require(isinstance(cls, type), "a class is not a class")
-        return cls
 
     def _meta(self, *fields: Any) -> ArrayMeta:
         shape, *others = (self._values.read(each, self._symbolic) for each in fields)
         return ArrayMeta(self._values.library, tuple(shape), *others)  # type: ignore[arg-type]
 
-    def _layout(self, tag: str, cls: list[str], *fields: Any) -> Layout:
-        length, keys, attributes = map(self._values.read, fields)
-        return Layout(self._class(cls), int(length), keys, tuple(map(_text, attributes)))
-
     def _node(self, form: dict[str, Any]) -> Node:
         op, meta = form["op"], {"val": self._values.read(form["val"], self._described)}
-        if op == "placeholder":
-            source = self._sources[form["source"]]
-            return Node(op, source.text, (), {}, meta | {"source": source})
-        if op == "get_attr":
-            source = Source.object(self._values.read(form["held"]), _text(form["name"]))
-            return Node(op, source.text, (), {}, meta | {"source": source})
+        if op in ("placeholder", "get_attr"):
+            name = _text(form["name"])
+            if "held" in form:
+                source = Source.object(self._values.read(form["held"]), name)
+            else:
+                source = self._sources[form["source"]]
+            root = "argument" if op == "placeholder" else "object"
+            _require(source.root.kind == root, "an input comes from the wrong place")
+            return Node(op, name, (), {}, meta | {"source": source})
         target = "output"
         if op != "output":
             target = names.operation_named(form["target"], self._values.library)
             op = "call_method" if type(target) is str else "call_function"
         layout_at = 0 if target is rebuild else 1 if target is write_back else None
         args = tuple(
-            self._layout(*each) if index == layout_at else self._values.read(each, self._arguments)
+            self._values.read_layout(each)
+            if index == layout_at
+            else self._values.read(each, self._arguments)
             for index, each in enumerate(form["args"])
         )
         keywords = form.get("kwargs", {}).items()

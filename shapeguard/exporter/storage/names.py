@@ -29,6 +29,7 @@ _OWN_TARGETS = (
     containers.rebuild,
     containers.write_back,
     operator.getitem,
+    operator.setitem,
     set,
     bytearray,
 )
@@ -72,6 +73,7 @@ def constants(library: str) -> dict[str, Any]:
         kinds = (torch.dtype, torch.layout, torch.memory_format)
         known |= {str(each): each for each in vars(torch).values() if type(each) in kinds}
         known |= {"torch.Tensor": torch.Tensor, "torch.nn.Parameter": torch.nn.Parameter}
+        known["torch.Generator"] = torch.Generator
     return known
 
 

@@ -25,36 +25,47 @@ from shapeguard.tracer import Recording
 
 def save_recordings(recordings: Sequence[Recording], path: StrPath) -> None:
     first = recordings[0]
-    values = ValueWriter(first.library)
-    parameters = [
-        [
-            each.name,
-            each.kind.name,
-            *([] if each.default is each.empty else [values.write(each.default)]),
-        ]
-        for each in first.signature.parameters.values()
-    ]
-    graphs = [_GraphWriter(each, values).write() for each in recordings]
-    arrays, buffers = pack_arrays(values.arrays)
+    values, tables = ValueWriter(first.library), _Tables(recordings)
+    parameters = [_parameter(each, values) for each in first.signature.parameters.values()]
+    graphs = [_GraphWriter(each, values, tables).write() for each in recordings]
     program = {
         "name": first.name,
         "library": first.library,
         "parameters": parameters,
-        "arrays": arrays,
-        "generators": values.generators,
         "graphs": graphs,
+        "tables": values.write(tables.entries),
+        "generators": values.generators,
     }
-    write_archive(path, program, buffers)
+    arrays, buffers = pack_arrays(values.arrays)
+    write_archive(path, program | {"arrays": arrays}, buffers)
 
 
-def _is_held(source: Source) -> bool:
-    """Whether it leads into the model. The file holds what is there now, and not the model."""
-    return source.root.kind == "object"
+def _parameter(parameter: inspect.Parameter, values: ValueWriter) -> list[Any]:
+    default = [] if parameter.default is parameter.empty else [parameter.default]
+    return [parameter.name, parameter.kind.name, *map(values.write_default, default)]
+
+
+class _Tables:
+    """The dicts in which the graphs replace a buffer. The rest of the model is saved by value."""
+
+    def __init__(self, recordings: Sequence[Recording]) -> None:
+        nodes = (node for each in recordings for node in each.graph if node.op == "get_attr")
+        held = (node.meta["source"].read({}) for node in nodes)
+        tables = dict.fromkeys(id(each) for each in held if isinstance(each, dict))
+        self.positions = {key: index for index, key in enumerate(tables)}
+        # Only those that a graph reads or checks.
+        self.entries: list[dict[Any, Any]] = [{} for _ in tables]
+
+    def position(self, source: Source) -> int | None:
+        return self.positions.get(id(source.key)) if source.kind == "object" else None
+
+    def is_by_value(self, source: Source) -> bool:
+        return source.root.kind == "object" and self.position(source.root) is None
 
 
 class _GraphWriter:
-    def __init__(self, recording: Recording, values: ValueWriter) -> None:
-        self._recording, self._values = recording, values
+    def __init__(self, recording: Recording, values: ValueWriter, tables: _Tables) -> None:
+        self._recording, self._values, self._tables = recording, values, tables
         self._nodes = {node: index for index, node in enumerate(recording.graph.nodes)}
         self._expressions: list[Any] = []
         self._expression_positions: dict[Any, int] = {}
@@ -64,17 +75,12 @@ class _GraphWriter:
 
     def write(self) -> dict[str, Any]:
         recording, env = self._recording, self._recording.env
-        self._check_held_state()
-        records = [_C.key(guard.expr) for guard in env._records]
-        return {
+        records = {_C.key(guard.expr): index for index, guard in enumerate(env._records)}
+        form = {
             "symbols": [self._symbol(info) for info in env._symbols],
             "records": [self._record(guard) for guard in env._records],
-            "asserts": [records.index(_C.key(guard.expr)) for guard in recording.runtime_asserts],
-            "expectations": [
-                self._expectation(each)
-                for each in recording.expectations
-                if not _is_held(each.source)
-            ],
+            "asserts": [records[_C.key(guard.expr)] for guard in recording.runtime_asserts],
+            "expectations": list(filter(None, map(self._expectation, recording.expectations))),
             "nodes": [self._node(node) for node in self._nodes],
             "output_shapes": self._write(recording.output_shapes),
             "origins": recording.origins,
@@ -82,10 +88,16 @@ class _GraphWriter:
             "sources": self._sources,
             "files": list(self._files),
         }
+        self._check_held_state()
+        return form
 
     def _check_held_state(self) -> None:
-        held = [each for each in self._recording.expectations if _is_held(each.source)]
-        held = [each for each in held if each.kind not in ("same", "distinct")]
+        """What is saved by value is checked now, since the loaded program cannot check it."""
+        held = [
+            each
+            for each in self._recording.expectations
+            if self._tables.is_by_value(each.source) and each.kind != "distinct"
+        ]
         checks = compile_checks(inspect.Signature(), held, _C.ShapeEnv(), [])
         if (reason := _C.GuardedCall(checks, tuple).check_verbose()) is not True:
             raise GuardFailure(f"the model has changed since it was exported: {reason}")
@@ -112,27 +124,31 @@ class _GraphWriter:
     def _place(self, filename: str, lineno: int) -> list[int]:
         return [self._files.setdefault(filename, len(self._files)), lineno]
 
-    def _expectation(self, expectation: Expectation) -> list[Any]:
+    def _expectation(self, expectation: Expectation) -> list[Any] | None:
         kind, source, value = expectation
-        if kind == "identity" or (kind == "same" and _is_held(value)):
+        by_value = self._tables.is_by_value
+        if kind == "identity" and (value is None or type(value) is bool):
+            kind = "value"
+        one_sided = kind == "same" and by_value(source) != by_value(value)
+        if one_sided or (kind == "identity" and not by_value(source)):
             raise UnsupportedError(
                 f"the program needs {source.text} to be one particular object, which a file "
                 "cannot refer to"
             )
+        if by_value(source):
+            return None
         if kind == "distinct":
-            value = [each for each in value if not _is_held(each)]
-        return [
-            kind,
-            self._source(source),
-            self._class(value) if kind == "type" else self._write(value),
-        ]
+            value = [each for each in value if not by_value(each)]
+        write = self._values.write_class if kind == "type" else self._write
+        return [kind, self._source(source), write(value)]
 
     def _node(self, node: Node) -> dict[str, Any]:
         form: dict[str, Any] = {"op": node.op, "val": self._write(node.meta.get("val"))}
-        if node.op == "placeholder":
-            return form | {"source": self._source(node.meta["source"])}
-        if node.op == "get_attr":
-            return form | {"name": node.target, "held": self._write(node.meta["source"].read({}))}
+        if source := node.meta.get("source"):
+            form["name"] = node.target
+            if self._tables.is_by_value(source):
+                return form | {"held": self._write(source.read({}))}
+            return form | {"source": self._source(source)}
         if node.op != "output":
             form["target"] = names.operation_name(node.target, self._values.library)
             if form["target"] is None:
@@ -161,17 +177,12 @@ class _GraphWriter:
         if cls is Assertion:
             return ["assertion", *value]
         if cls is Layout:
-            return ["layout", self._class(value.cls), *map(self._write, value[1:])]
+            return self._values.write_layout(value)
         if isinstance(value, ArrayMeta):
             fields = (value.shape, value.dtype, value.strides, value.offset, value.itemsize)
             fields += (value.cls, value.device, value.requires_grad)  # type: ignore[assignment]
             return ["meta", *map(self._write, fields)]
         return None
-
-    def _class(self, cls: type) -> Any:
-        if cls in names.constants(self._values.library).values():
-            return self._write(cls)
-        return names.class_path(cls)
 
     def _expression(self, root: Any) -> int:
         """Operands come before their users. No recursion: a sum may have thousands of terms."""
@@ -196,7 +207,11 @@ class _GraphWriter:
         return self._source_positions[source]
 
     def _source_form(self, source: Source) -> list[Any]:
+        if (table := self._tables.position(source)) is not None:
+            return ["table", table, source.text]
         if source.parent is not None:
+            if (table := self._tables.position(source.parent)) is not None:
+                self._tables.entries[table][source.key] = source.read({})
             return [source.kind, self._source(source.parent), self._write(source.key), source.text]
         if source.kind == "argument":
             return ["argument", source.key]

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from shapeguard.containers import Layout, check_depth, rebuild, take_apart
 from shapeguard.errors import UnsupportedError
 from shapeguard.explorer.arrays import is_tensor
 from shapeguard.exporter.storage import names
@@ -52,6 +53,24 @@ class ValueWriter:
         if cls in _BYTES.values():
             return [cls.__name__, value.hex()]
         return leaf(value) or self._object(value)
+
+    def write_class(self, cls: type) -> list[str]:
+        return self._object(cls) if id(cls) in self._constants else names.class_path(cls)
+
+    def write_layout(self, layout: Layout) -> list[Any]:
+        return ["layout", self.write_class(layout.cls), *map(self.write, layout[1:])]
+
+    def write_default(self, value: Any, depth: int = 0) -> Any:
+        """A parameter's default, which may be or hold a container of any class."""
+
+        def container(held: Any) -> Any:
+            check_depth(depth, "a default argument")
+            if isinstance(held, enum.Enum) or (parts := take_apart(held)) is None:
+                return None
+            children = [self.write_default(child, depth + 1) for child in parts[1]]
+            return ["container", self.write_layout(parts[0]), *children]
+
+        return self.write(value, container)
 
     def _object(self, value: Any) -> list[Any]:
         cls, torch = type(value), sys.modules.get("torch")
@@ -127,6 +146,22 @@ class ValueReader:
         if tag in _FROM_PARTS:
             return _FROM_PARTS[tag](*items)
         raise BadFile(f"it holds a value of the unknown kind {tag!r:.60}")
+
+    def read_class(self, form: list[str]) -> type:
+        cls = self.read(form) if form[0] == "constant" else names.class_at(*form)
+        if not isinstance(cls, type):
+            raise BadFile(f"it is malformed: {form!r:.80} is not a class")
+        return cls
+
+    def read_layout(self, form: list[Any]) -> Layout:
+        _, cls, length, keys, attributes = form
+        return Layout(self.read_class(cls), int(length), self.read(keys), self.read(attributes))
+
+    def read_default(self, form: Any) -> Any:
+        def container(layout: list[Any], *children: Any) -> Any:
+            return rebuild(self.read_layout(layout), *map(self.read_default, children))
+
+        return self.read(form, {"container": container})
 
 
 def _scalar(description: str, digits: str) -> Any:
