@@ -32,12 +32,13 @@ def symbolic_strides(env: _C.ShapeEnv, example: ArrayMeta, shape: Shape) -> Shap
         elif stride == 0:
             continue
         if stride != example_extent:
-            extent = stride if innermost or stride % unit else _gap(env, stride, unit)
+            extent = stride if innermost else _gap(env, stride, example.library)
         result[axis] = -extent if strides[axis] < 0 else extent
         extent, example_extent = extent * shape[axis], stride * sizes[axis]
         innermost = innermost and sizes[axis] == 1
     return tuple(result)
 
 
-def _gap(env: _C.ShapeEnv, stride: int, unit: int) -> Size:
-    return unit * env.create_symbol(stride // unit, min=1)
+def _gap(env: _C.ShapeEnv, stride: int, library: str) -> Size:
+    """As free as the library allows, so that the meaningless strides of empty arrays fit."""
+    return env._create_integer(stride) if library == "numpy" else env.create_symbol(stride, min=0)
