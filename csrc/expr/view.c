@@ -2,6 +2,7 @@
 
 #include "expr/intern.h"
 #include "expr/summands.h"
+#include "expr/walk.h"
 
 /* Up to this many operands associate to the left, as they are read; more are split in halves. */
 enum { SHORT_CHAIN = 8 };
@@ -200,8 +201,23 @@ static sg_view view_sum(sg_arena *arena, sg_expr e, const sg_summands *summands)
     return binary(SG_OP_ADD, first, add_up(arena, items + split, count - split, 1, 0));
 }
 
-static bool is_symbol(const sg_arena *arena, sg_expr e) {
-    return sg_expr_node(arena, e)->kind == SG_SYMBOL;
+/* SG_NONE on failure. */
+static sg_expr earliest_symbol(sg_arena *arena, sg_expr e) {
+    sg_exprs symbols = {0};
+    sg_status status = sg_expr_symbols(arena, e, &symbols);
+    sg_expr earliest = symbols.count ? symbols.items[0] : SG_ZERO;
+    sg_memory_free(arena->host, symbols.items);
+    return status == SG_OK ? earliest : sg_expr_fail(arena, status);
+}
+
+/* The side with the earliest symbol goes first. */
+static sg_view view_equality(sg_arena *arena, sg_op op, sg_expr a, sg_expr b) {
+    sg_expr a_symbol = earliest_symbol(arena, a);
+    sg_expr b_symbol = earliest_symbol(arena, b);
+    if (a_symbol == SG_NONE || b_symbol == SG_NONE) {
+        return binary(op, SG_NONE, SG_NONE);
+    }
+    return b_symbol < a_symbol ? binary(op, b, a) : binary(op, a, b);
 }
 
 /* Moves summands across the relation until none is negative. */
@@ -221,8 +237,7 @@ static sg_view view_relation(sg_arena *arena, sg_kind kind, const sg_summands *s
     if (kind == SG_GE) {
         return binary(strict ? SG_OP_LT : SG_OP_LE, minus, plus);
     }
-    bool swap = is_symbol(arena, minus) && !is_symbol(arena, plus);
-    return swap ? binary(op, minus, plus) : binary(op, plus, minus);
+    return view_equality(arena, op, plus, minus);
 }
 
 static sg_status view_by_summands(sg_arena *arena, const sg_node *node, sg_view *view) {
