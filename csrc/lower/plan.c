@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "expr/walk.h"
 #include "lower/definitions.h"
+#include "lower/precondition.h"
 #include "lower/prune.h"
 
 typedef struct {
@@ -108,28 +108,7 @@ static sg_status add_condition(planner *self, sg_expr condition) {
     return add_check(self, check);
 }
 
-static sg_status add_sign_check(planner *self, sg_op comparison, sg_expr e) {
-    return add_condition(self, sg_expr_apply(self->arena, comparison, (sg_expr[]){e, SG_ZERO}));
-}
-
 /* Translating into the plan's arena. */
-
-/* The environment may have left what an operation needs to a runtime assert, which runs too late
- * for a guard. */
-static sg_status add_precondition(planner *self, const sg_node *node, const sg_expr *args) {
-    sg_op op = node->kind == SG_FLOORDIV ? SG_OP_FLOORDIV : (sg_op)node->op;
-    if (node->kind != SG_FLOORDIV && node->kind != SG_OPAQUE) {
-        return SG_OK;
-    }
-    if (op == SG_OP_FLOORDIV || op == SG_OP_MOD || op == SG_OP_TRUEDIV) {
-        return add_sign_check(self, SG_OP_NE, args[1]);
-    }
-    if (op == SG_OP_LSHIFT || op == SG_OP_RSHIFT ||
-        (op == SG_OP_POW && node->type == SG_TYPE_INT)) {
-        return add_sign_check(self, SG_OP_GE, args[1]);
-    }
-    return SG_OK;
-}
 
 static sg_expr copy_sum(sg_arena *arena, const sg_node *node, const sg_expr *args) {
     sg_sum sum;
@@ -192,7 +171,8 @@ static sg_status translate(planner *self, sg_expr e, sg_expr *image) {
         SG_TRY(translate(self, node->args[i], image));
         SG_TRY(SG_PUSH(self->arena->host, &self->copies, *image));
     }
-    SG_TRY(add_precondition(self, node, self->copies.items + base));
+    /* The environment may have left this to a runtime assert, which runs too late for a guard. */
+    SG_TRY(add_condition(self, sg_precondition_of(self->arena, node, self->copies.items + base)));
     *image = copy_node(self->arena, node, self->copies.items + base);
     self->copies.count = base;
     SG_TRY(sg_expr_status(self->arena, *image));
@@ -231,7 +211,7 @@ static sg_status define_symbol(planner *self, const sg_definition *definition) {
         sg_expr factor = SG_NONE, rest = SG_NONE;
         SG_TRY(translate(self, definition->factor, &factor));
         SG_TRY(translate(self, definition->rest, &rest));
-        SG_TRY(add_sign_check(self, SG_OP_NE, factor));
+        SG_TRY(add_condition(self, sg_expr_relation(self->arena, SG_NE, factor)));
         image = sg_expr_floordiv(self->arena, sg_expr_sub(self->arena, image, rest), factor);
         SG_TRY(sg_expr_status(self->arena, image));
     }
@@ -341,8 +321,8 @@ static sg_status order_and_prune(planner *self) {
     return SG_OK;
 }
 
-static sg_status build(planner *self) {
-    SG_TRY(sg_arena_init(self->arena, self->env->arena.host));
+static sg_status build(planner *self, const sg_host *host) {
+    SG_TRY(sg_arena_init(self->arena, host));
     SG_TRY(create_inputs(self));
     SG_TRY(find_definitions(self));
     for (uint32_t i = 0; i < self->definitions.found.count; i++) {
@@ -361,15 +341,15 @@ static sg_status build(planner *self) {
     return order_and_prune(self);
 }
 
-sg_status sg_plan_build(sg_plan *plan, sg_env *env, const sg_plan_request *request) {
+sg_status sg_plan_build(sg_plan *plan, const sg_host *host, sg_env *env,
+                        const sg_plan_request *request) {
     *plan = (sg_plan){0};
     planner self = {.plan = plan,
                     .arena = &plan->arena,
                     .env = env,
                     .request = request,
                     .definitions.arena = &env->arena};
-    sg_status status = build(&self);
-    const sg_host *host = env->arena.host;
+    sg_status status = build(&self, host);
     sg_definitions_free(&self.definitions);
     sg_map_free(host, &self.images);
     sg_map_free(host, &self.raising);

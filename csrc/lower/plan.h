@@ -61,8 +61,10 @@ typedef struct {
     sg_expr unbound; /* after SG_NO_VALUE, the environment's symbol that no input gives */
 } sg_plan;
 
-/* Free the plan whether or not this succeeds. A zeroed plan may be freed too. */
-sg_status sg_plan_build(sg_plan *plan, sg_env *env, const sg_plan_request *request);
+/* Free the plan whether or not this succeeds. A zeroed plan may be freed too. It may outlive the
+ * environment, but not the host. */
+sg_status sg_plan_build(sg_plan *plan, const sg_host *host, sg_env *env,
+                        const sg_plan_request *request);
 void sg_plan_free(sg_plan *plan);
 void sg_plan_request_free(const sg_host *host, sg_plan_request *request);
 

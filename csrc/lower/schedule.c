@@ -4,6 +4,7 @@
 
 #include "expr/walk.h"
 #include "lower/definitions.h"
+#include "lower/precondition.h"
 
 /* At one position, inputs come in the order of their grades, then asserts, then uses. */
 enum { EVENT_ASSERT = SG_GRADE_COUNT, EVENT_USE };
@@ -13,6 +14,7 @@ typedef struct {
     int kind;
     uint32_t index;
     sg_expr expr;
+    bool tentative; /* an assert that has a later event too */
 } event;
 
 typedef struct {
@@ -25,6 +27,7 @@ typedef struct {
     SG_VECTOR(event) events;
     sg_exprs wanted;    /* a stack of symbols */
     sg_solver *settled; /* what holds by now; NULL before the first assert */
+    sg_map asserted;
     uint32_t steps_placed;
 } scheduler;
 
@@ -55,7 +58,8 @@ static sg_status define_symbols(scheduler *self) {
     for (uint32_t i = 0; i < self->known->count; i++) {
         sg_placed input = self->known->items[i];
         int grade = sg_definitions_grade(&self->env->arena, input.expr);
-        SG_TRY(SG_PUSH(self->host, &self->events, (event){input.position, grade, i, input.expr}));
+        SG_TRY(SG_PUSH(self->host, &self->events,
+                       (event){input.position, grade, i, input.expr, false}));
     }
     sort_events(self);
     for (uint32_t i = 0; i < self->events.count; i++) {
@@ -85,18 +89,33 @@ static sg_status want_symbols(scheduler *self, sg_expr e, int64_t deadline, int6
     return SG_OK;
 }
 
+/* A divisor may be nonzero only by an earlier assert, whose symbols are known later. So an assert
+ * that would overtake others gets a second event behind them. */
+static sg_status list_assert(scheduler *self, uint32_t record, int64_t *latest) {
+    sg_expr condition = self->env->records.items[record].condition;
+    event next = {.kind = EVENT_ASSERT, .index = record, .expr = condition};
+    SG_TRY(want_symbols(self, condition, INT64_MAX, &next.position));
+    unsigned flags = sg_expr_node(&self->env->arena, condition)->flags;
+    if (next.position < *latest && flags & (SG_HAS_NONLINEAR | SG_HAS_OPAQUE)) {
+        SG_TRY(SG_PUSH(self->host, &self->events,
+                       (event){*latest, EVENT_ASSERT, record, condition, false}));
+        next.tentative = true;
+    }
+    *latest = next.position > *latest ? next.position : *latest;
+    return SG_PUSH(self->host, &self->events, next);
+}
+
 static sg_status list_events(scheduler *self, const sg_placed_list *uses) {
+    int64_t latest = INT64_MIN;
     for (uint32_t i = 0; i < self->env->records.count; i++) {
-        const sg_record *record = &self->env->records.items[i];
-        event next = {.kind = EVENT_ASSERT, .index = i, .expr = record->condition};
-        if (record->deferred) {
-            SG_TRY(want_symbols(self, next.expr, INT64_MAX, &next.position));
-            SG_TRY(SG_PUSH(self->host, &self->events, next));
+        if (self->env->records.items[i].deferred) {
+            SG_TRY(list_assert(self, i, &latest));
         }
     }
     for (uint32_t i = 0; i < uses->count; i++) {
         sg_placed use = uses->items[i];
-        SG_TRY(SG_PUSH(self->host, &self->events, (event){use.position, EVENT_USE, i, use.expr}));
+        SG_TRY(SG_PUSH(self->host, &self->events,
+                       (event){use.position, EVENT_USE, i, use.expr, false}));
     }
     sort_events(self);
     return SG_OK;
@@ -200,18 +219,42 @@ static sg_status start_from_guards(scheduler *self) {
     return SG_OK;
 }
 
+static sg_status can_evaluate(scheduler *self, sg_expr e, bool *safe) {
+    sg_arena *arena = &self->env->arena;
+    sg_map seen = {0};
+    sg_exprs *nodes = &self->wanted;
+    nodes->count = 0;
+    sg_status status = sg_expr_postorder(arena, e, &seen, nodes);
+    sg_map_free(self->host, &seen);
+    SG_TRY(status);
+    for (uint32_t i = 0; *safe && i < nodes->count; i++) {
+        const sg_node *node = sg_expr_node(arena, nodes->items[i]);
+        sg_expr needed = sg_precondition_of(arena, node, node->args);
+        SG_TRY(sg_expr_status(arena, needed));
+        SG_TRY(sg_solver_implies(self->settled, needed, safe));
+    }
+    return SG_OK;
+}
+
 static sg_status place_assert(scheduler *self, const event *next) {
     if (self->settled == NULL) {
         SG_TRY(start_from_guards(self));
     }
-    bool implied = false, consistent = true;
-    SG_TRY(sg_solver_implies(self->settled, next->expr, &implied));
-    if (implied) {
+    uint32_t unused = 0;
+    bool safe = true, implied = sg_map_get(&self->asserted, next->expr, &unused), consistent = true;
+    if (next->tentative) {
+        SG_TRY(can_evaluate(self, next->expr, &safe));
+    }
+    if (safe && !implied) {
+        SG_TRY(sg_solver_implies(self->settled, next->expr, &implied));
+    }
+    if (!safe || implied) {
         return SG_OK;
     }
     sg_action action = {.position = next->position, .is_assert = true, .record = next->index};
     SG_TRY(compute(self, next, &action.step));
     SG_TRY(add_action(self, action));
+    SG_TRY(sg_map_put(self->host, &self->asserted, next->expr, 0));
     return sg_solver_assume(self->settled, next->expr, &consistent);
 }
 
@@ -242,6 +285,7 @@ sg_status sg_schedule_build(sg_schedule *schedule, sg_env *env, const sg_placed_
     sg_memory_free(self.host, self.defined_at.items);
     sg_memory_free(self.host, self.events.items);
     sg_memory_free(self.host, self.wanted.items);
+    sg_map_free(self.host, &self.asserted);
     if (self.settled != NULL) {
         sg_solver_free(self.settled);
     }

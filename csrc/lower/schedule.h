@@ -1,7 +1,8 @@
 /* Places a graph's size arithmetic and runtime asserts among its nodes.
  *
- * An assert goes to the first position at which its symbols are known. Arithmetic goes to the first
- * position that needs it, after the asserts there, so that a divisor is checked before its use. */
+ * An assert goes to the first position at which its symbols are known, and its divisors known not
+ * to be zero. Arithmetic goes to the first position that needs it, after the asserts there, so that
+ * a divisor is checked before its use. */
 #ifndef SG_LOWER_SCHEDULE_H
 #define SG_LOWER_SCHEDULE_H
 

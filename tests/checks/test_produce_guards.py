@@ -129,7 +129,7 @@ def test_sizes_that_are_expressions_bind_in_any_order():
 
 def test_divisibility_is_checked():
     env, d = symbols(4, min=1)
-    assert strings(env, x=(3 * d,)) == ["L['x'].shape[0] % 3 == 0", "3 <= L['x'].shape[0]"]
+    assert strings(env, x=(3 * d,)) == ["L['x'].shape[0] % 3 == 0", "1 <= L['x'].shape[0]//3"]
 
 
 def test_meaningless_strides_are_excused():
@@ -181,7 +181,7 @@ def test_misuse():
         env.produce_guards([object()], ["x"])
     with pytest.raises(ValueError, match="dialect"):
         env.produce_guards([n], ["n"], dialect="jax")
-    with pytest.raises(ValueError, match="environment"):
+    with pytest.raises(ValueError, match="two ShapeEnvs"):
         sg.ShapeEnv().produce_guards([n], ["n"])
     with pytest.raises(ValueError, match="one stride for each axis"):
         strings(env, x=dataclasses.replace(meta(n), strides=(4, 4), dtype=FLOAT32))

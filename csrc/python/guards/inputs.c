@@ -10,7 +10,7 @@ static int raise_unless_ok(const sg_inputs *inputs, sg_status status) {
 
 int sg_inputs_start(sg_inputs *inputs, sg_env_object *env) {
     *inputs = (sg_inputs){.env = env, .names = PyList_New(0)};
-    return inputs->names ? 0 : -1;
+    return inputs->names ? sg_shape_env_enter(env) : -1;
 }
 
 void sg_inputs_free(sg_inputs *inputs) {
@@ -147,7 +147,8 @@ int sg_inputs_add_array(sg_inputs *inputs, const sg_array_inputs *array) {
 }
 
 int sg_inputs_plan(sg_inputs *inputs, sg_plan *plan) {
-    sg_status status = sg_plan_build(plan, &inputs->env->core, &inputs->request);
+    sg_status status =
+        sg_plan_build(plan, &inputs->env->state->host, &inputs->env->core, &inputs->request);
     if (status != SG_NO_VALUE || plan->unbound == SG_NONE) {
         return raise_unless_ok(inputs, status);
     }

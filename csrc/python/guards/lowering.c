@@ -133,7 +133,7 @@ PyObject *sg_lowering_lower(PyObject *module, PyObject *args) {
     PyObject *known = NULL, *uses = NULL, *result = NULL;
     if (PyArg_ParseTuple(args, "O!OO:lower", state->classes[SG_CLASS_SHAPE_ENV], &self.env, &known,
                          &uses) &&
-        read_placed(self.env, known, &self.known) == 0 &&
+        sg_shape_env_enter(self.env) == 0 && read_placed(self.env, known, &self.known) == 0 &&
         read_placed(self.env, uses, &self.uses) == 0) {
         result = schedule_and_describe(&self);
     }
