@@ -11,7 +11,7 @@ from shapeguard.inputs import Source
 
 _MOST_MARKS = 4
 # A trace that fails on one of the first of these came closest to serving the call.
-_NEAR_MISSES = ("guard", "range", "input", "size", "stride", "value")
+_NEAR_MISSES = ("range", "guard", "input", "size", "stride", "value")
 
 
 def closest(failures: Iterable[Failure]) -> Failure | None:
