@@ -137,6 +137,21 @@ static sg_expr apply_to_ints(sg_arena *arena, sg_op op, const sg_expr *operands)
     }
 }
 
+/* One form for a < b and b > a: a constant goes on the right, and otherwise the lesser goes left.
+ */
+static sg_expr order_floats(sg_arena *arena, sg_op op, const sg_expr *operands) {
+    static const sg_op MIRRORED[] = {[SG_OP_EQ] = SG_OP_EQ,
+                                     [SG_OP_LT] = SG_OP_GT,
+                                     [SG_OP_LE] = SG_OP_GE,
+                                     [SG_OP_GT] = SG_OP_LT,
+                                     [SG_OP_GE] = SG_OP_LE};
+    sg_value constant;
+    bool swap = sg_expr_as_value(arena, operands[0], &constant) ||
+                (op >= SG_OP_GT && !sg_expr_as_value(arena, operands[1], &constant));
+    return swap ? intern_opaque(arena, MIRRORED[op], (sg_expr[]){operands[1], operands[0]})
+                : intern_opaque(arena, op, operands);
+}
+
 static sg_expr apply_to_floats(sg_arena *arena, sg_op op, const sg_expr *operands) {
     switch (op) {
     case SG_OP_FLOAT:
@@ -147,8 +162,14 @@ static sg_expr apply_to_floats(sg_arena *arena, sg_op op, const sg_expr *operand
         return intern_opaque(arena, op,
                              (sg_expr[]){first, sg_expr_apply(arena, SG_OP_FLOAT, &operands[1])});
     }
+    case SG_OP_EQ:
+    case SG_OP_LT:
+    case SG_OP_LE:
+    case SG_OP_GT:
+    case SG_OP_GE:
+        return order_floats(arena, op, operands);
     case SG_OP_NE:
-        return sg_expr_not(arena, intern_opaque(arena, SG_OP_EQ, operands));
+        return sg_expr_not(arena, order_floats(arena, SG_OP_EQ, operands));
     case SG_OP_NOT:
         return intern_opaque(arena, SG_OP_EQ, (sg_expr[]){operands[0], SG_ZERO});
     default:

@@ -21,13 +21,30 @@ _SYMBOLIC = (_C.SymInt, _C.SymBool, _C.SymFloat)
 _NATIVE = (int, bool, float, *_SYMBOLIC)
 
 _UFUNC_OPERATORS = {
-    "add": "add", "subtract": "sub", "multiply": "mul", "divide": "truediv",
-    "floor_divide": "floordiv", "remainder": "mod", "power": "pow",
-    "negative": "neg", "absolute": "abs", "minimum": "min", "maximum": "max", "sqrt": "sqrt",
-    "left_shift": "lshift", "right_shift": "rshift", "logical_not": "not_",
-    "bitwise_and": "and_", "bitwise_or": "or_", "bitwise_xor": "xor",
-    "equal": "eq", "not_equal": "ne", "less": "lt", "less_equal": "le",
-    "greater": "gt", "greater_equal": "ge",
+    "add": "add",
+    "subtract": "sub",
+    "multiply": "mul",
+    "divide": "truediv",
+    "floor_divide": "floordiv",
+    "remainder": "mod",
+    "power": "pow",
+    "negative": "neg",
+    "absolute": "abs",
+    "minimum": "min",
+    "maximum": "max",
+    "sqrt": "sqrt",
+    "left_shift": "lshift",
+    "right_shift": "rshift",
+    "logical_not": "not_",
+    "bitwise_and": "and_",
+    "bitwise_or": "or_",
+    "bitwise_xor": "xor",
+    "equal": "eq",
+    "not_equal": "ne",
+    "less": "lt",
+    "less_equal": "le",
+    "greater": "gt",
+    "greater_equal": "ge",
 }
 
 

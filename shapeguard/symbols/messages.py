@@ -14,6 +14,7 @@ Message: TypeAlias = str | Callable[[], str] | None
 
 _LONGEST_TEXT = 300
 _MOST_SYMBOLS = 8
+_DEEPEST_SUGGESTION = 8
 
 
 def text_of(message: Message) -> str:
@@ -75,9 +76,20 @@ def _can_check(cond: Any) -> bool:
         env.pop()
 
 
+def _as_argument(cond: Any, depth: int = 0) -> str:
+    """Source that builds `cond`, where its printed `and`, `or` and `not` would branch on it."""
+    op, *operands = _C.structure(cond)
+    if op not in ("and_", "or_", "not_") or depth == _DEEPEST_SUGGESTION:
+        return _short(cond)
+    parts = [f"({_as_argument(operand, depth + 1)})" for operand in operands]
+    return (
+        f"sg.sym_not{parts[0]}" if op == "not_" else (" & " if op == "and_" else " | ").join(parts)
+    )
+
+
 def _suggest_checks(cond: Any) -> list[str]:
     sides = [side for side in (cond, _C.sym_not(cond)) if _can_check(side)]
-    checks = " or ".join(f"sg.check({_short(side)})" for side in sides)
+    checks = " or ".join(f"sg.check({_short(_as_argument(side))})" for side in sides)
     lines = [f"If it is the same for every input, say which way first: {checks}."] if sides else []
     return [*lines, "If either branch is right, use sg.guard_or_false or sg.guard_or_true."]
 
