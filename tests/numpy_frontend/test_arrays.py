@@ -58,7 +58,7 @@ def test_memmap(tmp_path):
         x[0] = 1
         return x[1:], x * 2, x.sum(), isinstance(x, np.memmap)
 
-    assert_same(trace(fn, mapped(4))(mapped(6)), fn(mapped(7 - 1)))
+    assert_same(trace(fn, mapped(4))(mapped(6)), fn(mapped(6)))
 
 
 @pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")

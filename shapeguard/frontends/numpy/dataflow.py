@@ -41,11 +41,11 @@ def is_scalar(node: Node) -> bool:
     return type(val) is ArrayMeta and issubclass(val.cls or type, (np.generic, complex))
 
 
-def _may_be_view(node: Node) -> bool:
-    op = BY_TARGET.get(bare_target(node.target)) if node.op.startswith("call") else None
-    if op is None or is_scalar(node):
+def may_be_view(node: Node) -> bool:
+    if not node.op.startswith("call") or is_scalar(node):
         return False
-    return op.view is True or (bool(op.view) and "copy" in node.kwargs)
+    op = BY_TARGET.get(bare_target(node.target))
+    return op is None or op.view is True or (bool(op.view) and "copy" in node.kwargs)
 
 
 def _too_large(val: Any) -> bool:
@@ -76,7 +76,7 @@ class Dataflow:
                 each = pending.pop()
                 if each in self._owners:
                     found.update(dict.fromkeys(self._owners[each]))
-                elif not _may_be_view(each):
+                elif not may_be_view(each):
                     found[each] = None
                 elif bare_target(each.target) is operator.getitem:
                     pending.append(each.args[0])
@@ -90,7 +90,7 @@ class Dataflow:
     def note_write(self, written: Node, by: Node) -> None:
         for owner in self.owners(written):
             self._writes[owner].append(by)
-            if owner.op != "call_function" and owner.op != "call_method":
+            if not owner.op.startswith("call"):
                 # Arguments and captured arrays may overlap one another in any call.
                 self._writes[_SHARED].append(by)
 

@@ -29,16 +29,8 @@ def converted(value: Any, convert: Callable[[Any], Any]) -> Any:
     if type(value) is _C.SymBool:
         value = _C.sym_ite(value, 1, 0)
     if convert is float:
-        return value * 1.0
+        return _C.apply("float", value)
     return math.trunc(value) if convert is int else convert(value)
-
-
-def _rounded(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    return lambda value: function(value) * 1.0
-
-
-def _math(name: str) -> Callable[[Any], Any]:
-    return lambda value: _C.apply(name, value)
 
 
 _PAIRED: dict[Any, Any] = {
@@ -63,12 +55,13 @@ _NUMERIC: dict[Any, Any] = {
     **{function: function for function in _PAIRED.values()},
     np.minimum: _C.sym_min,
     np.maximum: _C.sym_max,
-    np.ceil: _rounded(math.ceil),
-    np.floor: _rounded(math.floor),
-    np.trunc: _rounded(math.trunc),
-    np.rint: _rounded(round),
-    np.sqrt: _math("sqrt"),
-    np.log2: _math("log2"),
+    np.ceil: math.ceil,
+    np.floor: math.floor,
+    np.trunc: math.trunc,
+    np.rint: round,
+    np.round: round,
+    np.sqrt: partial(_C.apply, "sqrt"),
+    np.log2: partial(_C.apply, "log2"),
 }
 _LOGICAL: dict[Any, Any] = {
     operator.and_: operator.and_,
@@ -159,8 +152,6 @@ class Derivation:
             return (lambda *items: _OVER_SEQUENCES[target](items), args[0]) if whole else None
         if target not in _NUMERIC or not kinds <= set(allowed) - {"b"}:
             return None
-        if dtype.kind == "i" and target in (np.ceil, np.floor, np.trunc):
-            return operator.pos, args
         return _NUMERIC[target], args
 
     def _element(self, array: Node, position: int, dtype: Any) -> tuple[Any, Any] | None:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from shapeguard.containers import take_apart
+from shapeguard.errors import UnsupportedError
 from shapeguard.frontends.numpy import names
 from shapeguard.frontends.numpy.proxy import PROXIES, RandomProxy, running
 from shapeguard.frontends.numpy.rules.random import RANDOM_CLASSES, random_meta
@@ -102,11 +103,8 @@ def _run(surroundings: Surroundings, fn: Any, /, *args: Any, **kwargs: Any) -> A
             result = state.result(lift(fn)(*map(lift, args), **keywords))
     finally:
         state.settle()
-    if state.replaced:
-        raise unsupported(
-            f"the function replaces the array in {state.replaced[0]}, and a replay would go on "
-            "reading the old one. Update it in place, as in `w -= step`, or pass it as an argument."
-        )
+    if state.faults:
+        raise UnsupportedError(state.faults[0])
     surroundings.trace.refuse_unseen_writes()
     return result
 
@@ -117,7 +115,7 @@ def _errstate_kept() -> Iterator[None]:
     try:
         yield
         if np.geterr() != before:
-            raise unsupported("np.seterr outlasts the function, so it cannot be replayed")
+            raise UnsupportedError("np.seterr outlasts the function, so it cannot be replayed")
     finally:
         if np.geterr() != before:
             np.seterr(**before)
@@ -131,13 +129,13 @@ def _no_unseen_draws() -> Iterator[None]:
     yield
     after: Any = np.random.get_state(legacy=False)
     # With other threads about, the draw may be theirs.
-    if alone and threading.active_count() == 1 and not running.trace.met_other_threads:
-        if _comparable(before) != _comparable(after):
-            np.random.set_state(before)
-            raise unsupported(
-                "code that is not traced drew from np.random, and the draw would be frozen into "
-                "a constant. Call np.random yourself, or use register_shape_rule."
-            )
+    alone = alone and threading.active_count() == 1 and not running.trace.met_other_threads
+    if alone and _comparable(before) != _comparable(after):
+        np.random.set_state(before)
+        raise UnsupportedError(
+            "code that is not traced drew from np.random, and the draw would be frozen into a "
+            "constant. Call np.random yourself, or use register_shape_rule."
+        )
 
 
 def _comparable(state: Any) -> Any:

@@ -14,9 +14,11 @@ from typing import Any
 
 import numpy as np
 
+from shapeguard.containers import leaves
 from shapeguard.frontends.numpy.proxy import running
 
 _LEFT_ALONE = frozenset(("__new__", "__del__", "__hash__", "__eq__", "__getattribute__"))
+_STATEFUL = (np.ndarray, np.random.Generator, np.random.RandomState)
 _lock = threading.RLock()
 # For each diverted class: how many traces use it, and its members with their replacements.
 _users: dict[type, int] = {}
@@ -49,8 +51,10 @@ class _Diverted:
 def _replacement(member: Any) -> Any:
     if type(member) is property and (getter := member.fget) is not None:
         return member.getter(lambda instance: _lifted(getter)(instance))
-    diverted = (FunctionType, staticmethod, classmethod, cached_property, np.ndarray)
-    return _Diverted(member) if type(member) in (*diverted, np.random.Generator) else None
+    if type(member) in (FunctionType, staticmethod, classmethod, cached_property):
+        return _Diverted(member)
+    held = leaves(member) if type(member) in (list, tuple, dict) else [member]
+    return _Diverted(member) if any(type(each) in _STATEFUL for each in held) else None
 
 
 def divert(cls: type) -> bool:
@@ -61,11 +65,17 @@ def divert(cls: type) -> bool:
         if cls not in _users:
             _replaced[cls] = {}
             for name, member in list(vars(cls).items()):
-                if name not in _LEFT_ALONE and (replacement := _replacement(member)) is not None:
+                left_alone = name in _LEFT_ALONE or (name[:2] == "__" and not callable(member))
+                if not left_alone and (replacement := _replacement(member)) is not None:
                     type.__setattr__(cls, name, replacement)
                     _replaced[cls][name] = member, replacement
         _users[cls] = _users.get(cls, 0) + 1
     return True
+
+
+def hooks_of(cls: type) -> list[tuple[str, Any, Any]]:
+    """The name, the member and the replacement of all that is diverted on a class."""
+    return [(name, *pair) for name, pair in _replaced[cls].items()]
 
 
 def release(cls: type) -> None:

@@ -31,6 +31,10 @@ NO_VALUE: Any = np._NoValue  # type: ignore[attr-defined]
 _NUMBERS = frozenset((bool, int, float, complex))
 
 
+class BadValueShape(ShapeMismatch):
+    """An assigned value does not fit. That is a ValueError even where a bad index is not."""
+
+
 class Array:
     """An array, a scalar or a nested sequence. `value` is the argument itself."""
 
@@ -81,8 +85,8 @@ def array(value: Any) -> Array:
 
 
 def _shape_of(value: Any) -> Shape:
-    if type(value) in VALUE_PROXIES:
-        return value._meta.shape  # type: ignore[no-any-return]
+    if type(value) in VALUE_PROXIES or type(value) is np.ndarray:
+        return value.shape  # type: ignore[no-any-return]
     if not is_sequence(value):
         return ()
     if type(value) is range or _NUMBERS.issuperset(map(type, value)):

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from shapeguard import _C
-from shapeguard.errors import ShapeGuardError
 from shapeguard.frontends.numpy import operands
-from shapeguard.frontends.numpy.operands import NO_VALUE, PLAIN_CLASS, Array
+from shapeguard.frontends.numpy.operands import NO_VALUE, PLAIN_CLASS, Array, BadValueShape
 from shapeguard.frontends.numpy.proxy import VALUE_PROXIES, RandomProxy, ScalarProxy, current
 from shapeguard.frontends.numpy.table import Op, Unruled, run
 from shapeguard.frontends.shapes.sizes import ShapeMismatch
@@ -39,13 +38,16 @@ def predict(op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Prediction
     try:
         return _Call(op, args, kwargs).predict()
     except ShapeMismatch as mismatch:
-        error = op.error(f"{op.name}: {mismatch}")
-    except _TinyRunFailed as failure:
-        error = failure.args[0]
-    _raise_eager_error(op, args, kwargs, error)
+        error: Exception = (ValueError if type(mismatch) is BadValueShape else op.error)(
+            str(mismatch)
+        )
+    except _BadArguments as bad:
+        error = Unruled(f"these arguments ({bad})")
+    _run_at_hints(op, args, kwargs, error)
+    raise error if type(error) is Unruled else Unruled(f"these sizes ({error})")
 
 
-class _TinyRunFailed(Exception):
+class _BadArguments(Exception):
     pass
 
 
@@ -58,7 +60,7 @@ class _Call:
         try:
             op.signature.bind(*args, **kwargs)
         except TypeError as error:
-            raise _TinyRunFailed(Unruled(f"these arguments ({error})")) from None
+            raise _BadArguments(error) from None
 
     def predict(self) -> Prediction:
         op = self._op
@@ -109,7 +111,10 @@ class _Call:
             with np.errstate(all="ignore"):
                 return run(self._op.rehearsal or self._op.target, *self._spread(tiny))
         except Exception as error:
-            raise _TinyRunFailed(error) from None
+            failure = error
+        # Either the call is wrong, or it does not shrink.
+        args, kwargs = self._spread(self._given)
+        return _run_at_hints(self._op, tuple(args), kwargs, failure)
 
 
 def _describe(shapes: Any, result: Any) -> Any:
@@ -162,24 +167,17 @@ def _at_hints(leaf: Any) -> Any:
     return np.ndarray(shape, leaf.dtype, element, strides=[0] * len(shape))
 
 
-def _raise_eager_error(
-    op: Op, args: tuple[Any, ...], kwargs: dict[str, Any], error: Exception
-) -> NoReturn:
-    """`error` is what went wrong in the prediction, and stands in if NumPy cannot be asked."""
-    if isinstance(error, ShapeGuardError):
-        raise error
+def _run_at_hints(op: Op, args: tuple[Any, ...], kwargs: dict[str, Any], error: Exception) -> Any:
+    """Ask NumPy about a call that the prediction failed on. If it cannot be asked, raise `error`."""
     try:
         real = map_leaves((args, kwargs), _at_hints)
     except _CannotRehearse:
         raise error from None
-    if op.opaque and op.rehearsal is None:
-        raise error
     try:
         with np.errstate(all="ignore"):
-            run(op.rehearsal or op.target, *real)
-    except TypeError:
+            return run(op.rehearsal or op.target, *real)
+    except Exception as raised:
+        # Without a rule there is no telling whether the stand-ins' values were at fault.
+        if type(error) is Unruled and not isinstance(raised, TypeError):
+            raise error from None
         raise
-    except Exception:
-        if type(error) is not Unruled:
-            raise
-    raise error if type(error) is Unruled else Unruled(f"these arguments ({error})")

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
+from shapeguard.frontends.numpy import runtime
 from shapeguard.frontends.numpy.table import BY_TARGET
 from shapeguard.frontends.shapes.sizes import numel
 from shapeguard.fx.graph import Node
@@ -52,9 +53,19 @@ class Proxy:
 class RandomProxy(Proxy):
     """A generator, bit generator or seed sequence. Of its description only `cls` has a meaning."""
 
-    __slots__ = ()
+    __slots__ = ("_captured",)
+
+    @classmethod
+    def capturing(cls, trace: Trace, generator: Any, meta: ArrayMeta) -> RandomProxy:
+        """It enters the graph when it is first used."""
+        proxy = object.__new__(cls)
+        proxy._trace, proxy._captured, proxy._meta = trace, generator, meta
+        return proxy
 
     def __getattr__(self, name: str) -> Any:
+        if name == "_node":
+            self._node = self._trace.recorder.add_constant(self._captured, None)
+            return self._node
         op = BY_TARGET.get(getattr(self._meta.cls, name))
         if op is None:
             raise unsupported(f"{self.__class__.__name__}.{name} cannot be traced")
@@ -114,6 +125,14 @@ class ValueProxy(Proxy):
     @property
     def flags(self) -> Any:
         return self._trace.layouts.flags(self)
+
+    @property
+    def flat(self) -> Any:
+        return _Flat(self)
+
+    @flat.setter
+    def flat(self, value: Any) -> None:
+        _Flat(self)[:] = value
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         return self._trace.call_ufunc(ufunc, method, inputs, kwargs)
@@ -232,6 +251,11 @@ class ScalarProxy(ValueProxy):
             return other * operator.index(self)
         return _reflected(operator.mul)(self, other)
 
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("_") or not hasattr(self.__class__, name):
+            raise AttributeError(f"'numpy.{self.dtype}' object has no attribute {name!r}")
+        raise unsupported(f"a scalar's .{name} cannot be traced")
+
     def __round__(self, ndigits: Any = None) -> Any:
         if ndigits is None:
             return self._trace.values.converted(self, round)
@@ -245,6 +269,28 @@ class ScalarProxy(ValueProxy):
 
     def __trunc__(self) -> Any:
         return self._trace.values.converted(self, math.trunc)
+
+
+class _Flat:
+    __slots__ = ("_array",)
+
+    def __init__(self, array: Any) -> None:
+        self._array = array
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._array._trace.call_function(runtime.read_flat, (self._array, index), {})
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self._array._trace.call_function(runtime.write_flat, (self._array, index, value), {})
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[position] for position in range(len(self)))
+
+    def __len__(self) -> int:
+        return int(self._array.size)
+
+    def __eq__(self, other: object) -> Any:
+        return self[:] == other
 
 
 VALUE_PROXIES = frozenset((ArrayProxy, CapturedProxy, ScalarProxy))

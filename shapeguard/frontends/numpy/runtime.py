@@ -38,6 +38,14 @@ def expect_result(actual: Any, shape: tuple[int, ...], dtype: Any, name: str) ->
     )
 
 
+def read_flat(array: Any, index: Any) -> Any:
+    return array.flat[index]
+
+
+def write_flat(array: Any, index: Any, value: Any) -> None:
+    array.flat[index] = value
+
+
 class UnderErrstate(NamedTuple):
     """A call that the user made inside `np.errstate`."""
 

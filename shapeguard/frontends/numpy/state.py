@@ -7,6 +7,7 @@ reading the old one.
 
 from __future__ import annotations
 
+import random
 from collections.abc import Callable
 from functools import partial
 from types import CellType
@@ -15,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from shapeguard.containers import MAX_NESTING, Layout, leaves, rebuild, take_apart, write_back
+from shapeguard.frontends.numpy import methods
 from shapeguard.frontends.numpy.proxy import PROXIES, VALUE_PROXIES
 from shapeguard.fx.recorder import SYMBOLIC_TYPES
 
@@ -40,8 +42,8 @@ class OutsideState:
         self.originals: dict[int, Any] = {}
         # The containers among the arguments. The tracer records what happens to those.
         self.arguments: set[int] = set()
-        # The names under which an array that had been read was replaced.
-        self.replaced: list[str] = []
+        # What the function did that no replay would.
+        self.faults: list[str] = []
         self._steps: list[Callable[[], None]] = []
 
     def watch(self, real: Any, seen: Any, parts: tuple[Layout, list[Any]]) -> None:
@@ -53,6 +55,12 @@ class OutsideState:
 
     def watch_globals(self, real: dict[str, Any], seen: dict[str, Any], initial: Any) -> None:
         self._steps.append(partial(self._settle_globals, real, seen, initial))
+
+    def watch_class(self, cls: type) -> None:
+        self._steps.append(partial(self._settle_class, cls))
+
+    def watch_generator(self, generator: random.Random) -> None:
+        self._steps.append(partial(self._settle_generator, generator, generator.getstate()))
 
     def assign(self, namespace: dict[str, Any], name: str, value: Any) -> None:
         """An assignment to a module's attribute, which takes effect at once."""
@@ -101,10 +109,27 @@ class OutsideState:
         kept = {id(leaf) for leaf in leaves(new)}
         arrays = {id(leaf) for leaf in leaves(old) if isinstance(leaf, np.ndarray)}
         if (arrays if len(arrays) == 1 and id(old) in arrays else arrays - kept) & self._trace.used:
-            self.replaced.append(str(name))
+            self.faults.append(
+                f"the function replaces the array in {name}, and a replay would go on reading the "
+                "old one. Update it in place, as in `w -= step`, or pass it as an argument."
+            )
             return old
         traced = any(type(leaf) in PROXIES or type(leaf) in SYMBOLIC_TYPES for leaf in leaves(new))
         return old if traced and (arrays or take_apart(old) is None) else new
+
+    def _settle_class(self, cls: type) -> None:
+        for name, old, hook in methods.hooks_of(cls):
+            if (now := vars(cls).get(name, hook)) is not hook:
+                new = self._settled(f"{cls.__name__}.{name}", old, now)
+                type.__setattr__(cls, name, hook if new is old else new)
+
+    def _settle_generator(self, generator: random.Random, before: Any) -> None:
+        if generator.getstate() != before:
+            generator.setstate(before)
+            self.faults.append(
+                "the function drew from a random.Random, and the draw would be frozen into a "
+                "constant. Draw with NumPy, or pass the value as an argument."
+            )
 
     def _settle_cell(self, real: CellType, seen: CellType, old: Any) -> None:
         try:

@@ -16,15 +16,15 @@ from typing import Any
 import numpy as np
 
 from shapeguard import _C
-from shapeguard.frontends.numpy import custom, expressions
+from shapeguard.frontends.numpy import custom
 from shapeguard.frontends.numpy.operands import PLAIN_CLASS
 from shapeguard.frontends.numpy.proxy import VALUE_PROXIES, ArrayProxy, CapturedProxy, running
 from shapeguard.frontends.numpy.rules import ANSWERED_WHILE_TRACING, INDEXERS, UFUNC_METHODS
 from shapeguard.frontends.numpy.table import BY_TARGET
 from shapeguard.fx.recorder import unsupported
+from shapeguard.symbols import OPERATORS
 
 _NUMBERS = frozenset((bool, int, float, complex, *np.sctypeDict.values()))
-_SYMBOLIC_MATH = ("sqrt", "log2")
 _ROUNDING = (math.floor, math.ceil, math.trunc)
 # These take iterables or integers, or give more than one number, and work on proxies as they are.
 _UNTOUCHED_MATH = (
@@ -131,8 +131,10 @@ def _call_math(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
     )
     if kwargs or function in _ROUNDING or not any(type(arg) in PLAIN_CLASS for arg in args):
         return function(*args, **kwargs)
-    if function.__name__ in _SYMBOLIC_MATH and len(args) == 1:
-        return _C.apply(function.__name__, expressions.converted(args[0], float))
+    if function is math.log and len(args) == 2:
+        return _C.apply("log", args[0]) / _C.apply("log", args[1])
+    if OPERATORS.get(function.__name__) is function:
+        return _C.apply(function.__name__, *args)
     return values.read(function, args, values.fresh(bool if "is" in function.__name__ else float))
 
 

@@ -10,6 +10,7 @@ methods of the user's classes need a hook, which `methods` provides.
 from __future__ import annotations
 
 import builtins
+import random
 import sys
 import sysconfig
 from collections.abc import Callable
@@ -31,6 +32,7 @@ from shapeguard.frontends.numpy.trace import ARRAY_CLASSES, Trace
 _ATOMS = frozenset((type(None), bool, int, float, complex, str, bytes, range, *PROXIES))
 _INTERCEPTED_STDLIB = ("builtins", "math", "warnings")
 _NEVER_TRACED = ("shapeguard", "numpy", "torch")
+_THREADING = ("threading", "concurrent", "_thread")
 _MISSING: Any = object()
 
 
@@ -42,6 +44,20 @@ def _library_paths() -> tuple[str, ...]:
 
 def _package(module_name: Any) -> str:
     return str(module_name).partition(".")[0]
+
+
+@lru_cache(maxsize=4096)
+def _is_users(module_name: str, own_package: str) -> bool:
+    """The standard library and installed packages are not, except the traced function's."""
+    package = _package(module_name)
+    if package in _NEVER_TRACED:
+        return False
+    module = sys.modules.get(module_name)
+    path = getattr(module, "__file__", None)
+    if package in sys.stdlib_module_names and module is not None:
+        return path is not None and not path.startswith(_library_paths())
+    installed = path is not None and ("site-packages" in path or "dist-packages" in path)
+    return package == own_package or not installed
 
 
 class Surroundings:
@@ -63,16 +79,7 @@ class Surroundings:
         self._lifted.clear()
 
     def is_users(self, module_name: Any) -> bool:
-        """The standard library and installed packages are not, except the traced function's."""
-        package = _package(module_name)
-        if package in _NEVER_TRACED:
-            return False
-        module = sys.modules.get(module_name)
-        path = getattr(module, "__file__", None)
-        if package in sys.stdlib_module_names and module is not None:
-            return path is not None and not path.startswith(_library_paths())
-        installed = path is not None and ("site-packages" in path or "dist-packages" in path)
-        return package == self._own_package or not installed
+        return _is_users(str(module_name), self._own_package)
 
     def lift(self, value: Any) -> Any:
         if type(value) in _ATOMS:
@@ -110,8 +117,9 @@ class Surroundings:
             meta.cls = cls
             return CapturedProxy(self.trace, value, self.trace.interned(meta))
         if cls in RANDOM_CLASSES:
-            meta = random_meta(cls)
-            return RandomProxy(self.trace, self.trace.recorder.add_constant(value, None), meta)
+            return RandomProxy.capturing(self.trace, value, random_meta(cls))
+        if cls is random.Random:
+            self.state.watch_generator(value)
         if issubclass(cls, type):
             self._divert(value)
             return value
@@ -137,8 +145,7 @@ class Surroundings:
 
     def _lift_module(self, module: ModuleType) -> Any:
         name = module.__name__
-        if name == "threading":
-            self.trace.met_other_threads = True
+        self.trace.met_other_threads |= _package(name) in _THREADING
         if self.is_users(name):
             return _Module(self, module, True)
         package = _package(name)
@@ -200,6 +207,8 @@ class Surroundings:
             value = pending.pop()
             if id(value) in inert:
                 continue
+            if type(value) is MethodType or type(value) is partial:
+                return True  # lifting it now could lead back to the root
             if id(value) not in self._lifted and value is not root:
                 leaf = self._lift_leaf(value)
                 if leaf is not value:
@@ -240,6 +249,9 @@ class Surroundings:
             for each in cls.__mro__:
                 if each not in self._diverted:
                     self._diverted[each] = self.is_users(each.__module__) and methods.divert(each)
+                    self.trace.met_other_threads |= _package(each.__module__) in _THREADING
+                    if self._diverted[each]:
+                        self.state.watch_class(each)
 
     def _import(self, *args: Any, **kwargs: Any) -> Any:
         module = builtins.__import__(*args, **kwargs)

@@ -41,7 +41,7 @@ def refuse_array(array: Any, what: str) -> None:
     cls = type(array)
     if isinstance(array, np.ndarray) and cls not in ARRAY_CLASSES:
         raise unsupported(
-            f"{what} is a {cls.__module__}.{cls.__name__}, an array subclass with rules of its own, "
+            f"{what} is a {cls.__module__}.{cls.__name__}, a subclass with rules of its own, "
             "which cannot be traced"
         )
     if not is_traceable(array.dtype) or cls is np.void:

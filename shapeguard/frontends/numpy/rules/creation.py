@@ -237,13 +237,7 @@ def _astype(
 
 @rule(
     " ".join(
-        sorted(
-            {
-                cls.__name__
-                for cls in np.sctypeDict.values()
-                if issubclass(cls, (np.number, np.bool_))
-            }
-        )
+        sorted({cls.__name__ for cls in np.sctypeDict.values() if np.dtype(cls).kind in "biufc"})
     ),
     view=True,
 )

@@ -329,6 +329,11 @@ def _array_equal(a1: Array, a2: Array, equal_nan: Any = False) -> Shape:
     return ()
 
 
+@rule("shares_memory may_share_memory", opaque=True)
+def _shares_memory(a: Array, b: Array, /) -> Shape:
+    return ()
+
+
 @rule("select")
 def _select(condlist: Arrays, choicelist: Arrays, default: Array | None = None) -> Shape:
     return broadcast(*condlist, *choicelist, default)

@@ -28,6 +28,7 @@ def _from_real(size: Size, n: Size | None) -> Size:
 
 
 def _to_real(size: Size, n: Size | None) -> Size:
+    _points(size)  # from none, NumPy gives whatever was in memory
     return _points(2 * (size - 1) if n is None else n)
 
 

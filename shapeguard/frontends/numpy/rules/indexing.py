@@ -8,11 +8,11 @@ import numpy as np
 
 from shapeguard import _C
 from shapeguard._C import statically_known_true as known
-from shapeguard.frontends.numpy import operands
+from shapeguard.frontends.numpy import operands, runtime
 from shapeguard.frontends.numpy.operands import Array, Raw, array, is_sequence, refuse_unless
 from shapeguard.frontends.numpy.proxy import VALUE_PROXIES, ScalarProxy, current
 from shapeguard.frontends.numpy.ranges import value_range
-from shapeguard.frontends.numpy.table import rule
+from shapeguard.frontends.numpy.table import Op, add, rule
 from shapeguard.frontends.shapes.broadcasting import broadcast_shapes, need_broadcast_to
 from shapeguard.frontends.shapes.sizes import (
     ShapeMismatch,
@@ -142,7 +142,7 @@ def indexed(a: Array, index: Any, *, sized: bool = True, is_read: bool = False) 
 
 
 def _selected(selectors: list[tuple[Array, Size | None]], sized: bool, is_read: bool) -> Shape:
-    """What the index arrays broadcast to. Each comes with the size of its axis; a mask with None."""
+    """What the index arrays broadcast to. Each has the size of its axis; a mask, None."""
     alone = sum(size is None or index.ndim > 0 for index, size in selectors) == 1
     shapes = [
         index.shape
@@ -160,7 +160,8 @@ def _selected(selectors: list[tuple[Array, Size | None]], sized: bool, is_read: 
 @rule("operator.getitem", view=True, error=IndexError)
 def _getitem(a: Array, index: Raw) -> ArrayMeta:
     if type(index) is str:
-        refuse_unless(index in (a.dtype.names or ()), "a string that names no field")
+        if index not in (a.dtype.names or ()):
+            raise ShapeMismatch(f"there is no field {index!r}")
         field = a.dtype[index]
         return ArrayMeta("numpy", a.shape + field.shape, field.base, cls=np.ndarray)
     shape = indexed(a, index, is_read=True)
@@ -174,9 +175,12 @@ def _getitem(a: Array, index: Raw) -> ArrayMeta:
 def need_assignable(shape: Shape, target: Shape) -> None:
     """As broadcasting, but the value may have extra leading axes of size 1."""
     extra = max(len(shape) - len(target), 0)
-    for size in shape[:extra]:
-        need(size == 1, "the value must broadcast to the shape that it is assigned to")
-    need_broadcast_to(shape[extra:], target)
+    try:
+        for size in shape[:extra]:
+            need(size == 1, "the value must broadcast to the shape that it is assigned to")
+        need_broadcast_to(shape[extra:], target)
+    except ShapeMismatch as mismatch:
+        raise operands.BadValueShape(*mismatch.args) from None
 
 
 def zero_index(index: Any) -> Any:
@@ -208,3 +212,22 @@ def _setitem(a: Array, index: Raw, value: Array | None) -> None:
     rows = len(parts) == 1 and _is_mask(mask := _classified(parts[0]))
     sized = len(shape) > a.ndim - mask.ndim if rows else bool(shape)
     need_assignable(shape, indexed(a, index, sized=sized))
+
+
+def _flat_shape(a: Array, index: Any, **options: Any) -> Shape:
+    refuse_unless(type(index) is not tuple and index is not None, "this kind of index")
+    return indexed(Array(None, (a.size,)), index, **options)
+
+
+def _read_flat(a: Array, index: Raw) -> Shape:
+    return _flat_shape(a, index, is_read=True)
+
+
+def _write_flat(a: Array, index: Raw, value: Array) -> None:
+    """The values are repeated as often as needed."""
+    _flat_shape(a, index, sized=False)
+
+
+_FLAT: dict[str, Any] = {"tiny": {"index": zero_index}, "error": IndexError}
+add(Op("read_flat", runtime.read_flat, _read_flat, **_FLAT))
+add(Op("write_flat", runtime.write_flat, _write_flat, writes="a", **_FLAT))

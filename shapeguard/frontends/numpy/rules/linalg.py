@@ -32,7 +32,7 @@ def _inv(a: Array, *, upper: Any = False) -> Shape:
     return (*batch, n, n)
 
 
-@rule("linalg.matrix_power")
+@rule("linalg.matrix_power", view=True)
 def _matrix_power(a: Array, n: Size) -> Shape:
     # A negative power inverts, which turns integers into floats.
     refuse_unless(a.dtype.kind in "fc" or bool(n >= 0), "a negative power of integers")
@@ -173,6 +173,7 @@ def _matrix_norm(x: Array, /, *, keepdims: Any = False, ord: Any = "fro") -> Sha
 @rule("linalg.tensorinv")
 def _tensorinv(a: Array, ind: Any = 2) -> Shape:
     need(numel(a.shape[:ind]) == numel(a.shape[ind:]), "the tensor must be square")
+    need_elements(a.size)
     return a.shape[ind:] + a.shape[:ind]
 
 

@@ -78,7 +78,7 @@ def _kron(a: Array, b: Array) -> Shape:
 
 
 def _three(tiny: Any) -> Any:
-    return tiny.repeat(3).reshape(tiny.shape[:-1] + (3,))
+    return tiny.repeat(3, -1)
 
 
 @rule("cross linalg.cross", tiny={"a": _three, "b": _three, "axis": -1})

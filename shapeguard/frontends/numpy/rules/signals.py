@@ -95,7 +95,7 @@ def _interp(
     period: Array | None = None,
 ) -> Shape:
     points = equal_size(xp.size, fp.size, "there must be a value for each point")
-    need((points > 0) | (x.size == 0), "interpolation needs at least one point")
+    need_elements(points)
     return x.shape
 
 

@@ -154,7 +154,7 @@ def _tiny_range(ends: Any) -> Any:
 _BINS = {"bins": _tiny_bins, "range": _tiny_range}
 
 
-@rule("histogram", tiny=_BINS)
+@rule("histogram", view=True, tiny=_BINS)
 def _histogram(
     a: Array, bins: Raw = 10, range: Raw = None, density: Any = None, weights: Array | None = None
 ) -> list[Shape]:
@@ -165,7 +165,7 @@ def _histogram(
     return [(count,), (count + 1,)]
 
 
-@rule("histogram_bin_edges", tiny=_BINS)
+@rule("histogram_bin_edges", view=True, tiny=_BINS)
 def _bin_edges(a: Array, bins: Raw = 10, range: Raw = None, weights: Array | None = None) -> Shape:
     if type(bins) is str:
         return (fresh_size(2),)
@@ -182,7 +182,7 @@ def _tiny_bins_2d(bins: Any) -> Any:
     return [_tiny_bins(bins)] * 2
 
 
-@rule("histogram2d", tiny={**_BINS, "bins": _tiny_bins_2d})
+@rule("histogram2d", view=True, tiny={**_BINS, "bins": _tiny_bins_2d})
 def _histogram2d(
     x: Array,
     y: Array,
