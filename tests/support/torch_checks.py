@@ -5,18 +5,22 @@ import copy
 import torch
 
 import shapeguard as sg
-from shapeguard.containers import leaves
+from shapeguard.containers import take_apart
 
 
 def assert_same(actual, expected, **tolerances):
     """Two results, nested in any containers, hold equal values."""
     assert type(actual) is type(expected)
-    for a, b in zip(leaves(actual), leaves(expected), strict=True):
-        if isinstance(b, torch.Tensor):
-            torch.testing.assert_close(a, b, equal_nan=True, **tolerances)
-            assert a.requires_grad == b.requires_grad
-        else:
-            assert a == b
+    if isinstance(expected, torch.Tensor):
+        torch.testing.assert_close(actual, expected, equal_nan=True, **tolerances)
+        assert actual.requires_grad == expected.requires_grad
+    elif (parts := take_apart(expected)) is None:
+        assert actual == expected
+    else:
+        layout, children = take_apart(actual)
+        assert layout == parts[0]
+        for a, b in zip(children, parts[1], strict=True):
+            assert_same(a, b, **tolerances)
 
 
 def assert_replays(traced, fn, *args, **kwargs):

@@ -1,0 +1,126 @@
+import copy
+
+import pytest
+
+torch = pytest.importorskip("torch")
+pytest.importorskip("transformers")
+pytest.importorskip("einops")
+
+from support import torch_models as models
+from support.torch_checks import assert_replays, assert_same, targets, trace, trace_marked
+
+import shapeguard as sg
+
+CASES = models.TRANSFORMERS | models.OTHERS
+MARKS_THAT_SERVE_SIZE_ONE = {
+    "unbacked": sg.mark_unbacked,
+    "oblivious": sg.mark_oblivious,
+    "min=1": lambda x, axes: sg.mark_dynamic(x, axes, min=1),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_model_traced_once_replays_at_other_shapes(name):
+    case = CASES[name]
+    model = case.build()
+    traced = trace(model, **case.inputs(6, 5))
+    assert_replays(traced, model, **case.inputs(2, 7))
+    assert_replays(traced, model, **case.inputs(5, 10))
+
+
+@pytest.mark.parametrize("mark", MARKS_THAT_SERVE_SIZE_ONE)
+@pytest.mark.parametrize("name", models.TRANSFORMERS)
+def test_one_trace_of_a_transformer_serves_batch_one_and_sequence_one(name, mark):
+    case = CASES[name]
+    model = case.build()
+    traced = trace_marked(model, MARKS_THAT_SERVE_SIZE_ONE[mark], case.inputs(3, 5), case.axes)
+    for sizes in [(1, 1), (1, 6), (4, 1), (2, 7)]:
+        assert_replays(traced, model, **case.inputs(*sizes))
+
+
+@pytest.mark.parametrize("name", ["gpt2", "bert", "llama"])
+def test_an_example_of_size_one_serves_larger_ones(name):
+    model = CASES[name].build()
+    traced = trace_marked(model, sg.mark_oblivious, models.tokens(1, 1), (0, 1))
+    assert_replays(traced, model, **models.tokens(3, 6))
+
+
+def _gradients_of(model):
+    parameters = list(model.parameters())
+
+    def step(**inputs):
+        output = model(**inputs)
+        scores = output if isinstance(output, torch.Tensor) else output[0]
+        loss = scores.square().mean()
+        return loss, torch.autograd.grad(loss, parameters, allow_unused=True)
+
+    return step
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name != "rotary"])
+def test_a_training_step_gives_eagers_gradients(name):
+    case = CASES[name]
+    step = _gradients_of(case.build().train())
+    traced = trace_marked(step, sg.maybe_mark_dynamic, case.inputs(3, 5), case.axes)
+    assert any("backward" in target for target in targets(traced))
+    assert_replays(traced, step, **case.inputs(2, 7))
+
+
+@pytest.mark.parametrize("mark", MARKS_THAT_SERVE_SIZE_ONE)
+@pytest.mark.parametrize("name", models.TRANSFORMERS)
+def test_one_training_trace_serves_batch_one_and_sequence_one(name, mark):
+    case = CASES[name]
+    step = _gradients_of(case.build(1))
+    traced = trace_marked(step, MARKS_THAT_SERVE_SIZE_ONE[mark], case.inputs(3, 5), case.axes)
+    for sizes in [(1, 1), (4, 6)]:
+        assert_replays(traced, step, **case.inputs(*sizes))
+
+
+@pytest.mark.parametrize("build", [models.gpt2, models.llama])
+def test_a_decode_step_takes_and_extends_the_cache(build):
+    model = build()
+
+    @torch.no_grad()
+    def decode(token, cache):
+        return model(input_ids=token, past_key_values=cache, use_cache=True)
+
+    def prompt(batch, length):
+        with torch.no_grad():
+            cache = model(input_ids=models.tokens(batch, length)["input_ids"]).past_key_values
+        return models.tokens(batch, 1)["input_ids"], cache
+
+    traced = trace(decode, *prompt(3, 5))
+    token, cache = prompt(6, 9)
+    expected_cache = copy.deepcopy(cache)
+    for _ in range(3):
+        output, expected = traced(token, cache), decode(token, expected_cache)
+        assert output.past_key_values is cache
+        assert_same(output, expected)
+        token = output.logits.argmax(-1)
+    assert cache.get_seq_length() == 12
+
+
+def test_a_language_models_own_loss():
+    model = models.gpt2()
+    inputs = models.tokens(3, 5)
+    traced = trace(model, **inputs, labels=inputs["input_ids"])
+    inputs = models.tokens(2, 9)
+    assert_replays(traced, model, **inputs, labels=inputs["input_ids"])
+
+
+@pytest.mark.parametrize("layer", [torch.nn.LSTM, torch.nn.GRU, torch.nn.RNN])
+def test_a_recurrent_layer_keeps_its_sequence_dynamic(layer):
+    model = layer(4, 6, 2, batch_first=True, bidirectional=True)
+    for fn in (model, _gradients_of(model)):
+        traced = trace(fn, input=torch.randn(3, 5, 4))
+        assert_replays(traced, fn, input=torch.randn(2, 9, 4))
+
+
+def test_torchs_own_transformer():
+    model = torch.nn.Transformer(16, 2, 1, 1, 24, batch_first=True)
+
+    def inputs(batch, length):
+        return {"src": torch.randn(batch, length, 16), "tgt": torch.randn(batch, length + 2, 16)}
+
+    for fn in (model, _gradients_of(model)):
+        assert_replays(trace(fn, **inputs(3, 5)), fn, **inputs(4, 9))

@@ -1,0 +1,220 @@
+import math
+import subprocess
+import sys
+
+import pytest
+
+torch = pytest.importorskip("torch")
+
+import torch._dynamo
+from support.torch_checks import assert_replays, trace
+from torch.fx.experimental import symbolic_shapes
+
+import shapeguard as sg
+
+
+def test_guard_strings():
+    def f(a, b):
+        assert a.shape[0] == b.shape[0] * 2
+        return a
+
+    traced = trace(f, torch.randn(16), torch.randn(8))
+    relation, least = "L['a'].size()[0] == 2*L['b'].size()[0]", "2 <= L['b'].size()[0]"
+    assert sg.produce_guards(traced) == [relation, least]
+    assert sg.produce_guards(traced, ignore_static=False) == [
+        relation,
+        "L['a'].stride()[0] == 1",
+        "L['a'].storage_offset() == 0",
+        "L['b'].stride()[0] == 1",
+        "L['b'].storage_offset() == 0",
+        least,
+    ]
+
+
+STAY_SYMBOLIC = [
+    lambda x: x / len(x),
+    lambda x: x * x.shape[0] ** -0.5,
+    lambda x: x / math.sqrt(x.size(0)),
+    lambda x: x.new_ones(round(x.shape[0], -1)),
+    lambda x: x * (x.shape[0] // 2 // -3),
+    lambda x: x[: min(x.shape[0], 5)],
+    lambda x: x.new_zeros(max(x.shape[0] - 5, 1)),
+    lambda x: x + 1 if isinstance(x.shape[0], int) else x - 1,
+    lambda x: x[: torch.sym_min(x.shape[0], 5)] * torch.sym_max(x.shape[0], 2.5),
+    lambda x: x * torch.sym_ite(x.shape[0] > 5, x.shape[0], 2) * torch.sym_sum([x.numel(), 1]),
+    lambda x: x * torch.sym_int(torch.sym_float(x.shape[0]) / 3),
+    lambda x: x * sg.sym_max(x.shape[0], 5),
+    lambda x: torch.tensor([x.shape[0], 3]) + torch.tensor(x.shape),
+    lambda x: torch.full((2,), x.shape[0]),
+    lambda x: torch.arange(0, x.shape[0], 0.5),
+    lambda x: x[[0, x.shape[0] - 1]],
+    lambda x: x[x.shape[0] // 2],
+    lambda x: x.clone().__setitem__(0, x.shape[0]),
+    lambda x: (x.shape, x.numel(), torch.numel(x), x.shape[0] > 5, x.shape[0] / 2),
+    lambda x: x.view(x.shape.numel(), 1),
+    lambda x: torch.tensor_split(x, 3),
+    lambda x: x * torch.tensor([2, 3]).tolist()[1] * int(torch.tensor(4)),
+]
+
+
+@pytest.mark.parametrize("fn", STAY_SYMBOLIC)
+def test_arithmetic_on_sizes_stays_symbolic(fn):
+    traced = trace(fn, torch.randn(14))
+    for size in (3, 7, 27):
+        assert_replays(traced, fn, torch.randn(size))
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda x: x * {14: 2}.get(x.shape[0], 3),
+        lambda x: x * sum(range(x.shape[0])),
+        lambda x: sum(x),
+        lambda x: x * int(x.shape[0] / 2.0) * float(x.shape[0]),
+    ],
+)
+def test_what_needs_a_plain_int_fixes_the_size(fn):
+    traced = trace(fn, torch.randn(14))
+    assert_replays(traced, fn, torch.randn(14))
+    assert not traced.check(torch.randn(7))
+
+
+def test_a_condition_that_cannot_matter_adds_no_guard():
+    def fn(x, mask):
+        causal = x.shape[0] > 1 and mask is None
+        either = x.shape[0] == 1 or mask is not None
+        return x * (2 if causal else 3), either
+
+    for mask, serves_one in ((0, True), (None, False)):
+        traced = sg.minimal_fx_tracer(fn)(sg.mark_oblivious(torch.ones(4), 0), mask)
+        assert_replays(traced, fn, torch.ones(3), mask)
+        assert traced.check(torch.ones(1), mask) is serves_one
+        if serves_one:
+            assert_replays(traced, fn, torch.ones(1), mask)
+
+
+def test_checks_reach_the_solver_and_are_enforced():
+    def fn(x, t):
+        lo, mid, hi = t.tolist()
+        torch._check(lo <= mid, lambda: "cuts out of order")
+        torch._check(mid <= hi)
+        return x * 2 if lo <= hi else x
+
+    traced = trace(fn, torch.ones(4), torch.tensor([1, 2, 3]))
+    assert_replays(traced, fn, torch.ones(6), torch.tensor([0, 5, 5]))
+    with pytest.raises(sg.RuntimeAssertError, match="cuts out of order"):
+        traced(torch.ones(6), torch.tensor([3, 2, 5]))
+
+
+def test_torchs_questions_about_unbacked_values():
+    answers = []
+
+    def fn(t):
+        n = t.item()
+        symbolic_shapes.constrain_range(n, min=0, max=9)
+        asks = ("guard_or_false", "guard_or_true", "statically_known_true")
+        answers.extend(getattr(symbolic_shapes, ask)(c) for c in (n > 3, n < 10) for ask in asks)
+        return torch.ones(n)
+
+    traced = trace(fn, torch.tensor(5))
+    assert answers == [False, True, False, True, True, True]
+    assert traced(torch.tensor(2)).shape == (2,)
+    with pytest.raises(sg.RuntimeAssertError):
+        traced(torch.tensor(10))
+
+
+def test_the_users_guard_or_false_guards_a_backed_size():
+    traced = trace(lambda x: x + symbolic_shapes.guard_or_false(len(x) > 5), torch.ones(4))
+    assert not traced.check(torch.ones(6))
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda x: x * x.sum().item(),
+        lambda x: (x[0].item(), (x > 0).tolist(), x.any().item()),
+        lambda x: x[: (x > 0).sum()],
+        lambda x: x[x > 0] / x.nonzero().shape[0],
+        lambda x: torch.where(x > 0)[0].unique(return_counts=True),
+        lambda x: x.repeat_interleave((x > 0).long()),
+        lambda x: torch.nn.functional.one_hot((x > 0).long()),
+        lambda x: torch.tensor([x.max(), x.min()]),
+        lambda x: torch.equal(x, x.abs()),
+    ],
+)
+def test_values_read_from_data(fn):
+    traced = trace(fn, torch.ones(6))
+    for _ in range(3):
+        assert_replays(traced, fn, torch.randn(6))
+
+
+def test_a_branch_on_data_is_refused():
+    with pytest.raises(sg.DataDependentError, match="test_torch_sizes"):
+        trace(lambda x: x if x.sum() > 0 else -x, torch.ones(3))
+
+
+def test_dynamos_marks_count_with_their_bounds():
+    x, y, z = torch.ones(4, 3), torch.ones(5), torch.ones(6)
+    torch._dynamo.mark_dynamic(x, 0, min=3, max=8)
+    torch._dynamo.decorators.mark_unbacked(y, 0, max=7)
+    torch._dynamo.mark_static(z, 0)
+    traced = trace(lambda x, y, z: (x + 1, y + 1, z + 1), x, y, z)
+
+    def accepts(a, b, c):
+        return traced.check(torch.ones(a, 3), torch.ones(b), torch.ones(c))
+
+    assert accepts(8, 0, 6) and accepts(3, 1, 6)
+    assert not any([accepts(9, 5, 6), accepts(2, 5, 6), accepts(4, 8, 6), accepts(4, 5, 7)])
+    with pytest.raises(sg.ConstraintViolationError):
+        trace(lambda x: x + torch.ones(4, 3), x)
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda x: x @ x,
+        lambda x: x + x.t(),
+        lambda x: x.view(5, -1),
+        lambda x: x.t().view(-1),
+        lambda x: x[7],
+        lambda x: x.sum(2),
+        lambda x: torch.cat([x, x.t()]),
+        lambda x: x.long().mean(),
+        lambda x: x.narrow(0, 2, 5),
+        lambda x: torch.nn.functional.max_pool2d(x[None], 5),
+        lambda x: torch.nn.functional.conv2d(x[None, None], torch.ones(1, 1, 5, 5)),
+        lambda x: torch.linalg.det(x),
+        lambda x: x.add_(x[:, :1, None]),
+    ],
+)
+def test_a_mistake_raises_what_eager_raises(fn):
+    with pytest.raises(Exception) as eager:  # noqa: PT011
+        fn(torch.ones(3, 4))
+    with pytest.raises(type(eager.value)) as traced:
+        trace(fn, torch.ones(3, 4))
+    assert str(traced.value).splitlines()[0] == str(eager.value).splitlines()[0]
+
+
+def test_huge_sizes_allocate_nothing():
+    x = torch.ones(1).expand(1 << 20, 1 << 20)
+    assert len(trace(lambda x: (x @ x).softmax(0), x).output_shapes[0]) == 2
+    with pytest.raises(RuntimeError):
+        trace(lambda x: x @ x[1:], x)
+
+
+def test_a_tensor_used_after_its_trace_raises():
+    kept = []
+    trace(lambda x: kept.append(x + 1), torch.ones(3))
+    for use in (lambda: kept[0] * 2, kept[0].tolist, lambda: trace(lambda x: x + kept[0], torch.ones(3))):
+        with pytest.raises(sg.UnsupportedError, match="after its trace"):
+            use()
+
+
+def test_a_trace_needs_no_sympy():
+    script = """if True:
+        import sys, torch, shapeguard as sg
+        model = torch.nn.Sequential(torch.nn.Conv2d(3, 4, 3), torch.nn.GELU(), torch.nn.Flatten())
+        sg.minimal_fx_tracer(model, dynamic=True)(torch.ones(2, 3, 8, 9))(torch.ones(5, 3, 6, 7))
+        assert "sympy" not in sys.modules
+    """
+    subprocess.run([sys.executable, "-c", script], check=True)

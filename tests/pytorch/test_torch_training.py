@@ -1,0 +1,388 @@
+import copy
+import threading
+
+import pytest
+
+torch = pytest.importorskip("torch")
+
+import torch.nn.functional as F
+from support.torch_checks import assert_replays, assert_same, targets, trace
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+
+import shapeguard as sg
+
+
+def make_model():
+    torch.manual_seed(1)
+    return nn.Sequential(
+        nn.Linear(4, 6), nn.BatchNorm1d(6), nn.ReLU(), nn.Dropout(0.3), nn.Linear(6, 2)
+    )
+
+
+def state_of(model):
+    return model.state_dict(), [p.grad for p in model.parameters()]
+
+
+def assert_steps_alike(make_step, sizes=(7, 3, 9)):
+    """Traced once, a step must change its model as eager changes a twin."""
+    model, twin = make_model(), make_model()
+    before = copy.deepcopy(state_of(model)), torch.get_rng_state()
+    traced, eager = trace(make_step(model), torch.ones(5, 4)), make_step(twin)
+    assert_same((state_of(model), torch.get_rng_state()), before)
+    for size in sizes:
+        x, results = torch.randn(size, 4), []
+        for step in (traced, eager):
+            torch.manual_seed(size)
+            results.append(step(x))
+        assert_same(*results)
+        assert_same(state_of(model), state_of(twin))
+
+
+def test_backward_accumulates_into_grad():
+    def make_step(model):
+        def step(x):
+            loss = model(x).square().mean()
+            loss.backward()
+            return loss
+
+        return step
+
+    assert_steps_alike(make_step)
+
+
+@pytest.mark.parametrize("clipped", [False, True])
+def test_a_whole_optimiser_step(clipped):
+    def make_step(model):
+        optimiser = torch.optim.SGD(model.parameters(), lr=0.1)
+
+        def step(x):
+            optimiser.zero_grad()
+            model(x).square().mean().backward()
+            if clipped:
+                nn.utils.clip_grad_norm_(model.parameters(), 0.1)
+            optimiser.step()
+
+        return step
+
+    assert_steps_alike(make_step)
+
+
+def test_an_update_written_by_hand():
+    def make_step(model):
+        def step(x):
+            model(x).sum().backward()
+            with torch.no_grad():
+                for p in model.parameters():
+                    p -= 0.1 * p.grad
+                    p.grad = None
+            model[0].bias.data.mul_(0.5)
+
+        return step
+
+    assert_steps_alike(make_step)
+
+
+def _optimiser_step(model, optimiser):
+    def step(x):
+        optimiser.zero_grad()
+        model(x).square().mean().backward()
+        optimiser.step()
+
+    return step
+
+
+def test_an_optimiser_with_state_and_a_changed_learning_rate():
+    optimisers = []
+
+    def make_step(model):
+        optimisers.append(torch.optim.AdamW(model.parameters(), lr=0.01, eps=1e-3))
+        step = _optimiser_step(model, optimisers[-1])
+        step(torch.randn(5, 4))
+        return step
+
+    model, twin = make_model(), make_model()
+    steps = []
+    for each in (model, twin):
+        torch.manual_seed(0)
+        steps.append(make_step(each))
+    traced = trace(steps[0], torch.ones(5, 4))
+    for step in (traced, steps[1]):
+        torch.manual_seed(0)
+        step(torch.randn(7, 4))
+        step(torch.randn(3, 4))
+    assert_same(state_of(model), state_of(twin))
+    optimisers[0].param_groups[0]["lr"] = 0.5
+    with pytest.raises(sg.GuardFailure, match="lr"):
+        traced(torch.ones(5, 4))
+
+
+def test_an_optimiser_that_has_yet_to_make_its_state_is_refused():
+    model = make_model()
+    optimiser = torch.optim.Adam(model.parameters())
+    with pytest.raises(sg.UnsupportedError, match="one step"):
+        trace(_optimiser_step(model, optimiser), torch.ones(5, 4))
+    assert not optimiser.state
+
+
+def test_gradients_do_not_share_memory():
+    a, b = (nn.Parameter(torch.ones(3)) for _ in range(2))
+    traced = trace(lambda x: ((a + b) * x).sum().backward(), torch.ones(3))
+    for _ in range(2):
+        traced(torch.ones(3))
+    assert a.grad.tolist() == b.grad.tolist() == [2, 2, 2]
+
+
+def test_backward_runs_a_parameters_hooks_and_reaches_past_an_argument():
+    weight, source = nn.Parameter(torch.ones(3)), torch.ones(3, requires_grad=True)
+    weight.register_hook(lambda grad: grad * 10)
+    traced = trace(lambda x: (x * weight).sum().backward(), source * 2)
+    traced(source * 2)
+    assert weight.grad.tolist() == [20] * 3
+    assert source.grad.tolist() == [2] * 3
+
+
+def test_reading_an_earlier_grad_is_guarded():
+    weight = nn.Parameter(torch.ones(3))
+    traced = trace(lambda x: x if weight.grad is None else x + weight.grad, torch.ones(3))
+    weight.grad = torch.ones(3)
+    with pytest.raises(sg.GuardFailure, match="grad"):
+        traced(torch.ones(3))
+
+
+class Doubled(torch.autograd.Function):
+    """Its derivative is deliberately not its forward's."""
+
+    @staticmethod
+    def forward(ctx, x, scale):
+        ctx.save_for_backward(x)
+        return x.round() * scale
+
+    @staticmethod
+    def backward(ctx, grad):
+        return grad * 2 * ctx.saved_tensors[0], None
+
+
+def without_grad(x):
+    with torch.no_grad():
+        scale = x.abs().max() + x
+    return x * scale
+
+
+def written_through_views(x):
+    out = torch.zeros(x.shape[0] + 1, x.shape[1])
+    out[1:] = x * 2
+    out[:, 0] *= 3
+    return out.t().reshape(-1).relu_()
+
+
+DIFFERENTIABLE = [
+    without_grad,
+    written_through_views,
+    lambda x: x * x.detach() + x.data,
+    lambda x: Doubled.apply(x * 3, 2.0).sin(),
+    lambda x: checkpoint(lambda y: F.dropout(y.sin(), 0.5) @ y.t(), x, use_reentrant=False),
+    lambda x: torch.einsum("ij,kj->ik", x, x.cos()),
+    lambda x: F.cross_entropy(x[None], x.argmax(0)[None]),
+    lambda x: F.interpolate(x[None, None], scale_factor=1.5, mode="bilinear"),
+    lambda x: torch.cat(x.chunk(2, 1)[::-1], 1).cumsum(0),
+    lambda x: x[x > 0].exp(),
+    lambda x: x.expand(2, -1, -1) @ x.t().contiguous(),
+]
+
+
+def _input(*shape):
+    return torch.randn(*shape, requires_grad=True)
+
+
+@pytest.mark.parametrize("fn", DIFFERENTIABLE)
+def test_a_traced_forward_has_eagers_gradients(fn):
+    traced, x, found = trace(fn, _input(3, 4)), _input(5, 6), []
+    for function in (traced, fn):
+        torch.manual_seed(0)
+        found.append(torch.autograd.grad(function(x).square().sum(), x))
+    assert_same(*found)
+
+
+@pytest.mark.parametrize("fn", DIFFERENTIABLE)
+def test_a_traced_backward_has_eagers_gradients(fn):
+    def step(x):
+        return torch.autograd.grad(fn(x).square().sum(), x)
+
+    assert_replays(trace(step, _input(3, 4)), step, _input(5, 6))
+
+
+def test_a_function_that_the_graph_cannot_call_refuses_to_be_differentiated():
+    scale = torch.tensor(2.0)
+
+    class Scaled(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, x: x * scale)
+        backward = staticmethod(lambda ctx, grad: grad)
+
+    x = _input(5)
+    result = trace(lambda x: Scaled.apply(x), _input(3))(x)
+    assert_same(result, Scaled.apply(x))
+    with pytest.raises(sg.UnsupportedError, match="Scaled"):
+        result.sum().backward()
+
+
+def test_a_gradient_penalty_differentiates_twice():
+    model = nn.Sequential(nn.Linear(4, 6), nn.Tanh(), nn.Linear(6, 1))
+
+    def step(x):
+        x = x.detach().requires_grad_()
+        (slope,) = torch.autograd.grad(model(x).sum(), x, create_graph=True)
+        return torch.autograd.grad(slope.square().sum(), model[0].weight)
+
+    assert_replays(trace(step, torch.randn(3, 4)), step, torch.randn(7, 4))
+
+
+def test_grad_mode_turned_on_inside():
+    def fn(x):
+        with torch.enable_grad():
+            y = torch.ones(x.shape, requires_grad=True)
+            return torch.autograd.grad((x * y).sum(), y), y.sin()
+
+    with torch.no_grad():
+        assert_replays(trace(fn, torch.randn(3)), fn, torch.randn(5))
+
+
+def test_a_hook_runs_in_a_traced_backward_and_is_refused_without_one():
+    def hooked(x):
+        y = x * 2
+        y.register_hook(lambda grad: grad.clamp(-0.1, 0.1))
+        return y.square().sum()
+
+    def step(x):
+        return torch.autograd.grad(hooked(x), x)
+
+    assert_replays(trace(step, _input(3)), step, _input(5))
+    with pytest.raises(sg.UnsupportedError, match="hook"):
+        trace(hooked, _input(3))
+
+
+def test_the_backward_is_made_of_operators():
+    model = make_model()
+    traced = trace(lambda x: model(x).sum().backward(), torch.ones(5, 4))
+    wanted = {"aten.threshold_backward.default", "aten.native_batch_norm_backward.default"}
+    assert wanted <= set(targets(traced))
+
+
+def test_parameters_are_read_afresh():
+    model, x = make_model().eval(), torch.randn(7, 4)
+    traced = trace(model, torch.ones(5, 4))
+    model.load_state_dict({key: value + 1 for key, value in model.state_dict().items()})
+    assert_same(traced(x), model(x))
+    model[0].weight = nn.Parameter(torch.randn(6, 4))
+    assert_same(traced(x), model(x))
+
+
+CHANGES = {
+    "training": lambda model: model[3].eval(),
+    "submodule": lambda model: model.__setitem__(2, nn.Tanh()),
+    "appended": lambda model: model.append(nn.Tanh()),
+    "dtype": lambda model: model.double(),
+    "device": lambda model: model.to("meta"),
+    "requires_grad": lambda model: model.requires_grad_(False),
+    "size": lambda model: setattr(model[4], "bias", nn.Parameter(torch.ones(1))),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize("reached", ["traced", "captured", "passed"])
+def test_changes_to_a_module_are_guarded(change, reached):
+    model, x = make_model(), torch.ones(5, 4)
+    fn, args = {
+        "traced": (model, (x,)),
+        "captured": (lambda x: model(x), (x,)),
+        "passed": (lambda x, model: model(x), (x, model)),
+    }[reached]
+    traced = trace(fn, *args)
+    assert traced.check(*args)
+    CHANGES[change](model)
+    assert not traced.check(*args)
+
+
+@pytest.mark.parametrize(
+    "mode", [torch.no_grad, torch.inference_mode, lambda: torch.autocast("cpu")]
+)
+def test_modes_are_guarded_and_replayed(mode):
+    model, x = make_model().eval(), torch.randn(7, 4)
+    outside = trace(model, torch.ones(5, 4))
+    with mode():
+        inside = trace(model, torch.ones(5, 4))
+        assert_same(inside(x), model(x))
+        assert not outside.check(x)
+    assert not inside.check(x)
+
+
+@pytest.mark.parametrize("outer", [False, True])
+def test_autocast_regions(outer):
+    layer = nn.Linear(4, 4)
+
+    def fn(x):
+        with torch.autocast("cpu", enabled=not outer):
+            y = torch.einsum("ij,kj->ik", layer(x), x)
+        z = layer(x) @ x.t()
+        return y, z, y.dtype, torch.autograd.grad((y + z).sum(), layer.bias)
+
+    with torch.autocast("cpu", enabled=outer):
+        assert_replays(trace(fn, torch.randn(3, 4)), fn, torch.randn(5, 4))
+
+
+class RunningSum(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("total", torch.zeros(4))
+
+    def forward(self, x):
+        self.total = self.total + x.sum(0)
+        self.last = x * 2
+        return x - self.total
+
+
+def test_reassigned_buffers_replay():
+    model, twin = RunningSum(), RunningSum()
+    traced = trace(model, torch.ones(5, 4))
+    assert not model.total.any() and not hasattr(model, "last")
+    for size in (2, 6):
+        x = torch.randn(size, 4)
+        assert_same((traced(x), model.total, model.last), (twin(x), twin.total, twin.last))
+
+
+def test_a_failed_trace_leaves_the_module_and_torch_as_they_were():
+    model, call = RunningSum(), nn.Module.__getattr__
+    total = model.total
+    with pytest.raises(RuntimeError, match="size"):
+        trace(lambda x: model(x) @ x, torch.ones(5, 4))
+    assert model.total is total and nn.Module.__getattr__ is call
+    assert "len" not in globals() and not torch.compiler.is_compiling()
+
+
+def test_other_threads_do_not_notice_a_trace():
+    model, x, seen = make_model().eval(), torch.randn(7, 4), []
+
+    def fn(y):
+        other = threading.Thread(target=lambda: seen.extend((model(x), torch.compiler.is_compiling())))
+        other.start()
+        other.join()
+        return model(y)
+
+    trace(fn, torch.ones(5, 4))
+    assert_same(seen, [model(x), False])
+
+
+def test_eight_threads_trace_at_once():
+    model, results = make_model().eval(), {}
+
+    def work(size):
+        results[size] = trace(model, torch.ones(size, 4))
+
+    threads = [threading.Thread(target=work, args=(size,)) for size in range(7, 15)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert len(results) == 8
+    for traced in results.values():
+        assert_replays(traced, model, torch.randn(3, 4))
