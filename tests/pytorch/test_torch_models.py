@@ -11,9 +11,16 @@ from support.torch_checks import assert_replays, assert_same, targets, trace, tr
 
 import shapeguard as sg
 
+
+def mark_unbacked(x, axes):
+    """The model compares its mask's length with that of its tokens, so those must share a symbol."""
+    for axis in axes:
+        sg.mark_unbacked(x, axis, shape_id=(axis, x.shape[axis]))
+
+
 CASES = models.TRANSFORMERS | models.OTHERS
 MARKS_THAT_SERVE_SIZE_ONE = {
-    "unbacked": sg.mark_unbacked,
+    "unbacked": mark_unbacked,
     "oblivious": sg.mark_oblivious,
     "min=1": lambda x, axes: sg.mark_dynamic(x, axes, min=1),
 }

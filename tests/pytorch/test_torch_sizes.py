@@ -51,7 +51,7 @@ STAY_SYMBOLIC = [
     lambda x: x[x.shape[0] // 2],
     lambda x: x.clone().__setitem__(0, x.shape[0]),
     lambda x: (x.shape, x.numel(), torch.numel(x), x.shape[0] > 5, x.shape[0] / 2),
-    lambda x: x.view(x.shape.numel(), 1),
+    lambda x: x.expand(2, 3, -1)[..., None, [0, 1], x.shape[0] - 2],
     lambda x: torch.tensor_split(x, 3),
     lambda x: x * torch.tensor([2, 3]).tolist()[1] * int(torch.tensor(4)),
 ]
@@ -205,7 +205,11 @@ def test_huge_sizes_allocate_nothing():
 def test_a_tensor_used_after_its_trace_raises():
     kept = []
     trace(lambda x: kept.append(x + 1), torch.ones(3))
-    for use in (lambda: kept[0] * 2, kept[0].tolist, lambda: trace(lambda x: x + kept[0], torch.ones(3))):
+    for use in (
+        lambda: kept[0] * 2,
+        kept[0].tolist,
+        lambda: trace(lambda x: x + kept[0], torch.ones(3)),
+    ):
         with pytest.raises(sg.UnsupportedError, match="after its trace"):
             use()
 

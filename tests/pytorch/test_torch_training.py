@@ -353,7 +353,7 @@ def test_reassigned_buffers_replay():
 def test_a_failed_trace_leaves_the_module_and_torch_as_they_were():
     model, call = RunningSum(), nn.Module.__getattr__
     total = model.total
-    with pytest.raises(RuntimeError, match="size"):
+    with pytest.raises(RuntimeError, match="shapes"):
         trace(lambda x: model(x) @ x, torch.ones(5, 4))
     assert model.total is total and nn.Module.__getattr__ is call
     assert "len" not in globals() and not torch.compiler.is_compiling()
@@ -363,7 +363,9 @@ def test_other_threads_do_not_notice_a_trace():
     model, x, seen = make_model().eval(), torch.randn(7, 4), []
 
     def fn(y):
-        other = threading.Thread(target=lambda: seen.extend((model(x), torch.compiler.is_compiling())))
+        other = threading.Thread(
+            target=lambda: seen.extend((model(x), torch.compiler.is_compiling()))
+        )
         other.start()
         other.join()
         return model(y)

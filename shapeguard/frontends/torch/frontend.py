@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from shapeguard.frontends.protocol import Frontend
-from shapeguard.frontends.torch import names, patches, private, runtime, state
+from shapeguard.frontends.torch import names, patches, private, runtime, shadows, state
 from shapeguard.frontends.torch.dispatch import Dispatcher
 from shapeguard.frontends.torch.functions import Functions
 from shapeguard.frontends.torch.proxy import Proxy
@@ -49,7 +49,7 @@ class TorchFrontend(Frontend):
         outer, running.trace = running.trace, trace
         try:
             with patches.hooks_in_place(), Dispatcher(trace).installed(), Functions(trace):
-                patches.shadow_builtins(fn)
+                shadows.shadow_builtins(fn)
                 result = fn(*args, **kwargs)
                 if private.is_grad_enabled() != trace.began_with_grad:
                     raise unsupported("the function changes the grad mode and does not restore it")
@@ -57,6 +57,11 @@ class TorchFrontend(Frontend):
             running.trace = outer
             private.set_grad_enabled(trace.began_with_grad)
             changes = trace.state.undo_changes()
+            made_state = trace.state.undo_optimizer_changes()
+        if made_state:
+            raise unsupported(
+                "the optimiser has yet to make its state; take one step before tracing"
+            )
         trace.gradients.refuse_unused_hooks()
         trace.state.record_changes(changes)
         for source, value in modes.items():

@@ -9,9 +9,13 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from shapeguard import _C
+from shapeguard.errors import DataDependentError
 from shapeguard.frontends.torch import private, runtime
-from shapeguard.frontends.torch.forms import fresh
+from shapeguard.frontends.torch.literals import index_tensor, tensor_from_data
+from shapeguard.frontends.torch.operators import aten
 from shapeguard.frontends.torch.proxy import Proxy, proxies_in
+from shapeguard.frontends.torch.rules.indexing import unknown_scalar
+from shapeguard.frontends.torch.rules.table import unknowns
 from shapeguard.frontends.torch.scalars import TORCH_SCALARS, lift, lower
 from shapeguard.frontends.torch.trace import Trace
 from shapeguard.fx.graph import map_leaves
@@ -22,7 +26,6 @@ _NEEDS_NO_LOOK = frozenset(
     (Proxy, int, float, bool, str, type(None), slice, torch.dtype, *TORCH_SCALARS)
 )
 _PLAIN_SCALARS = (torch.SymInt, torch.SymFloat, torch.SymBool)
-_EXAMPLE_SCALARS = {_C.SymInt: 1, _C.SymFloat: 1.0, _C.SymBool: True}
 
 
 class Functions(TorchFunctionMode):
@@ -42,7 +45,16 @@ class Functions(TorchFunctionMode):
         handler = _HANDLERS.get(func)
         result = NotImplemented if handler is None else handler(trace, func, *args, **kwargs)
         if result is NotImplemented:
-            result = func(*args, **kwargs)
+            symbols = unknowns.count
+            try:
+                result = func(*args, **kwargs)
+            except DataDependentError:
+                if unknowns.count == symbols:
+                    raise
+                what = (
+                    f"{func.__name__} cannot be traced: torch branches on a tensor's values in it"
+                )
+                raise unsupported(what) from None
         if type(result) in _PLAIN_SCALARS:
             return lift(lower(result))
         if kwargs and kwargs.get("requires_grad") is True and type(result) is Proxy:
@@ -59,33 +71,12 @@ class Functions(TorchFunctionMode):
         return lift(value)
 
 
-def _from_data(trace: Trace, func: Any, *args: Any, **kwargs: Any) -> Any:
-    """`torch.tensor` and its kin would read the sizes and tensors in a list as constants."""
-    position = int(func is _Tensor.new_tensor)
-    if len(args) <= position or type(args[position]) is Proxy:
-        return NotImplemented
-    traced = []
-
-    def example(leaf: Any) -> Any:
-        if type(leaf) is torch.Size:
-            return map_leaves(tuple(leaf), example)
-        if type(leaf) is Proxy:
-            traced.append(leaf)
-            return torch.ones([1] * leaf.ndim, dtype=leaf.dtype)
-        traced.extend([leaf] * (type(leaf) in TORCH_SCALARS))
-        return _EXAMPLE_SCALARS.get(type(lower(leaf)), lower(leaf))
-
-    options = {name: kwargs.get(name) for name in ("dtype", "device")}
-    if position:
-        options = {name: value or getattr(args[0], name) for name, value in options.items()}
-    with private.eager():
-        data = map_leaves(args[position], example)
-        if not traced:
-            return NotImplemented
-        made = torch.tensor(data, **options)  # type: ignore[arg-type]
-        form = fresh(made.shape, made.dtype, device=made.device)
-    data = map_leaves(args[position], lambda x: tuple(x) if type(x) is torch.Size else x)
-    return trace.call(torch.tensor, (data,), form, options)
+def _compare(trace: Trace, func: Any, *args: Any, **kwargs: Any) -> Any:
+    """The dispatcher can give back only a plain bool."""
+    answer = unknown_scalar(torch.bool)
+    args, kwargs = map_leaves((args, kwargs), trace.argument)
+    trace.bind(answer, trace.record(getattr(aten, func.__name__).default, args, answer, kwargs))
+    return lift(answer)
 
 
 def _backward(trace: Trace, func: Any, *args: Any, **kwargs: Any) -> None:
@@ -110,25 +101,6 @@ def _read_history(trace: Trace, func: Any, tensor: Any) -> Any:
     if type(tensor) is Proxy and tensor.node not in trace.state.given:
         trace.depends_on_grad_mode = True
     return NotImplemented
-
-
-def _index(trace: Trace, func: Any, tensor: Any, index: Any, *value: Any) -> Any:
-    """torch would fix a slice bound that is a tensor, and the sizes in a list of indices."""
-
-    def symbolic(part: Any) -> Any:
-        if type(part) is slice:
-            bounds = (part.start, part.stop, part.step)
-            return slice(*[x.item() if isinstance(x, torch.Tensor) else x for x in bounds])
-        if type(part) is list and not TORCH_SCALARS.isdisjoint(map(type, part)):
-            return _from_data(trace, torch.tensor, part)
-        if type(part) is Proxy and not part.ndim and part.dtype is torch.int64:
-            return part.item()
-        return part
-
-    index = tuple(map(symbolic, index)) if type(index) is tuple else symbolic(index)
-    if value and type(value[0]) in TORCH_SCALARS:
-        value = (torch.scalar_tensor(value[0], dtype=tensor.dtype, device=tensor.device),)
-    return func(tensor, index, *value)
 
 
 def _split(trace: Trace, func: Any, tensor: Any, *args: Any, **kwargs: Any) -> Any:
@@ -178,16 +150,19 @@ def _sym_ite(cond: Any, then: Any, otherwise: Any) -> Any:
 
 _HANDLERS: dict[Any, Callable[..., Any]] = {
     **_overrides(),
-    **dict.fromkeys((torch.tensor, torch.as_tensor, torch.asarray, _Tensor.new_tensor), _from_data),
+    **dict.fromkeys(
+        (torch.tensor, torch.as_tensor, torch.asarray, _Tensor.new_tensor), tensor_from_data
+    ),
     **dict.fromkeys((torch.autograd.backward, _Tensor.backward), _backward),
     torch.autograd.grad: _grad,
+    **dict.fromkeys((torch.equal, torch.allclose, _Tensor.equal, _Tensor.allclose), _compare),
     _Tensor.register_hook: _register_hook,
     _Tensor.data.__set__: _set_data,
     _Tensor.requires_grad.__set__: lambda trace, func, x, wanted: trace.gradients.require(
         x, wanted
     ),
     **dict.fromkeys((_Tensor.requires_grad.__get__, _Tensor.grad_fn.__get__), _read_history),
-    **dict.fromkeys((_Tensor.__getitem__, _Tensor.__setitem__), _index),
+    **dict.fromkeys((_Tensor.__getitem__, _Tensor.__setitem__), index_tensor),
     **dict.fromkeys((torch.split, _Tensor.split), _split),
     torch.sym_ite: _exactly(_sym_ite),
     torch.sym_not: _exactly(_C.sym_not),

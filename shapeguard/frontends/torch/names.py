@@ -28,10 +28,10 @@ _NEVER_LOADED = ("from_file", "_print", "set_", "set", "_reshape_alias", "_resha
 # torch's Python bindings parse arguments faster than an operator does, and pick the same overload.
 _METHODS = """
     view.default reshape.default transpose.int t.default permute.default expand.default
-    unsqueeze.default squeeze.dim select.int contiguous.default detach.default clone.default
+    unsqueeze.default squeeze.dim select.int detach.default clone.default
     flatten.using_ints split.Tensor split_with_sizes.default chunk.default unbind.int
     sum.default sum.dim_IntList mean.default mean.dim masked_fill.Scalar type_as.default
-    add_.Tensor mul_.Tensor div_.Tensor copy_.default relu_.default item.default to.dtype
+    add_.Tensor mul_.Tensor div_.Tensor copy_.default relu_.default item.default
 """
 _MODULE_FUNCTIONS = """
     add.Tensor sub.Tensor mul.Tensor div.Tensor neg.default pow.Tensor_Scalar matmul.default
@@ -51,8 +51,6 @@ _BINDINGS: dict[str, Any] = {
     )
     for name in names.split()
 }
-# The binding would give a tensor back as it is, where the operator must be seen by outer tracers.
-del _BINDINGS["contiguous.default"]
 
 
 def _is_known(op: Any) -> bool:

@@ -3,7 +3,6 @@ and for every other thread they only pass the call on."""
 
 from __future__ import annotations
 
-import builtins
 import functools
 import sys
 import threading
@@ -12,14 +11,14 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 
-from shapeguard import _C
 from shapeguard.frontends.torch import private
 from shapeguard.frontends.torch.custom import apply_function
 from shapeguard.frontends.torch.forms import fresh
 from shapeguard.frontends.torch.inference import FakeContext
 from shapeguard.frontends.torch.proxy import Proxy
-from shapeguard.frontends.torch.scalars import Int
+from shapeguard.frontends.torch.shadows import remove_shadows, shadow_builtins
 from shapeguard.frontends.torch.trace import Trace, running
 from shapeguard.fx.recorder import unsupported
 
@@ -28,7 +27,7 @@ _lock = threading.RLock()
 _users = 0
 # The namespace, the name and the earlier value of each hook in place.
 _installed: list[tuple[Any, str, Any]] = []
-_shadowed: dict[int, dict[str, Any]] = {}
+_handles: list[Any] = []
 
 
 def _hook(owner: Any, name: str, intercept: Callable[..., Any]) -> None:
@@ -74,6 +73,11 @@ def _clear_gradients(trace: Trace, original: Any, owner: Any, set_to_none: bool 
         for group in owner.param_groups:
             for parameter in group["params"]:
                 trace.adopt(parameter).grad = None
+
+
+def _before_step(optimizer: torch.optim.Optimizer, *arguments: Any) -> None:
+    if running.trace is not None:
+        running.trace.state.watch_optimizer(optimizer)
 
 
 def _read_grad_mode(trace: Trace, original: Any) -> Any:
@@ -124,45 +128,6 @@ class _DefaultGenerator:
         trace.record(torch.set_rng_state, (trace.argument(state),))
 
 
-def _symbolic_len(value: Any, /) -> Any:
-    return value.length() if type(value) is Proxy else len(value)
-
-
-def _symbolic_extreme(real: Any, symbolic: Any) -> Callable[..., Any]:
-    def extreme(*args: Any, **kwargs: Any) -> Any:
-        values = args[0] if len(args) == 1 and type(args[0]) in (list, tuple, torch.Size) else args
-        kinds = set(map(type, values))
-        if (
-            not kwargs
-            and Int in kinds
-            and kinds <= {int, Int}
-            and (len(args) > 1 or values is not args)
-        ):
-            return symbolic(*values)
-        return real(*args, **kwargs)
-
-    return extreme
-
-
-_SHADOWS = {
-    "len": _symbolic_len,
-    "min": _symbolic_extreme(builtins.min, _C.sym_min),
-    "max": _symbolic_extreme(builtins.max, _C.sym_max),
-}
-
-
-def shadow_builtins(function: Any) -> None:
-    """Keep `len`, `min` and `max` symbolic in the module that defines `function`."""
-    while function is not None:
-        namespace = getattr(function, "__globals__", None)
-        if namespace is not None and id(namespace) not in _shadowed:
-            with _lock:
-                _shadowed[id(namespace)] = namespace
-                for name, shadow in _SHADOWS.items():
-                    namespace.setdefault(name, shadow)
-        function = getattr(function, "__wrapped__", None) or getattr(function, "func", None)
-
-
 def _install() -> None:
     module = torch.nn.Module
     _hook(module, private.MODULE_CALL, _call_module)
@@ -171,6 +136,9 @@ def _install() -> None:
     _hook(torch.optim.Optimizer, "zero_grad", _clear_gradients)
     # Libraries such as transformers then skip their shortcuts that depend on a tensor's values.
     _hook(torch.compiler, "is_compiling", lambda trace, original: True)
+    # And those for a size of 1, where the trace is to serve such sizes too.
+    _hook(torch.compiler, "is_exporting", lambda trace, original: trace.state.admits_small_sizes())
+    _handles.append(register_optimizer_step_pre_hook(_before_step))
     _hook(torch, "is_grad_enabled", _read_grad_mode)
     _hook(torch, "set_default_dtype", _refuse_default_dtype)
     _hook(torch.library, "get_ctx", lambda trace, original: FakeContext())
@@ -185,11 +153,8 @@ def _remove() -> None:
             delattr(owner, name)
         else:
             setattr(owner, name, earlier)
-    while _shadowed:
-        _, namespace = _shadowed.popitem()
-        for name, shadow in _SHADOWS.items():
-            if namespace.get(name) is shadow:
-                del namespace[name]
+    _handles.pop().remove()
+    remove_shadows()
 
 
 @contextmanager

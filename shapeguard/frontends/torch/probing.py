@@ -18,7 +18,7 @@ from shapeguard.fx.recorder import SYMBOLIC_TYPES
 
 # Operands of up to this many elements may be allocated to get eager's own error.
 _SMALL = 1 << 18
-_TINY_SCALARS = {_C.SymInt: 1, _C.SymFloat: 1.0, _C.SymBool: True}
+TINY_SCALARS = {_C.SymInt: 1, _C.SymFloat: 1.0, _C.SymBool: True}
 
 
 class _NoHint(Exception):
@@ -34,7 +34,7 @@ def _run(operator: Operator, arguments: Any, stand_in: Callable[[Any], Any]) -> 
 def _tiny(leaf: Any) -> Any:
     if type(leaf) is Form:
         return torch.ones((1,) * leaf.ndim, dtype=leaf.dtype, device="cpu")
-    return _TINY_SCALARS.get(type(leaf), leaf)
+    return TINY_SCALARS.get(type(leaf), leaf)
 
 
 def on_tiny_operands(operator: Operator, arguments: Any) -> Any:

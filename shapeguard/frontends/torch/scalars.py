@@ -78,7 +78,9 @@ class SymNode(private.SymNodeBase):
         return builtins.str(self.value)
 
     def str(self) -> builtins.str:
-        return builtins.str(self.value)
+        """For the error messages of torch's C++, which read as in eager."""
+        hint = _C.hint(self.value)
+        return builtins.str(self.value if hint is None else hint)
 
     def is_int(self) -> bool:
         return type(self.value) in (_C.SymInt, int)
@@ -296,20 +298,29 @@ class _Scalar:
     __sym_sqrt__ = _on_value(lambda value: _C.apply("sqrt", value))
 
 
-# `__class__` makes `isinstance(size, int)` take the branch that it takes in eager.
+def _posing_as(plain: type) -> Any:
+    """Makes `isinstance(size, int)` take eager's branch, but for torch's own symbolic helpers."""
+
+    def claimed_class(self: Any) -> type:
+        asker = sys._getframe(1).f_globals.get("__name__", "")
+        return type(self) if asker.startswith("torch.fx.") else plain
+
+    return property(claimed_class)
+
+
 class Int(_Scalar, torch.SymInt):  # type: ignore[misc]
-    __class__ = property(lambda self: int)  # type: ignore[assignment]
+    __class__ = _posing_as(int)
 
 
 class Float(_Scalar, torch.SymFloat):  # type: ignore[misc]
-    __class__ = property(lambda self: float)  # type: ignore[assignment]
+    __class__ = _posing_as(float)
 
     def is_integer(self) -> Any:
         return self == math.floor(self)
 
 
 class Bool(_Scalar, torch.SymBool):  # type: ignore[misc]
-    __class__ = property(lambda self: bool)  # type: ignore[assignment]
+    __class__ = _posing_as(bool)
     __sym_not__, __sym_ite__ = _on_value(_C.sym_not), _on_value(_C.sym_ite)
     __index__ = _on_value(int)
 

@@ -1,19 +1,22 @@
 """Finds conditions whose answer cannot matter, as in `n > 1 and mask is None` with a mask.
 
 Python asks for the truth of `n > 1` first, which would cost a guard. Both ways on from there are
-followed through the bytecode, for as long as they only load locals, compare identities and jump.
+followed through the bytecode, for as long as they only load names, compare identities and jump.
 If they meet with equal stacks, either answer gives the same program.
 """
 
 from __future__ import annotations
 
 import dis
+import re
 from functools import lru_cache
-from types import CodeType, FrameType
+from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 _STEPS = 24
-_NO_EFFECT = ("NOP", "EXTENDED_ARG", "NOT_TAKEN")
+_NO_EFFECT = ("NOP", "EXTENDED_ARG", "NOT_TAKEN", "PUSH_NULL", "PRECALL")
+# Calls that change nothing, by which libraries ask whether they are being traced.
+_PREDICATE = re.compile(r"is_\w*(compiling|exporting|tracing)")
 _LOADS = ("LOAD_FAST", "LOAD_FAST_CHECK", "LOAD_FAST_BORROW", "LOAD_DEREF")
 
 _State = tuple[int, tuple[Any, ...]]
@@ -80,11 +83,17 @@ def _step(frame: FrameType, step: dis.Instruction, after: int, stack: tuple[Any,
         return after, stack
     if name in _LOADS:
         return after, (*stack, frame.f_locals[step.argval])
+    if name == "LOAD_GLOBAL":
+        return after, (*stack, frame.f_globals[step.argval])
     if name == "LOAD_CONST":
         return after, (*stack, step.argval)
     if name == "COPY" and step.arg == 1:
         return after, (*stack, stack[-1])
     top, rest = stack[-1], stack[:-1]
+    if name in ("LOAD_ATTR", "LOAD_METHOD") and type(top) is ModuleType:
+        return after, (*rest, vars(top)[step.argval])
+    if name == "CALL" and not step.arg and _PREDICATE.fullmatch(getattr(top, "__name__", "")):
+        return after, (*rest, top())
     if name == "POP_TOP":
         return after, rest
     if name in ("TO_BOOL", "UNARY_NOT"):

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 
+from shapeguard._C import statically_known_true as known
 from shapeguard.frontends.torch import private, subclasses, values
 from shapeguard.frontends.torch.forms import Form
 from shapeguard.frontends.torch.proxy import Proxy
@@ -65,6 +66,7 @@ class State:
         self._places: dict[int, tuple[Source, str]] = {}
         self.modules: dict[int, torch.nn.Module] = {}
         self._tables: list[_Table] = []
+        self._optimizers: list[tuple[torch.optim.Optimizer, dict[Any, Any]]] = []
         self._generators: dict[int, tuple[Node, torch.Generator]] = {}
 
     def stand_in(self, node: Node, real: torch.Tensor) -> Proxy:
@@ -122,6 +124,47 @@ class State:
             expect("identity", _entry(children, label, key), child)
             if child is not None:
                 self.watch(child, f"{name}.{key}".lstrip("."))
+
+    def watch_optimizer(self, optimizer: torch.optim.Optimizer) -> None:
+        """Guard its settings, which a scheduler may change, and note where its state is kept."""
+        if any(optimizer is each for each, _ in self._optimizers):
+            return
+        label = type(optimizer).__name__
+        root = Source.object(optimizer, label)
+        for index, group in enumerate(optimizer.param_groups):
+            for key, value in group.items():
+                source = root.attribute("param_groups").item(index).item(key)
+                if isinstance(value, torch.Tensor):
+                    self._note_place(value, source, f"{label}.{key}")
+                elif key == "params":
+                    self._recorder.expect("length", source, len(value))
+                else:
+                    self._recorder.expect("value", source, value)
+        before = {parameter: dict(kept) for parameter, kept in optimizer.state.items()}
+        for index, (parameter, kept) in enumerate(before.items()):
+            for key, value in kept.items():
+                if isinstance(value, torch.Tensor):
+                    source = root.attribute("state").item(parameter, index).item(key)
+                    self._note_place(value, source, f"{label}.{key}")
+        self._optimizers.append((optimizer, before))
+
+    def undo_optimizer_changes(self) -> bool:
+        """Whether an optimiser made new state, which a replay would make again on every step."""
+        changed = False
+        for optimizer, before in self._optimizers:
+            for parameter, kept in list(optimizer.state.items()):
+                old = before.get(parameter, {})
+                if any(value is not old.get(key) for key, value in kept.items()):
+                    changed = True
+                    optimizer.state[parameter] = old
+                if parameter not in before:
+                    del optimizer.state[parameter]
+        return changed
+
+    def admits_small_sizes(self) -> bool:
+        """Whether a symbolic axis of an argument may be 0 or 1."""
+        sizes = (size for proxy in self.given.values() for size in proxy.form.shape)
+        return any(type(size) is not int and not known(size > 1) for size in sizes)
 
     def _note_place(self, tensor: torch.Tensor, source: Source, name: str) -> None:
         if id(tensor) in self._places:

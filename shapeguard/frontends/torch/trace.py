@@ -110,7 +110,8 @@ class Trace:
         tensor.node, tensor.form, tensor.memory, tensor.known_values = node, form, memory, None
 
     def to_list(self, tensor: Proxy) -> Any:
-        self.adopt(tensor)
+        if self.recorder.finished:
+            raise unsupported("a traced tensor was used after its trace had ended")
         if (constant := values.constant_of(tensor)) is not None:
             return constant
         shape = [int(size) for size in tensor.form.shape]

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+import torch
+
 from shapeguard._C import statically_known_true as known
 from shapeguard.frontends.shapes.sizes import ShapeMismatch, numel
 from shapeguard.frontends.torch.calls import Call
@@ -16,6 +18,8 @@ from shapeguard.frontends.torch.special import cannot_trace
 
 if TYPE_CHECKING:
     from shapeguard.frontends.torch.dispatch import Dispatcher
+
+_ROW_MAJOR = (None, torch.contiguous_format)
 
 
 def record_write(dispatcher: Dispatcher, call: Call) -> Any:
@@ -40,7 +44,10 @@ def _change_layout(dispatcher: Dispatcher, call: Call, tensor: Proxy) -> Proxy:
     trace, operator = dispatcher.trace, call.operator
     if trace.began_with_grad and tensor.requires_grad and not call.grad_mode:
         raise cannot_trace(operator, "it reshapes a tensor that requires grad, with grad mode off")
-    if operator.family in ("resize_", "resize_as_") and not call.kwargs.get("memory_format"):
+    if (
+        operator.family in ("resize_", "resize_as_")
+        and call.kwargs.get("memory_format") in _ROW_MAJOR
+    ):
         wanted = call.args[1]
         shape = wanted.form.shape if type(wanted) is Proxy else sizes_of(map(lower, wanted))
         form = _resized(dispatcher, tensor, shape)

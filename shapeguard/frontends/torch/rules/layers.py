@@ -10,7 +10,7 @@ from shapeguard.frontends.shapes.broadcasting import broadcast_shapes, need_broa
 from shapeguard.frontends.shapes.rearranging import matmul_shape
 from shapeguard.frontends.shapes.sizes import ShapeMismatch, equal_size, need
 from shapeguard.frontends.torch.forms import Form, fresh, fresh_like
-from shapeguard.frontends.torch.rules.table import need_rank, need_shape, rule
+from shapeguard.frontends.torch.rules.table import need_rank, need_shape, rule, unknown_size
 from shapeguard.inputs import Shape, Size
 
 NO_REDUCTION = 0
@@ -215,3 +215,15 @@ def regression_loss(x: Form, target: Form, reduction: int = 1, *options: Any) ->
 )
 def input_gradient(grad: Form, x: Form, *args: Any) -> Form:
     return fresh(x.shape, grad.dtype, exact=False)
+
+
+@rule("_ctc_loss")
+def ctc_loss(x: Form, *args: Any) -> tuple[Form, Form]:
+    need_rank(x.shape, 3)
+    steps, batch, _ = x.shape
+    return fresh([batch], x.dtype), fresh([batch, steps, unknown_size(least=1)], x.dtype)
+
+
+@rule("_ctc_loss_backward")
+def ctc_loss_backward(grad: Form, x: Form, *args: Any) -> Form:
+    return fresh(x.shape, x.dtype)

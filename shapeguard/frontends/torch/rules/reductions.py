@@ -1,4 +1,4 @@
-"""Operators that reduce or sort along axes."""
+"""Operators that reduce, sort or transform along axes."""
 
 from __future__ import annotations
 
@@ -66,3 +66,23 @@ def topk(x: Form, k: Size, dim: int = -1, *flags: bool) -> tuple[Form, Form]:
     need(k <= (x.shape[axis] if x.shape else 1), "k must not exceed the size of the axis")
     shape = with_size(x.shape, axis, k) if x.shape else ()
     return fresh(shape, x.dtype), fresh(shape, torch.int64)
+
+
+def _transformed(x: Form, dims: list[int], last: Size, dtype: torch.dtype) -> Form:
+    return fresh(with_size(x.shape, dims[-1], last) if dims else x.shape, dtype, exact=False)
+
+
+@rule("_fft_c2c")
+def fft(x: Form, *options: Any) -> Form:
+    return fresh(x.shape, x.dtype, exact=False)
+
+
+@rule("_fft_r2c")
+def real_fft(x: Form, dims: list[int], normalization: int, onesided: bool) -> Form:
+    length = x.shape[dims[-1]]
+    return _transformed(x, dims, length // 2 + 1 if onesided else length, x.dtype.to_complex())
+
+
+@rule("_fft_c2r")
+def inverse_real_fft(x: Form, dims: list[int], normalization: int, length: Size) -> Form:
+    return _transformed(x, dims, length, x.dtype.to_real())

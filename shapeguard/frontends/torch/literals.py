@@ -1,0 +1,91 @@
+"""Symbolic values inside Python data and subscripts, which torch would read as plain numbers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from shapeguard.frontends.torch import private
+from shapeguard.frontends.torch.forms import fresh
+from shapeguard.frontends.torch.probing import TINY_SCALARS
+from shapeguard.frontends.torch.proxy import Proxy
+from shapeguard.frontends.torch.rules.indexing import MASK_DTYPES
+from shapeguard.frontends.torch.scalars import TORCH_SCALARS, Int, lower
+from shapeguard.frontends.torch.trace import Trace
+from shapeguard.fx.graph import map_leaves
+
+
+def tensor_from_data(trace: Trace, func: Any, *args: Any, **kwargs: Any) -> Any:
+    """`torch.tensor` and its kin, where the data holds sizes or traced tensors."""
+    position = int(func is torch.Tensor.new_tensor)
+    if len(args) <= position or type(args[position]) is Proxy:
+        return NotImplemented
+    traced = []
+
+    def example(leaf: Any) -> Any:
+        if type(leaf) is Proxy or type(leaf) in TORCH_SCALARS:
+            traced.append(leaf)
+        if type(leaf) is Proxy:
+            return torch.ones([1] * leaf.ndim, dtype=leaf.dtype)
+        return TINY_SCALARS.get(type(lower(leaf)), lower(leaf))
+
+    options = {name: kwargs.get(name) for name in ("dtype", "device")}
+    if position:
+        options = {name: value or getattr(args[0], name) for name, value in options.items()}
+    data = map_leaves(args[position], lambda x: tuple(x) if type(x) is torch.Size else x)
+    with private.eager():
+        plain = map_leaves(data, example)
+        if not traced:
+            return NotImplemented
+        made = torch.tensor(plain, **options)  # type: ignore[arg-type]
+        form = fresh(made.shape, made.dtype, device=made.device)
+    return trace.call(torch.tensor, (data,), form, options)
+
+
+def index_tensor(trace: Trace, func: Any, tensor: Any, index: Any, *value: Any) -> Any:
+    """`tensor[index]` and `tensor[index] = value`."""
+    if type(index) is tuple:
+        index = tuple(_symbolic_part(trace, part) for part in index)
+    else:
+        index = _symbolic_part(trace, index)
+    parts = index if type(index) is tuple else (index,)
+    if Int in map(type, parts):
+        tensor, index = _select_positions(tensor, parts)
+    if value and type(value[0]) in TORCH_SCALARS:
+        value = (torch.full((), value[0], dtype=tensor.dtype, device=tensor.device),)
+    return func(tensor, index, *value)
+
+
+def _symbolic_part(trace: Trace, part: Any) -> Any:
+    if type(part) is slice:
+        bounds = (part.start, part.stop, part.step)
+        return slice(*[x.item() if isinstance(x, torch.Tensor) else x for x in bounds])
+    if type(part) is list and Int in map(type, part) and {Int, int} >= set(map(type, part)):
+        return tensor_from_data(trace, torch.tensor, part)
+    if type(part) is Proxy and not part.ndim and part.dtype in (torch.int64, torch.int32):
+        return part.item()
+    return part
+
+
+def _axes_taken(part: Any) -> int:
+    if part is None or part is Ellipsis or isinstance(part, bool):
+        return 0
+    if type(part) is slice or isinstance(part, int):
+        return 1
+    indices = torch.as_tensor(part)
+    return indices.ndim if indices.dtype in MASK_DTYPES else 1
+
+
+def _select_positions(tensor: Any, parts: tuple[Any, ...]) -> tuple[Any, tuple[Any, ...]]:
+    """Apply the symbolic positions first, as torch does with plain ones. Gives the rest too."""
+    spare = tensor.ndim - sum(map(_axes_taken, parts))
+    if spare < 0:
+        raise IndexError(f"too many indices for tensor of dimension {tensor.ndim}")
+    axis = 0
+    for part in parts:
+        if type(part) is Int:
+            tensor = tensor.select(axis, part)
+        else:
+            axis += spare if part is Ellipsis else _axes_taken(part)
+    return tensor, tuple(part for part in parts if type(part) is not Int)
