@@ -57,7 +57,8 @@ def _base_of(cls: type) -> Any:
         for each in cls.__mro__[:-1]
     )
     # A copy of an object with a finaliser would release what the original holds.
-    copyable = cls.__new__ is object.__new__ and not hasattr(cls, "__del__")
+    constructor: object = cls.__new__
+    copyable = constructor is object.__new__ and not hasattr(cls, "__del__")
     return object if written_in_python and copyable else None
 
 
@@ -78,7 +79,7 @@ def _slots_of(cls: type) -> tuple[str, ...]:
 
 def take_apart(value: Any) -> tuple[Layout, list[Any]] | None:
     """A container's layout and children; None for a leaf."""
-    cls = type(value)
+    cls: type = type(value)
     if cls is tuple or cls is list:
         return Layout(cls, len(value)), list(value)
     base = _base_of(cls)
