@@ -32,7 +32,7 @@ class NumpyFrontend(Frontend):
     def intercepting(self, fn: Callable[..., Any], module: Any) -> Iterator[Callable[..., Any]]:
         trace, env = self._trace, self.recorder.env
         surroundings = Surroundings(trace, fn)
-        trace.lift = surroundings.lift
+        self.recorder.adapt = trace.lift = surroundings.lift
         outer, running.trace = running.trace, trace
         env._ufunc_handler = trace.call_ufunc
         try:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import threading
 from enum import Enum
 from functools import cached_property
-from types import FunctionType
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,15 @@ from shapeguard.containers import leaves
 from shapeguard.frontends.numpy.proxy import running
 
 _LEFT_ALONE = frozenset(("__new__", "__del__", "__hash__", "__eq__", "__getattribute__"))
+_CODE = (
+    FunctionType,
+    staticmethod,
+    classmethod,
+    cached_property,
+    ModuleType,
+    np.ufunc,
+    BuiltinFunctionType,
+)
 _STATEFUL = (np.ndarray, np.random.Generator, np.random.RandomState)
 _lock = threading.RLock()
 # For each diverted class: how many traces use it, and its members with their replacements.
@@ -51,7 +60,7 @@ class _Diverted:
 def _replacement(member: Any) -> Any:
     if type(member) is property and (getter := member.fget) is not None:
         return member.getter(lambda instance: _lifted(getter)(instance))
-    if type(member) in (FunctionType, staticmethod, classmethod, cached_property):
+    if type(member) in _CODE or type(member) is type(np.sum):
         return _Diverted(member)
     held = leaves(member) if type(member) in (list, tuple, dict) else [member]
     return _Diverted(member) if any(type(each) in _STATEFUL for each in held) else None

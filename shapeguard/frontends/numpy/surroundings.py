@@ -77,6 +77,7 @@ class Surroundings:
             if diverted:
                 methods.release(cls)
         self._lifted.clear()
+        self.state.originals.clear()
 
     def is_users(self, module_name: Any) -> bool:
         return _is_users(str(module_name), self._own_package)

@@ -267,6 +267,8 @@ class Trace:
         return self.fold(function, args, kwargs, label_of(function))
 
     def call_ufunc(self, ufunc: Any, method: str, inputs: Any, kwargs: dict[str, Any]) -> Any:
+        if method == "operator":  # a size has met a complex number
+            return self.call_function(ufunc, inputs, kwargs)
         if method == "__call__" and len(inputs) > ufunc.nin and "out" not in kwargs:
             outputs = inputs[ufunc.nin :]
             kwargs = {**kwargs, "out": outputs + (None,) * (ufunc.nout - len(outputs))}
