@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import gc
 import inspect
 import sys
 from collections.abc import Callable, Mapping
+from functools import partial
+from types import CellType, MethodType
 from typing import Any
 
 import numpy as np
 
-from shapeguard.containers import leaves
+from shapeguard.containers import leaves, take_apart
 
+_MOST_OBJECTS_SEARCHED = 1000
 _Parameter = inspect.Parameter
 _ANY_CALL = inspect.Signature(
     [_Parameter("args", _Parameter.VAR_POSITIONAL), _Parameter("kwargs", _Parameter.VAR_KEYWORD)]
@@ -79,5 +83,26 @@ def library_of(fn: Callable[..., Any], module: Any, arguments: Mapping[str, Any]
         return "torch"
     if any(isinstance(leaf, (np.ndarray, np.generic)) for leaf in found):
         return "numpy"
-    names = getattr(getattr(fn, "__code__", None), "co_names", ())
-    return "torch" if "torch" in names else "numpy"
+    return "torch" if _reaches_torch([fn, *found]) else "numpy"
+
+
+def _reaches_torch(pending: list[Any]) -> bool:
+    """Whether anything that these values hold or their code names comes from torch."""
+    seen: dict[int, Any] = {}
+    while pending and len(seen) < _MOST_OBJECTS_SEARCHED:
+        if id(value := pending.pop(0)) in seen:
+            continue
+        seen[id(value)] = value
+        home = value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", None)
+        if is_module(value) or str(home).partition(".")[0] == "torch":
+            return True
+        if inspect.isfunction(value):
+            if "torch" in (names := value.__code__.co_names):
+                return True
+            pending += [value.__globals__[name] for name in names if name in value.__globals__]
+            pending += value.__closure__ or ()
+        elif isinstance(value, (CellType, MethodType, partial)):
+            pending += gc.get_referents(value)
+        elif parts := take_apart(value):
+            pending += parts[1]
+    return False

@@ -168,3 +168,14 @@ def test_eight_threads_trace_and_call_at_once():
     for thread in threads:
         thread.join()
     assert results == {n: (5 + n, n, (n,)) for n in range(2, 10)}
+
+
+def test_with_no_array_argument_the_code_tells_the_library():
+    torch = pytest.importorskip("torch")
+    ones = torch.ones
+
+    def helper(n):
+        return ones(n)
+
+    assert torch.equal(trace(lambda n: helper(n) * 2, 3)(3), torch.full((3,), 2.0))
+    assert type(trace(lambda n: np.ones(n), 3)(3)) is np.ndarray
