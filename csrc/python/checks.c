@@ -6,6 +6,7 @@
 #include "python/guards/cache.h"
 #include "python/guards/guarded_call.h"
 #include "python/guards/program.h"
+#include "python/watch/watch.h"
 
 static const char *const NAMES[SG_NAME_COUNT] = {
     "dtype", "device", "layout", "requires_grad", "shape", "strides", "stride", "storage_offset",
@@ -54,7 +55,10 @@ int sg_checks_exec(PyObject *module) {
             return -1;
         }
     }
-    return find_numpy(checks) < 0 ? -1 : PyModule_AddFunctions(module, functions);
+    if (find_numpy(checks) < 0 || sg_watch_exec(module) < 0) {
+        return -1;
+    }
+    return PyModule_AddFunctions(module, functions);
 }
 
 int sg_checks_traverse(sg_state *state, visitproc visit, void *arg) {

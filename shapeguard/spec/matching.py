@@ -10,7 +10,14 @@ from typing import Any
 from shapeguard.containers import take_apart
 from shapeguard.inputs import Source
 from shapeguard.spec.dim import Dim, Hint, derived_dim
-from shapeguard.spec.nesting import Leaf, argument_specs, blaming, is_array, leaves_with_specs
+from shapeguard.spec.nesting import (
+    Leaf,
+    argument_specs,
+    blaming,
+    is_array,
+    leaves_with_specs,
+    terms_in,
+)
 from shapeguard.spec.patterns import Axis, read_axis, read_pattern, read_where, shape_text
 from shapeguard.spec.ranges import Range, narrowed
 from shapeguard.spec.solving import equalities, plan_solutions, unsolvable
@@ -41,11 +48,19 @@ def declare(
 ) -> Declaration:
     """Raises TypeError, ValueError or IndexError for a bad spec, or an example outside it."""
     declaration = Declaration()
+    absent: dict[str, Range] = {}  # names in optional arguments that this example leaves out
     for argument in argument_specs(dynamic_shapes, bound, positional, keywords):
         for leaf in leaves_with_specs(*argument):
             with blaming(leaf.source.text):
-                _declare_leaf(declaration, leaf)
-    declaration.conditions = read_where(where, declaration.ranges)
+                if leaf.value is None:
+                    terms_in(leaf.spec, absent)
+                else:
+                    _declare_leaf(declaration, leaf)
+    declaration.conditions = [
+        condition
+        for condition in read_where(where, declaration.ranges | absent)
+        if declaration.ranges.keys() >= set(names_in(condition))
+    ]
     declaration.ranges = narrowed(declaration.ranges, declaration.conditions)
     sizes = _example_sizes(declaration)
     declaration.example = _solve(declaration, sizes)
@@ -68,8 +83,6 @@ def _declare_leaf(declaration: Declaration, leaf: Leaf) -> None:
         declaration.arrays[source.text] = pattern.expand(rank)
     elif type(value) is int:
         declaration.ints[source.text] = read_axis(spec, declaration.ranges)
-    elif value is None:
-        return  # an optional argument that this example leaves out
     else:
         raise TypeError(f"it is a {type(value).__name__}, which is neither an array nor an int")
     declaration.leaves[source.text] = leaf

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterator, Mapping, Sequence
+from collections import UserDict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from shapeguard.containers import check_depth, take_apart
 from shapeguard.inputs import Source
+from shapeguard.spec.dim import Hint, from_torch
+from shapeguard.spec.patterns import Axis, read_axis, read_pattern
+from shapeguard.spec.ranges import Range
 
 _Parameter = inspect.Parameter
 
@@ -36,24 +40,31 @@ def blaming(place: object) -> Iterator[None]:
         raise type(error)(f"in the spec of {place}: {error}") from None
 
 
-def leaves_with_specs(source: Source, value: Any, spec: Any, depth: int = 0) -> Iterator[Leaf]:
+def leaves_with_specs(
+    source: Source,
+    value: Any,
+    spec: Any,
+    on_container: Callable[[Source, Any], None] | None = None,
+    depth: int = 0,
+) -> Iterator[Leaf]:
     """Each array or other leaf for which `spec` holds something other than None."""
     if spec is None:
         return
     check_depth(depth, source)
-    parts = None if is_array(value) or not _nests(spec) else take_apart(value)
+    nests = isinstance(spec, (Mapping, list, tuple)) or type(spec) is type(value)
+    parts = take_apart(value) if nests and not is_array(value) else None
     if parts is None:
         yield Leaf(source, value, spec)
         return
+    if on_container is not None:
+        on_container(source, value)
+    if isinstance(value, UserDict) and not (isinstance(spec, dict) and list(spec) == ["data"]):
+        spec = {"data": spec}  # where such a mapping, a tokenizer's output for one, keeps its items
     sources = parts[0].sources(source)
     names = getattr(value, "_fields", None) or [each.key for each in sources]
     specs = _child_specs(source, spec, names, parts[0].length or len(sources))
     for child_source, child, child_spec in zip(sources, parts[1], specs, strict=False):
-        yield from leaves_with_specs(child_source, child, child_spec, depth + 1)
-
-
-def _nests(spec: Any) -> bool:
-    return isinstance(spec, (Mapping, list, tuple)) or hasattr(spec, "__dataclass_fields__")
+        yield from leaves_with_specs(child_source, child, child_spec, on_container, depth + 1)
 
 
 def _child_specs(source: Source, spec: Any, names: Sequence[Any], count: int) -> Sequence[Any]:
@@ -62,11 +73,29 @@ def _child_specs(source: Source, spec: Any, names: Sequence[Any], count: int) ->
             raise Mismatch(f"{source.text} has {count} items, but its spec has {len(spec)}")
         return spec
     if not isinstance(spec, Mapping):
-        spec = {name: getattr(spec, name) for name in spec.__dataclass_fields__}
+        return [getattr(spec, name, None) for name in names]
     for key in spec:
         if key not in names:
             raise Mismatch(f"{source.text} has no {key!r:.60}. It has {_listed(names)}")
     return [spec.get(name) for name in names]
+
+
+def terms_in(spec: Any, ranges: dict[str, Range], depth: int = 0) -> list[Axis]:
+    """Every axis of a nested spec, with no values to say where its arrays are."""
+    check_depth(depth, "the spec")
+    if isinstance(spec, str):
+        pattern = read_pattern(spec, ranges)
+        return [*pattern.front, *pattern.back]
+    if (
+        hasattr(spec, "__dataclass_fields__")
+        and not isinstance(spec, Hint)
+        and not from_torch(spec)
+    ):
+        spec = [getattr(spec, name) for name in spec.__dataclass_fields__]
+    if isinstance(spec, (Mapping, list, tuple)):
+        children = spec.values() if isinstance(spec, Mapping) else spec
+        return [axis for child in children for axis in terms_in(child, ranges, depth + 1)]
+    return [] if spec is ... else [read_axis(spec, ranges)]
 
 
 def _listed(names: Sequence[Any]) -> str:

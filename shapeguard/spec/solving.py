@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from shapeguard import _C
 from shapeguard.spec.terms import Op, Term, conjuncts, evaluate, names_in
 
 
@@ -16,13 +17,10 @@ class Solution(NamedTuple):
     slope: Term
     rest: Term
 
-    def formula(self, size: Term) -> Term:
+    def value(self, size: Any, values: Mapping[str, Any], library: Any = _C) -> Any:
         """Rounds down, so the equation must still be checked."""
-        shifted = size if self.rest == 0 else Op("-", size, self.rest)
-        return shifted if self.slope == 1 else Op("//", shifted, self.slope)
-
-    def value(self, size: Any, values: dict[str, Any]) -> Any:
-        return evaluate(self.formula(""), {**values, "": size})
+        shifted = size if self.rest == 0 else size - evaluate(self.rest, values, library)
+        return shifted if self.slope == 1 else shifted // evaluate(self.slope, values, library)
 
 
 def split_linear(term: Term, name: str) -> tuple[Term, Term] | None:
@@ -56,13 +54,13 @@ def _fold(op: str, left: Term, right: Term) -> Term:
     return right if left == neutral and op != "-" else Op(op, left, right)
 
 
-def plan_solutions(equations: Sequence[Term], known: Iterable[str] = ()) -> list[Solution]:
+def plan_solutions(equations: Sequence[Term]) -> list[Solution]:
     """How to find every name that can be found, given the size that each equation equals.
 
     A name is read from an axis of its own where it has one. A slope that holds other names might
     be zero, so it is the last resort.
     """
-    solved = set(known)
+    solved = set()
     plan = []
     for index, term in enumerate(equations):
         if isinstance(term, str) and term not in solved:

@@ -134,38 +134,35 @@ def text_of(term: Term, context: int = 0) -> str:
     return f"({text})" if own < context else text
 
 
-def evaluate(term: Term, values: Mapping[str, Any]) -> Any:
-    """The values may be plain or symbolic. Nothing symbolic is branched on."""
+def evaluate(term: Term, values: Mapping[str, Any], library: Any = _C) -> Any:
+    """The values may be plain or symbolic. Nothing symbolic is branched on.
+
+    `library` has the `sym_*` functions for them: ours, or torch for its own symbols.
+    """
     if not isinstance(term, Op):
         return values[term] if isinstance(term, str) else term
+    # Lazy, so that `n != 0 and m % n == 0` stops where Python would.
+    operands = (evaluate(each, values, library) for each in term.args)
     if term.op in ("and", "or"):
-        return _connect(term, values)
+        return _connect(operands, decisive=term.op == "or")
     if term.op == "if":
-        return _choose(term, values)
-    operands = [evaluate(each, values) for each in term.args]
+        condition = next(operands)
+        if type(condition) is bool:
+            return evaluate(term.args[1 if condition else 2], values, library)
+        return library.sym_ite(condition, *operands)
     if term.op == "not":
-        return _C.sym_not(operands[0])
+        return library.sym_not(*operands)
     if term.op in ("min", "max"):
-        return (_C.sym_min if term.op == "min" else _C.sym_max)(*operands)
+        return reduce(library.sym_min if term.op == "min" else library.sym_max, operands)
     return (_ARITHMETIC.get(term.op) or COMPARISONS[term.op])(*operands)
 
 
-def _choose(term: Op, values: Mapping[str, Any]) -> Any:
-    condition, sides = evaluate(term.args[0], values), term.args[1:]
-    if isinstance(condition, bool):
-        return evaluate(sides[not condition], values)
-    return _C.sym_ite(condition, *[evaluate(side, values) for side in sides])
-
-
-def _connect(term: Op, values: Mapping[str, Any]) -> Any:
-    """Stops where Python would, so that `n != 0 and m % n == 0` divides by no zero."""
-    decisive = term.op == "or"
+def _connect(operands: Iterator[Any], *, decisive: bool) -> Any:
     undecided = []
-    for each in term.args:
-        value = evaluate(each, values)
+    for value in operands:
         if value is decisive:
             return decisive
-        if not isinstance(value, bool):
+        if type(value) is not bool:
             undecided.append(value)
     if not undecided:
         return not decisive

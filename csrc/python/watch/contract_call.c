@@ -1,0 +1,272 @@
+#include "python/watch/contract_call.h"
+
+#include <structmember.h>
+
+typedef struct {
+    sg_contract_form *form;
+    uint32_t count;
+    int64_t sizes[SG_CONTRACT_MAX_CARRIED];
+} carried_sizes;
+
+static inline int match_arguments(sg_contract_call *self, PyObject *const *values,
+                                  carried_sizes *carried) {
+    int passed = 0;
+    for (uint32_t i = 0; passed == 0 && i < self->form_count; i++) {
+        carried->form = self->forms[i];
+        sg_frame *frame = sg_frame_open(carried->form->arguments);
+        if (frame == NULL) {
+            return -1;
+        }
+        passed = sg_frame_run(frame, values);
+        carried->count = passed > 0 ? frame->program->machine.outputs.count : 0;
+        for (uint32_t k = 0; k < carried->count; k++) {
+            carried->sizes[k] = sg_frame_output(frame, k);
+        }
+        sg_frame_close(frame);
+    }
+    return passed;
+}
+
+int sg_contract_admits(sg_contract_call *self, PyObject *const *values) {
+    carried_sizes carried;
+    return match_arguments(self, values, &carried);
+}
+
+static inline int match_result(const carried_sizes *carried, PyObject *result) {
+    int passed = 0;
+    for (uint32_t i = 0; passed == 0 && i < carried->form->result_count; i++) {
+        sg_frame *frame = sg_frame_open(carried->form->results[i]);
+        if (frame == NULL) {
+            return -1;
+        }
+        for (uint32_t k = 0; k < carried->count; k++) {
+            frame->registers[k].integer = carried->sizes[k];
+        }
+        passed = sg_frame_run(frame, &result);
+        sg_frame_close(frame);
+    }
+    return passed;
+}
+
+/* Gives `result`, or releases it and gives NULL. */
+static PyObject *check_result_in_python(PyObject *self, PyObject *token, PyObject *sizes,
+                                        PyObject *result) {
+    PyObject *answer =
+        sizes ? PyObject_CallMethod(self, "_check_result", "OOO", token, sizes, result) : NULL;
+    if (answer == NULL) {
+        Py_CLEAR(result);
+    }
+    Py_XDECREF(answer);
+    return result;
+}
+
+static PyObject *sizes_to_python(const carried_sizes *carried) {
+    PyObject *sizes = PyTuple_New(carried->count);
+    for (uint32_t k = 0; sizes && k < carried->count; k++) {
+        PyObject *size = PyLong_FromLongLong(carried->sizes[k]);
+        if (size == NULL) {
+            Py_CLEAR(sizes);
+        } else {
+            PyTuple_SET_ITEM(sizes, k, size);
+        }
+    }
+    return sizes;
+}
+
+static PyObject *call_slowly(sg_contract_call *self, PyObject *const *args, size_t flagged_count,
+                             PyObject *keywords) {
+    PyObject *pending = sg_watch_ask_python((PyObject *)self, "_check_arguments", args,
+                                            PyVectorcall_NARGS(flagged_count), keywords);
+    if (pending == NULL) {
+        return NULL;
+    }
+    PyObject *result = PyObject_Vectorcall(self->function, args, flagged_count, keywords);
+    if (result != NULL && PyTuple_Check(pending) && PyTuple_GET_SIZE(pending) == 2) {
+        result = check_result_in_python((PyObject *)self, PyTuple_GET_ITEM(pending, 0),
+                                        PyTuple_GET_ITEM(pending, 1), result);
+    }
+    Py_DECREF(pending);
+    return result;
+}
+
+static PyObject *contract_vectorcall(PyObject *object, PyObject *const *args, size_t flagged_count,
+                                     PyObject *keywords) {
+    sg_contract_call *self = (sg_contract_call *)object;
+    if (self->function == NULL) {
+        return PyErr_Format(PyExc_TypeError, "this %s is not initialised", Py_TYPE(self)->tp_name);
+    }
+    sg_bound bound;
+    carried_sizes carried;
+    Py_ssize_t count = PyVectorcall_NARGS(flagged_count);
+    bool fits = sg_binder_bind(self->binder, args, count, keywords, &bound) == 0;
+    int passed = fits ? match_arguments(self, bound.values, &carried) : sg_checks_swallow_error();
+    sg_bound_release(&bound);
+    if (!fits || passed <= 0) {
+        return passed < 0 ? NULL : call_slowly(self, args, flagged_count, keywords);
+    }
+    PyObject *result = PyObject_Vectorcall(self->function, args, flagged_count, keywords);
+    if (result == NULL || carried.form->token == Py_None ||
+        (passed = match_result(&carried, result)) > 0) {
+        return result;
+    }
+    PyObject *sizes = passed < 0 ? NULL : sizes_to_python(&carried);
+    result = check_result_in_python(object, carried.form->token, sizes, result);
+    Py_XDECREF(sizes);
+    return result;
+}
+
+bool sg_contract_check(PyObject *object) {
+    return PyVectorcall_Function(object) == contract_vectorcall;
+}
+
+static PyObject *contract_add_arguments(sg_contract_call *self, PyObject *args) {
+    PyObject *object = NULL, *token = NULL;
+    if (!PyArg_ParseTuple(args, "OO:_add_arguments", &object, &token)) {
+        return NULL;
+    }
+    sg_program *program =
+        sg_watch_program((PyObject *)self, object, self->binder ? self->binder->count : -1);
+    if (program == NULL) {
+        return NULL;
+    }
+    if (self->form_count == SG_CONTRACT_MAX_PROGRAMS ||
+        program->machine.outputs.count > SG_CONTRACT_MAX_CARRIED) {
+        Py_DECREF(program);
+        Py_RETURN_NONE;
+    }
+    sg_contract_form *form = PyMem_Calloc(1, sizeof *form);
+    if (form == NULL) {
+        Py_DECREF(program);
+        return PyErr_NoMemory();
+    }
+    form->arguments = program;
+    form->token = Py_NewRef(token);
+    self->forms[self->form_count] = form;
+    return PyLong_FromUnsignedLong(self->form_count++);
+}
+
+static bool takes_given(const sg_program *program, uint32_t count) {
+    uint32_t given = 0;
+    while (given < program->step_count && program->steps[given].kind == SG_STEP_GIVEN) {
+        given++;
+    }
+    return given == count;
+}
+
+static PyObject *contract_add_result(sg_contract_call *self, PyObject *args) {
+    Py_ssize_t index = 0;
+    PyObject *object = NULL;
+    if (!PyArg_ParseTuple(args, "nO:_add_result", &index, &object)) {
+        return NULL;
+    }
+    if (index < 0 || index >= self->form_count) {
+        return PyErr_Format(PyExc_IndexError, "there is no program %zd", index);
+    }
+    sg_contract_form *form = self->forms[index];
+    sg_program *program = sg_watch_program((PyObject *)self, object, 1);
+    if (program == NULL) {
+        return NULL;
+    }
+    if (!takes_given(program, form->arguments->machine.outputs.count)) {
+        Py_DECREF(program);
+        return PyErr_Format(PyExc_ValueError, "the program does not take the carried sizes");
+    }
+    if (form->result_count == SG_CONTRACT_MAX_PROGRAMS) {
+        Py_DECREF(program);
+        Py_RETURN_FALSE;
+    }
+    form->results[form->result_count++] = program;
+    Py_RETURN_TRUE;
+}
+
+static PyObject *contract_new(PyTypeObject *type, PyObject *Py_UNUSED(args),
+                              PyObject *Py_UNUSED(keywords)) {
+    return sg_watch_new_callable(type, contract_vectorcall);
+}
+
+static int contract_init(sg_contract_call *self, PyObject *args, PyObject *keywords) {
+    static const char *const parameters[] = {"binder", "function", NULL};
+    sg_state *state = sg_module_state_of(Py_TYPE(self));
+    PyObject *binder = NULL, *function = NULL;
+    if (state == NULL || !PyArg_ParseTupleAndKeywords(
+                             args, keywords, "O!O:ContractCall", (char **)parameters,
+                             state->checks->classes[SG_CHECKS_BINDER], &binder, &function)) {
+        return -1;
+    }
+    if (self->function != NULL) {
+        PyErr_Format(PyExc_TypeError, "this %s is initialised already", Py_TYPE(self)->tp_name);
+        return -1;
+    }
+    self->binder = (sg_binder *)Py_NewRef(binder);
+    self->function = Py_NewRef(function);
+    return 0;
+}
+
+static int contract_traverse(sg_contract_call *self, visitproc visit, void *arg) {
+    Py_VISIT(Py_TYPE(self));
+    Py_VISIT(self->function);
+    Py_VISIT(self->binder);
+    for (uint32_t i = 0; i < self->form_count; i++) {
+        Py_VISIT(self->forms[i]->arguments);
+        Py_VISIT(self->forms[i]->token);
+        for (uint32_t k = 0; k < self->forms[i]->result_count; k++) {
+            Py_VISIT(self->forms[i]->results[k]);
+        }
+    }
+    return 0;
+}
+
+static int contract_clear(PyObject *object) {
+    sg_contract_call *self = (sg_contract_call *)object;
+    Py_CLEAR(self->function);
+    Py_CLEAR(self->binder);
+    while (self->form_count > 0) {
+        sg_contract_form *form = self->forms[--self->form_count];
+        Py_DECREF(form->arguments);
+        Py_DECREF(form->token);
+        for (uint32_t k = 0; k < form->result_count; k++) {
+            Py_DECREF(form->results[k]);
+        }
+        PyMem_Free(form);
+    }
+    return 0;
+}
+
+static void contract_dealloc(PyObject *self) {
+    sg_watch_dealloc(self, contract_clear);
+}
+
+static PyMethodDef methods[] = {
+    {"_add_arguments", SG_METHOD(contract_add_arguments), METH_VARARGS,
+     "_add_arguments($self, program, token, /)\n--\n\nIts index, or None if there is no room."},
+    {"_add_result", SG_METHOD(contract_add_result), METH_VARARGS,
+     "_add_result($self, index, program, /)\n--\n\nFalse if there is no room."},
+    {0},
+};
+
+static PyMemberDef members[] = {
+    {"__vectorcalloffset__", T_PYSSIZET, offsetof(sg_contract_call, vectorcall), READONLY, NULL},
+    {0},
+};
+
+static PyType_Slot slots[] = {
+    {Py_tp_doc, "ContractCall(binder, function)\n--\n\n"
+                "Calls a function between the check of its arguments and that of its result."},
+    {Py_tp_new, contract_new},
+    {Py_tp_init, contract_init},
+    {Py_tp_call, PyVectorcall_Call},
+    {Py_tp_traverse, contract_traverse},
+    {Py_tp_clear, contract_clear},
+    {Py_tp_dealloc, contract_dealloc},
+    {Py_tp_methods, methods},
+    {Py_tp_members, members},
+    {0},
+};
+
+PyType_Spec sg_contract_call_spec = {
+    .name = "shapeguard._C.ContractCall",
+    .basicsize = sizeof(sg_contract_call),
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_IMMUTABLETYPE |
+             Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_VECTORCALL,
+    .slots = slots,
+};

@@ -1,0 +1,352 @@
+#include "python/watch/observer.h"
+
+#include <structmember.h>
+
+#include "python/watch/contract_call.h"
+#include "python/watch/history.h"
+#include "python/watch/sample.h"
+
+enum { MAX_FORMS = 128 };
+
+typedef struct {
+    PyObject_HEAD vectorcallfunc vectorcall;
+    sg_binder *binder;
+    PyObject *function;         /* NULL unless it stands in for one */
+    sg_contract_call *expected; /* may be NULL */
+    unsigned long long steps;
+    char removed;
+    int detours; /* while above 0, no step is familiar */
+    uint32_t form_count, last_form;
+    uint64_t last_state;
+    sg_history history;
+    sg_form *forms[MAX_FORMS];
+    sg_seen kinds, changes;
+} observer;
+
+static int take_sample(sg_form *form, PyObject *const *values, sg_sample *sample) {
+    sg_frame *frame = sg_frame_open(form->program);
+    if (frame == NULL) {
+        return -1;
+    }
+    int passed = sg_frame_run(frame, values);
+    passed = passed > 0 ? sg_sample_read(sample, form, frame) : passed;
+    sg_frame_close(frame);
+    return passed;
+}
+
+static inline uint64_t change_of(const observer *self, const sg_sample *sample) {
+    return sg_hash_mix(self->last_state * 3, sample->state << 1U);
+}
+
+static inline void commit(observer *self, const sg_form *form, const sg_sample *sample,
+                          uint64_t step) {
+    uint64_t span = sg_history_span_of(&self->history, step - 1);
+    for (uint32_t i = 0; i < form->count; i++) {
+        if (form->numbers[i].column != SG_NO_COLUMN) {
+            sg_span_widen(&self->history.columns[form->numbers[i].column][span], sample->values[i]);
+        }
+    }
+    self->last_form = form->index;
+    self->last_state = sample->state;
+}
+
+/* 1 if the step was familiar, and is now counted; else 0, or -1 with an exception. */
+static inline int observe_familiar(observer *self, PyObject *const *values) {
+    int found = self->expected ? sg_contract_admits(self->expected, values) : 1;
+    if (found <= 0 || self->form_count == 0 || self->detours > 0) {
+        return found < 0 ? -1 : 0;
+    }
+    sg_sample sample;
+    uint32_t last = self->last_form;
+    sg_form *form = self->forms[last];
+    found = take_sample(form, values, &sample);
+    for (uint32_t i = 0; found == 0 && i < self->form_count; i++) {
+        form = self->forms[i];
+        found = i == last ? 0 : take_sample(form, values, &sample);
+    }
+    if (found <= 0) {
+        return found;
+    }
+    if (!sg_sample_keeps_relations(&sample, form) || sg_seen_vacancy(&self->kinds, sample.kind) ||
+        (sample.state != self->last_state &&
+         sg_seen_vacancy(&self->changes, change_of(self, &sample)))) {
+        return 0;
+    }
+    commit(self, form, &sample, ++self->steps);
+    return 1;
+}
+
+static int require_initialised(const observer *self) {
+    if (self->binder == NULL) {
+        PyErr_Format(PyExc_TypeError, "this %s is not initialised", Py_TYPE(self)->tp_name);
+        return -1;
+    }
+    return 0;
+}
+
+static int observe(observer *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+    if (self->removed || require_initialised(self) < 0) {
+        return self->removed ? 0 : -1;
+    }
+    sg_bound bound;
+    int familiar = sg_binder_bind(self->binder, args, count, keywords, &bound) < 0
+                       ? sg_checks_swallow_error()
+                       : observe_familiar(self, bound.values);
+    sg_bound_release(&bound);
+    if (familiar != 0) {
+        return familiar;
+    }
+    PyObject *answer = sg_watch_ask_python((PyObject *)self, "_learn", args, count, keywords);
+    Py_XDECREF(answer);
+    return answer ? 0 : -1;
+}
+
+static PyObject *observer_vectorcall(PyObject *object, PyObject *const *args, size_t flagged_count,
+                                     PyObject *keywords) {
+    observer *self = (observer *)object;
+    if (self->function == NULL) {
+        return PyErr_Format(PyExc_TypeError, "only the watch of a function can be called");
+    }
+    return observe(self, args, PyVectorcall_NARGS(flagged_count), keywords) < 0
+               ? NULL
+               : PyObject_Vectorcall(self->function, args, flagged_count, keywords);
+}
+
+static PyObject *observer_observe(observer *self, PyObject *const *args, Py_ssize_t count,
+                                  PyObject *keywords) {
+    return observe(self, args, count, keywords) < 0 ? NULL : Py_NewRef(Py_None);
+}
+
+static PyObject *observer_pass_on(observer *self, PyObject *batch) {
+    return observe(self, &batch, 1, NULL) < 0 ? NULL : Py_NewRef(batch);
+}
+
+static PyObject *observer_before_forward(PyObject *self, PyObject *hook_args) {
+    PyObject *module = NULL, *args = NULL, *kwargs = NULL;
+    if (!PyArg_ParseTuple(hook_args, "OO!O!:_before_forward", &module, &PyTuple_Type, &args,
+                          &PyDict_Type, &kwargs)) {
+        return NULL;
+    }
+    PyObject *method = PyObject_GetAttrString(self, "_observe");
+    PyObject *answer = method ? PyObject_Call(method, args, kwargs) : NULL;
+    Py_XDECREF(method);
+    return answer;
+}
+
+static PyObject *observer_count_step(observer *self, PyObject *Py_UNUSED(ignored)) {
+    return PyLong_FromUnsignedLongLong(++self->steps);
+}
+
+static int read_columns(observer *self, sg_form *form, PyObject *columns) {
+    for (uint32_t i = 0; i < form->count; i++) {
+        PyObject *item = PyTuple_GET_ITEM(columns, i);
+        Py_ssize_t column = item == Py_None ? SG_NO_COLUMN : PyLong_AsSsize_t(item);
+        if (item != Py_None && (column < 0 || column >= SG_HISTORY_MAX_COLUMNS)) {
+            PyErr_SetString(PyExc_ValueError, "a column is None or a small index");
+            return -1;
+        }
+        if (sg_history_reserve(&self->history, column + 1) < 0) {
+            return -1;
+        }
+        form->numbers[i].column = (int32_t)column;
+    }
+    return 0;
+}
+
+static PyObject *observer_add_form(observer *self, PyObject *args) {
+    PyObject *program = NULL, *columns = NULL;
+    if (require_initialised(self) < 0 ||
+        !PyArg_ParseTuple(args, "OO!:_add_form", &program, &PyTuple_Type, &columns)) {
+        return NULL;
+    }
+    Py_ssize_t count = PyTuple_GET_SIZE(columns);
+    if (self->form_count == MAX_FORMS || count > SG_SAMPLE_MAX_NUMBERS) {
+        return PyErr_Format(PyExc_ValueError, "a watch has at most %d forms of %d numbers",
+                            MAX_FORMS, SG_SAMPLE_MAX_NUMBERS);
+    }
+    sg_form *form = PyMem_Calloc(1, sizeof *form + ((size_t)count * sizeof *form->numbers));
+    if (form == NULL) {
+        return PyErr_NoMemory();
+    }
+    form->index = self->form_count;
+    form->count = (uint32_t)count;
+    if (read_columns(self, form, columns) < 0 ||
+        (form->program = sg_watch_program((PyObject *)self, program, self->binder->count)) ==
+            NULL) {
+        PyMem_Free(form);
+        return NULL;
+    }
+    self->forms[self->form_count++] = form;
+    return PyLong_FromUnsignedLong(form->index);
+}
+
+static sg_form *form_at(const observer *self, Py_ssize_t index) {
+    if (index < 0 || index >= self->form_count) {
+        PyErr_Format(PyExc_IndexError, "there is no form %zd", index);
+        return NULL;
+    }
+    return self->forms[index];
+}
+
+static PyObject *observer_relate(observer *self, PyObject *args) {
+    Py_ssize_t index = 0, number = 0, partner = 0;
+    unsigned long long scale = 0, factor = 0, shift = 0;
+    sg_form *form = NULL;
+    if (!PyArg_ParseTuple(args, "nnKKnK:_relate", &index, &number, &scale, &factor, &partner,
+                          &shift) ||
+        (form = form_at(self, index)) == NULL) {
+        return NULL;
+    }
+    if (number < 0 || number >= form->count || partner < 0 || partner >= form->count) {
+        return PyErr_Format(PyExc_IndexError, "the form has %u numbers", form->count);
+    }
+    form->numbers[number].relation = (sg_relation){scale, factor, shift, (uint32_t)partner};
+    Py_RETURN_NONE;
+}
+
+static PyObject *observer_record(observer *self, PyObject *args) {
+    Py_ssize_t index = 0;
+    unsigned long long step = 0;
+    PyObject *values = NULL;
+    sg_form *form = NULL;
+    if (!PyArg_ParseTuple(args, "nKO!:_record", &index, &step, &PyTuple_Type, &values) ||
+        (form = form_at(self, index)) == NULL) {
+        return NULL;
+    }
+    if (step == 0 || step > self->steps || PyTuple_GET_SIZE(values) != self->binder->count) {
+        return PyErr_Format(PyExc_ValueError, "expected a counted step, and a value per parameter");
+    }
+    sg_sample sample;
+    int passed = take_sample(form, PySequence_Fast_ITEMS(values), &sample);
+    if (passed <= 0) {
+        return passed < 0 ? NULL : Py_NewRef(Py_None);
+    }
+    unsigned long long before = self->last_state, state = sample.state;
+    bool changed = state != before && sg_seen_add(&self->changes, change_of(self, &sample));
+    bool new_kind = sg_seen_add(&self->kinds, sample.kind);
+    bool related = sg_sample_keeps_relations(&sample, form);
+    commit(self, form, &sample, step);
+    return Py_BuildValue("OOOKK", new_kind ? Py_True : Py_False, related ? Py_False : Py_True,
+                         changed ? Py_True : Py_False, before, state);
+}
+
+static PyObject *observer_history(observer *self, PyObject *Py_UNUSED(ignored)) {
+    return sg_history_to_python(&self->history, self->steps);
+}
+
+static PyObject *observer_is_saturated(observer *self, PyObject *Py_UNUSED(ignored)) {
+    return PyBool_FromLong(sg_seen_is_full(&self->kinds));
+}
+
+static PyObject *observer_new(PyTypeObject *type, PyObject *Py_UNUSED(args),
+                              PyObject *Py_UNUSED(keywords)) {
+    return sg_watch_new_callable(type, observer_vectorcall);
+}
+
+static int observer_init(observer *self, PyObject *args, PyObject *keywords) {
+    static const char *const parameters[] = {"binder", "function", "expected", NULL};
+    sg_state *state = sg_module_state_of(Py_TYPE(self));
+    PyObject *binder = NULL, *function = NULL, *expected = NULL;
+    if (state == NULL ||
+        !PyArg_ParseTupleAndKeywords(args, keywords, "O!OO:Observer", (char **)parameters,
+                                     state->checks->classes[SG_CHECKS_BINDER], &binder, &function,
+                                     &expected)) {
+        return -1;
+    }
+    if (self->binder != NULL) {
+        PyErr_Format(PyExc_TypeError, "this %s is initialised already", Py_TYPE(self)->tp_name);
+        return -1;
+    }
+    if (expected != Py_None && !(sg_contract_check(expected) &&
+                                 (PyObject *)((sg_contract_call *)expected)->binder == binder)) {
+        PyErr_SetString(PyExc_TypeError, "expected must be a ContractCall with the same binder");
+        return -1;
+    }
+    self->binder = (sg_binder *)Py_NewRef(binder);
+    self->function = function == Py_None ? NULL : Py_NewRef(function);
+    self->expected = expected == Py_None ? NULL : (sg_contract_call *)Py_NewRef(expected);
+    return 0;
+}
+
+static int observer_traverse(observer *self, visitproc visit, void *arg) {
+    Py_VISIT(Py_TYPE(self));
+    Py_VISIT(self->binder);
+    Py_VISIT(self->function);
+    Py_VISIT(self->expected);
+    for (uint32_t i = 0; i < self->form_count; i++) {
+        Py_VISIT(self->forms[i]->program);
+    }
+    return 0;
+}
+
+static int observer_clear(PyObject *object) {
+    observer *self = (observer *)object;
+    Py_CLEAR(self->binder);
+    Py_CLEAR(self->function);
+    Py_CLEAR(self->expected);
+    while (self->form_count > 0) {
+        sg_form *form = self->forms[--self->form_count];
+        Py_DECREF(form->program);
+        PyMem_Free(form);
+    }
+    sg_history_free(&self->history);
+    return 0;
+}
+
+static void observer_dealloc(PyObject *self) {
+    sg_watch_dealloc(self, observer_clear);
+}
+
+static PyMethodDef methods[] = {
+    {"_observe", SG_METHOD(observer_observe), METH_FASTCALL | METH_KEYWORDS,
+     "_observe($self, /, *args, **kwargs)\n--\n\nOne step."},
+    {"_pass_on", SG_METHOD(observer_pass_on), METH_O,
+     "_pass_on($self, batch, /)\n--\n\nOne step of one argument, which it gives back."},
+    {"_before_forward", SG_METHOD(observer_before_forward), METH_VARARGS,
+     "_before_forward($self, module, args, kwargs, /)\n--\n\nOne step, as a forward pre-hook."},
+    {"_count_step", SG_METHOD(observer_count_step), METH_NOARGS,
+     "_count_step($self, /)\n--\n\nCounts a step that was not familiar. Gives its number."},
+    {"_add_form", SG_METHOD(observer_add_form), METH_VARARGS,
+     "_add_form($self, program, columns, /)\n--\n\nGives its index."},
+    {"_relate", SG_METHOD(observer_relate), METH_VARARGS,
+     "_relate($self, form, number, scale, factor, partner, shift, /)\n--\n\n"
+     "Sets the relation that a number has kept so far."},
+    {"_record", SG_METHOD(observer_record), METH_VARARGS,
+     "_record($self, form, step, values, /)\n--\n\n"
+     "Takes in a step, and says what was new in it. None if it is not of that form."},
+    {"_history", SG_METHOD(observer_history), METH_NOARGS,
+     "_history($self, /)\n--\n\nThe steps in a span, and each column's range over each span."},
+    {"_is_saturated", SG_METHOD(observer_is_saturated), METH_NOARGS,
+     "_is_saturated($self, /)\n--\n\nWhether new kinds of step are no longer told apart."},
+    {0},
+};
+
+static PyMemberDef members[] = {
+    {"steps", T_ULONGLONG, offsetof(observer, steps), READONLY, "The calls or batches so far."},
+    {"_removed", T_BOOL, offsetof(observer, removed), 0, NULL},
+    {"_detours", T_INT, offsetof(observer, detours), 0, NULL},
+    {"__vectorcalloffset__", T_PYSSIZET, offsetof(observer, vectorcall), READONLY, NULL},
+    {0},
+};
+
+static PyType_Slot slots[] = {
+    {Py_tp_doc, "Observer(binder, function, expected)\n--\n\n"
+                "The part of a watch that runs at every step."},
+    {Py_tp_new, observer_new},
+    {Py_tp_init, observer_init},
+    {Py_tp_call, PyVectorcall_Call},
+    {Py_tp_traverse, observer_traverse},
+    {Py_tp_clear, observer_clear},
+    {Py_tp_dealloc, observer_dealloc},
+    {Py_tp_methods, methods},
+    {Py_tp_members, members},
+    {0},
+};
+
+PyType_Spec sg_observer_spec = {
+    .name = "shapeguard._C.Observer",
+    .basicsize = sizeof(observer),
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_IMMUTABLETYPE |
+             Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_VECTORCALL,
+    .slots = slots,
+};

@@ -1,0 +1,18 @@
+/* Observer: the part of a watch that runs at every step.
+ *
+ * A step is familiar if it passes the expected shapes and one form's program, keeps that form's
+ * relations, and is of a kind, and a change of state, that were seen before. Such a step only
+ * widens the history. Any other goes to the subclass in Python, which may refuse it or `_record`
+ * it:
+ *
+ *     _learn(args, kwargs)
+ *
+ * Forms are only ever added. */
+#ifndef SG_PYTHON_WATCH_OBSERVER_H
+#define SG_PYTHON_WATCH_OBSERVER_H
+
+#include "python/module.h"
+
+extern PyType_Spec sg_observer_spec;
+
+#endif

@@ -1,0 +1,66 @@
+#include "python/watch/watch.h"
+
+#include "python/watch/contract_call.h"
+#include "python/watch/observer.h"
+
+int sg_watch_exec(PyObject *module) {
+    PyType_Spec *const specs[] = {&sg_contract_call_spec, &sg_observer_spec};
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(specs); i++) {
+        PyTypeObject *type = sg_module_add_type(module, specs[i]);
+        if (type == NULL) {
+            return -1;
+        }
+        Py_DECREF(type);
+    }
+    return 0;
+}
+
+PyObject *sg_watch_new_callable(PyTypeObject *type, vectorcallfunc vectorcall) {
+    PyObject *self = type->tp_alloc(type, 0);
+    if (self != NULL) {
+        *(vectorcallfunc *)((char *)self + type->tp_vectorcall_offset) = vectorcall;
+        /* Before Python 3.12 a class written in Python does not inherit this. */
+        if (type->tp_call == PyVectorcall_Call) {
+            type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
+        }
+    }
+    return self;
+}
+
+void sg_watch_dealloc(PyObject *self, inquiry clear) {
+    PyTypeObject *type = Py_TYPE(self);
+    PyObject_GC_UnTrack(self);
+    clear(self);
+    type->tp_free(self);
+    Py_DECREF(type);
+}
+
+PyObject *sg_watch_ask_python(PyObject *self, const char *name, PyObject *const *args,
+                              Py_ssize_t count, PyObject *keywords) {
+    PyObject *positional = PyTuple_New(count);
+    PyObject *named = positional ? PyDict_New() : NULL;
+    for (Py_ssize_t i = 0; positional && i < count; i++) {
+        PyTuple_SET_ITEM(positional, i, Py_NewRef(args[i]));
+    }
+    for (Py_ssize_t i = 0; named && keywords && i < PyTuple_GET_SIZE(keywords); i++) {
+        if (PyDict_SetItem(named, PyTuple_GET_ITEM(keywords, i), args[count + i]) < 0) {
+            Py_CLEAR(named);
+        }
+    }
+    PyObject *answer = named ? PyObject_CallMethod(self, name, "OO", positional, named) : NULL;
+    Py_XDECREF(positional);
+    Py_XDECREF(named);
+    return answer;
+}
+
+sg_program *sg_watch_program(PyObject *self, PyObject *object, Py_ssize_t parameters) {
+    sg_state *state = sg_module_state_of(Py_TYPE(self));
+    if (state == NULL) {
+        return NULL;
+    }
+    if (!sg_program_check(state, object) || ((sg_program *)object)->binder->count != parameters) {
+        PyErr_Format(PyExc_TypeError, "expected a check program of %zd parameters", parameters);
+        return NULL;
+    }
+    return (sg_program *)Py_NewRef(object);
+}

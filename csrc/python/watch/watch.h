@@ -1,0 +1,22 @@
+/* The part of shapeguard._C behind `shapes` and `watch`. */
+#ifndef SG_PYTHON_WATCH_WATCH_H
+#define SG_PYTHON_WATCH_WATCH_H
+
+#include "python/guards/frame.h"
+
+int sg_watch_exec(PyObject *module);
+
+/* A `tp_new` for a type that is called through `vectorcall`, which is at `tp_vectorcall_offset`. */
+PyObject *sg_watch_new_callable(PyTypeObject *type, vectorcallfunc vectorcall);
+
+/* A `tp_dealloc` for a collected heap type whose `tp_clear` is `clear`. */
+void sg_watch_dealloc(PyObject *self, inquiry clear);
+
+/* `self.name(args, kwargs)`, for the arguments of a vectorcall. */
+PyObject *sg_watch_ask_python(PyObject *self, const char *name, PyObject *const *args,
+                              Py_ssize_t count, PyObject *keywords);
+
+/* A new reference to `object` if it is a check program over `parameters` values. */
+sg_program *sg_watch_program(PyObject *self, PyObject *object, Py_ssize_t parameters);
+
+#endif

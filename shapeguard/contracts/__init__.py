@@ -1,0 +1,75 @@
+"""Shape contracts: named axes, checked across a function's arguments and result on every call."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar, overload
+
+from shapeguard.contracts.annotations import read_annotations
+from shapeguard.contracts.contract import Contract, annotated_contract, declared_contract
+from shapeguard.contracts.declaring import declared_by
+from shapeguard.contracts.wrapper import CheckedFunction, as_method
+from shapeguard.tracer.calls import name_of, signature_of
+
+__all__ = ["declared_by", "shapes"]
+
+FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
+
+
+@overload
+def shapes(fn: FunctionT, /) -> FunctionT: ...
+@overload
+def shapes(
+    fn: Mapping[str, Any] | tuple[Any, ...] | list[Any] | None = None,
+    /,
+    *,
+    returns: Any = None,
+    where: Iterable[str] = (),
+    **specs: Any,
+) -> Callable[[FunctionT], FunctionT]: ...
+def shapes(fn: Any = None, /, *, returns: Any = None, where: Any = (), **specs: Any) -> Any:
+    """A decorator that raises `GuardFailure` where arguments or the result break their specs.
+
+    Each keyword is the spec of the argument of that name. A `dynamic_shapes` tuple or dict may
+    be given instead. With no specs, the function's jaxtyping annotations are the contract.
+    """
+    if isinstance(fn, (tuple, list, Mapping)):
+        if specs and not isinstance(fn, Mapping):
+            raise TypeError("give the specs as a tuple or by name, not both")
+        fn, specs = None, {**fn, **specs} if specs else fn  # type: ignore[assignment,dict-item]
+
+    def decorate(fn: Any, frames_up: int = 1) -> Any:
+        if isinstance(fn, (staticmethod, classmethod)):
+            return type(fn)(decorate(fn.__func__, frames_up + 1))
+        if not callable(fn) or isinstance(fn, type):
+            raise TypeError(f"shapes decorates a function, not {fn!r:.60}")
+        if specs or returns is not None:
+            contract = declared_contract(signature_of(fn), specs, returns, where)
+        else:
+            contract = _from_annotations(fn, where, sys._getframe(frames_up).f_locals)
+        return _wrap(fn, contract)
+
+    return decorate if fn is None else decorate(fn, 2)
+
+
+def _from_annotations(fn: Callable[..., Any], where: Any, scope: Mapping[str, Any]) -> Contract:
+    signature = signature_of(fn)
+    specs, returns = read_annotations(fn, signature, scope)
+    if not specs and returns is None:
+        raise TypeError(
+            f"{name_of(fn)} has no jaxtyping annotations, and shapes was given no specs"
+        )
+    is_async = inspect.iscoroutinefunction(fn)
+    return annotated_contract(signature, specs, None if is_async else returns, where)
+
+
+def _wrap(fn: Callable[..., Any], contract: Contract) -> Callable[..., Any]:
+    if contract.returns is not None and inspect.iscoroutinefunction(fn):
+        raise TypeError(f"{name_of(fn)} is a coroutine function, whose result cannot be checked")
+    checked = CheckedFunction(fn, contract)
+    *scopes, _ = getattr(fn, "__qualname__", "").split(".")
+    in_class = bool(scopes) and scopes[-1] != "<locals>"
+    is_method = in_class or next(iter(contract.signature.parameters), None) == "self"
+    return as_method(checked) if is_method and not inspect.ismethod(fn) else checked

@@ -1,0 +1,31 @@
+"""What contracts and watches share in describing the structure of a call."""
+
+from __future__ import annotations
+
+import inspect
+from collections import deque
+from typing import Any
+
+from shapeguard.inputs import Expectation, Source
+
+
+def label(source: Source) -> str:
+    """A source as the user would write it: `batch['ids']`."""
+    root = source.root
+    return source.text.replace(root.text, root.key, 1) if root.kind == "argument" else source.text
+
+
+def container_expectations(source: Source, value: Any) -> list[Expectation]:
+    expectations = [Expectation("type", source, type(value))]
+    if isinstance(value, dict):
+        expectations.append(Expectation("keys", source, tuple(value)))
+    elif isinstance(value, (tuple, list, deque)):
+        expectations.append(Expectation("length", source, len(value)))
+    elif hasattr(value, "__dict__"):
+        attributes = source.attribute("__dict__")
+        expectations += container_expectations(attributes, vars(value))
+    return expectations
+
+
+def one_parameter(name: str) -> inspect.Signature:
+    return inspect.Signature([inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY)])

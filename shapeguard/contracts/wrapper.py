@@ -1,0 +1,131 @@
+"""The callable that `@shapes` returns. C runs its check programs; this makes them."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from types import MethodType
+from typing import Any
+
+from shapeguard import _C
+from shapeguard.checks import binder_for
+from shapeguard.contracts import dynamo
+from shapeguard.contracts.checking import Carried, check_arguments, check_result
+from shapeguard.contracts.compiling import argument_program, result_program
+from shapeguard.contracts.contract import Contract
+from shapeguard.errors import GuardFailure
+from shapeguard.fx.recorder import user_place
+from shapeguard.spec.nesting import Mismatch
+from shapeguard.tracer.calls import name_of
+
+
+@dataclass(eq=False)
+class _Form:
+    """One structure of arguments."""
+
+    carried: Carried
+    # Of its program in C. None if it has none, or if C has no room for more kinds of result.
+    index: int | None = None
+
+
+def bound_arguments(
+    signature: inspect.Signature, args: tuple[Any, ...], kwargs: Mapping[str, Any]
+) -> dict[str, Any] | None:
+    """None if the call does not fit the signature, which the function itself will then say."""
+    try:
+        bound = signature.bind(*args, **kwargs)
+    except TypeError:
+        return None
+    bound.apply_defaults()
+    return bound.arguments
+
+
+class Checker(_C.ContractCall):
+    """A contract's check programs, made as each structure first passes."""
+
+    __slots__ = ("_contract", "_has_room")
+
+    def __init__(
+        self, contract: Contract, binder: _C.Binder, fn: Callable[..., Any] | None
+    ) -> None:
+        super().__init__(binder, fn)
+        self._contract = contract
+        self._has_room = True
+
+    def _admit(self, arguments: Mapping[str, Any]) -> _Form:
+        """Raises `Mismatch`."""
+        passed = check_arguments(self._contract, arguments)
+        form = _Form(passed.carried)
+        compiles = passed.plain and self._has_room
+        if compiles and (program := argument_program(self._contract, passed)) is not None:
+            token = None if self._contract.returns is None else form
+            form.index = self._add_arguments(program, token)
+            self._has_room = form.index is not None
+        return form
+
+
+class CheckedFunction(Checker):
+    # Not in `__dict__`, which an outer decorator would copy, and be skipped by torch.compile.
+    __slots__ = ("__dict__", "__weakref__", "_torchdynamo_inline")
+
+    __wrapped__: Callable[..., Any]
+    __qualname__: str
+
+    def __init__(self, fn: Callable[..., Any], contract: Contract) -> None:
+        super().__init__(contract, binder_for(contract.signature), fn)
+        self._torchdynamo_inline = dynamo.checked_while_compiling(fn, contract)
+        dynamo.wrap_like(self, fn)
+        self._shapeguard_contract = contract
+
+    @dynamo.uncompiled
+    def _check_arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """The form and the carried sizes, or None if the result is not to be checked."""
+        arguments = bound_arguments(self._contract.signature, args, kwargs)
+        if arguments is None or dynamo.has_fx_proxy(arguments):
+            return None
+        try:
+            form = self._admit(arguments)
+        except Mismatch as mismatch:
+            raise self._failure(mismatch) from None
+        sizes = tuple(each.size for each in form.carried.readings)
+        return None if self._contract.returns is None else (form, sizes)
+
+    @dynamo.uncompiled
+    def _check_result(self, form: _Form, sizes: tuple[Any, ...], result: Any) -> None:
+        carried, index = form.carried.with_sizes(sizes), form.index
+        try:
+            passed = check_result(self._contract, carried, result)
+        except Mismatch as mismatch:
+            raise self._failure(mismatch) from None
+        if passed.plain and index is not None:
+            program = result_program(self._contract, carried, passed)
+            if program is not None and not self._add_result(index, program):
+                form.index = None
+
+    def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
+        return self if instance is None else MethodType(self, instance)
+
+    def _failure(self, mismatch: Mismatch) -> GuardFailure:
+        return GuardFailure(f"{name_of(self.__wrapped__)}(): {mismatch}\n  {user_place()}")
+
+    def __reduce__(self) -> str:
+        return self.__qualname__  # by name, as a function is
+
+    def __deepcopy__(self, memo: object) -> CheckedFunction:
+        return self
+
+    def __repr__(self) -> str:
+        return f"<shape-checked {name_of(self.__wrapped__)}({', '.join(self._contract.specs)})>"
+
+
+def as_method(checked: CheckedFunction) -> Callable[..., Any]:
+    """torch.compile binds `self` only to a real function."""
+
+    def method(*args: Any, **kwargs: Any) -> Any:
+        return checked(*args, **kwargs)
+
+    functools.update_wrapper(dynamo.with_own_code(method, checked.__wrapped__), checked)
+    method.__wrapped__ = checked.__wrapped__  # type: ignore[attr-defined]
+    return method

@@ -1,0 +1,182 @@
+"""The watch. C takes the familiar steps, and this the rest."""
+
+from __future__ import annotations
+
+import sys
+import threading
+import uuid
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from shapeguard import _C
+from shapeguard.checks import binder_for
+from shapeguard.contracts.contract import declared_contract
+from shapeguard.contracts.dynamo import uncompiled
+from shapeguard.contracts.structure import label
+from shapeguard.contracts.wrapper import Checker, bound_arguments
+from shapeguard.errors import GuardFailure
+from shapeguard.fx.recorder import active, user_place
+from shapeguard.spec.nesting import Mismatch
+from shapeguard.watcher.compilations import MARK_KINDS, predict
+from shapeguard.watcher.describing import Description, Outline, Traced, Unreadable
+from shapeguard.watcher.findings import Findings, Report, section
+from shapeguard.watcher.freezing import Frozen
+from shapeguard.watcher.journal import Journal
+from shapeguard.watcher.learned import Learned
+from shapeguard.watcher.pausing import live_watches, this_thread
+from shapeguard.watcher.ranks import Gathered
+from shapeguard.watcher.specs import portable
+from shapeguard.watcher.steps import Column, Step
+from shapeguard.watcher.subject import Subject
+
+MAX_MISMATCHES_KEPT = 5
+
+
+class Watch(_C.Observer, Learned):
+    """Learns the shapes that pass, and refuses those that are not expected."""
+
+    def __init__(
+        self,
+        subject: Subject,
+        function: Callable[..., Any] | None,
+        expect: Any,
+        where: Any,
+        on_mismatch: str,
+    ) -> None:
+        binder = binder_for(subject.signature)
+        self._expected = None
+        if expect is not None:
+            specs = subject.specs_by_parameter(expect)
+            contract = declared_contract(subject.signature, specs, None, where)
+            contract.of_batches = subject.is_iterable
+            self._expected = Checker(contract, binder, None)
+        super().__init__(binder, function, self._expected)
+        self._subject, self._on_mismatch = subject, on_mismatch
+        self._journal = Journal(subject.signature)
+        self._frozen: Frozen | None = None
+        self._names: dict[Column, str] = {}
+        self._mismatches: list[str] = []
+        self._mismatch_count = 0
+        self._lock = threading.RLock()
+        self._token = uuid.uuid4().hex
+        live_watches[self._token] = self
+
+    def predict_compiles(self, mark_as: str = "dynamic") -> int:
+        """How often `torch.compile` would compile for these inputs. The model can add more.
+
+        `mark_as` is what an axis becomes once it changes: "dynamic", "unbacked" or "oblivious".
+        """
+        if mark_as not in MARK_KINDS:
+            raise ValueError(f"mark_as must be one of {MARK_KINDS}, not {mark_as!r}")
+        return len(predict(self._findings().seen.kept, mark_as).compilations)
+
+    def report(self) -> str:
+        """The shapes, what changed when, each compilation's cause, and the marks that save some."""
+        lines = [self._title(), *self._findings().lines(), *section(*self._mismatch_section())]
+        return Report("\n".join(lines))
+
+    def freeze(self) -> None:
+        """From now on, enforce the ranks, dtypes, constant axes and relations seen so far."""
+        with self._lock:
+            findings = self._findings()
+            if not findings.seen.kept:
+                raise ValueError(
+                    "the watch has learned from no step, so there is nothing to freeze"
+                )
+            self._frozen = Frozen(findings.seen, findings.knowledge)
+
+    def remove(self) -> None:
+        """Stop watching. What was learned stays."""
+        self._removed = True
+
+    def gather(self, group: Any = None) -> Gathered:
+        """Merge the observations of all ranks. A collective: every rank of `group` must call it."""
+        distributed = sys.modules.get("torch.distributed")
+        if (
+            distributed is None
+            or not distributed.is_available()
+            or not distributed.is_initialized()
+        ):
+            ranks = [(self._findings().seen, self._outlines())]
+        else:
+            ranks = [None] * distributed.get_world_size(group)  # type: ignore[list-item]
+            own = self._findings().seen, [portable(each) for each in self._outlines()]
+            distributed.all_gather_object(ranks, own, group=group)
+        outlines = [*self._outlines(), *(each for _, others in ranks for each in others)]
+        return Gathered(self._subject, [seen for seen, _ in ranks], outlines, dict(self._names))
+
+    def _findings(self) -> Findings:
+        with self._lock:
+            seen = self._journal.observations(self)
+            return Findings(seen, dict(self._names), self._journal.uses_torch)
+
+    def _outlines(self) -> list[dict[str, Outline]]:
+        return self._journal.outlines[:]
+
+    def _title(self) -> str:
+        state = ", removed" if self._removed else ", frozen" if self._frozen else ""
+        return f"{self._subject.name}: {self.steps} step{'s' * (self.steps != 1)}{state}"
+
+    def _mismatch_section(self) -> tuple[str, list[str]]:
+        return f"Mismatches ({self._mismatch_count} in all)", self._mismatches[:]
+
+    @uncompiled
+    def _learn(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        arguments = bound_arguments(self._subject.signature, args, kwargs)
+        if arguments is None or active.recorder is not None or this_thread.paused:
+            return
+        try:
+            description = Description(arguments, with_grad_mode=not self._subject.is_iterable)
+        except Traced:
+            return
+        except Unreadable:
+            description = None
+        given = list(self._subject.signature.bind(*args, **kwargs).arguments)
+        with self._lock:
+            problem = self._take_step(arguments, given, description)
+        if problem is not None and self._on_mismatch == "raise":
+            raise GuardFailure(f"{self._subject.name}, {problem}\n  {user_place()}")
+        if problem is not None:
+            code, line = _C.user_location()
+            text = f"{self._subject.name}, {problem}"
+            warnings.warn_explicit(text, RuntimeWarning, code.co_filename, line)
+
+    def _take_step(
+        self, arguments: Mapping[str, Any], given: list[str], description: Description | None
+    ) -> str | None:
+        """What is wrong with it, if anything. Such a step teaches only if it runs, unfrozen."""
+        number = self._count_step()
+        if description is None:
+            self._journal.unread += 1
+            return None
+        step, problem = Step(number, description.values), None
+        try:
+            self._check(arguments, step)
+        except Mismatch as mismatch:
+            problem = f"step {number}: {mismatch}"
+            self._mismatch_count += 1
+            self._mismatches = [*self._mismatches, problem][:MAX_MISMATCHES_KEPT]
+        if problem is None or (self._on_mismatch == "warn" and self._frozen is None):
+            self._journal.add(self, step, description, arguments, given)
+        return problem
+
+    def _check(self, arguments: Mapping[str, Any], step: Step) -> None:
+        if self._expected is not None:
+            for reading in self._expected._admit(arguments).carried.readings:
+                value = step.values.get(name := label(reading.source))
+                if isinstance(reading.term, str) and value is not None:
+                    rank = None if reading.axis is None else len(value.numbers)
+                    self._names[Column(name, rank, reading.axis or 0)] = reading.term
+        if self._frozen is not None:
+            self._frozen.check(step)
+
+    def __repr__(self) -> str:
+        variables = self._findings().knowledge.variables
+        ranges = [f"; {each.name} in {each.low}..{each.high}" for each in variables]
+        return f"<watch of {self._title()}{''.join(ranges[:4])}{'; ...' * (len(ranges) > 4)}>"
+
+    def _repr_html_(self) -> str:
+        from shapeguard.display import watch_html
+
+        return watch_html(self._title(), self._findings(), self._mismatch_section())

@@ -1,0 +1,141 @@
+"""The few steps that a watch keeps, which between them show all that it has learned."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from math import gcd
+from typing import Any
+
+from shapeguard import _C
+from shapeguard.checks import compile_checks
+from shapeguard.watcher.describing import Description, Outline
+from shapeguard.watcher.steps import Change, Column, Step, changes_between
+
+MAX_STRUCTURES = 128
+MAX_COLUMNS = 4096
+MAX_CHANGES = 256
+
+Span = tuple[int, int] | None
+
+
+@dataclass(eq=False)
+class Observations:
+    """Plain data, which can be sent to another process."""
+
+    steps: int
+    # Every step at which a compiler could need a new graph, or a relation first failed.
+    kept: list[Step]
+    # Each column's least and greatest value in each span of `span` steps.
+    history: dict[Column, list[Span]]
+    span: int
+    changes: list[Change] = field(default_factory=list)
+    # What limits the rest, in words.
+    caveats: list[str] = field(default_factory=list)
+
+    def values_of(self, column: Column) -> set[int]:
+        """Some of the values that it took, among them the least and the greatest."""
+        return {end for span in self.history[column] if span is not None for end in span}
+
+
+@dataclass(eq=False)
+class _Structure:
+    index: int
+    # Any two numbers that lie on a line over these did so at every step.
+    witnesses: list[list[int]] = field(default_factory=list)
+
+
+class Journal:
+    """Takes the steps that C finds unfamiliar, and tells it what has become familiar."""
+
+    def __init__(self, signature: inspect.Signature) -> None:
+        self._signature = signature
+        self._structures: dict[tuple[Any, ...], _Structure] = {}
+        self._columns: dict[Column, int] = {}
+        self._kept: list[Step] = []
+        self._changes: list[Change] = []
+        self._by_state: dict[int, Step] = {}
+        self._too_large: dict[str, None] = {}
+        # Of each structure, with only the arguments that were given.
+        self.outlines: list[dict[str, Outline]] = []
+        self.uses_torch = False
+        self.unread = 0
+
+    def add(
+        self,
+        observer: _C.Observer,
+        step: Step,
+        description: Description,
+        arguments: Mapping[str, Any],
+        given: Sequence[str],
+    ) -> None:
+        structure = self._structures.get(description.structure)
+        if structure is None and (structure := self._open(observer, step, description)):
+            self.outlines.append({name: description.outline[name] for name in given})
+        values = tuple(arguments.values())
+        news = structure and observer._record(structure.index, step.number, values)
+        if not structure or not news:
+            self.unread += 1
+            return
+        is_new_kind, breaks_relation, is_new_change, before, state = news
+        if breaks_relation or not structure.witnesses:
+            structure.witnesses.append([0 if c is None else number for c, number in step.numbers()])
+            floats = {index for index, (column, _) in enumerate(step.numbers()) if column is None}
+            for number, relation in enumerate(_relations(structure.witnesses)):
+                if number not in floats:
+                    observer._relate(structure.index, number, *relation)
+        elif not (is_new_kind or is_new_change):
+            return
+        self._kept.append(step)
+        self._by_state.setdefault(state, step)
+        if is_new_change and before in self._by_state:
+            self._changes += changes_between(self._by_state[before], step, layouts=True)
+            del self._changes[MAX_CHANGES:]
+
+    def _open(
+        self, observer: _C.Observer, step: Step, description: Description
+    ) -> _Structure | None:
+        fresh = [column for column in step.sizes() if column not in self._columns]
+        if len(self._structures) == MAX_STRUCTURES or len(self._columns) + len(fresh) > MAX_COLUMNS:
+            return None
+        columns = self._columns | {c: index for index, c in enumerate(fresh, len(self._columns))}
+        program = compile_checks(
+            self._signature, description.expectations, _C.ShapeEnv(), description.sources
+        )
+        indices = tuple(None if column is None else columns[column] for column, _ in step.numbers())
+        structure = _Structure(observer._add_form(program, indices))
+        self._structures[description.structure], self._columns = structure, columns
+        self._too_large.update(dict.fromkeys(description.too_large))
+        self.uses_torch |= description.uses_torch
+        return structure
+
+    def observations(self, observer: _C.Observer) -> Observations:
+        span, spans = observer._history()
+        history = {c: spans[index] for c, index in self._columns.items() if any(spans[index])}
+        caveats = [f"{name} holds too much to look into" for name in self._too_large]
+        if self.unread:
+            caveats.append(
+                f"{self.unread} steps were only counted: they had no plain shapes, "
+                f"or came after {MAX_STRUCTURES} structures or {MAX_COLUMNS} axes"
+            )
+        if observer._is_saturated():
+            caveats.append("the steps are of too many kinds to predict every later compilation")
+        return Observations(observer.steps, self._kept[:], history, span, self._changes[:], caveats)
+
+
+def _relations(witnesses: list[list[int]]) -> Iterator[tuple[int, int, int, int]]:
+    """For each number, `scale*it == factor*partner + shift`. All are 0 for one that is free."""
+    leaders: dict[tuple[int, ...], tuple[int, int, int]] = {}
+    for index, values in enumerate(zip(*witnesses, strict=True)):
+        moves = [value - values[0] for value in values]
+        if (pace := gcd(*moves)) == 0:
+            yield 1, 0, 0, values[0]
+            continue
+        pace = pace if next(filter(None, moves)) > 0 else -pace
+        direction = tuple(move // pace for move in moves)
+        partner, its_pace, its_first = leaders.setdefault(direction, (index, pace, values[0]))
+        if partner == index:
+            yield 0, 0, 0, 0
+        else:
+            yield its_pace, pace, partner, its_pace * values[0] - pace * its_first

@@ -1,0 +1,57 @@
+"""The thing watched: how its steps are passed, and how a spec of them is written."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from shapeguard.contracts.structure import one_parameter
+from shapeguard.tracer.calls import is_module, name_of, signature_of
+from shapeguard.watcher.describing import Nest
+
+BATCH = "batch"
+
+
+class Subject(NamedTuple):
+    name: str
+    signature: inspect.Signature
+    is_iterable: bool = False
+
+    @staticmethod
+    def of_callable(target: Any) -> Subject:
+        target = _unwrapped(target)
+        return Subject(name_of(target), signature_of(target))
+
+    @staticmethod
+    def of_iterable(target: Any) -> Subject:
+        return Subject(type(target).__name__, one_parameter(BATCH), is_iterable=True)
+
+    def specs_by_parameter(self, expect: Any) -> Any:
+        return {BATCH: expect} if self.is_iterable else expect
+
+    def example_arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Mapping[str, Any]:
+        """For an iterable, the example is a batch as the one argument."""
+        return self.signature.bind(*args, **kwargs).arguments
+
+    def call_spec(self, spec: dict[str, Any], outline: Nest) -> Any:
+        """From a spec by parameter. A batch stands for the arguments of a call."""
+        if not self.is_iterable:
+            return spec
+        is_lone = isinstance(outline.children.get(BATCH), str)
+        batch = spec.get(BATCH)
+        return (batch,) if is_lone else tuple(batch) if type(batch) is list else batch
+
+
+def _unwrapped(target: Any) -> Any:
+    """The module inside a compiled or data-parallel one, whose `forward` names the arguments."""
+    while is_module(target):
+        nn = sys.modules["torch"].nn
+        if isinstance(target, (nn.DataParallel, nn.parallel.DistributedDataParallel)):
+            target = target.module
+        elif "_orig_mod" in target._modules:
+            target = target._orig_mod
+        else:
+            break
+    return target

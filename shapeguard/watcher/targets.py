@@ -1,0 +1,102 @@
+"""How a watch attaches to a module, a function and an iterable."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator
+from types import MethodType
+from typing import Any, TypeVar
+
+from shapeguard.contracts.dynamo import with_own_code, wrap_like
+from shapeguard.watcher.base import Watch
+from shapeguard.watcher.inlining import observer_in_graph
+from shapeguard.watcher.subject import Subject
+
+T = TypeVar("T")
+
+
+def unchanged(value: T) -> T:
+    return value
+
+
+def idle_hook(module: Any, args: Any, kwargs: Any) -> None:
+    """What a copied or unpickled model has in place of the hook: a watch belongs to one model."""
+
+
+class _Hook:
+    __slots__ = ("_observe", "_torchdynamo_inline")
+
+    # Straight into C: torch.compile would compile a Python frame here as if it were the model's.
+    __call__ = property(operator.attrgetter("_observe"))
+
+    def __init__(self, watch: Watch) -> None:
+        self._observe = watch._before_forward
+        observe = observer_in_graph(watch._token)
+        self._torchdynamo_inline = lambda module, args, kwargs: observe(args, kwargs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return unchanged, (idle_hook,)
+
+
+class ModuleWatch(Watch):
+    def __init__(self, module: Any, *settings: Any) -> None:
+        super().__init__(Subject.of_callable(module), None, *settings)
+        # First, so that it sees what the caller passed.
+        self._handle = module.register_forward_pre_hook(_Hook(self), with_kwargs=True, prepend=True)
+
+    def remove(self) -> None:
+        """Take the hook off the module. What was learned stays."""
+        super().remove()
+        self._handle.remove()
+
+
+class FunctionWatch(Watch):
+    # Not in `__dict__`, which an outer decorator would copy.
+    __slots__ = ("_torchdynamo_inline",)
+
+    __wrapped__: Callable[..., Any]
+
+    def __init__(self, fn: Callable[..., Any], *settings: Any) -> None:
+        super().__init__(Subject.of_callable(fn), fn, *settings)
+        wrap_like(self, fn)
+        observe = observer_in_graph(self._token)
+
+        def inline(*args: Any, **kwargs: Any) -> Any:
+            observe(args, kwargs)
+            return fn(*args, **kwargs)
+
+        self._torchdynamo_inline = with_own_code(inline, fn)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
+        return self if instance is None else MethodType(self, instance)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return unchanged, (self.__wrapped__,)
+
+
+class IterableWatch(Watch):
+    """Other attributes, such as a loader's `dataset`, are the iterable's."""
+
+    def __init__(self, iterable: Any, *settings: Any) -> None:
+        self._iterable = iterable
+        super().__init__(Subject.of_iterable(iterable), None, *settings)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self._pass_on, self._iterable)
+
+    def __next__(self) -> Any:
+        return self._pass_on(next(self._iterable))
+
+    def __len__(self) -> int:
+        return len(self._iterable)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(f"a watch has no attribute {name!r}")
+        return getattr(self._iterable, name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return unchanged, (self._iterable,)
