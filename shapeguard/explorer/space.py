@@ -51,11 +51,10 @@ class SizeSpace:
             for name, (low, high) in spans.items()
         }
         self._total: Any = env.create_unbacked_symint("total size")
-        self._facts = [spec.evaluate(fact, self.symbols) for fact in facts]
-        self._facts += [divisor.expr for divisor in env.runtime_asserts]
-        self._facts = [fact for fact in self._facts if fact is not True]
-        for fact in self._facts:
-            env._assume(fact)
+        self._facts: list[Any] = []
+        for fact in facts:
+            for part in spec.terms.conjuncts(fact):
+                self._assume(part)
         self._found: dict[Any, Found] = {}
 
     def smallest(self, cube: Cube) -> Found:
@@ -98,6 +97,18 @@ class SizeSpace:
             else:
                 parts.append(f"{names} >= {low}" if high is None else f"{names} in {low}..{high}")
         return ", ".join(parts)
+
+    def _assume(self, term: spec.Term) -> None:
+        before = len(self._env.runtime_asserts)
+        cond = spec.evaluate(term, self.symbols)
+        nonzero = [each.expr for each in self._env.runtime_asserts[before:]]
+        if nonzero and isinstance(term, spec.Op) and term.op in ("or", "not"):
+            raise ValueError(
+                f"the condition {spec.text_of(term)!r} divides by a size that may be zero. "
+                f"Add {str(nonzero[0])!r} to where, before it"
+            )
+        self._env._assume(cond)
+        self._facts += [*nonzero, cond]
 
     def _independent_parts(self, cube: Cube) -> list[tuple[tuple[str, ...], list[Any]]]:
         """Names that no condition links are solved, and remembered, apart."""

@@ -77,6 +77,8 @@ class ModelState:
             return self._visit_function(value)
         elif parts := take_apart(value):
             return self._visit_container(value, *parts)
+        elif callable(value):
+            return (getattr(value, "__wrapped__", None),)
         return ()
 
     def _visit_container(self, value: Any, layout: Layout, children: list[Any]) -> list[Any]:

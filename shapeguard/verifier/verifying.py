@@ -9,6 +9,7 @@ from typing import Any
 
 from shapeguard import _C
 from shapeguard.contracts import declared_by
+from shapeguard.errors import DataDependentError, UnsupportedError
 from shapeguard.explorer import (
     Cube,
     Frontier,
@@ -120,7 +121,11 @@ class _Judge:
     def _gaps(self, regions: list[Region]) -> Iterator[str]:
         region = next((each for each in regions if each.status == "unknown"), None)
         if region is not None and region.error is not None:
-            yield f"It cannot be traced at {point_text(region.example) or 'the example'}:"
+            where = point_text(region.example) or "the example"
+            if isinstance(region.error, (UnsupportedError, DataDependentError)):
+                yield f"It cannot be traced at {where}:"
+            else:
+                yield f"At {where} it runs, but its trace raises:"
             yield from (f"  {line}" for line in describe_error(region.error))
         if self._frontier.undecided:
             cube = self._frontier.undecided[0]
@@ -153,7 +158,9 @@ class _Judge:
     def _trace_warnings(self) -> Iterator[str]:
         for path in self._pieces:
             for text, filename, lineno in path.recorder.warnings if path.recorder else ():
-                yield f"{text} ({short_place(filename, lineno)})"
+                # Libraries do this on purpose, for every attention mask.
+                if "site-packages" not in filename:
+                    yield f"{text} ({short_place(filename, lineno)})"
 
     def _rank_changes(self) -> Iterator[str]:
         by_ranks: dict[tuple[int, ...], list[Path]] = {}

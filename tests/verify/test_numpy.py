@@ -1,3 +1,4 @@
+import itertools
 import random
 import threading
 
@@ -128,13 +129,16 @@ def test_a_branch_on_data_is_unknown():
 
 
 def test_a_failure_that_the_real_function_does_not_repeat_is_unknown():
+    calls = itertools.count()
+
     def shy(x):
-        if "shapeguard" in repr(type(x)) and x.shape[0] > 4:
+        if next(calls) < 2 and x.shape[0] > 4:
             raise KeyError("only when traced")
         return x
 
     result = sg.verify(shy, (np.ones(3),), dynamic_shapes=("n",))
     assert (result.status, result.counterexample, result.covered) == ("unknown", None, "n <= 4")
+    assert "At n=5 it runs, but its trace raises" in str(result)
 
 
 def test_requirements_on_data_are_assumptions():

@@ -62,7 +62,7 @@ GALLERY = [
         nn.Sequential(nn.MaxPool1d(4), nn.Linear(3, 1)),
         ("1 n",),
         {"n": (1, 20)},
-        "n >= 12 and n <= 15",
+        "12 <= n <= 15",
     ),
 ]
 

@@ -1,0 +1,76 @@
+"""Conditions that carry their own Python text, and the text of their negation."""
+
+from __future__ import annotations
+
+import operator
+import re
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any, NamedTuple
+
+from shapeguard import _C
+from shapeguard.fx.recorder import SYMBOLIC_TYPES
+from shapeguard.spec.terms import COMPARISONS
+
+_OPPOSITE = {"==": "!=", "!=": "==", "<=": ">", ">=": "<"}
+_BOTH_BOUNDS = re.compile(r"(^|(?<= and ))(\w+) >= (-?\d+) and \2 <= (-?\d+)($|(?= and ))")
+
+
+class Formula(NamedTuple):
+    """`cond` has a value at every point, but `text` has one only where no divisor is zero."""
+
+    cond: Any
+    text: str
+    opposite: str
+    divisors: tuple[Any, ...] = ()
+    # Added to the length of a guard, so that `n >= 2` is chosen before `n != 1`.
+    penalty: int = 0
+
+    @property
+    def cost(self) -> int:
+        return len(f"{self.text} and ") + self.penalty
+
+
+def comparison(left: Any, text: str, sign: str, right: Any) -> Formula:
+    cond = COMPARISONS[sign](left, right)
+    return Formula(cond, f"{text} {sign} {right}", f"{text} {_OPPOSITE[sign]} {right}")
+
+
+def from_guard(cond: Any) -> list[Formula]:
+    """That each of its divisors is not zero, and then the guard."""
+    divisors: dict[Any, Any] = {}
+    total = _without_zero_division(cond, divisors)
+    nonzero = [each for divisor in divisors.values() for each in from_guard(divisor != 0)]
+    needed = tuple(_without_zero_division(divisor, {}) for divisor in divisors.values())
+    text = str(cond)
+    penalty = 3 + 4 * text.count("//")
+    return [*nonzero, Formula(total, text, str(_C.sym_not(cond)), needed, penalty)]
+
+
+def _without_zero_division(value: Any, divisors: dict[Any, Any]) -> Any:
+    """Divides by 1 in place of 0, since the solver says nothing of such points."""
+    if type(value) not in SYMBOLIC_TYPES or (parts := _C.structure(value))[0] == "symbol":
+        return value
+    op, *operands = parts
+    new = [_without_zero_division(each, divisors) for each in operands]
+    if op in ("floordiv", "mod", "truediv") and type(new[1]) is _C.SymInt:
+        if not _C.statically_known_true(new[1] != 0):
+            divisors[_C.key(operands[1])] = operands[1]
+            new[1] = _C.sym_ite(new[1] == 0, 1, new[1])
+    return value if all(map(operator.is_, new, operands)) else _C.build(op, *new)
+
+
+def not_all(parts: Sequence[Formula]) -> Formula:
+    return Formula(
+        _C.sym_not(reduce(operator.and_, (part.cond for part in parts), True)),
+        joined("or", [part.opposite for part in parts]),
+        joined("and", [part.text for part in parts]),
+    )
+
+
+def joined(word: str, texts: Sequence[str]) -> str:
+    if len(texts) == 1:
+        return texts[0]
+    loose = (" or ", " and ", " if ")
+    parts = [f"({text})" if any(each in text for each in loose) else text for text in texts]
+    return _BOTH_BOUNDS.sub(r"\3 <= \2 <= \4", f" {word} ".join(parts)) or str(word == "and")
