@@ -155,6 +155,7 @@ static sg_status store(sg_arena *arena, const sg_node *key) {
     node.args = arg_bytes ? memcpy(tail + coefficient_bytes, key->args, arg_bytes) : NULL;
     node.self = arena->nodes.count;
     *stored = node;
+    arena->depth = node.depth > arena->depth ? node.depth : arena->depth;
     arena->nodes.items[arena->nodes.count++] = stored;
     return SG_OK;
 }

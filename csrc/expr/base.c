@@ -82,7 +82,8 @@ static sg_status enlarge_map(const sg_host *host, sg_map *map) {
 }
 
 sg_status sg_map_put(const sg_host *host, sg_map *map, uint32_t key, uint32_t value) {
-    if (map->count >= map->capacity / 2) {
+    uint32_t old;
+    if (map->count >= map->capacity / 2 && !sg_map_get(map, key, &old)) {
         SG_TRY(enlarge_map(host, map));
     }
     struct sg_map_slot *slot = find_slot(map, key);

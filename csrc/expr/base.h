@@ -71,6 +71,7 @@ typedef struct {
 } sg_map;
 
 bool sg_map_get(const sg_map *map, uint32_t key, uint32_t *value);
+/* Cannot fail for a key that is there. */
 sg_status sg_map_put(const sg_host *host, sg_map *map, uint32_t key, uint32_t value);
 void sg_map_clear(sg_map *map);
 /* Leaves the map empty and usable. */

@@ -77,6 +77,7 @@ typedef struct {
     SG_VECTOR(const sg_node *) nodes; /* by handle */
     sg_exprs symbols;                 /* by index */
     sg_status failure;
+    uint32_t depth; /* of the deepest node */
 
     /* Private. */
     struct sg_intern_slot *table;

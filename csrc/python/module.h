@@ -44,6 +44,8 @@ typedef struct {
     PyObject *symbols_module; /* shapeguard.symbols */
     PyObject *dim_dynamic;    /* the DimDynamic members, a tuple in the order of sg_dynamic */
     uint64_t environments_made;
+    uint64_t measured_thread; /* the id of the thread state that `stack_end` is for */
+    uintptr_t stack_end;
     Py_ssize_t running_traces; /* environments whose `_tracing` is set, in any thread */
 
     /* Give this to the core. It needs the GIL, and leaves the exception set when interrupted. */

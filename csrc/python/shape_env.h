@@ -31,7 +31,8 @@ static inline bool sg_shape_env_check(const sg_state *state, PyObject *object) {
     return Py_IS_TYPE(object, state->classes[SG_CLASS_SHAPE_ENV]);
 }
 
-/* Call before using the solver. Returns 0, or -1 with RuntimeError if a call is in mid-flight. */
+/* Call before using the solver or walking an expression. Returns 0, or -1 with an exception if
+ * another call is in mid-flight or the stack is too short. */
 int sg_shape_env_enter(const sg_env_object *env);
 
 /* The text of `e` in the symbols' own names, as a str; cut short past SG_MAX_TEXT. */

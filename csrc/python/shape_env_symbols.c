@@ -96,12 +96,17 @@ static PyObject *add_symbol(sg_env_object *env, PyObject *given_name, sg_symbol 
 
 static PyObject *add_duck(sg_env_object *env, PyObject *name, sg_symbol *symbol) {
     sg_expr hint = sg_expr_int(&env->core.arena, symbol->hint.integer);
-    if (hint == SG_NONE || sg_map_get(&env->ducks, hint, &symbol->expr)) {
-        return sg_sym_wrap(env, hint == SG_NONE ? SG_NONE : symbol->expr);
+    sg_expr shared = SG_NONE;
+    if (hint == SG_NONE || (sg_map_get(&env->ducks, hint, &shared) && shared != SG_NONE)) {
+        return sg_sym_wrap(env, shared);
+    }
+    /* The entry comes first, so that nothing can fail once the symbol exists. */
+    if (sg_map_put(&env->host, &env->ducks, hint, SG_NONE) != SG_OK) {
+        return PyErr_NoMemory();
     }
     PyObject *value = add_symbol(env, name, symbol);
-    if (value && sg_map_put(&env->host, &env->ducks, hint, symbol->expr) != SG_OK) {
-        Py_SETREF(value, PyErr_NoMemory());
+    if (value) {
+        (void)sg_map_put(&env->host, &env->ducks, hint, symbol->expr);
     }
     return value;
 }

@@ -64,7 +64,15 @@ static sg_env_object *shared_env(PyObject *a, PyObject *b) {
 
 static PyObject *binary(sg_op op, PyObject *a, PyObject *b) {
     sg_env_object *env = shared_env(a, b);
-    return env ? sg_sym_apply(env, op, (PyObject *[]){a, b}) : Py_NewRef(Py_NotImplemented);
+    if (env) {
+        return sg_sym_apply(env, op, (PyObject *[]){a, b});
+    }
+    bool takes_complex = (op <= SG_OP_POW && op != SG_OP_FLOORDIV && op != SG_OP_MOD) ||
+                         op == SG_OP_EQ || op == SG_OP_NE;
+    if (takes_complex && (PyComplex_CheckExact(a) || PyComplex_CheckExact(b))) {
+        return sg_module_call(SG_FOREIGN, "with_complex", "(sOO)", sg_op_name(op), a, b);
+    }
+    Py_RETURN_NOTIMPLEMENTED;
 }
 
 static PyObject *unary(sg_op op, PyObject *self) {

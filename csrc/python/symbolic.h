@@ -24,6 +24,11 @@ bool sg_frames_called_by_user(const sg_state *state);
  * with no exception, if no Python code is running. */
 PyCodeObject *sg_frames_user_code(const sg_state *state, int *offset);
 
+/* stack.c */
+
+/* Returns 0, or -1 with UnsupportedError if this thread cannot walk an expression so deep. */
+int sg_stack_check(sg_state *state, uint32_t depth);
+
 /* sym.c */
 
 void sg_sym_dealloc(PyObject *self);

@@ -182,6 +182,14 @@ def modular_power(*operands: Any) -> Any:
     return pow(*map(_specialize, operands))
 
 
+def with_complex(name: str, a: Any, b: Any) -> Any:
+    """There are no symbolic complex numbers: a tracer records the arithmetic, or it specialises."""
+    handler = _C.env_of(b if type(a) is complex else a)._ufunc_handler
+    if handler is None or name in ("eq", "ne"):
+        return OPERATORS[name](_specialize(a), _specialize(b))
+    return handler(OPERATORS[name], "operator", (a, b), {})
+
+
 def is_integer(value: Any) -> Any:
     return value % 1 == 0
 

@@ -70,6 +70,13 @@ def test_outside_a_trace_an_array_specialises(env, n):
     assert [str(guard) for guard in env.guards] == ["n == 6"]
 
 
+def test_complex_arithmetic_goes_to_the_tracer_or_specialises(env, n):
+    env._ufunc_handler = lambda function, method, inputs, kwargs: (function, method)
+    assert (2j / n, env.guards) == ((operator.truediv, "operator"), [])
+    env._ufunc_handler = None
+    assert (n * 1j, n == 6 + 0j, len(env.guards)) == (6j, True, 1)
+
+
 def test_torch_values_go_to_torch():
     pytest.importorskip("torch")
     from torch.fx.experimental.symbolic_shapes import ShapeEnv, statically_known_true
