@@ -97,6 +97,8 @@ static PyObject *contract_vectorcall(PyObject *object, PyObject *const *args, si
     }
     sg_bound bound;
     carried_sizes carried;
+    carried.form = NULL;
+    carried.count = 0;
     Py_ssize_t count = PyVectorcall_NARGS(flagged_count);
     bool fits = sg_binder_bind(self->binder, args, count, keywords, &bound) == 0;
     int passed = fits ? match_arguments(self, bound.values, &carried) : sg_checks_swallow_error();
