@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import reduce
-from itertools import groupby
+from itertools import groupby, islice
 from typing import Any, Literal, TypeAlias
 
 from shapeguard import _C, spec
@@ -16,8 +17,10 @@ Cube: TypeAlias = tuple[Any, ...]
 Span: TypeAlias = tuple[int | None, int | None]
 Found: TypeAlias = Point | Literal["none", "unknown"]
 
-# Where the solver gives up, as it does on floats, this many points are tried one by one.
+# Where the solver gives up, as it may on floats, a range of this many points is tried one by one.
 MAX_SCANNED = 100_000
+# Of a larger range only so many are, since that can find a point but never prove there is none.
+_MAX_SAMPLED = 5_000
 
 
 def point_text(point: Mapping[str, int]) -> str:
@@ -152,13 +155,12 @@ class SizeSpace:
             lows.append(low)
             widths.append(MAX_SCANNED if high is None else high - low)
         ascending = (each for total in range(sum(widths) + 1) for each in _shares(total, widths))
-        for count, offsets in enumerate(ascending):
-            if count >= MAX_SCANNED:
-                return "unknown"
+        whole = math.prod(width + 1 for width in widths) <= MAX_SCANNED
+        for offsets in islice(ascending, None if whole else _MAX_SAMPLED):
             point = dict(zip(names, map(operator.add, lows, offsets), strict=True))
             if holds(conds, point):
                 return point
-        return "none"
+        return "none" if whole else "unknown"
 
 
 def _shares(total: int, limits: Sequence[int]) -> Iterator[tuple[int, ...]]:
