@@ -118,14 +118,15 @@ def _shorten(text: str) -> str:
 
 
 def _values(readings: Sequence[Reading]) -> str:
-    return _listed([f"{_label(each)} is {_show(each.value)}" for each in readings])
+    return listed([f"{_label(each)} is {_show(each.value)}" for each in readings])
 
 
 def _label(reading: Reading) -> str:
     return reading.text + ("" if reading.kind == "stride" else f" ({reading.expected})")
 
 
-def _listed(texts: list[str]) -> str:
+def listed(texts: list[str]) -> str:
+    """The first few, so that a message fits on a screen."""
     return ", ".join(texts[:_MOST_VALUES] + ["..."] * (len(texts) > _MOST_VALUES))
 
 
@@ -148,8 +149,8 @@ def _mismatch(expectation: Expectation, actual: Any) -> str:
     if kind == "same":
         return f"{source.text} has to be the same object as {expected.text}"
     if kind == "distinct":
-        listed = _listed([each.text for each in (source, *expected)])
-        return f"one object is passed twice among {listed}, which were traced as different objects"
+        names = listed([each.text for each in (source, *expected)])
+        return f"one object is passed twice among {names}, which were traced as different objects"
     if kind == "identity":
         return f"{source.text} is another object than the {_show(type(expected))} that was traced"
     what: str = kind

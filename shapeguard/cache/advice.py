@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterable, Sequence
 
 from shapeguard.cache.history import Change
-from shapeguard.failures import Failure
+from shapeguard.failures import Failure, listed
 from shapeguard.inputs import Source
 
-_MOST_MARKS = 4
+_NO_REMEDY = "no mark avoids it"
 # A trace that fails on one of the first of these came closest to serving the call.
 _NEAR_MISSES = ("range", "guard", "input", "size", "stride", "value")
 
@@ -20,17 +20,18 @@ def closest(failures: Iterable[Failure]) -> Failure | None:
     return min(failures, key=lambda each: distance.get(each.kind, len(distance)), default=None)
 
 
-def explain_retrace(number: int, failure: Failure | None, changes: Sequence[Change]) -> str:
+def remedy(failure: Failure | None, changes: Sequence[Change]) -> str:
     if failure is None:
-        return f"trace {number}: the arguments were passed in another way"
+        return _NO_REMEDY
     marks = [_mark(each.source, each.axis, each.before, each.now) for each in changes]
-    marks = marks or _marks_for(failure)
-    if marks:
-        listed = ", ".join(marks[:_MOST_MARKS]) + (", ..." if len(marks) > _MOST_MARKS else "")
-        remedy = f"avoid it with {listed} before the first call"
-    else:
-        remedy = _other_remedy(failure)
-    return f"trace {number}: {failure}\n  {remedy}"
+    if marks := marks or _marks_for(failure):
+        return f"avoid it with {listed(marks)} before the first call"
+    return _other_remedy(failure)
+
+
+def obstacle(error: Exception) -> str:
+    first_line = str(error).partition("\n")[0]
+    return f"{_NO_REMEDY}: with symbols, tracing raised {type(error).__name__}: {first_line}"
 
 
 def _spell(source: Source) -> str:
@@ -57,7 +58,7 @@ def _marks_for(failure: Failure) -> list[str]:
 
 def _other_remedy(failure: Failure) -> str:
     if failure.kind == "guard":
-        return "no mark avoids it: the function depends on this condition"
+        return f"{_NO_REMEDY}: the function depends on this condition"
     if failure.kind == "stride" or any(each.kind == "stride" for each in failure.readings):
         return "avoid it by passing arrays of one memory layout, such as contiguous ones"
     if failure.kind == "range":
@@ -73,4 +74,4 @@ def _other_remedy(failure: Failure) -> str:
         and type(failure.actual) in (int, float)
     ):
         return "avoid it with dynamic=True, which makes numbers symbolic from the first call"
-    return "no mark avoids it"
+    return _NO_REMEDY

@@ -16,7 +16,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias, overload
 from shapeguard import _C
 from shapeguard.cache import advice
 from shapeguard.cache.history import AUTOMATIC_MARKS, AutomaticPolicy, History
-from shapeguard.errors import UnsupportedError
+from shapeguard.errors import DataDependentError
 from shapeguard.failures import Failure
 from shapeguard.fx.recorder import active
 from shapeguard.tracer import Recording, TracedProgram, record
@@ -114,30 +114,37 @@ class CompiledFunction(_C.GuardedCache):
             self._warn_once(failure)
             return self._fn
 
-        recording, policy = self._record(args, kwargs, options.dynamic)
+        recording, history, remedy = self._record(args, kwargs, failure)
         traced = TracedProgram(recording)
         inputs = [source.read(arguments) for source in recording.flat_sources]
         entry = _C.GuardedCall(traced._checks, self._runner(traced, inputs))
         if memory.traces:
-            number = len(memory.traces) + 1
-            memory.retraces.append(advice.explain_retrace(number, failure, policy.changes))
+            reason = failure or "the arguments were passed in another way"
+            memory.retraces.append(f"trace {len(memory.traces) + 1}: {reason}\n  {remedy}")
         memory.traces.append(traced)
-        memory.history = policy.history
+        memory.history = history
         self._entries = (entry, *self._entries)
         return entry
 
     def _record(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], dynamic: bool | None
-    ) -> tuple[Recording, AutomaticPolicy]:
-        policy = AutomaticPolicy(self._memory.history, dynamic, self._options.mark_as)
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], failure: Failure | None
+    ) -> tuple[Recording, History, str]:
+        """The recording, the history after it, and what would have made it needless."""
+
+        def attempt(policy: AutomaticPolicy) -> Recording:
+            return record(self._fn, args, kwargs, env=_C.ShapeEnv(duck_shape=False), policy=policy)
+
+        history, mark_as = self._memory.history, self._options.mark_as
+        policy = AutomaticPolicy(history, self._options.dynamic, mark_as)
         try:
-            env = _C.ShapeEnv(duck_shape=False)
-            return record(self._fn, args, kwargs, env=env, policy=policy), policy
-        except UnsupportedError:
-            if not policy.made_symbols_unasked:
+            return attempt(policy), policy.history, advice.remedy(failure, policy.changes)
+        except Exception as error:
+            if isinstance(error, DataDependentError) or not policy.made_symbols_unasked:
                 raise
-        # Symbols were our idea, so they must not break a function that traces without them.
-        return self._record(args, kwargs, False)
+            obstacle = advice.obstacle(error)
+        # Nobody asked for those symbols, so they must not break a function that traces without.
+        policy = AutomaticPolicy(history, False, mark_as)
+        return attempt(policy), policy.history, obstacle
 
     def _runner(self, traced: TracedProgram, example_inputs: list[Any]) -> Function:
         if self._options.backend is None:

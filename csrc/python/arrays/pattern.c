@@ -6,7 +6,7 @@
 
 /* Building. */
 
-static int read_entry(const sg_state *state, PyObject *entry, int64_t *number, int64_t *mask) {
+static int read_entry(const sg_state *state, PyObject *entry, sg_pattern_axis *axis, int part) {
     if (entry == Py_None || sg_sym_check(state, entry)) {
         return 0;
     }
@@ -15,9 +15,9 @@ static int read_entry(const sg_state *state, PyObject *entry, int64_t *number, i
                      Py_TYPE(entry)->tp_name);
         return -1;
     }
-    *number = PyNumber_AsSsize_t(entry, PyExc_ValueError);
-    *mask = -1;
-    return *number == -1 && PyErr_Occurred() ? -1 : 0;
+    axis->expected[part] = PyNumber_AsSsize_t(entry, PyExc_ValueError);
+    axis->mask[part] = -1;
+    return axis->expected[part] == -1 && PyErr_Occurred() ? -1 : 0;
 }
 
 int sg_pattern_set_shape(const sg_state *state, sg_pattern *pattern, PyObject *shape) {
@@ -38,9 +38,9 @@ int sg_pattern_set_shape(const sg_state *state, sg_pattern *pattern, PyObject *s
         if (entry == Py_Ellipsis && pattern->fixed_rank >= 0) {
             pattern->fixed_rank = -1;
             pattern->run_at = (int32_t)i;
-        } else if (read_entry(state, entry, &axis->size, &axis->size_mask) < 0) {
+        } else if (read_entry(state, entry, axis, SG_SIZE) < 0) {
             return -1;
-        } else if (axis->size < 0) {
+        } else if (axis->expected[SG_SIZE] < 0) {
             PyErr_Format(PyExc_ValueError, "a size must not be negative, got %R", entry);
             return -1;
         } else {
@@ -57,7 +57,7 @@ int sg_pattern_set_strides(const sg_state *state, sg_pattern *pattern, PyObject 
     }
     for (int32_t i = 0; i < pattern->fixed_rank; i++) {
         PyObject *entry = PyTuple_GET_ITEM(strides, i);
-        if (read_entry(state, entry, &pattern->axes[i].stride, &pattern->axes[i].stride_mask) < 0) {
+        if (read_entry(state, entry, &pattern->axes[i], SG_STRIDE) < 0) {
             return -1;
         }
         pattern->parts |= entry == Py_None ? 0 : SG_READ_STRIDES;
@@ -137,9 +137,9 @@ static int match_strides(const sg_pattern *pattern, const sg_array_view *view,
     }
     for (int32_t i = 0; i < pattern->axis_count; i++) {
         const sg_pattern_axis *axis = &pattern->axes[i];
-        if ((view->strides[i] ^ axis->stride) & axis->stride_mask &&
+        if ((view->strides[i] ^ axis->expected[SG_STRIDE]) & axis->mask[SG_STRIDE] &&
             !(pattern->excuses_strides && (view->sizes[i] == 1 || is_empty(view)))) {
-            return differ(mismatch, SG_MISMATCH_STRIDE, i, axis->stride, view->strides[i]);
+            return differ(mismatch, SG_MISMATCH_STRIDE, i, axis->expected[SG_STRIDE], view->strides[i]);
         }
     }
     return 1;
@@ -154,8 +154,8 @@ static inline int match_view(const sg_pattern *pattern, const sg_array_view *vie
     for (int32_t i = 0; i < pattern->axis_count; i++) {
         const sg_pattern_axis *axis = &pattern->axes[i];
         int64_t at = i < pattern->run_at ? i : i + run_length;
-        if ((view->sizes[at] ^ axis->size) & axis->size_mask) {
-            return differ(mismatch, SG_MISMATCH_SIZE, at, axis->size, view->sizes[at]);
+        if ((view->sizes[at] ^ axis->expected[SG_SIZE]) & axis->mask[SG_SIZE]) {
+            return differ(mismatch, SG_MISMATCH_SIZE, at, axis->expected[SG_SIZE], view->sizes[at]);
         }
     }
     if (pattern->parts & SG_READ_STRIDES && !match_strides(pattern, view, mismatch)) {

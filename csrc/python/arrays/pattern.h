@@ -7,9 +7,13 @@
 
 #include "python/arrays/reader.h"
 
-/* A mask is all ones where the number has to match, and zero where it is free. */
+/* A size and a stride, which one instruction can compare. */
+typedef int64_t sg_pair __attribute__((vector_size(2 * sizeof(int64_t))));
+enum { SG_SIZE, SG_STRIDE };
+
+/* The mask is all ones where a number has to match, and zero where it is free. */
 typedef struct {
-    int64_t size, size_mask, stride, stride_mask;
+    sg_pair expected, mask;
 } sg_pattern_axis;
 
 /* Zero it, then set the shape first. */
@@ -61,13 +65,13 @@ static inline bool sg_pattern_takes_ndarray(const sg_checks_state *checks,
         return false;
     }
     const npy_intp *sizes = PyArray_DIMS(array), *strides = PyArray_STRIDES(array);
-    int64_t difference = 0;
+    sg_pair difference = {0};
+#pragma GCC unroll 4
     for (int32_t i = 0; i < pattern->fixed_rank; i++) {
         const sg_pattern_axis *axis = &pattern->axes[i];
-        difference |= ((sizes[i] ^ axis->size) & axis->size_mask) |
-                      ((strides[i] ^ axis->stride) & axis->stride_mask);
+        difference |= ((sg_pair){sizes[i], strides[i]} ^ axis->expected) & axis->mask;
     }
-    return difference == 0;
+    return (difference[SG_SIZE] | difference[SG_STRIDE]) == 0;
 }
 
 /* 1 with the array's view, 0 with the first mismatch, or -1 with an exception. */

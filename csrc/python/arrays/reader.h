@@ -28,9 +28,10 @@ enum { SG_READ_STRIDES = 1, SG_READ_OFFSET = 2 };
 static inline void sg_reader_view_ndarray(PyObject *array, sg_array_view *view) {
     view->rank = PyArray_NDIM((PyArrayObject *)array);
     view->sizes = (const int64_t *)PyArray_DIMS((PyArrayObject *)array);
-    /* NumPy gives a 0-d array no pointers. */
-    view->strides = view->rank ? (const int64_t *)PyArray_STRIDES((PyArrayObject *)array)
-                               : view->stride_storage;
+    view->strides = (const int64_t *)PyArray_STRIDES((PyArrayObject *)array);
+    if (view->rank == 0) {
+        view->sizes = view->strides = view->size_storage; /* NumPy gives it no pointers */
+    }
     view->offset = 0;
 }
 

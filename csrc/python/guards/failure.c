@@ -14,6 +14,9 @@ static PyObject *step_failure(const sg_frame *frame) {
     const sg_mismatch *mismatch = &frame->mismatch;
     PyObject *message = sg_mismatch_explain(program->state->checks, step->pattern, subject,
                                             mismatch, PyTuple_GET_ITEM(step->operand, 0));
+    if (message == NULL) {
+        return NULL;
+    }
     return PyObject_CallMethod(program->explainer, "array_failed", "(IOsiN)", frame->step, subject,
                                sg_mismatch_name(mismatch), mismatch->axis, message);
 }
@@ -64,9 +67,12 @@ static PyObject *guard_failure(const sg_frame *frame) {
     }
     const sg_check *check = &program->plan.checks.items[index];
     PyObject *text = sg_inputs_print(program->state, &program->plan, check, program->names);
-    return PyObject_CallMethod(program->explainer, "guard_failed", "(NsIN)", text,
-                               causes[check->cause.kind], check->cause.index,
-                               text ? describe_inputs(frame, check) : NULL);
+    PyObject *inputs = text ? describe_inputs(frame, check) : NULL;
+    if (inputs == NULL) {
+        Py_XDECREF(text);
+        return NULL;
+    }
+    return PyObject_CallMethod(program->explainer, "guard_failed", "(NsIN)", text, causes[check->cause.kind], check->cause.index, inputs);
 }
 
 PyObject *sg_frame_failure(const sg_frame *frame) {

@@ -111,11 +111,9 @@ static inline int read_array(sg_frame *frame, sg_checks_state *checks, const sg_
         }
     }
     const sg_reading *readings = frame->program->readings;
+    const int64_t *const bases[] = {view.sizes, view.sizes + view.rank, view.strides, &view.offset};
     for (uint32_t i = step->first_input; i < step->end_input; i++) {
-        int64_t axis = readings[i].axis < 0 ? readings[i].axis + view.rank : readings[i].axis;
-        frame->registers[i].integer = readings[i].kind == SG_INPUT_SIZE     ? view.sizes[axis]
-                                      : readings[i].kind == SG_INPUT_STRIDE ? view.strides[axis]
-                                                                            : view.offset;
+        frame->registers[i].integer = bases[readings[i].base][readings[i].axis];
     }
     return 1;
 }
