@@ -1,23 +1,33 @@
-"""shapeguard's cache in front of a real compiler: each trace is handed to TorchScript."""
+"""shapeguard's cache in front of a real compiler: each trace goes to PyTorch's Inductor.
+
+Inductor needs a C++ compiler. Name another of `torch.compile`'s backends to use that one:
+
+    python examples/compile_backend.py aot_eager
+"""
+
+import sys
 
 import torch
 
 import shapeguard as sg
 
 
-def torchscript(traced, example_inputs):
-    print(f"compiling {traced}")
-    return torch.jit.script(traced.to_fx())
+def bias_gelu(x, bias):
+    return torch.nn.functional.gelu(x + bias) * x.shape[0] ** -0.5
 
 
-@sg.compile(backend=torchscript)
-def attention(q, k, v):
-    scores = q @ k.transpose(-1, -2) * q.shape[-1] ** -0.5
-    return scores.softmax(-1) @ v
+def main(compiler="inductor"):
+    def backend(traced, example_inputs):
+        print(f"compiling {traced}")
+        symbolic = bool(sg.produce_guards(traced))
+        return torch.compile(traced.to_fx(), backend=compiler, dynamic=symbolic, fullgraph=True)
+
+    compiled, bias = sg.compile(bias_gelu, backend=backend), torch.randn(64)
+    for rows in (8, 12, 20, 33):
+        x = torch.randn(rows, 64)
+        torch.testing.assert_close(compiled(x, bias), bias_gelu(x, bias))
+    print(compiled.explain())
 
 
-for length in (8, 12, 20, 33):
-    q, k, v = torch.randn(3, 2, length, 16)
-    torch.testing.assert_close(attention(q, k, v), attention.__wrapped__(q, k, v))
-
-print(attention.explain())
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -50,6 +50,10 @@ int sg_definitions_grade(const sg_arena *arena, sg_expr e) {
     if (node->kind == SG_SYMBOL) {
         return SG_GRADE_SYMBOL;
     }
+    if (node->kind == SG_POLY && node->count == 1 && sg_int_abs(node->coefficients[0]) == 1 &&
+        sg_expr_node(arena, node->args[0])->kind == SG_SYMBOL) {
+        return SG_GRADE_SHIFTED;
+    }
     return node->flags & SG_HAS_NONLINEAR ? SG_GRADE_OTHER : SG_GRADE_LINEAR;
 }
 

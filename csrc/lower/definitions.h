@@ -31,7 +31,7 @@ sg_status sg_definitions_offer(sg_definitions *definitions, uint32_t input, sg_e
 void sg_definitions_free(sg_definitions *definitions);
 
 /* Among inputs that come together, offer those of a lower grade first: they need less division. */
-enum { SG_GRADE_SYMBOL, SG_GRADE_LINEAR, SG_GRADE_OTHER, SG_GRADE_COUNT };
+enum { SG_GRADE_SYMBOL, SG_GRADE_SHIFTED, SG_GRADE_LINEAR, SG_GRADE_OTHER, SG_GRADE_COUNT };
 int sg_definitions_grade(const sg_arena *arena, sg_expr e);
 
 /* Writes `e` as factor*symbol + rest. The factor is SG_NONE if that cannot be done. */

@@ -1,4 +1,6 @@
 import copy
+import runpy
+from pathlib import Path
 
 import pytest
 
@@ -85,3 +87,9 @@ def test_a_mark_of_torch_stays_in_later_traces():
     for each in (x, torch.ones(4).double(), torch.ones(7).double()):
         assert torch.equal(f(each), each + 1)
     assert len(f.traces) == 2
+
+
+def test_the_example_backend(capsys):
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "compile_backend.py"))
+    example["main"]("aot_eager")
+    assert capsys.readouterr().out.count("compiling") == 2

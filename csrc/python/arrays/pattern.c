@@ -139,7 +139,8 @@ static int match_strides(const sg_pattern *pattern, const sg_array_view *view,
         const sg_pattern_axis *axis = &pattern->axes[i];
         if ((view->strides[i] ^ axis->expected[SG_STRIDE]) & axis->mask[SG_STRIDE] &&
             !(pattern->excuses_strides && (view->sizes[i] == 1 || is_empty(view)))) {
-            return differ(mismatch, SG_MISMATCH_STRIDE, i, axis->expected[SG_STRIDE], view->strides[i]);
+            return differ(mismatch, SG_MISMATCH_STRIDE, i, axis->expected[SG_STRIDE],
+                          view->strides[i]);
         }
     }
     return 1;

@@ -72,7 +72,8 @@ static PyObject *guard_failure(const sg_frame *frame) {
         Py_XDECREF(text);
         return NULL;
     }
-    return PyObject_CallMethod(program->explainer, "guard_failed", "(NsIN)", text, causes[check->cause.kind], check->cause.index, inputs);
+    return PyObject_CallMethod(program->explainer, "guard_failed", "(NsIN)", text,
+                               causes[check->cause.kind], check->cause.index, inputs);
 }
 
 PyObject *sg_frame_failure(const sg_frame *frame) {

@@ -191,7 +191,10 @@ static int compile_guards(sg_program *self, PyObject *outputs, sg_inputs *inputs
     }
     for (uint32_t i = 0; i < inputs->request.inputs.count; i++) {
         const sg_input *input = &inputs->request.inputs.items[i];
-        sg_reading_base base = input->kind == SG_INPUT_STRIDE ? SG_FROM_STRIDES : input->kind == SG_INPUT_OFFSET ? SG_FROM_OFFSET : input->axis < 0 ? SG_FROM_END_OF_SIZES : SG_FROM_SIZES;
+        sg_reading_base base = input->kind == SG_INPUT_STRIDE   ? SG_FROM_STRIDES
+                               : input->kind == SG_INPUT_OFFSET ? SG_FROM_OFFSET
+                               : input->axis < 0                ? SG_FROM_END_OF_SIZES
+                                                                : SG_FROM_SIZES;
         self->readings[i] = (sg_reading){input->kind, base, input->axis};
     }
     self->names = Py_NewRef(inputs->names);

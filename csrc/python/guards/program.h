@@ -42,7 +42,12 @@ typedef struct {
 } sg_program_step;
 
 /* Where in its array an input is read. */
-typedef enum { SG_FROM_SIZES, SG_FROM_END_OF_SIZES, SG_FROM_STRIDES, SG_FROM_OFFSET } sg_reading_base;
+typedef enum {
+    SG_FROM_SIZES,
+    SG_FROM_END_OF_SIZES,
+    SG_FROM_STRIDES,
+    SG_FROM_OFFSET
+} sg_reading_base;
 
 typedef struct {
     sg_input_kind kind;
