@@ -86,7 +86,7 @@ def growth_row() -> Row:
         return sg.minimal_fx_tracer(chain)(sg.mark_dynamic(np.ones(8), 0), steps)
 
     short, long = best_time(lambda: trace_chain(10_000), lambda: trace_chain(100_000), repeats=3)
-    return Row("Trace 100,000 nodes", long, "ten traces of 10,000", 10 * short, 0.8)
+    return Row("Trace 100,000 nodes", long, "ten traces of 10,000", 10 * short, note="1 is linear")
 
 
 def peak_bytes(work: Callable[[], object]) -> int:

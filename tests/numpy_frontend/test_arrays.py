@@ -157,7 +157,6 @@ def test_strides_and_flags_are_exact_or_refused():
     ("fn", "named"),
     [
         (lambda x: np.roots(x[0]), "numpy.roots"),
-        (lambda x: np.linalg.eig(x), "np.linalg.eig"),
         (lambda x: np.median(x, overwrite_input=True), "np.median"),
         (lambda x: x.tobytes(), "ndarray.tobytes"),
         (lambda x: x.astype(object), "astype"),
@@ -168,6 +167,14 @@ def test_strides_and_flags_are_exact_or_refused():
 def test_what_is_not_supported_is_named(fn, named):
     with pytest.raises(sg.UnsupportedError, match=named):
         trace(fn, floats(3, 3))
+
+
+def test_the_dtype_of_eigenvalues_is_checked_only_if_it_is_read():
+    rotation, stretch = np.array([[0.0, -1], [1, 0]]), np.diag([1.0, 2])
+    assert_replays(lambda x: np.linalg.eigvals(x) * 2, rotation, stretch)
+    traced = assert_replays(lambda x: np.iscomplexobj(np.linalg.eigvals(x) * 2), rotation)
+    with pytest.raises(sg.RuntimeAssertError, match="float64"):
+        traced(stretch)
 
 
 def test_large_hints_allocate_nothing():

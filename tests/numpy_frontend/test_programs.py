@@ -1,10 +1,10 @@
 """Whole programs, written as users write them. One graph must serve every size."""
 
 import math
-from numpy import zeros
 
 import numpy as np
 import pytest
+from numpy import zeros
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy_support.comparing import assert_replays, assert_same, floats, trace
 

@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 from numpy_support import expressions
 
+from shapeguard.containers import leaves
+from shapeguard.frontends.numpy.dataflow import may_be_view
 from shapeguard.frontends.numpy.table import BY_NAME
 
 ALLOWED = {
@@ -69,11 +71,28 @@ def test_call_matches_eager_at_other_sizes(line):
             assert seen["replayed"], (source, seen)
 
 
-def test_every_rule_has_a_line():
-    targets = set()
-    for line in LINES:
-        for source in filter(exists, expanded(line.partition(" ## ")[0])):
-            targets |= expressions.targets(source)
+@pytest.fixture(scope="module")
+def calls():
+    sources = (source for line in LINES for source in expanded(line.partition(" ## ")[0]))
+    return [call for source in filter(exists, sources) for call in expressions.executed(source)]
+
+
+def test_every_rule_has_a_line(calls):
+    targets = {node.target for node, _, _ in calls}
     per_ufunc = re.compile(r"np\.\w+\.(reduce|accumulate|reduceat|outer|at)")
     untested = [name for name, op in BY_NAME.items() if op.target not in targets]
     assert [name for name in untested if not per_ufunc.fullmatch(name)] == []
+
+
+def test_a_call_that_shares_memory_is_known_to(calls):
+    def arrays(value):
+        return [leaf for leaf in leaves(value) if isinstance(leaf, np.ndarray)]
+
+    sharing = [
+        node
+        for node, arguments, result in calls
+        if any(np.shares_memory(a, b) for a in arrays(arguments) for b in arrays(result))
+        and not any(a is b for a in arrays(arguments) for b in arrays(result))
+    ]
+    assert len(sharing) > 100
+    assert [node.target for node in sharing if not may_be_view(node)] == []

@@ -156,8 +156,9 @@ def test_arrays_from_untraced_code_are_read_but_never_written():
 
 def test_names_are_intercepted_however_they_are_imported():
     def fn(x):
-        import numpy
         from math import sqrt
+
+        import numpy
         from numpy import ones
 
         return numpy.zeros(len(x)) + ones(builtins.len(x)) * sqrt(len(x))

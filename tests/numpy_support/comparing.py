@@ -21,7 +21,8 @@ def assert_same(actual, expected):
     elif isinstance(expected, (np.ndarray, np.generic)):
         assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
         nan = expected.dtype.kind in "fcmM"
-        assert np.array_equal(actual, expected, equal_nan=nan), (actual, expected)
+        same_bits = actual.tobytes() == expected.tobytes()
+        assert same_bits or np.array_equal(actual, expected, equal_nan=nan), (actual, expected)
     else:
         assert actual == expected or (actual != actual and expected != expected), (actual, expected)
 

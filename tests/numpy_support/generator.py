@@ -8,9 +8,9 @@ import random
 from collections import Counter
 
 import numpy as np
+from numpy_support.comparing import assert_same, observed, quiet
 
 import shapeguard as sg
-from numpy_support.comparing import assert_same, observed, quiet
 
 # {a}, {b} and {c} are arrays, {s} and {t} sizes, {i} an index, {x} an axis, {k} a small int.
 EXPRESSIONS = """

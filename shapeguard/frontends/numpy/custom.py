@@ -101,4 +101,4 @@ def _checked(node: Node, val: Any, name: str) -> Any:
     expected = tuple(-1 if size is None else size for size in val.shape)
     val.shape = tuple(operands.fresh_size() if size is None else size for size in val.shape)
     call(runtime.expect_result, (node, expected, val.dtype, name), {}, None)
-    return trace.wrap(node, val)
+    return trace.wrap(node, trace.interned(val), is_new=True)

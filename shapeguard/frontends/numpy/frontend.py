@@ -56,7 +56,7 @@ class NumpyFrontend(Frontend):
     def wrap_array(self, node: Node, example: Any) -> Any:
         if isinstance(example, np.generic):
             self._trace.dataflow.outside[node] = example
-        return self._trace.wrap(node, node.meta["val"])
+        return self._trace.wrap(node, self._trace.interned(node.meta["val"]))
 
     def wrap_other(self, source: Source, value: Any) -> Any:
         if type(value) not in RANDOM_CLASSES:

@@ -17,6 +17,7 @@ _TARGETS: dict[str, Any] = {
     **{f"math.{function.__name__}": function for function in MATH_FUNCTIONS},
     **{function.__name__: function for function in (int, float, bool, round)},
     "expect_value": runtime.expect_value,
+    "expect_result": runtime.expect_result,
 }
 _NAMES = {target: name for name, target in reversed(_TARGETS.items())}
 _SETTING = r"(divide|over|under|invalid)=(ignore|warn|raise|print)"

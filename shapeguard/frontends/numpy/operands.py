@@ -52,7 +52,7 @@ class Array:
     @property
     def dtype(self) -> Any:
         if type(self.value) in VALUE_PROXIES:
-            return self.value.dtype
+            return self.value._meta.dtype
         return np.asarray(map_leaves(self.value, _dtype_witness)).dtype
 
     @property
@@ -63,7 +63,7 @@ class Array:
         if type(self.value) is ScalarProxy:
             return _scalar_like(self.value, fill)
         if self.ndim or type(self.value) in VALUE_PROXIES:
-            return np.full((1,) * self.ndim, fill).astype(self.dtype)
+            return np.array(fill, ndmin=self.ndim).astype(self.dtype)
         if type(self.value) in PLAIN_CLASS:
             return PLAIN_CLASS[type(self.value)](fill)
         return self.value if fill else type(self.value)(0)
@@ -105,12 +105,14 @@ def same_shape(first: Shape, *others: Shape) -> Shape:
 
 def _scalar_like(proxy: Any, fill: int) -> Any:
     return (
-        complex(fill) if proxy.__class__ is complex else np.full((), fill).astype(proxy.dtype)[()]
+        complex(fill)
+        if proxy._meta.cls is complex
+        else np.full((), fill).astype(proxy._meta.dtype)[()]
     )
 
 
 def _dtype_witness(leaf: Any) -> Any:
-    return np.ones((), leaf.dtype) if type(leaf) in VALUE_PROXIES else tiny_leaf(leaf)
+    return np.ones((), leaf._meta.dtype) if type(leaf) in VALUE_PROXIES else tiny_leaf(leaf)
 
 
 def tiny_leaf(leaf: Any) -> Any:

@@ -9,9 +9,16 @@ import numpy as np
 
 from shapeguard import _C
 from shapeguard.frontends.numpy import operands
-from shapeguard.frontends.numpy.operands import NO_VALUE, PLAIN_CLASS, Array, BadValueShape
+from shapeguard.frontends.numpy.operands import (
+    AS_OPTION,
+    CONVERSIONS,
+    NO_VALUE,
+    PLAIN_CLASS,
+    Array,
+    BadValueShape,
+)
 from shapeguard.frontends.numpy.proxy import VALUE_PROXIES, RandomProxy, ScalarProxy, current
-from shapeguard.frontends.numpy.table import Op, Unruled, run
+from shapeguard.frontends.numpy.table import Op, Unruled, parameters, run
 from shapeguard.frontends.shapes.sizes import ShapeMismatch
 from shapeguard.fx.graph import map_leaves
 from shapeguard.inputs import ArrayMeta
@@ -27,6 +34,8 @@ class Prediction(NamedTuple):
     written: tuple[int | str, ...] = ()
     # The argument that comes back as the result, if one does.
     returned: int | str | None = None
+    # Whether `val` may hold symbols that no node gives yet.
+    is_new: bool = False
 
 
 def is_traceable(dtype: Any) -> bool:
@@ -35,79 +44,76 @@ def is_traceable(dtype: Any) -> bool:
 
 def predict(op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Prediction:
     """Raises what eager would at the hints, or `Unruled`."""
+    call = _Call(op, args, kwargs)
+    error: Exception
     try:
-        return _Call(op, args, kwargs).predict()
+        shapes = call.apply_rule()
     except ShapeMismatch as mismatch:
-        error: Exception = (ValueError if type(mismatch) is BadValueShape else op.error)(
-            str(mismatch)
-        )
-    except _BadArguments as bad:
-        error = Unruled(f"these arguments ({bad})")
+        error = (ValueError if type(mismatch) is BadValueShape else op.error)(str(mismatch))
+    except (Unruled, TypeError, ValueError, AttributeError, LookupError) as problem:
+        error = problem  # rules leave it to NumPy to say what is wrong with an argument
+    else:
+        return call.prediction(shapes)
     _run_at_hints(op, args, kwargs, error)
-    raise error if type(error) is Unruled else Unruled(f"these sizes ({error})")
-
-
-class _BadArguments(Exception):
-    pass
+    raise error if type(error) is Unruled else Unruled(f"these arguments ({error})")
 
 
 class _Call:
     def __init__(self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self._op = op
         self._count = len(args)
-        self._given: dict[int | str, Any] = {**dict(enumerate(args)), **kwargs}  # type: ignore[dict-item]
+        self._keywords = tuple(kwargs)
+        self._given: dict[Any, Any] = dict(enumerate(args)) | kwargs
         self._converted: dict[int | str, Any] = {}
-        try:
-            op.signature.bind(*args, **kwargs)
-        except TypeError as error:
-            raise _BadArguments(error) from None
+        self._written: list[int | str] = []
+        self._out: int | str | None = None
 
-    def predict(self) -> Prediction:
-        op = self._op
-        written: list[int | str] = []
-        out = None
+    def apply_rule(self) -> Any:
+        self._parameters = parameters(self._op, self._count, self._keywords)
         for where, value in self._given.items():
             if value is None or value is NO_VALUE:
                 self._converted[where] = None
                 continue
-            self._converted[where] = self._conversion(where)[0](value)
-            name = op.parameter(where).name
+            name, annotation = self._parameters[where]
+            self._converted[where] = CONVERSIONS.get(annotation, AS_OPTION)[0](value)
             if name == "out":
-                out = where
-            if name in ("out", op.writes):
-                written.append(where)
-        shapes = run(op.rule, *self._spread(self._converted))
-        if type(shapes) is ArrayMeta or type(shapes) in PLAIN_CLASS:
-            return Prediction(shapes, tuple(written))
-        if out is not None and type(self._given[out]) in VALUE_PROXIES:
-            operands.same_shape(shapes, self._given[out].shape)
+                self._out = where
+            if name in ("out", self._op.writes):
+                self._written.append(where)
+        shapes = run(self._op.rule, *self._spread(self._converted))
+        if self._out is not None and type(out := self._converted[self._out]) is Array:
+            operands.same_shape(shapes, out.shape)
+            return out
+        return shapes
+
+    def prediction(self, shapes: Any) -> Prediction:
+        written = tuple(self._written)
+        if type(shapes) is ArrayMeta:
+            return Prediction(shapes, written)
         result = self._tiny_result()
-        if type(shapes) is Array:
-            out = next(where for where, each in self._converted.items() if each is shapes)
-        if out is not None and type(self._given[out]) in VALUE_PROXIES:
-            return Prediction(self._given[out]._meta, tuple(written), out)
-        return Prediction(_describe(shapes, result), tuple(written), out)
+        if type(shapes) is not Array:
+            return Prediction(_describe(shapes, result), written, self._out)
+        if type(shapes.value) not in VALUE_PROXIES:
+            raise Unruled("an output that is no array")
+        returned = next(where for where, each in self._converted.items() if each is shapes)
+        return Prediction(shapes.value._meta, written, returned)
 
-    def _conversion(self, where: int | str) -> operands.Conversion:
-        annotation = str(self._op.parameter(where).annotation).removesuffix(" | None")
-        return operands.CONVERSIONS.get(annotation, operands.AS_OPTION)
-
-    def _spread(self, values: dict[int | str, Any]) -> tuple[list[Any], dict[str, Any]]:
-        keywords = {where: value for where, value in values.items() if isinstance(where, str)}
+    def _spread(self, values: dict[Any, Any]) -> tuple[list[Any], dict[str, Any]]:
+        keywords = {name: values[name] for name in self._keywords}
         return [values[position] for position in range(self._count)], keywords
 
     def _tiny(self, where: int | str) -> Any:
         given, converted = self._given[where], self._converted[where]
         if converted is None:
             return given
-        name = self._op.parameter(where).name
-        tiny = self._conversion(where)[1](given, converted)
+        name, annotation = self._parameters[where]
+        tiny = CONVERSIONS.get(annotation, AS_OPTION)[1](given, converted)
         override = self._op.tiny.get(name, tiny)
         return override(tiny) if override is not tiny and callable(override) else override
 
     def _tiny_result(self) -> Any:
-        tiny = {where: self._tiny(where) for where in self._given}
         try:
+            tiny = {where: self._tiny(where) for where in self._given}
             with np.errstate(all="ignore"):
                 return run(self._op.rehearsal or self._op.target, *self._spread(tiny))
         except Exception as error:
@@ -117,14 +123,17 @@ class _Call:
         return _run_at_hints(self._op, tuple(args), kwargs, failure)
 
 
+def like_sequence(model: Any, items: list[Any]) -> Any:
+    return type(model)(*items) if hasattr(model, "_fields") else type(model)(items)
+
+
 def _describe(shapes: Any, result: Any) -> Any:
     """`result` as the tiny run gave it, at the sizes that the rule gave."""
     if shapes is None or type(shapes) is ArrayMeta:
         return shapes
     if type(shapes) is list:
         samples = result if len(result) == len(shapes) else [result[0]] * len(shapes)
-        items = list(map(_describe, shapes, samples))
-        return type(result)(*items) if hasattr(result, "_fields") else type(result)(items)
+        return like_sequence(result, list(map(_describe, shapes, samples)))
     if type(result) in (bool, int, float):
         return current().values.fresh(type(result))
     if type(result) is complex:  # from `1j * np.float64(2)`, which Python computes by itself
@@ -161,10 +170,10 @@ def _at_hints(leaf: Any) -> Any:
         raise _CannotRehearse
     if (value := current().dataflow.at_hints(leaf._node)) is not None:
         return value.copy()
-    element = np.full(1, leaf.dtype.kind not in "iu").astype(leaf.dtype)
+    element = np.full(1, leaf._meta.dtype.kind not in "iu").astype(leaf._meta.dtype)
     if type(leaf) is ScalarProxy:
         return element[0]
-    return np.ndarray(shape, leaf.dtype, element, strides=[0] * len(shape))
+    return np.ndarray(shape, leaf._meta.dtype, element, strides=[0] * len(shape))
 
 
 def _run_at_hints(op: Op, args: tuple[Any, ...], kwargs: dict[str, Any], error: Exception) -> Any:

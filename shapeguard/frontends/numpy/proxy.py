@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
+from shapeguard import _C
 from shapeguard.frontends.numpy import runtime
 from shapeguard.frontends.numpy.table import BY_TARGET
 from shapeguard.frontends.shapes.sizes import numel
@@ -92,6 +93,8 @@ class ValueProxy(Proxy):
 
     @property
     def dtype(self) -> Any:
+        if self._trace.complex_may_be_real and self._meta.dtype.kind == "c":
+            self._trace.confirm_dtype(self)
         return self._meta.dtype
 
     @property
@@ -104,7 +107,7 @@ class ValueProxy(Proxy):
 
     @property
     def itemsize(self) -> int:
-        return int(self._meta.dtype.itemsize)
+        return int(self.dtype.itemsize)
 
     @property
     def nbytes(self) -> Size:
@@ -165,7 +168,8 @@ class ValueProxy(Proxy):
         return complex(self._trace.values.array(self))
 
     def __index__(self) -> int:
-        return operator.index(self._trace.values.index(self))
+        size = self._trace.values.index(self)
+        return self.__int__() if _C.hint(size) is None else operator.index(size)
 
     def __shapeguard_value__(self) -> Any:
         return self._trace.values.item(self)
@@ -237,6 +241,12 @@ class CapturedProxy(ArrayProxy):
 class ScalarProxy(ValueProxy):
     __slots__ = ()
     __iter__ = None
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        if self._trace.complex_may_be_real and self._meta.dtype.kind == "c":
+            self._trace.confirm_dtype(self)
+        return self._meta.cls
 
     def __hash__(self) -> int:
         return hash(self._trace.values.array(self))

@@ -11,7 +11,7 @@ import inspect
 import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, reduce
+from functools import lru_cache, reduce
 from importlib import import_module
 from typing import Any, Literal, TypeVar
 
@@ -46,21 +46,20 @@ class Op:
     # Raised for bad sizes when NumPy cannot be asked.
     error: type[Exception] = ValueError
 
-    @cached_property
-    def signature(self) -> inspect.Signature:
-        return inspect.signature(self.rule)
 
-    @cached_property
-    def positional(self) -> list[str]:
-        kinds = (inspect.Parameter.KEYWORD_ONLY, inspect.Parameter.VAR_KEYWORD)
-        return [name for name, each in self.signature.parameters.items() if each.kind not in kinds]
-
-    def parameter(self, where: int | str) -> inspect.Parameter:
-        """The parameter that takes the argument at this position, or under this keyword."""
-        parameters = self.signature.parameters
-        if isinstance(where, int):
-            return parameters[self.positional[min(where, len(self.positional) - 1)]]
-        return parameters.get(where) or next(reversed(parameters.values()))
+@lru_cache(maxsize=4096)
+def parameters(op: Op, count: int, keywords: tuple[str, ...]) -> dict[int | str, tuple[str, str]]:
+    """The name and annotation of the parameter that takes each position and keyword."""
+    signature = inspect.signature(op.rule)
+    try:
+        bound = signature.bind(*range(count), **{name: name for name in keywords})
+    except TypeError as error:
+        raise Unruled(f"these arguments ({error})") from None
+    return {
+        where: (name, str(signature.parameters[name].annotation).removesuffix(" | None"))
+        for name, taken in bound.arguments.items()
+        for where in (taken if type(taken) is tuple else (taken,))
+    }
 
 
 BY_TARGET: dict[Any, Op] = {}

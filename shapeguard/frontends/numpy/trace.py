@@ -15,7 +15,13 @@ from shapeguard.frontends.numpy import rules
 from shapeguard.frontends.numpy.dataflow import Dataflow
 from shapeguard.frontends.numpy.layouts import Layouts
 from shapeguard.frontends.numpy.operands import NO_VALUE, PLAIN_CLASS, plain
-from shapeguard.frontends.numpy.prediction import Prediction, describe_real, is_traceable, predict
+from shapeguard.frontends.numpy.prediction import (
+    Prediction,
+    describe_real,
+    is_traceable,
+    like_sequence,
+    predict,
+)
 from shapeguard.frontends.numpy.proxy import (
     PROXIES,
     VALUE_PROXIES,
@@ -25,7 +31,7 @@ from shapeguard.frontends.numpy.proxy import (
     ScalarProxy,
     running,
 )
-from shapeguard.frontends.numpy.runtime import UnderErrstate
+from shapeguard.frontends.numpy.runtime import UnderErrstate, expect_result
 from shapeguard.frontends.numpy.table import BY_TARGET, Op, Unruled, run
 from shapeguard.frontends.numpy.values import Values
 from shapeguard.fx.graph import Node, map_leaves
@@ -72,6 +78,8 @@ class Trace:
         # The ids of the captured arrays that the graph reads.
         self.used: set[int] = set()
         self.met_other_threads = False
+        # Set once a result was taken for complex that is real for some values.
+        self.complex_may_be_real = False
         self._predictions: dict[tuple[Any, ...], Prediction] = {}
         self._metas: dict[tuple[Any, ...], ArrayMeta] = {}
         self._frozen: dict[int, tuple[Any, Proxy, int]] = {}
@@ -89,6 +97,11 @@ class Trace:
     def interned(self, meta: ArrayMeta) -> ArrayMeta:
         """One description for each class, dtype and shape, so that identity can key the memo."""
         return self._metas.setdefault((meta.cls, meta.dtype, *map(_C.key, meta.shape)), meta)
+
+    def _all_interned(self, val: Any) -> Any:
+        if isinstance(val, (tuple, list)):
+            return like_sequence(val, list(map(self._all_interned, val)))
+        return self.interned(val) if type(val) is ArrayMeta else val
 
     def hold(self, array: Any, meta: ArrayMeta) -> Node:
         """The node for a captured array."""
@@ -108,6 +121,12 @@ class Trace:
             self.dataflow.frozen[node] = held
             self._frozen[id(array)] = array, ArrayProxy(self, node, meta), _checksum(array)
         return self._frozen[id(array)][1]
+
+    def confirm_dtype(self, proxy: Proxy) -> None:
+        """The user's code is about to rely on the dtype of a complex array."""
+        meta = proxy._meta
+        arguments = (proxy._node, (-1,) * meta.ndim, meta.dtype, "np.linalg.eig")
+        self.recorder.call(expect_result, arguments, {}, None)
 
     def refuse_unseen_writes(self) -> None:
         for array, proxy, checksum in self._frozen.values():
@@ -129,13 +148,10 @@ class Trace:
                 values = self._arguments(kwargs.values(), parts, 0)
                 keywords = dict(zip(kwargs, values, strict=True))
             key = tuple(parts)
-            prediction = self._predictions.get(key)
-            is_new = prediction is None
-            if prediction is None:
-                prediction = self._predict(op, *map_leaves((args, kwargs), self._as_operand), key)
+            prediction = self._predictions.get(key) or self._predict(op, args, kwargs, key)
         except Unruled as unruled:
             return self.fold(op.target, args, kwargs, f"{op.name} with {unruled}")
-        val, written, returned = prediction
+        val, written, returned, is_new = prediction
         target = op.target
         if _errstate.get() is not self._outer_errstate:
             target = self._under_errstate(target)
@@ -143,13 +159,13 @@ class Trace:
         node = self.recorder.call(target, arguments, keywords, val, kind)
         for where in written:
             self._note_write(arguments[where] if type(where) is int else keywords[where], node)
-        if returned is not None:
-            given = args[returned] if type(returned) is int else kwargs[returned]  # type: ignore[index]
-            if type(given) is not tuple:
-                return given
-            pairs = zip(given, self.wrap(node, val), strict=True)
-            return tuple(made if out is None else out for out, made in pairs)
-        return self.wrap(node, val, is_new)
+        if returned is None:
+            return self.wrap(node, val, is_new)
+        given = kwargs[returned] if isinstance(returned, str) else args[returned]
+        if type(given) is not tuple:
+            return given
+        pairs = zip(given, self.wrap(node, val), strict=True)
+        return tuple(made if out is None else out for out, made in pairs)
 
     def _arguments(self, values: Iterable[Any], key: list[Any], depth: int) -> list[Any]:
         """`values` as a node's arguments. All that a rule can see of them is added to `key`."""
@@ -191,13 +207,14 @@ class Trace:
         return self.adopt(leaf) if issubclass(type(leaf), np.ndarray) else leaf
 
     def _predict(self, op: Op, args: Any, kwargs: Any, key: tuple[Any, ...]) -> Prediction:
+        args, kwargs = map_leaves((args, kwargs), self._as_operand)
         self.repeatable = True
         if op.varies and (real := self._constants((args, kwargs))) is not None:
             prediction = Prediction(describe_real(run(op.target, *real)))
         else:
             prediction = predict(op, args, kwargs)
-        if type(prediction.val) is ArrayMeta:
-            prediction = prediction._replace(val=self.interned(prediction.val))
+        val, written, returned, _ = prediction
+        prediction = Prediction(self._all_interned(val), written, returned, not self.repeatable)
         if self.repeatable:
             self._predictions[key] = prediction
         # A rule may itself record calls, and its own result must not be taken for theirs.
@@ -239,12 +256,11 @@ class Trace:
                     )
                 self.dataflow.note_write(node, by)
 
-    def wrap(self, node: Node, val: Any, is_new: bool = True) -> Any:
-        """What the user's code gets for a result. Only a new prediction can hold new symbols."""
+    def wrap(self, node: Node, val: Any, is_new: bool = False) -> Any:
+        """What the user's code gets for a result. With `is_new`, its symbols are bound to it."""
         if type(val) is ArrayMeta:
             if is_new:
                 self.recorder.bind_sizes(node)
-                val = self.interned(val)
             if val.cls is np.ndarray or val.cls is np.memmap:
                 return ArrayProxy(self, node, val)
             return (RandomProxy if val.dtype is None else ScalarProxy)(self, node, val)
@@ -253,10 +269,10 @@ class Trace:
         elif isinstance(val, (tuple, list)):
             call = self.recorder.call
             items = [
-                self.wrap(call(operator.getitem, (node, position), {}, each), each)
+                self.wrap(call(operator.getitem, (node, position), {}, each), each, is_new)
                 for position, each in enumerate(val)
             ]
-            return type(val)(*items) if hasattr(val, "_fields") else type(val)(items)
+            return like_sequence(val, items)
         return val
 
     def call_function(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -262,7 +262,7 @@ def _view(a: Array, dtype: Any = None) -> ArrayMeta:
     new = a.dtype if dtype is None else np.dtype(dtype)
     refuse_unless(new.kind in "biufcmM", f"dtype {new}")
     shape = a.shape
-    if new.itemsize != a.dtype.itemsize:
+    if new.itemsize != a.value.itemsize:
         need_rank(a, 1)
         length = shape[-1] * a.dtype.itemsize
         need(length % new.itemsize == 0, "the last axis must hold a whole number of elements")

@@ -113,6 +113,12 @@ def _slice_length(part: slice, size: Size) -> Size:
     return slice_extent(size, start, stop, step)[1]
 
 
+def _need_to_cover(mask: Array, sizes: list[Size]) -> None:
+    for own, size in zip(mask.shape, sizes, strict=True):
+        if not known(own == 0):  # NumPy lets an empty mask pass
+            equal_size(own, size, "a mask must match the axes that it indexes")
+
+
 def indexed(a: Array, index: Any, *, sized: bool = True, is_read: bool = False) -> Shape:
     """The shape of `a[index]`. Without `sized`, a lone mask counts as 1."""
     parts = _expanded(index, a.ndim)
@@ -127,8 +133,7 @@ def indexed(a: Array, index: Any, *, sized: bool = True, is_read: bool = False) 
         elif part is not Ellipsis:
             places += [(position, len(kept))] * has_arrays
             if _is_mask(part):
-                for size in part.shape:
-                    equal_size(size, next(sizes), "a mask must match the axes that it indexes")
+                _need_to_cover(part, [next(sizes) for _ in part.shape])
                 selectors.append((part, None))
             elif type(part) is Array:
                 selectors.append((part, next(sizes)))

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from shapeguard.frontends.numpy import operands
 from shapeguard.frontends.numpy.operands import Array, Raw, refuse_unless
+from shapeguard.frontends.numpy.proxy import current
 from shapeguard.frontends.numpy.rules.axes import axes_of, broadcast, need_elements, need_rank
 from shapeguard.frontends.numpy.rules.reductions import reduction
 from shapeguard.frontends.numpy.table import rule
 from shapeguard.frontends.shapes.broadcasting import broadcast_shapes, need_broadcast_to
 from shapeguard.frontends.shapes.sizes import equal_size, lesser, need, numel
-from shapeguard.inputs import Shape, Size
+from shapeguard.inputs import ArrayMeta, Shape, Size
 
 _ROWS = "the right-hand side must have as many rows as the matrix"
 
@@ -69,22 +72,21 @@ def _eigh(a: Array, UPLO: Any = "L") -> list[Shape]:
     return [_eigvalsh(a), _inv(a)]
 
 
+def _complex(a: Array, shape: Shape) -> ArrayMeta:
+    """For a real matrix NumPy gives real results if it can. The replay checks where that shows."""
+    current().complex_may_be_real |= a.dtype.kind != "c"
+    dtype = np.result_type(np.linalg.eigvals(a.tiny()), np.complex64)
+    return ArrayMeta("numpy", shape, dtype, cls=np.ndarray)
+
+
 @rule("linalg.eigvals")
-def _eigvals(a: Array) -> Shape:
-    _need_complex(a)
-    return _eigvalsh(a)
+def _eigvals(a: Array) -> ArrayMeta:
+    return _complex(a, _eigvalsh(a))
 
 
 @rule("linalg.eig")
-def _eig(a: Array) -> list[Shape]:
-    _need_complex(a)
-    return _eigh(a)
-
-
-def _need_complex(a: Array) -> None:
-    _squares(a)
-    what = "a real matrix, whose values decide the dtype (use eigh, or cast it to complex)"
-    refuse_unless(a.dtype.kind == "c", what)
+def _eig(a: Array) -> list[ArrayMeta]:
+    return [_complex(a, shape) for shape in _eigh(a)]
 
 
 @rule("linalg.svdvals")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from shapeguard.frontends.numpy import operands
-from shapeguard.frontends.numpy.proxy import current
+from shapeguard.frontends.numpy.proxy import VALUE_PROXIES, current
 from shapeguard.frontends.numpy.rules.axes import axes_of
 from shapeguard.frontends.shapes.broadcasting import broadcast_shapes
 from shapeguard.frontends.shapes.sizes import ShapeMismatch, numel
@@ -37,8 +37,15 @@ def _fromfunction(function: Any, shape: Any, *, dtype: Any = float, **kwargs: An
     return function(*current().call_function(np.indices, (shape,), {"dtype": dtype}), **kwargs)
 
 
+def _tiny_of_known_dtype(leaf: Any) -> Any:
+    tiny = operands.tiny_leaf(leaf)
+    if type(leaf) in VALUE_PROXIES and current().complex_may_be_real:
+        current().confirm_dtype(leaf)
+    return tiny
+
+
 def _on_tiny(function: Any, *args: Any, **kwargs: Any) -> Any:
-    args, kwargs = map_leaves((args, kwargs), operands.tiny_leaf)
+    args, kwargs = map_leaves((args, kwargs), _tiny_of_known_dtype)
     return function(*args, **kwargs)
 
 

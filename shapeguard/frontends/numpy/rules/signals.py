@@ -49,7 +49,7 @@ def _gradient(f: Array, *varargs: Array, axis: Any = None, edge_order: Any = 1) 
     return f.shape if len(axes) == 1 else [f.shape] * len(axes)
 
 
-@rule("trapezoid")
+@rule("trapezoid trapz")
 def _trapezoid(y: Array, x: Array | None = None, dx: Array | None = None, axis: Any = -1) -> Shape:
     position = axis_index(axis, y.ndim)
     refuse_unless(dx is None or not dx.ndim, "an array of spacings")
