@@ -21,14 +21,7 @@ def alias(array: Any) -> Any:
     return _tensor_like(array, array.detach())
 
 
-def row_major(array: Any) -> Any:
-    """Another object with the same elements and no gaps. A copy only if need be."""
-    if not is_tensor(array):
-        return np.asanyarray(array, order="C").view() if isinstance(array, np.ndarray) else array
-    return _tensor_like(array, array.detach().contiguous())
-
-
-def resized(array: Any, shape: Sequence[int]) -> Any:
+def resized(array: Any, shape: Sequence[int], zeroed: bool = False) -> Any:
     """A copy, cut or repeated to `shape` so that indices and masks stay plausible.
 
     Its axes lie in memory in the example's order.
@@ -43,13 +36,13 @@ def resized(array: Any, shape: Sequence[int]) -> Any:
     order = list(range(data.ndim))
     if min(data.shape, default=0) > 1:
         order.sort(key=lambda axis: -abs(strides[axis]))
-    result = _repeated(permute(data, order), [shape[axis] for axis in order])
+    result = _repeated(permute(data, order), [shape[axis] for axis in order], zeroed)
     result = permute(result, np.argsort(order).tolist())
     return _tensor_like(array, result) if is_tensor(array) else result
 
 
-def _repeated(data: Any, shape: list[int]) -> Any:
-    if 0 in data.shape:
+def _repeated(data: Any, shape: list[int], zeroed: bool) -> Any:
+    if zeroed or 0 in data.shape:
         return data.new_zeros(shape) if is_tensor(data) else np.zeros(shape, data.dtype)
     # Axes that shrink go first, so that nothing on the way is larger than the result.
     for axis in sorted(range(data.ndim), key=lambda axis: shape[axis] > data.shape[axis]):

@@ -97,7 +97,9 @@ class _Separator:
         last_steps = [_C.sym_not(cube[-1]) for cube in self._outside if cube]
         candidates = {_C.key(cond): cond for cond in (*self._inside[0], *last_steps)}
         groups = map(from_guard, candidates.values())
-        return [f for group in groups if all(self._holds_inside(f.cond) for f in group) for f in group]
+        return [
+            f for group in groups if all(self._holds_inside(f.cond) for f in group) for f in group
+        ]
 
     def _plain_facts(self) -> Iterator[Formula]:
         symbols = self._space.symbols

@@ -58,23 +58,13 @@ class Subject:
             if not isinstance(term, int)
         ]
         self.space = SizeSpace(self.spans, [*declaration.conditions, *self.nonnegative])
-        self.state = ModelState(fn, self.call)
-        # One array given for two arguments says nothing about the sizes or identity of the two.
+        self.state = ModelState(fn, self.changed_call(lambda source, value: None))
         self._given_call = self.call
-        self.call = self.changed_call(lambda source, value: alias(value))
+        self._specs_of_repeats = self._separate_repeats()
 
     def with_repeats(self) -> Subject | None:
         """For an example that gives one array twice with one spec: the call as it was given."""
-        specs: dict[int, list[object]] = {}
-
-        def note(source: Source, value: Any) -> Any:
-            if is_array(value):
-                specs.setdefault(id(value), []).append(self.terms.get(source.text))
-            return value
-
-        self.changed_call(note)
-        repeats = [each for each in specs.values() if len(each) > 1]
-        if not repeats or any(len(set(each)) > 1 for each in repeats):
+        if not self._specs_of_repeats or any(len(each) > 1 for each in self._specs_of_repeats):
             return None
         given = copy.copy(self)
         given.call = self._given_call
@@ -93,6 +83,21 @@ class Subject:
         }
         args, kwargs = respell_call(self.bound, len(self.call[0]), self.call[1], new)
         return tuple(args), kwargs
+
+    def _separate_repeats(self) -> list[set[object]]:
+        """One array given for two arguments says nothing about the sizes or identity of the two."""
+        specs: dict[int, list[object]] = {}
+
+        def separate(source: Source, value: Any) -> Any:
+            if type(value) is int:
+                return value
+            specs.setdefault(id(value), []).append(self.terms.get(source.text))
+            return alias(value) if len(specs[id(value)]) > 1 else value
+
+        call = self.changed_call(separate)
+        if repeats := [set(each) for each in specs.values() if len(each) > 1]:
+            self.call = call
+        return repeats
 
     def _term(self, axis: spec.Axis, size: int, label: str) -> spec.Term:
         if not isinstance(axis, spec.Hint):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import threading
 import warnings
 from typing import Any, NamedTuple
 
@@ -13,9 +14,13 @@ from shapeguard.explorer.arrays import resized
 from shapeguard.explorer.policy import SpecPolicy
 from shapeguard.inputs import ArrayMeta, Source
 from shapeguard.tracer import record
+from shapeguard.verifier.result import place_of
 
 # What a confirming run may allocate, counting every intermediate and a copy of the weights.
 MAX_BYTES = 1 << 30
+
+# Two runs that overlapped would each put back the other's changes.
+_running = threading.RLock()
 
 
 class Confirmation(NamedTuple):
@@ -27,22 +32,32 @@ class Confirmation(NamedTuple):
 
 def confirm(subject: Subject, path: Path, point: Point) -> Confirmation:
     """`point` is on `path`."""
-    if _bytes_needed(subject, path, point) > MAX_BYTES:
-        return Confirmation(_error_on_shapes(subject, point), True)
+    if _bytes_needed(subject, path, point) <= MAX_BYTES:
+        error = _real_error(subject, point, zeroed=False)
+        if error is not None and place_of(error) != place_of(path.error):
+            # The example's indices need not suit other sizes, and would hide the real fault.
+            other = _real_error(subject, point, zeroed=True)
+            error = other if other is None or place_of(other) == place_of(path.error) else error
+        if not isinstance(error, MemoryError):
+            return Confirmation(error, False)
+    return Confirmation(_error_on_shapes(subject, point), True)
 
+
+def _real_error(subject: Subject, point: Point, *, zeroed: bool) -> Exception | None:
     def at_point(source: Source, value: Any) -> Any:
+        sizes = subject.sizes(source, point)
         if type(value) is int:
-            return (subject.sizes(source, point) or (value,))[0]
-        return resized(value, subject.sizes(source, point) or value.shape)
+            return value if sizes is None else sizes[0]
+        return resized(value, value.shape if sizes is None else sizes, zeroed)
 
     args, kwargs = subject.changed_call(at_point)
-    with subject.state.preserved(subject.state.arrays), warnings.catch_warnings():
+    with _running, subject.state.preserved(subject.state.arrays), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # they would be about inputs that the user never made
         try:
             subject.fn(*args, **kwargs)
         except Exception as error:
-            return Confirmation(error, False)
-    return Confirmation(None, False)
+            return error
+    return None
 
 
 def _error_on_shapes(subject: Subject, point: Point) -> Exception | None:
@@ -71,7 +86,8 @@ def _bytes_needed(subject: Subject, path: Path, point: Point) -> float:
         if isinstance(meta := node.meta["val"], ArrayMeta):
             if str(meta.device) == "meta":
                 return math.inf
-            total += math.prod(_size(each, values) for each in meta.shape) * meta.dtype.itemsize
+            if node.op != "get_attr":
+                total += math.prod(_size(each, values) for each in meta.shape) * meta.dtype.itemsize
     return total
 
 

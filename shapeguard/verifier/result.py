@@ -26,15 +26,20 @@ def short_place(filename: str, lineno: int) -> str:
     return os.path.basename(filename) + describe_place(filename, lineno).removeprefix(filename)
 
 
-def describe_error(error: BaseException) -> list[str]:
-    """The innermost line of the user's that raised it, then the start of its message."""
+def place_of(error: BaseException | None) -> list[str]:
+    """The innermost line of the user's that raised it, if there is one."""
     places = [
-        short_place(frame.f_code.co_filename, lineno)
-        for frame, lineno in traceback.walk_tb(error.__traceback__)
+        (frame.f_code.co_filename, lineno)
+        for frame, lineno in traceback.walk_tb(None if error is None else error.__traceback__)
         if str(frame.f_globals.get("__name__")).partition(".")[0] not in _LIBRARIES
     ]
+    return [short_place(*place) for place in places[-1:]]
+
+
+def describe_error(error: BaseException) -> list[str]:
+    """Its place, then the start of its message."""
     lines = f"{type(error).__name__}: {error}".removesuffix(": ").splitlines()
-    return [*places[-1:], *[line.strip() for line in lines if line.strip()][:_MAX_ERROR_LINES]]
+    return [*place_of(error), *[line.strip() for line in lines if line.strip()][:_MAX_ERROR_LINES]]
 
 
 @dataclass(eq=False, repr=False)

@@ -152,6 +152,21 @@ def test_requirements_on_data_are_assumptions():
     assert "% 2 == 0" in str(result) and "indices are within" in str(result)
 
 
+def test_the_examples_indices_do_not_hide_the_fault():
+    def gather(x, indices):
+        picked = x[indices]
+        return x.reshape(2, -1) + picked.sum()
+
+    result = sg.verify(gather, (np.ones(4), np.arange(4)), dynamic_shapes=("n", None))
+    assert (result.counterexample, type(result.error)) == ({"n": 1}, ValueError)
+
+
+def test_a_condition_that_would_hide_a_zero_divisor_is_refused():
+    where = ["b >= 0", "b == 0 or a % b == 0"]
+    with pytest.raises(ValueError, match="may be zero"):
+        sg.verify(np.outer, (np.ones(4), np.ones(2)), dynamic_shapes=("a", "b"), where=where)
+
+
 def test_a_users_check_is_something_to_prove():
     def checked(x):
         sg.check(x.shape[0] <= 10)

@@ -104,7 +104,9 @@ class _GraphReader:
                 self._expressions.append(_C.build(op, *operands))
         for each in form["records"]:
             cond = self._values.read(each["condition"], self._symbolic)
-            place = self._place(*each["place"])
+            filename, lineno = self._place(*each["place"])
+            # In brackets, so that no message quotes whatever file has that name here.
+            place = f"<{filename.strip('<>')}>" if filename else "", lineno
             self._env._restore(cond, each["deferred"], each["kind"], *place, each["message"])
 
     def _symbol(self, name: str, type: str, hint: Any, min: int | None, max: int | None) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -43,6 +44,14 @@ def save_recordings(recordings: Sequence[Recording], path: StrPath) -> None:
 def _parameter(parameter: inspect.Parameter, values: ValueWriter) -> list[Any]:
     default = [] if parameter.default is parameter.empty else [parameter.default]
     return [parameter.name, parameter.kind.name, *map(values.write_default, default)]
+
+
+def _without_folder(argument: Any, node: Node) -> Any:
+    """An assert quotes its place. Where the source lay on the author's disk stays out of files."""
+    if type(argument) is not Assertion:
+        return argument
+    filename = node.meta["location"][0]
+    return argument._replace(place=argument.place.replace(filename, os.path.basename(filename), 1))
 
 
 class _Tables:
@@ -122,7 +131,7 @@ class _GraphWriter:
         }
 
     def _place(self, filename: str, lineno: int) -> list[int]:
-        return [self._files.setdefault(filename, len(self._files)), lineno]
+        return [self._files.setdefault(os.path.basename(filename), len(self._files)), lineno]
 
     def _expectation(self, expectation: Expectation) -> list[Any] | None:
         kind, source, value = expectation
@@ -156,7 +165,7 @@ class _GraphWriter:
                     f"the program calls {target_name(node.target)}, which is not one of the "
                     "tracer's own operations, and a file holds no code"
                 )
-        form["args"] = [self._write(each) for each in node.args]
+        form["args"] = [self._write(_without_folder(each, node)) for each in node.args]
         if node.kwargs:
             form["kwargs"] = {key: self._write(each) for key, each in node.kwargs.items()}
         if location := node.meta.get("location"):
