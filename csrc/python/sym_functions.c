@@ -109,7 +109,15 @@ FUNCTION(check_is_size) {
     if (PyLong_CheckExact(size) && PyLong_AsLongLongAndOverflow(size, &overflow) >= 0) {
         Py_RETURN_NONE;
     }
-    return sg_module_call(SG_FOREIGN, "check_is_size", "(O)", size);
+    if (!sg_sym_is(size) || sg_sym_type((sg_sym_object *)size) != SG_TYPE_INT) {
+        return sg_module_call(SG_FOREIGN, "check_is_size", "(O)", size);
+    }
+    sg_sym_object *sym = (sg_sym_object *)size;
+    PyObject *holds =
+        sg_sym_wrap(sym->env, sg_expr_relation(&sym->env->core.arena, SG_GE, sg_sym_expr(sym)));
+    PyObject *result = holds ? assume("check", SG_RECORD_CHECK, &holds, 1, NULL) : NULL;
+    Py_XDECREF(holds);
+    return result;
 }
 
 /* One of ints and conditions, at least one of them symbolic: ADD, MIN or MAX. */
@@ -149,7 +157,7 @@ static PyObject *plain_extremum(sg_op op, PyObject *const *operands, Py_ssize_t 
         }
         best = better ? operands[i] : best;
     }
-    return Py_NewRef(best);
+    return PyNumber_Long(best); /* never a bool, just as a symbolic result is never one */
 }
 
 static PyObject *extremum(const char *name, sg_op op, PyObject *const *operands, Py_ssize_t count) {

@@ -66,7 +66,7 @@ def test_an_object_cannot_be_made_behind_its_constructor(cls):
 
 @pytest.mark.parametrize("cls", [_C.GuardedCall, _C.GuardedCache, _C.ContractCall, _C.Observer])
 def test_an_uninitialised_object_refuses_calls(cls):
-    with pytest.raises((TypeError, RuntimeError), match="init|only the watch of a function"):
+    with pytest.raises((TypeError, RuntimeError), match=r"init|only the watch of a function"):
         cls.__new__(cls)(1)
 
 
