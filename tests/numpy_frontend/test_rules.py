@@ -1,12 +1,11 @@
 """Each supported call is traced at one shape and compared with eager at others."""
 
-import itertools
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy_support import expressions
+from numpy_support.calls import LINES, sources
 
 from shapeguard.containers import leaves
 from shapeguard.frontends.numpy.dataflow import may_be_view
@@ -20,49 +19,12 @@ ALLOWED = {
     "any": {"retraced"},
     "fails": set(),
 }
-DISTRIBUTIONS = {
-    "": "random random_sample standard_normal standard_cauchy standard_exponential",
-    "0.5, ": "chisquare standard_t exponential rayleigh geometric logseries pareto power weibull",
-    "2, ": "zipf poisson standard_gamma",
-    "2, 0.5, ": "beta binomial negative_binomial f gamma gumbel laplace logistic normal lognormal",
-    "1, 2, ": "noncentral_chisquare uniform vonmises wald",
-    "1, 2, 3, ": "hypergeometric noncentral_f triangular",
-}
-
-
-def expanded(text):
-    parts = re.split(r"\{(.*?)\}", text)
-    choices = [part.split("|") if index % 2 else [part] for index, part in enumerate(parts)]
-    return ["".join(choice) for choice in itertools.product(*choices)]
-
-
-def generated_lines():
-    for name, ufunc in vars(np).items():
-        if type(ufunc) is np.ufunc and ufunc.signature is None and name == ufunc.__name__:
-            operand = "i_n.astype('m8[s]')" if name == "isnat" else "j_n"
-            yield f"np.{name}({', '.join([operand, 'i_m1'][: ufunc.nin])})"
-    for name in BY_NAME:
-        if isinstance(cls := BY_NAME[name].target, type) and issubclass(cls, np.generic):
-            yield f"{name}(i_n)"
-    for parameters, names in DISTRIBUTIONS.items():
-        for name in names.split():
-            owners = "legacy|np.random" + "|rng" * hasattr(np.random.Generator, name)
-            yield f"{{{owners}}}.{name}({parameters}{{None|n}})"
-
-
-def exists(source):
-    """Older releases of NumPy lack some functions."""
-    return all(hasattr(np, name) for name in re.findall(r"\bnp\.(\w+)", source))
-
-
-TABLE = (Path(expressions.__file__).parent / "lines.txt").read_text().splitlines()
-LINES = [line for line in [*TABLE, *generated_lines()] if line and line[0] != "#"]
 
 
 @pytest.mark.parametrize("line", LINES)
 def test_call_matches_eager_at_other_sizes(line):
-    text, _, note = line.partition(" ## ")
-    for source in filter(exists, expanded(text)):
+    note = line.partition(" ## ")[2]
+    for source in sources(line):
         seen = expressions.compare(source)
         assert seen.keys() <= ALLOWED[""] | ALLOWED[note], (source, seen)
         if note == "fails":
@@ -73,8 +35,7 @@ def test_call_matches_eager_at_other_sizes(line):
 
 @pytest.fixture(scope="module")
 def calls():
-    sources = (source for line in LINES for source in expanded(line.partition(" ## ")[0]))
-    return [call for source in filter(exists, sources) for call in expressions.executed(source)]
+    return [call for line in LINES for each in sources(line) for call in expressions.executed(each)]
 
 
 def test_every_rule_has_a_line(calls):

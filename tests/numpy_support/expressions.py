@@ -2,7 +2,7 @@
 
 A name such as `x_nm3` is an argument: the first letter gives the dtype, and the rest the axes.
 `n`, `m`, `k` and `p` alone are sizes. `p` equals `n` where the line is traced, and then goes its
-own way. `rng` and `legacy` are generators. Statements are parted by `;`, and the last is the result.
+own way. `rng` and `legacy` are generators. The result is what follows the last `;`.
 """
 
 import itertools

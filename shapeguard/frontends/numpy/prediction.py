@@ -177,7 +177,7 @@ def _at_hints(leaf: Any) -> Any:
 
 
 def _run_at_hints(op: Op, args: tuple[Any, ...], kwargs: dict[str, Any], error: Exception) -> Any:
-    """Ask NumPy about a call that the prediction failed on. If it cannot be asked, raise `error`."""
+    """Ask NumPy about a call that the prediction failed on, or else raise `error`."""
     try:
         real = map_leaves((args, kwargs), _at_hints)
     except _CannotRehearse:
