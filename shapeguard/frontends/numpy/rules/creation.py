@@ -216,6 +216,11 @@ def _checked_array(a: Array, /, dtype: Any = None, *, copy: Any = None) -> Shape
     return _array(a, dtype)
 
 
+@rule("require", view=True)
+def _require(a: Array, dtype: Any = None, requirements: Any = None) -> Shape:
+    return _array(a, dtype)
+
+
 @rule("copy .copy")
 def _copy(a: Array, order: Any = "K", subok: Any = False) -> Shape:
     return a.shape

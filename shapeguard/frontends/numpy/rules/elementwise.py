@@ -1,4 +1,4 @@
-"""Operators, ufuncs and other elementwise functions."""
+"""Elementwise functions. Operators and ufuncs are among them."""
 
 from __future__ import annotations
 

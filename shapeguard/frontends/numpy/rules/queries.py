@@ -1,4 +1,4 @@
-"""Functions that ask only about shapes and types. They are answered while tracing."""
+"""Questions about shapes and types. They are answered while tracing."""
 
 from __future__ import annotations
 
