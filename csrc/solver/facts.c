@@ -265,8 +265,10 @@ static bool take_in(sg_solver *solver, sg_expr condition) {
 bool sg_facts_assume(sg_solver *solver, sg_expr condition) {
     sg_work *work = &solver->work;
     sg_checkpoint checkpoint = sg_state_checkpoint(solver);
-    bool consistent = take_in(solver, condition);
-    if (consistent && condition != SG_TRUE) {
+    bool was_known =
+        condition == SG_TRUE || sg_state_note(solver, condition)->known.truth == SG_TRUE;
+    bool consistent = was_known || take_in(solver, condition);
+    if (consistent && !was_known) {
         sg_state_learn(solver, condition)->truth = SG_TRUE;
         sg_work_check(work, SG_PUSH(work->host, &solver->stated, condition));
     }

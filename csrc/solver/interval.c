@@ -88,7 +88,9 @@ static sg_span sharpen_sum(sg_solver *solver, sg_expr e, sg_span span) {
         sg_kind kind = sg_state_node(solver, poly.monomials[i])->kind;
         has_fact &= note->in_bounded_sum;
         may_cancel |= kind == SG_PRODUCT || kind == SG_FLOORDIV;
-        signs |= note->span.low < 0 ? 3 : poly.coefficients[i] < 0 ? 2 : 1;
+        signs |= sg_interval_of(solver, poly.monomials[i]).low < 0 ? 3
+                 : poly.coefficients[i] < 0                        ? 2
+                                                                   : 1;
     }
     may_cancel &= signs == 3 && poly.count <= MAX_TERMS_TO_REFINE;
     if (!may_cancel && !has_fact) {
@@ -164,8 +166,31 @@ static sg_span compute(sg_solver *solver, const sg_node *node) {
     }
 }
 
+SG_OUT_OF_LINE static void remember(sg_solver *solver, const sg_node *node, sg_note *note) {
+    sg_work_spend(&solver->work, 1 + (uint64_t)node->count);
+    sg_span span = compute(solver, node);
+    note->span = sg_span_meet(span, note->known.span);
+    note->span_epoch = solver->epoch;
+}
+
+/* The arguments go first, so that only this small frame recurses. */
+static void bring_up_to_date(sg_solver *solver, const sg_node *node) {
+    sg_note *note = sg_state_note(solver, node->self);
+    if (note->span_epoch == solver->epoch || solver->work.failure != SG_OK) {
+        return;
+    }
+    for (uint32_t i = 0; i < node->count; i++) {
+        const sg_node *arg = sg_state_node(solver, node->args[i]);
+        if (arg->count > 0) {
+            bring_up_to_date(solver, arg);
+        }
+    }
+    remember(solver, node, note);
+}
+
 sg_span sg_interval_of(sg_solver *solver, sg_expr e) {
-    if (sg_state_built(solver, e, SG_NONE) == SG_NONE || solver->work.failure != SG_OK) {
+    if (e == SG_NONE) {
+        sg_state_built(solver, e, SG_NONE);
         return SG_ALL_INTEGERS;
     }
     const sg_node *node = sg_state_node(solver, e);
@@ -174,14 +199,12 @@ sg_span sg_interval_of(sg_solver *solver, sg_expr e) {
     }
     sg_note *note = sg_state_note(solver, e);
     if (node->kind == SG_SYMBOL) {
-        note->span = note->known.span;
-    } else if (note->span_epoch != solver->epoch) {
-        sg_work_spend(&solver->work, 1 + (uint64_t)node->count);
-        sg_span span = compute(solver, node);
-        note->span = sg_span_meet(span, note->known.span);
-        note->span_epoch = solver->epoch;
+        return note->known.span;
     }
-    return note->span;
+    if (note->span_epoch != solver->epoch) {
+        bring_up_to_date(solver, node);
+    }
+    return solver->work.failure == SG_OK ? note->span : SG_ALL_INTEGERS;
 }
 
 typedef struct {

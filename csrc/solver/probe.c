@@ -128,19 +128,19 @@ static sg_outcome judge_point(sg_solver *solver, sg_goal goal, const sg_list *fa
     return outcome;
 }
 
-static sg_int count_points(const sg_solver *solver, const sg_list *symbols) {
+sg_int sg_probe_count_points(const sg_solver *solver, const sg_list *symbols) {
     sg_int points = 1;
     for (uint32_t i = 0; i < symbols->count; i++) {
         sg_int width = sg_span_width(sg_witness_range(solver, symbols->items[i]));
         points = sg_saturating_mul(points, sg_saturating_add(width, 1));
     }
-    return points;
+    return points > MOST_POINTS_ENUMERATED ? SG_INFINITY : points;
 }
 
 sg_outcome sg_probe_exhaustively(sg_solver *solver, sg_goal goal, const sg_list *symbols,
                                  const sg_list *facts) {
-    sg_int points = count_points(solver, symbols);
-    if (points > MOST_POINTS_ENUMERATED) {
+    sg_int points = sg_probe_count_points(solver, symbols);
+    if (points == SG_INFINITY) {
         return SG_UNDECIDED;
     }
     sg_outcome outcome = SG_UNSOLVABLE;

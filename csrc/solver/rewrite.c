@@ -2,14 +2,13 @@
 
 #include <string.h>
 
-#include "solver/basis.h"
-#include "solver/engine/factor.h"
 #include "solver/interval.h"
 #include "solver/opaque.h"
 #include "solver/quotient.h"
+#include "solver/relation.h"
 
 /* Replacements and repeated rules nest beyond the depth of the expression itself. */
-enum { MAX_REWRITING_DEPTH = SG_MAX_DEPTH + 50, MAX_ARGS_TO_COMPARE = 6, MAX_ATOMS_TO_FACTOR = 24 };
+enum { MAX_REWRITING_DEPTH = SG_MAX_DEPTH + 50, MAX_ARGS_TO_COMPARE = 6 };
 
 sg_expr sg_rewrite_arguments(sg_solver *solver, sg_expr e, sg_rewriter rewriter) {
     const sg_node *node = sg_state_node(solver, e);
@@ -75,62 +74,12 @@ static bool is_dominated(sg_solver *solver, const sg_expr *args, uint32_t count,
     return false;
 }
 
-/* The condition that `e` lies in `span`, which is empty, a point or open at one end. */
-static sg_expr condition_for(sg_arena *arena, sg_expr e, sg_span span) {
-    if (sg_span_is_empty(span)) {
-        return SG_FALSE;
-    }
-    if (sg_span_is_point(span)) {
-        return sg_expr_relation(arena, SG_EQ, sg_expr_affine(arena, 1, e, -span.low));
-    }
-    return sg_expr_relation(arena, SG_GE,
-                            sg_span_has_low(span) ? sg_expr_affine(arena, 1, e, -span.low)
-                                                  : sg_expr_affine(arena, -1, e, span.high));
-}
-
-static bool is_one_condition(sg_span span) {
-    return sg_span_is_empty(span) || sg_span_is_point(span) ||
-           sg_span_has_low(span) != sg_span_has_high(span);
-}
-
-/* Divides a relation by a factor that cannot be zero, where that leaves an equivalent one. */
-static sg_expr drop_factor(sg_solver *solver, const sg_node *node) {
-    sg_basis basis = sg_basis_open(solver);
-    const sg_form *p = sg_basis_form(&basis, node->args[0]);
-    sg_span span = node->kind == SG_GE ? sg_span_at_least(0) : sg_span_point(0);
-    sg_expr result = node->self;
-    for (uint32_t v = 1; v < basis.size && basis.size <= MAX_ATOMS_TO_FACTOR; v++) {
-        sg_cut cut = sg_factor_cut(&solver->work, p, span, basis.spans, v);
-        sg_expr quotient = cut.quotient != NULL && cut.is_equivalent && is_one_condition(cut.span)
-                               ? sg_basis_expr(&basis, cut.quotient)
-                               : SG_NONE;
-        if (quotient != SG_NONE) {
-            result = condition_for(solver->arena, quotient, cut.span);
-            result = node->kind == SG_NE ? sg_expr_not(solver->arena, result) : result;
-            break;
-        }
-    }
-    sg_basis_close(&basis);
-    return sg_state_built(solver, result, node->self);
-}
-
-static sg_expr rewrite_relation(sg_solver *solver, const sg_node *node) {
-    sg_span span = sg_interval_of(solver, node->args[0]);
-    if (node->kind == SG_GE && (span.low >= 0 || span.high < 0)) {
-        return span.low >= 0 ? SG_TRUE : SG_FALSE;
-    }
-    if (node->kind != SG_GE && !sg_span_holds(span, 0)) {
-        return node->kind == SG_NE ? SG_TRUE : SG_FALSE;
-    }
-    return node->flags & SG_HAS_NONLINEAR ? drop_factor(solver, node) : node->self;
-}
-
 static sg_expr known_multiple(sg_solver *solver, sg_expr quotient) {
     return sg_state_note(solver, quotient)->known.multiple;
 }
 
 /* One step on a node whose arguments are rewritten already. */
-static sg_expr apply_rules(sg_solver *solver, const sg_node *node) {
+SG_OUT_OF_LINE static sg_expr apply_rules(sg_solver *solver, const sg_node *node) {
     if (node->type == SG_TYPE_INT) {
         sg_span span = sg_interval_of(solver, node->self);
         if (sg_span_is_point(span)) {
@@ -151,7 +100,7 @@ static sg_expr apply_rules(sg_solver *solver, const sg_node *node) {
     case SG_GE:
     case SG_EQ:
     case SG_NE:
-        return rewrite_relation(solver, node);
+        return sg_relation_rewrite(solver, node);
     default:
         return node->self;
     }

@@ -6,7 +6,14 @@
 #include "solver/rewrite.h"
 #include "solver/translate.h"
 
-enum { FIRST_FACTS = 6, FACTS_SCANNED_AT_FIRST = 24, ROUNDS_BEFORE_DOUBLING = 3, SIDE_SHARE = 16 };
+enum {
+    FIRST_FACTS = 6,
+    FACTS_SCANNED_AT_FIRST = 24,
+    ROUNDS_BEFORE_DOUBLING = 3,
+    SIDE_SHARE = 16,
+    WORK_BEFORE_ENUMERATING = 20000,
+    WORK_PER_POINT = 64,
+};
 
 typedef struct {
     sg_solver *solver;
@@ -75,6 +82,11 @@ static void spread(search *s, uint32_t count) {
 static sg_outcome solve_included(search *s, uint32_t first_move) {
     sg_solver *solver = s->solver;
     uint64_t limit = sg_work_share(&solver->work, 2);
+    sg_int points = sg_probe_count_points(solver, &s->symbols);
+    if (points != SG_INFINITY && !solver->settings.skip[SG_RUNG_MODELS]) {
+        /* The engine need not work much harder than enumeration would. */
+        sg_work_allow(&solver->work, WORK_BEFORE_ENUMERATING + WORK_PER_POINT * (uint64_t)points);
+    }
     sg_outcome outcome = sg_translate_and_solve(solver, s->goal, &s->facts);
     solver->work.limit = limit;
     bool holds = outcome == SG_SOLVABLE && sg_witness_meets(solver, s->goal);
@@ -87,7 +99,6 @@ static sg_outcome solve_included(search *s, uint32_t first_move) {
     }
     sg_witness_take_back(solver, first_move);
     sg_state_reach(solver, SG_RUNG_PRODUCTS);
-    gather_symbols(s);
     limit = sg_work_share(&solver->work, 2);
     outcome = sg_probe_exhaustively(solver, s->goal, &s->symbols, &s->facts);
     solver->work.limit = limit;
@@ -113,6 +124,9 @@ static sg_outcome solve_with_growing_facts(search *s) {
     uint32_t first_move = solver->moves.count;
     include_first_facts(s);
     for (uint32_t round = 0; sg_work_spend(&solver->work, 1); round++) {
+        if (s->facts.count > 0) {
+            gather_symbols(s);
+        }
         sg_outcome outcome = solve_included(s, first_move);
         uint32_t count = s->facts.count;
         sg_list broken = {0};

@@ -38,7 +38,7 @@ static bool never_exceeds_others(sg_solver *solver, const sg_expr *args, uint32_
 }
 
 /* One step on a node whose arguments are simplified already. */
-static sg_expr apply_proofs(sg_solver *solver, const sg_node *node) {
+SG_OUT_OF_LINE static sg_expr apply_proofs(sg_solver *solver, const sg_node *node) {
     if (node->kind == SG_POLY || node->kind == SG_PRODUCT) {
         return sg_quotient_cancel(solver, node, proved_multiple);
     }

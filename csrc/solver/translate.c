@@ -41,7 +41,7 @@ static const sg_form *minus(translation *t, const sg_form *p, sg_expr e) {
     return sg_form_combine(t->work, 1, p, -1, sg_basis_form(&t->basis, e));
 }
 
-static const sg_formula *relation(translation *t, const sg_node *node, bool wanted) {
+SG_OUT_OF_LINE static const sg_formula *relation(translation *t, const sg_node *node, bool wanted) {
     const sg_form *p = sg_basis_form(&t->basis, node->args[0]);
     if (node->kind == SG_GE) {
         return wanted ? at_least(t, p, 0) : at_most(t, p, -1);
@@ -111,6 +111,33 @@ static const sg_formula *define_quotient(translation *t, const sg_node *node, co
     return sg_span_holds(span, 0) ? either(t, nonzero, equal_to(t, divisor, 0)) : nonzero;
 }
 
+static const sg_form *sum_of(translation *t, const sg_expr *args, uint32_t count) {
+    if (count == 1) {
+        return sg_basis_form(&t->basis, args[0]);
+    }
+    const sg_form *first_half = sum_of(t, args, count / 2);
+    return sg_form_combine(t->work, 1, first_half, 1,
+                           sum_of(t, args + count / 2, count - count / 2));
+}
+
+/* A max exceeds its own lower bound by no more than its arguments together exceed theirs. That
+ * often spares a split, and a sum of many clamps cannot afford to split each. */
+static void bound_max_from_above(translation *t, const sg_node *node, const sg_form *max) {
+    sg_span lows = sg_span_point(0);
+    sg_int greatest_low = -SG_INFINITY;
+    for (uint32_t i = 0; i < node->count; i++) {
+        sg_int low = sg_interval_of(t->solver, node->args[i]).low;
+        if (low == -SG_INFINITY) {
+            return;
+        }
+        greatest_low = low > greatest_low ? low : greatest_low;
+        lows = sg_span_shift(lows, low);
+    }
+    sg_span allowed = sg_span_add(sg_span_at_most(greatest_low), sg_span_negate(lows));
+    const sg_form *sum = sum_of(t, node->args, node->count);
+    sg_system_add(t->work, &t->cases.system, sg_form_combine(t->work, 1, max, -1, sum), allowed, 0);
+}
+
 static const sg_formula *define_max(translation *t, const sg_node *node, const sg_form *max) {
     sg_formula *is_one_of = sg_formula_new(t->work, SG_FORMULA_ANY, node->count);
     for (uint32_t i = 0; is_one_of != NULL && i < node->count; i++) {
@@ -118,6 +145,7 @@ static const sg_formula *define_max(translation *t, const sg_node *node, const s
         sg_system_add(t->work, &t->cases.system, excess, sg_span_at_least(0), 0);
         is_one_of->parts[i] = at_most(t, excess, 0);
     }
+    bound_max_from_above(t, node, max);
     return is_one_of;
 }
 
@@ -142,8 +170,8 @@ static void define(translation *t, uint32_t variable) {
         definition = define_choice(t, node, p);
     }
     sg_cases_require(t->work, &t->cases, definition, 0);
-    /* In a linear problem a definition implies the interval, which would only be one more row. */
-    sg_span span = definition == NULL || t->has_products
+    /* In a linear problem the definition of a quotient implies its interval. */
+    sg_span span = node->kind != SG_FLOORDIV || t->has_products
                        ? t->basis.spans[variable]
                        : sg_state_note(t->solver, node->self)->known.span;
     sg_system_add(t->work, &t->cases.system, p, span, 0);

@@ -7,7 +7,7 @@
 #include "solver/engine/relax.h"
 
 /* Levels from SHARED_LEVEL down all share one bit of the reasons. */
-enum { MAX_LEVEL = 300, SHARED_LEVEL = 63 };
+enum { MAX_LEVEL = 300, SHARED_LEVEL = 63, NEGATED_DEPTH = 2 };
 
 typedef struct sg_choice {
     struct sg_choice *earlier;
@@ -82,14 +82,17 @@ void sg_cases_require(sg_work *work, sg_cases *cases, const sg_formula *formula,
     }
 }
 
+SG_OUT_OF_LINE static bool row_holds(const sg_problem *problem, const sg_formula *row) {
+    sg_int value;
+    return sg_form_evaluate(row->form, problem->values, &value) && sg_span_holds(row->span, value);
+}
+
 static bool holds(const sg_problem *problem, const sg_formula *formula) {
     if (formula == NULL || !sg_work_spend(problem->work, 2)) {
         return true;
     }
     if (formula->kind == SG_FORMULA_ROW) {
-        sg_int value;
-        return sg_form_evaluate(formula->form, problem->values, &value) &&
-               sg_span_holds(formula->span, value);
+        return row_holds(problem, formula);
     }
     bool decisive = formula->kind == SG_FORMULA_ANY;
     for (uint32_t i = 0; i < formula->count; i++) {
@@ -113,18 +116,31 @@ static choice *choose(const sg_problem *problem, const sg_cases *cases, bool onl
     return best;
 }
 
-/* Once a one-sided row is refuted, its siblings may rely on its opposite. */
-static void require_opposite(sg_work *work, sg_system *system, const sg_formula *refuted,
-                             sg_reasons reasons) {
-    if (refuted == NULL || refuted->kind != SG_FORMULA_ROW) {
-        return;
+static const sg_formula *negate_row(sg_work *work, const sg_formula *row) {
+    sg_span span = row->span;
+    const sg_formula *below = sg_span_has_low(span)
+                                  ? sg_formula_row(work, row->form, sg_span_at_most(span.low - 1))
+                                  : NULL;
+    const sg_formula *above = sg_span_has_high(span)
+                                  ? sg_formula_row(work, row->form, sg_span_at_least(span.high + 1))
+                                  : NULL;
+    if (sg_span_has_low(span) && sg_span_has_high(span)) {
+        return sg_formula_pair(work, SG_FORMULA_ANY, above, below);
     }
-    sg_span span = refuted->span;
-    if (sg_span_has_low(span) && !sg_span_has_high(span)) {
-        sg_system_add(work, system, refuted->form, sg_span_at_most(span.low - 1), reasons);
-    } else if (sg_span_has_high(span) && !sg_span_has_low(span)) {
-        sg_system_add(work, system, refuted->form, sg_span_at_least(span.high + 1), reasons);
+    return sg_span_has_low(span) ? below : above;
+}
+
+/* Below `depth` levels the negation is NULL, which counts as true and so only says less. */
+static const sg_formula *negate(sg_work *work, const sg_formula *formula, uint32_t depth) {
+    if (formula == NULL || formula->kind == SG_FORMULA_ROW) {
+        return formula == NULL ? NULL : negate_row(work, formula);
     }
+    sg_formula_kind kind = formula->kind == SG_FORMULA_ALL ? SG_FORMULA_ANY : SG_FORMULA_ALL;
+    sg_formula *negation = depth == 0 ? NULL : sg_formula_new(work, kind, formula->count);
+    for (uint32_t i = 0; negation != NULL && i < formula->count; i++) {
+        negation->parts[i] = negate(work, formula->parts[i], depth - 1);
+    }
+    return negation;
 }
 
 static sg_outcome solve(search *s, sg_cases *cases, uint32_t level);
@@ -157,7 +173,8 @@ static sg_outcome split(search *s, sg_cases *cases, const choice *chosen, uint32
         }
         sg_reasons others = level < SHARED_LEVEL ? problem->conflict & ~own : problem->conflict;
         conflict |= others;
-        require_opposite(problem->work, &cases->system, part, others);
+        /* The later cases then do not overlap this one. */
+        sg_cases_require(problem->work, cases, negate(problem->work, part, NEGATED_DEPTH), others);
     }
     problem->conflict = conflict;
     return outcome;

@@ -41,6 +41,15 @@ const sg_form *sg_factor_beside(sg_work *work, const sg_form *p, uint32_t variab
     return sg_factor_primitive(work, sg_form_split(work, p, variable, &rest));
 }
 
+sg_span sg_factor_quotient_span(sg_span span, sg_span sizes, sg_span remainders,
+                                bool *is_equivalent) {
+    sg_span quotients = sg_span_cofactor(sg_span_add(span, sg_span_negate(remainders)), sizes);
+    *is_equivalent =
+        sg_span_is_empty(quotients) ||
+        sg_span_within(sg_span_add(sg_span_multiply(quotients, sizes), remainders), span);
+    return quotients;
+}
+
 sg_cut sg_factor_cut(sg_work *work, const sg_form *p, sg_span span, const sg_span *spans,
                      uint32_t variable) {
     const sg_form *divisor = sg_factor_beside(work, p, variable);
@@ -53,10 +62,7 @@ sg_cut sg_factor_cut(sg_work *work, const sg_form *p, sg_span span, const sg_spa
     if (cut.quotient == NULL) {
         return cut;
     }
-    sg_span remainders = sg_form_span(remainder, spans);
-    cut.span = sg_span_cofactor(sg_span_add(span, sg_span_negate(remainders)), sizes);
-    cut.is_equivalent =
-        sg_span_is_empty(cut.span) ||
-        sg_span_within(sg_span_add(sg_span_multiply(cut.span, sizes), remainders), span);
+    cut.span =
+        sg_factor_quotient_span(span, sizes, sg_form_span(remainder, spans), &cut.is_equivalent);
     return cut;
 }

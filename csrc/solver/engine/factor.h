@@ -17,6 +17,10 @@ typedef struct {
 sg_cut sg_factor_cut(sg_work *work, const sg_form *p, sg_span span, const sg_span *spans,
                      uint32_t variable);
 
+/* The span of q, given that d*q + r lies in `span`, d in `sizes` and r in `remainders`. */
+sg_span sg_factor_quotient_span(sg_span span, sg_span sizes, sg_span remainders,
+                                bool *is_equivalent);
+
 /* What multiplies `variable` in `p`, less any constant factor; NULL if that leaves a constant. */
 const sg_form *sg_factor_beside(sg_work *work, const sg_form *p, uint32_t variable);
 

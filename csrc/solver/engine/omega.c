@@ -7,8 +7,20 @@
 
 #include "solver/engine/bounds.h"
 #include "solver/engine/shadow.h"
+#include "solver/engine/simplex.h"
 
-enum { MAX_DEPTH = 160, ROWS_WORTH_PRUNING = 10, WIDEST_ENUMERATED = 8, MAX_EXACT_GROWTH = 200 };
+enum {
+    MAX_DEPTH = 160,
+    ROWS_WORTH_PRUNING = 10,
+    WIDEST_ENUMERATED = 8,
+    CHEAP_GROWTH = 4,
+    MAX_EXACT_GROWTH = 200,
+    MAX_ROWS = 3200,
+
+    FEW_ROWS = 8, /* so few that projecting them is quicker than the simplex method */
+};
+
+static const uint64_t SHARES[] = {512, 512, 32, 32, 2, 1};
 
 static sg_outcome solve(sg_problem *problem, sg_system *system, uint32_t depth);
 
@@ -140,29 +152,59 @@ static sg_outcome solve_inexactly(sg_problem *problem, const sg_system *system, 
     return cases.outcome;
 }
 
-static sg_outcome solve(sg_problem *problem, sg_system *system, uint32_t depth) {
-    sg_outcome outcome = SG_SOLVABLE;
-    for (uint32_t inexact = 0; system->count > 0;) {
+/* Removes variables exactly for as long as each adds at most `max_growth` rows. Gives SG_UNDECIDED
+ * if rows are left, and then in `*inexact` a variable that has no exact projection, or 0. */
+static sg_outcome eliminate(sg_problem *problem, sg_system *system, int64_t max_growth,
+                            uint32_t *inexact) {
+    do {
         if (!sg_equalities_eliminate(problem, system) ||
             (system->count >= ROWS_WORTH_PRUNING && !sg_bounds_prune(problem, system))) {
             return SG_UNSOLVABLE;
         }
-        if (depth > MAX_DEPTH || !sg_work_spend(problem->work, 8)) {
+        if (!sg_work_spend(problem->work, 8)) {
             return SG_UNDECIDED;
         }
-        if (system->count == 0 ||
-            sg_shadow_project_exactly(problem, system, MAX_EXACT_GROWTH, &inexact)) {
-            continue;
-        }
-        if (inexact != 0) {
-            outcome = solve_inexactly(problem, system, inexact, depth);
-            break;
-        }
-        sg_shadow_project_exactly(problem, system, INT64_MAX, &inexact);
+    } while (system->count > 0 && sg_shadow_project_exactly(problem, system, max_growth, inexact) &&
+             system->count > 0);
+    return system->count == 0 ? SG_SOLVABLE : SG_UNDECIDED;
+}
+
+static sg_outcome unwound(sg_problem *problem, const sg_system *system, sg_outcome outcome) {
+    bool is_lost = outcome == SG_SOLVABLE &&
+                   !(sg_work_spend(problem->work, 1) && sg_system_unwind(problem, system));
+    return is_lost ? SG_UNDECIDED : outcome;
+}
+
+static sg_outcome solve(sg_problem *problem, sg_system *system, uint32_t depth) {
+    sg_outcome outcome = SG_UNDECIDED;
+    uint32_t inexact = 0;
+    for (int64_t growth = MAX_EXACT_GROWTH;
+         outcome == SG_UNDECIDED && inexact == 0 && growth <= MAX_ROWS && depth <= MAX_DEPTH;
+         growth *= 4) {
+        outcome = eliminate(problem, system, growth, &inexact);
     }
-    if (outcome == SG_SOLVABLE &&
-        !(sg_work_spend(problem->work, 1) && sg_system_unwind(problem, system))) {
-        return SG_UNDECIDED;
+    if (outcome == SG_UNDECIDED && inexact != 0 && system->count <= MAX_ROWS &&
+        sg_work_spend(problem->work, 1)) {
+        outcome = solve_inexactly(problem, system, inexact, depth);
+    }
+    return unwound(problem, system, outcome);
+}
+
+/* What cheap projection leaves goes to each method in turn, each on a growing share of the budget.
+ */
+static sg_outcome solve_rest(sg_problem *problem, const sg_system *system) {
+    sg_work *work = problem->work;
+    sg_outcome outcome = SG_UNDECIDED;
+    bool by_simplex = system->count > FEW_ROWS;
+    for (size_t turn = 0; outcome == SG_UNDECIDED && turn < sizeof SHARES / sizeof *SHARES;
+         turn++) {
+        sg_cursor mark = sg_work_mark(work);
+        uint64_t limit = sg_work_share(work, SHARES[turn]);
+        sg_system copy = sg_system_copy(work, system);
+        outcome = by_simplex ? sg_simplex_solve(problem, &copy) : solve(problem, &copy, 0);
+        by_simplex = !by_simplex;
+        work->limit = limit;
+        sg_work_release(work, mark);
     }
     return outcome;
 }
@@ -171,7 +213,12 @@ sg_outcome sg_omega_solve(sg_problem *problem, const sg_system *system) {
     sg_cursor mark = sg_work_mark(problem->work);
     sg_system copy = sg_system_copy(problem->work, system);
     memset(problem->values, 0, problem->size * sizeof *problem->values);
-    sg_outcome outcome = solve(problem, &copy, 0);
+    uint32_t inexact;
+    sg_outcome outcome = eliminate(problem, &copy, CHEAP_GROWTH, &inexact);
+    if (outcome == SG_UNDECIDED && sg_work_spend(problem->work, 1)) {
+        outcome = solve_rest(problem, &copy);
+    }
+    outcome = unwound(problem, &copy, outcome);
     sg_work_release(problem->work, mark);
     return outcome;
 }

@@ -53,34 +53,79 @@ static bool propagate(sg_work *work, const sg_system *system, sg_span *spans) {
     return true;
 }
 
-/* Replaces a row by an equivalent cut, or adds the cuts that say something new. */
-static bool cut_row(sg_problem *problem, sg_system *system, uint32_t index, const sg_span *spans) {
-    sg_row row = system->rows[index];
-    bool changed = false;
+/* Adds the cuts of `row` that say something new. One that says all the row does ends the search,
+ * and is given back instead. */
+static sg_row cut_row(sg_problem *problem, sg_system *system, sg_row row, const sg_span *spans,
+                      bool *changed) {
     for (uint32_t v = 1; v < problem->size && sg_work_spend(problem->work, 1); v++) {
         sg_cut cut = sg_factor_cut(problem->work, row.form, row.span, spans, v);
         if (cut.quotient == NULL) {
             continue;
         }
         if (cut.is_equivalent) {
-            system->rows[index] = (sg_row){.form = cut.quotient, .span = cut.span};
-            return true;
+            *changed = true;
+            return (sg_row){.form = cut.quotient, .span = cut.span};
         }
         if (!sg_span_within(sg_form_span(cut.quotient, spans), cut.span)) {
             sg_system_add(problem->work, system, cut.quotient, cut.span, 0);
-            changed |= sg_form_is_linear(cut.quotient) && cut.quotient->count == 1;
+            *changed |= sg_form_is_linear(cut.quotient) && cut.quotient->count == 1;
         }
     }
-    return changed;
+    return row;
+}
+
+static bool is_cuttable(const sg_row *row) {
+    return !sg_form_is_linear(row->form) && row->form->count <= MAX_TERMS_TO_CUT;
+}
+
+/* `p` with one of the products of `equality` cancelled by a multiple of it, or NULL. */
+static const sg_form *cancel_product(sg_work *work, const sg_form *p, const sg_row *equality,
+                                     sg_form_term product) {
+    const sg_form *remainder;
+    const sg_form *times = sg_form_divide(
+        work, p, sg_form_of_term(work, product.coefficient, product.monomial, 0), &remainder);
+    if (times == NULL || sg_form_is_zero(times)) {
+        return NULL;
+    }
+    const sg_form *zero = sg_form_affine(work, 1, equality->form, -equality->span.low);
+    return sg_form_combine(work, 1, p, -1, sg_form_multiply(work, times, zero));
+}
+
+/* An equality between products solves for no variable, but it may give a row a common factor: under
+ * a*b == c*d, the row a*b - c*q is c*(d - q). */
+static void cut_under(sg_problem *problem, sg_system *system, sg_row row, sg_row equality,
+                      const sg_span *spans, bool *changed) {
+    const sg_form *p = equality.form;
+    for (uint32_t i = p->count; i-- > 0 && sg_monomial_is_product(p->terms[i].monomial);) {
+        sg_row variant = {.form = cancel_product(problem->work, row.form, &equality, p->terms[i]),
+                          .span = row.span};
+        bool is_cut = false;
+        if (variant.form != NULL && variant.form->count <= MAX_TERMS_TO_CUT) {
+            variant = cut_row(problem, system, variant, spans, &is_cut);
+        }
+        if (is_cut) {
+            sg_system_add_row(problem->work, system, &variant);
+            *changed = true;
+        }
+    }
 }
 
 static bool cut_rows(sg_problem *problem, sg_system *system, const sg_span *spans) {
+    sg_system added = {0};
     bool changed = false;
-    for (uint32_t i = 0, count = system->count; i < count && i < system->count; i++) {
-        const sg_form *p = system->rows[i].form;
-        if (!sg_form_is_linear(p) && p->count <= MAX_TERMS_TO_CUT) {
-            changed |= cut_row(problem, system, i, spans);
+    sg_row *end = system->rows + system->count;
+    for (sg_row *row = system->rows; row < end; row++) {
+        for (const sg_row *other = system->rows; is_cuttable(row) && other < end; other++) {
+            if (other != row && sg_span_is_point(other->span) && is_cuttable(other)) {
+                cut_under(problem, &added, *row, *other, spans, &changed);
+            }
         }
+        if (is_cuttable(row)) {
+            *row = cut_row(problem, &added, *row, spans, &changed);
+        }
+    }
+    for (uint32_t i = 0; i < added.count; i++) {
+        sg_system_add_row(problem->work, system, &added.rows[i]);
     }
     return changed;
 }

@@ -29,7 +29,8 @@ bool sg_pool_advance(sg_work *work, sg_pool *pool, size_t size) {
         block->size = room;
         *link = block;
     }
-    pool->cursor = (sg_cursor){.block = *link, .size = (*link)->size};
+    pool->cursor = (sg_cursor){
+        .block = *link, .size = (*link)->size, .earlier = pool->cursor.earlier + pool->cursor.size};
     return true;
 }
 

@@ -7,10 +7,16 @@
 
 #include "expr/base.h"
 
+#define SG_MAX_SCRATCH (64UL << 20)
+
+/* Keeps a helper's locals out of the frames of a deep recursion. */
+#define SG_OUT_OF_LINE __attribute__((noinline))
+
 /* A bump allocator, empty when zeroed. Assigning an earlier copy releases what came after it. */
 typedef struct {
     struct sg_block *block;
     size_t used, size;
+    size_t earlier; /* bytes in the blocks before this one */
 } sg_cursor;
 
 typedef struct {
@@ -47,7 +53,7 @@ static inline void *sg_pool_take(sg_work *work, sg_pool *pool, size_t size) {
     return start;
 }
 
-/* Scratch room for `count` items. It is paid for, so the budget bounds memory too. */
+/* Scratch room for `count` items. Filling it counts as work. */
 static inline void *sg_work_take(sg_work *work, size_t count, size_t item_size) {
     work->spent += 1 + count * item_size / 32;
     return sg_pool_take(work, &work->scratch, count * item_size);
@@ -81,13 +87,21 @@ static inline bool sg_work_check(sg_work *work, sg_status status) {
 
 void sg_work_poll(sg_work *work);
 
-/* False once the budget is gone or the call has failed. */
+/* False once the budget is gone or the call has failed, and while too much scratch is in use. */
 static inline bool sg_work_spend(sg_work *work, uint64_t units) {
     work->spent += units;
     if (work->spent >= work->next_poll) {
         sg_work_poll(work);
     }
-    return work->spent < work->limit && work->failure == SG_OK;
+    return work->spent < work->limit && work->failure == SG_OK &&
+           work->scratch.cursor.earlier < SG_MAX_SCRATCH;
+}
+
+/* Lowers the limit, if need be, to `units` from now. */
+static inline void sg_work_allow(sg_work *work, uint64_t units) {
+    if (work->spent + units < work->limit) {
+        work->limit = work->spent + units;
+    }
 }
 
 /* Allows one part in `parts` of what is left, and returns the limit to put back afterwards. */
