@@ -68,6 +68,8 @@ class Recorder:
         # The program could tell one array passed twice from two arrays.
         self.needs_distinct_inputs = False
         self.user_code: dict[int, CodeType] = {}
+        # What to call in place of a user's function that a wrapper of ours holds.
+        self.adapt: Callable[[Any], Any] = lambda fn: fn
         self.finished = False
         self._bound: set[Any] = set()
         self._layout_expected: set[tuple[str, Node]] = set()

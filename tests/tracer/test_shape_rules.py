@@ -74,3 +74,10 @@ def test_a_rule_is_right_wherever_its_guards_hold(rule, eager):
                 got = None if shape is None else tuple(_C.evaluate(size, values) for size in shape)
                 assert got == expected[point], (hints, point)
         assert hints in covered
+
+
+def test_an_unbacked_size_that_cannot_be_equal_must_stretch():
+    env = sg.ShapeEnv()
+    count = env.create_unbacked_symint("count", min=0, max=2)
+    assert broadcast_shapes((count,), (3,)) == (3,)
+    assert list(map(str, env.runtime_asserts)) == ["count == 1"]

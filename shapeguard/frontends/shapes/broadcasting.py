@@ -10,7 +10,7 @@ from collections import Counter
 
 from shapeguard import _C
 from shapeguard._C import statically_known_true as known
-from shapeguard.frontends.shapes.sizes import ShapeMismatch, equal_size
+from shapeguard.frontends.shapes.sizes import ShapeMismatch, equal_size, need
 from shapeguard.fx.recorder import active
 from shapeguard.inputs import Shape, Size
 
@@ -21,6 +21,9 @@ def _stretches(size: Size, other: Size) -> bool:
     if known(size == 1):
         return True
     own, theirs = _C.hint(size), _C.hint(other)
+    if own is None and known(size != other) and known(other != 1):
+        need(size == 1, "a size must be 1 to stretch")  # the only way left to succeed
+        return True
     if own is None or own == theirs or (theirs is None and own != 1):
         return False
     return _C.guard_or_false(size == 1)
