@@ -161,6 +161,7 @@ def test_strides_and_flags_are_exact_or_refused():
         (lambda x: x.tobytes(), "ndarray.tobytes"),
         (lambda x: x.astype(object), "astype"),
         (lambda x: x.base, "base"),
+        (lambda x: x.flat, "flat"),
         (lambda x: f"{x.sum():.2f}", "text"),
     ],
 )

@@ -3,7 +3,7 @@
 import builtins
 import functools
 import math
-import sys
+import random
 import threading
 import types
 import warnings
@@ -85,6 +85,52 @@ def test_replacing_a_captured_array_is_refused_and_leaves_it_in_place():
     with pytest.raises(sg.UnsupportedError, match=r"replaces the array in Model\.w"):
         trace(step, floats(4, 3))
     assert model.w is before
+
+
+def test_a_traced_value_does_not_stay_in_place_of_the_users_own():
+    state = types.SimpleNamespace(loss=0.0, cache=(np.ones(2), 1))
+    before = dict(vars(state))
+
+    def fn(x):
+        state.loss, state.cache = x.sum(), (x, len(x))
+        return state.cache[0] * state.loss
+
+    assert_same(trace(fn, floats(3))(np.ones(4)), np.full(4, 4.0))
+    assert all(vars(state)[name] is value for name, value in before.items())
+
+
+def test_class_attributes_are_intercepted_and_put_back():
+    class Backend:
+        xp, ones, counts = np, np.ones, np.zeros(2)
+        tables = (np.ones(2),)
+
+    def fn(x):
+        Backend.counts += Backend.tables[0] * 2
+        return Backend.xp.zeros(len(x)) + Backend.ones(len(x)), Backend.xp is np
+
+    before = dict(vars(Backend))
+    traced = trace(fn, floats(3))
+    assert all(vars(Backend)[name] is value for name, value in before.items())
+    Backend.tables[0][:] = 3
+    assert_same((traced(floats(5)), Backend.counts), ((np.ones(5), True), np.full(2, 6.0)))
+
+
+@pytest.mark.parametrize(
+    "decorate", [sg.compile, sg.shapes(x="n"), sg.watch, np.errstate(all="ignore")]
+)
+def test_decorated_functions_are_intercepted(decorate):
+    w = np.ones(1)
+    inner = decorate(lambda x: np.zeros(len(x)) + w * 2)
+    traced = trace(lambda x: inner(x), floats(3))
+    w += 1
+    assert_same(traced(floats(5)), np.full(5, 4.0))
+
+
+def test_a_draw_from_a_captured_python_generator_is_refused_and_undone():
+    generator = random.Random(0)
+    with pytest.raises(sg.UnsupportedError, match="frozen into a constant"):
+        trace(lambda x: x + generator.random(), floats(3))
+    assert generator.random() == random.Random(0).random()
 
 
 def test_a_branch_on_a_captured_table_is_guarded():
@@ -283,7 +329,7 @@ def test_errstate_is_replayed():
         traced = assert_replays(fn, np.ones(3), np.zeros(4))
     with pytest.raises(FloatingPointError):
         traced(-np.ones(4))
-    assert sys.modules["numpy"].geterr()["invalid"] == "warn"
+    assert np.geterr()["invalid"] == "warn"
 
 
 def test_settings_that_a_replay_would_lack_are_refused():

@@ -14,7 +14,7 @@ from shapeguard.containers import take_apart
 from shapeguard.errors import UnsupportedError
 from shapeguard.frontends.numpy import names
 from shapeguard.frontends.numpy.proxy import PROXIES, RandomProxy, running
-from shapeguard.frontends.numpy.rules.random import RANDOM_CLASSES, random_meta
+from shapeguard.frontends.numpy.rules.random import RANDOM_METAS
 from shapeguard.frontends.numpy.surroundings import Surroundings
 from shapeguard.frontends.numpy.trace import Trace, refuse_array
 from shapeguard.frontends.protocol import Frontend
@@ -59,17 +59,19 @@ class NumpyFrontend(Frontend):
         return self._trace.wrap(node, self._trace.interned(node.meta["val"]))
 
     def wrap_other(self, source: Source, value: Any) -> Any:
-        if type(value) not in RANDOM_CLASSES:
+        if type(value) not in RANDOM_METAS:
             return NotImplemented
         self.recorder.expect("type", source, type(value))
         node = self.recorder.add_input(source, None)
-        return RandomProxy(self._trace, node, random_meta(type(value)))
+        return RandomProxy(self._trace, node, RANDOM_METAS[type(value)])
 
     def unwrap(self, value: Any) -> Any:
         if type(value) in PROXIES:
             return self._trace.node_of(value)
         if issubclass(type(value), np.ndarray):
             return self._trace.node_of(self._trace.adopt(value).copy("K"))  # type: ignore[attr-defined]
+        if type(value).__module__.startswith(__package__):
+            raise UnsupportedError("the result holds an array's .flat or .flags")
         return value if issubclass(type(value), np.generic) else NotImplemented
 
     operation_name = staticmethod(names.operation_name)

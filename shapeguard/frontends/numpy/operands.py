@@ -27,7 +27,7 @@ from shapeguard.fx.graph import map_leaves
 from shapeguard.inputs import ArrayMeta, Shape, Size
 
 PLAIN_CLASS: dict[type, type] = {_C.SymInt: int, _C.SymFloat: float, _C.SymBool: bool}
-NO_VALUE: Any = np._NoValue  # type: ignore[attr-defined]
+NO_VALUE: Any = np._NoValue
 _NUMBERS = frozenset((bool, int, float, complex))
 
 
@@ -76,6 +76,11 @@ Raw: TypeAlias = Any
 
 def is_sequence(value: Any) -> bool:
     return issubclass(type(value), (tuple, list, range))
+
+
+def is_several(value: Any) -> bool:
+    """For an argument that may be one integer, or a sequence or array of them."""
+    return is_sequence(value) or bool(getattr(value, "ndim", 0))
 
 
 def array(value: Any) -> Array:
@@ -181,8 +186,7 @@ def _tiny_arrays(given: Any, converted: Arrays) -> Any:
 
 
 def _tiny_shape(given: Any, converted: Shape) -> Any:
-    several = is_sequence(given) or getattr(given, "ndim", 0)
-    return (1,) * len(converted) if several else 1
+    return (1,) * len(converted) if is_several(given) else 1
 
 
 Conversion: TypeAlias = tuple[Callable[[Any], Any], Callable[[Any, Any], Any]]

@@ -55,6 +55,7 @@ class RandomProxy(Proxy):
     """A generator, bit generator or seed sequence. Of its description only `cls` has a meaning."""
 
     __slots__ = ("_captured",)
+    _captured: Any
 
     @classmethod
     def capturing(cls, trace: Trace, generator: Any, meta: ArrayMeta) -> RandomProxy:

@@ -89,7 +89,7 @@ def _takes_all(index: Any) -> bool:
 
 
 def _shape(value: Any) -> Shape:
-    return value.meta["val"].shape if type(value) is Node else ()  # type: ignore[no-any-return]
+    return value.meta["val"].shape if type(value) is Node else ()
 
 
 def _vary_apart(a: Shape, b: Shape) -> bool:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -46,7 +47,8 @@ def write_flat(array: Any, index: Any, value: Any) -> None:
     array.flat[index] = value
 
 
-class UnderErrstate(NamedTuple):
+@dataclass(frozen=True)
+class UnderErrstate:
     """A call that the user made inside `np.errstate`."""
 
     target: Any

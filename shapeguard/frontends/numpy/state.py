@@ -8,14 +8,14 @@ reading the old one.
 from __future__ import annotations
 
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from types import CellType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from shapeguard.containers import MAX_NESTING, Layout, leaves, rebuild, take_apart, write_back
+from shapeguard.containers import MAX_NESTING, Layout, rebuild, take_apart, write_back
 from shapeguard.frontends.numpy import methods
 from shapeguard.frontends.numpy.proxy import PROXIES, VALUE_PROXIES
 from shapeguard.fx.recorder import SYMBOLIC_TYPES
@@ -29,6 +29,17 @@ _MISSING: Any = object()
 def _slots(layout: Layout) -> list[Any]:
     keys = range(layout.length) if layout.keys is None else layout.keys
     return [*((key,) for key in keys), *layout.attributes]
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    pending, seen = [value], set()
+    while pending:
+        item = pending.pop()
+        if type(item) in PROXIES or (parts := take_apart(item)) is None:
+            yield item
+        elif id(item) not in seen:
+            seen.add(id(item))
+            pending += parts[1]
 
 
 def _same(a: list[Any], b: list[Any]) -> bool:
@@ -106,15 +117,16 @@ class OutsideState:
             return old
         if old is _MISSING or old is None:
             return new
-        kept = {id(leaf) for leaf in leaves(new)}
-        arrays = {id(leaf) for leaf in leaves(old) if isinstance(leaf, np.ndarray)}
-        if (arrays if len(arrays) == 1 and id(old) in arrays else arrays - kept) & self._trace.used:
+        held = list(_leaves(new))
+        arrays = {id(leaf) for leaf in _leaves(old) if issubclass(type(leaf), np.ndarray)}
+        dropped = arrays if id(old) in arrays else arrays - set(map(id, held))
+        if dropped & self._trace.used:
             self.faults.append(
                 f"the function replaces the array in {name}, and a replay would go on reading the "
                 "old one. Update it in place, as in `w -= step`, or pass it as an argument."
             )
             return old
-        traced = any(type(leaf) in PROXIES or type(leaf) in SYMBOLIC_TYPES for leaf in leaves(new))
+        traced = any(type(leaf) in PROXIES or type(leaf) in SYMBOLIC_TYPES for leaf in held)
         return old if traced and (arrays or take_apart(old) is None) else new
 
     def _settle_class(self, cls: type) -> None:

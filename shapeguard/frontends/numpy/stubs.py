@@ -133,7 +133,7 @@ def _call_math(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
         return function(*args, **kwargs)
     if function is math.log and len(args) == 2:
         return _C.apply("log", args[0]) / _C.apply("log", args[1])
-    if OPERATORS.get(function.__name__) is function:
+    if function in OPERATORS.values():
         return _C.apply(function.__name__, *args)
     return values.read(function, args, values.fresh(bool if "is" in function.__name__ else float))
 

@@ -25,7 +25,7 @@ from shapeguard.frontends.numpy import methods, stubs
 from shapeguard.frontends.numpy.casts import cast_if_called
 from shapeguard.frontends.numpy.prediction import describe_real, is_traceable
 from shapeguard.frontends.numpy.proxy import PROXIES, CapturedProxy, RandomProxy, running
-from shapeguard.frontends.numpy.rules.random import RANDOM_CLASSES, random_meta
+from shapeguard.frontends.numpy.rules.random import RANDOM_METAS
 from shapeguard.frontends.numpy.state import OutsideState
 from shapeguard.frontends.numpy.trace import ARRAY_CLASSES, Trace
 
@@ -117,8 +117,8 @@ class Surroundings:
             meta = describe_real(value)
             meta.cls = cls
             return CapturedProxy(self.trace, value, self.trace.interned(meta))
-        if cls in RANDOM_CLASSES:
-            return RandomProxy.capturing(self.trace, value, random_meta(cls))
+        if cls in RANDOM_METAS:
+            return RandomProxy.capturing(self.trace, value, RANDOM_METAS[cls])
         if cls is random.Random:
             self.state.watch_generator(value)
         if issubclass(cls, type):
@@ -137,9 +137,9 @@ class Surroundings:
         owner = (
             getattr(value, "__self__", None) if callable(value) and not cls.__dictoffset__ else None
         )
-        if cls is MethodType and type(owner) not in RANDOM_CLASSES:
+        if cls is MethodType and type(owner) not in RANDOM_METAS:
             return MethodType(self._lift(value.__func__), self._lift(owner))
-        if type(owner) in RANDOM_CLASSES or type(owner) in ARRAY_CLASSES:
+        if type(owner) in RANDOM_METAS or type(owner) in ARRAY_CLASSES:
             return getattr(self._lift(owner), value.__name__)
         self._divert(cls)
         return value
@@ -229,7 +229,7 @@ class Surroundings:
         return False
 
     def _copy(self, value: Any) -> Any:
-        layout, children = parts = take_apart(value)  # type: ignore[misc]
+        layout, children = parts = self._parts(value)
         if isinstance(value, tuple):
             return rebuild(layout, *map(self._lift, children))
         copy = rebuild(layout, *children)
@@ -243,7 +243,8 @@ class Surroundings:
         return copy
 
     def _lift_key(self, key: Any) -> Any:
-        return self._lift(key) if type(key).__hash__ is object.__hash__ else key
+        hashing: Any = type(key).__hash__
+        return self._lift(key) if hashing is object.__hash__ else key
 
     def _divert(self, cls: type) -> None:
         if cls not in self._diverted:

@@ -11,7 +11,7 @@ import inspect
 import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache, reduce
+from functools import lru_cache
 from importlib import import_module
 from typing import Any, Literal, TypeVar
 
@@ -98,4 +98,7 @@ def _in_numpy(name: str) -> Any:
     """None for a function that this release of NumPy lacks."""
     if name.startswith("lib."):
         import_module(f"numpy.{name.rpartition('.')[0]}")
-    return reduce(lambda holder, part: getattr(holder, part, None), name.split("."), np)
+    found: Any = np
+    for part in name.split("."):
+        found = getattr(found, part, None)
+    return found

@@ -158,7 +158,7 @@ class Trace:
         kind: Any = "call_method" if type(target) is str else "call_function"
         node = self.recorder.call(target, arguments, keywords, val, kind)
         for where in written:
-            self._note_write(arguments[where] if type(where) is int else keywords[where], node)
+            self._note_write(keywords[where] if isinstance(where, str) else arguments[where], node)
         if returned is None:
             return self.wrap(node, val, is_new)
         given = kwargs[returned] if isinstance(returned, str) else args[returned]

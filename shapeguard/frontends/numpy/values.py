@@ -192,7 +192,7 @@ class Values:
             size == 1, "the array must have one element"
         ):
             return bool(np.zeros(min(_C.hint(size), 2)))
-        scalar = self._only_element(proxy)
+        scalar: Any = self._only_element(proxy)
         condition = self.item(scalar if scalar.dtype.kind == "b" else scalar != 0)
         if _C.hint(condition) is None and not _is_settled(condition):
             if (value := self.if_pinned(scalar)) is not None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from shapeguard.frontends.numpy.operands import Array, is_sequence
+from shapeguard.frontends.numpy.operands import Array, is_several
 from shapeguard.frontends.shapes.broadcasting import broadcast_shapes
 from shapeguard.frontends.shapes.sizes import ShapeMismatch, axis_index, need
 from shapeguard.inputs import Shape, Size
@@ -14,8 +14,7 @@ def axes_of(axis: Any, rank: int) -> list[int]:
     """One axis, several, or with None all of them."""
     if axis is None:
         return list(range(rank))
-    several = is_sequence(axis) or getattr(axis, "ndim", 0)
-    axes = [axis_index(each, rank) for each in (axis if several else [axis])]
+    axes = [axis_index(each, rank) for each in (axis if is_several(axis) else [axis])]
     if len(set(axes)) < len(axes):
         raise ShapeMismatch("an axis is repeated")
     return axes

@@ -80,7 +80,7 @@ def _classified(part: Any) -> Any:
     """None, Ellipsis, a slice, a size, or an `Array` of integers or booleans."""
     if part is None or part is Ellipsis or type(part) in (slice, int, _C.SymInt):
         return part
-    if isinstance(part, np.integer) and type(part) is not ScalarProxy:
+    if issubclass(type(part), np.integer):
         return int(part)
     index = array(bool(part) if type(part) is _C.SymBool else part)
     if index.dtype.kind not in "biu" and not (is_sequence(part) and index.size == 0):

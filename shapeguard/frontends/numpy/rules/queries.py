@@ -18,10 +18,9 @@ from shapeguard.inputs import Shape, Size
 
 
 def _shape(a: Any) -> Shape:
-    traced = operands.is_sequence(a) or type(a) in operands.PLAIN_CLASS
-    if not traced and not isinstance(a, (np.ndarray, np.generic)):
-        return np.shape(a)
-    return operands.array(a).shape if traced else a.shape  # type: ignore[no-any-return]
+    traced = operands.is_sequence(a) or type(a) in operands.PLAIN_CLASS or type(a) in VALUE_PROXIES
+    shape: Shape = operands.array(a).shape if traced else np.shape(a)
+    return shape
 
 
 def _size(a: Any, axis: Any = None) -> Size:

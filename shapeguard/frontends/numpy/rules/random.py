@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache
 from inspect import Parameter, Signature
 from typing import Any
 
@@ -12,13 +11,14 @@ import numpy as np
 from shapeguard.frontends.numpy import operands
 from shapeguard.frontends.numpy.operands import Array, Raw, checked, refuse_unless
 from shapeguard.frontends.numpy.rules.axes import broadcast, need_rank, spliced
-from shapeguard.frontends.numpy.table import Op, add
+from shapeguard.frontends.numpy.table import Op, RuleT, add
 from shapeguard.frontends.shapes.broadcasting import need_broadcast_to
 from shapeguard.frontends.shapes.sizes import axis_index, equal_size, need, numel
 from shapeguard.inputs import ArrayMeta, Shape, Size
 
 _SEEDED = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64", "SeedSequence", "RandomState")
-RANDOM_CLASSES = frozenset(getattr(np.random, name) for name in (*_SEEDED, "Generator"))
+_CLASSES = [getattr(np.random, name) for name in (*_SEEDED, "Generator")]
+RANDOM_METAS = {cls: ArrayMeta("numpy", (), None, cls=cls) for cls in _CLASSES}
 
 # The parameters of each distribution, which broadcast against one another.
 _DISTRIBUTIONS = {
@@ -43,11 +43,6 @@ _DISTRIBUTIONS = {
     "vonmises": "mu kappa",
     "wald": "mean scale",
 }
-
-
-@cache
-def random_meta(cls: type) -> ArrayMeta:
-    return ArrayMeta("numpy", (), None, cls=cls)
 
 
 def _filled(value: float) -> Callable[[Any], Any]:
@@ -76,10 +71,12 @@ def _on_scratch(name: str) -> Callable[..., Any]:
     return lambda *args, **kwargs: getattr(np.random.RandomState(0), name)(*args, **kwargs)
 
 
-def _draw(names: str, owners: str = "Generator RandomState", **traits: Any) -> Any:
+def _draw(
+    names: str, owners: str = "Generator RandomState", **traits: Any
+) -> Callable[[RuleT], RuleT]:
     """Enter a rule as a method of each owner. RandomState's are also functions of the module."""
 
-    def enter(function: Callable[..., Any]) -> Callable[..., Any]:
+    def enter(function: RuleT) -> RuleT:
         for owner in owners.split():
             for name in names.split():
                 if (method := getattr(getattr(np.random, owner), name, None)) is None:
@@ -210,12 +207,12 @@ def _seed(seed: Raw = None) -> None:
 
 def _constructor(cls: type) -> Callable[..., Any]:
     def construct(seed: Raw = None) -> Any:
-        return random_meta(cls)
+        return RANDOM_METAS[cls]
 
     return construct
 
 
-for _cls in sorted(RANDOM_CLASSES, key=repr):
+for _cls in _CLASSES:
     add(Op(f"np.random.{_cls.__name__}", _cls, _constructor(_cls), opaque=True))
 add(
     Op(
