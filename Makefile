@@ -7,6 +7,7 @@ C_FILES := $(shell find csrc -name '*.[ch]')
 
 demo: .venv/built
 	$(BIN)/python -m examples.demo
+	$(BIN)/python -m examples.find_shape_bug
 
 test: .venv/built .venv/test-tools
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist loadfile

@@ -49,8 +49,8 @@ def mark_unbacked(
 ) -> ArrayT:
     """Make an axis symbolic with no hint to branch on. One trace serves sizes 0 and 1 too.
 
-    Axes that share a `shape_id` share a symbol. `hint_override` is the typical size, which a
-    backend may tune for; no branch is ever decided by it.
+    Axes that share a `shape_id` share a symbol. `hint_override`, a typical size, is accepted as
+    in PyTorch; no branch is ever decided by it.
     """
     hash(shape_id)
     typical = _size("hint_override", hint_override)

@@ -26,7 +26,7 @@ def _stretches(size: Size, other: Size) -> bool:
         return True
     if own is None or own == theirs or (theirs is None and own != 1):
         return False
-    return _C.guard_or_false(size == 1)
+    return bool(size == 1)
 
 
 def broadcast_size(a: Size, b: Size) -> Size:
