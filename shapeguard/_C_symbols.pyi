@@ -166,7 +166,7 @@ class ShapeEnv:
     _tracing: bool
     # Takes (ufunc, method, inputs, kwargs) when NumPy meets one of this environment's values.
     _ufunc_handler: Callable[..., Any] | None
-    # What str, repr and format gave to user code while `_tracing`.
+    # The symbolic texts that str, repr and format gave to user code while `_tracing`.
     @property
     def _printed(self) -> set[str]: ...
     @property

@@ -5,10 +5,6 @@ static sg_env_object *env_of(PyObject *self) {
     return ((sg_sym_object *)self)->env;
 }
 
-static bool is_traced_by_user(PyObject *self) {
-    return env_of(self)->tracing && sg_frames_called_by_user(env_of(self)->state);
-}
-
 static int to_bool(PyObject *self) {
     return sg_sym_ask((sg_sym_object *)self, SG_ASK_BOOL);
 }
@@ -43,16 +39,39 @@ static Py_hash_t to_hash(PyObject *self) {
     return hash;
 }
 
+static int note_printed(sg_env_object *env, PyObject *text) {
+    PyObject *printed = PyObject_GetAttrString((PyObject *)env, "_printed");
+    int result = printed ? PySet_Add(printed, text) : -1;
+    Py_XDECREF(printed);
+    return result;
+}
+
+/* Users see a number simplified by the facts. The package sees it as written, since it names
+ * symbols by their text; and so is a condition, or every guard would read True. */
 static PyObject *to_text(PyObject *self) {
-    sg_env_object *env = env_of(self);
-    sg_expr e = sg_sym_expr((sg_sym_object *)self);
-    PyObject *text = e == SG_NONE ? NULL : sg_shape_env_text(env, e);
-    if (text && is_traced_by_user(self)) {
-        PyObject *printed = PyObject_GetAttrString((PyObject *)env, "_printed");
-        if (!printed || PySet_Add(printed, text) < 0) {
-            Py_CLEAR(text);
+    sg_sym_object *sym = (sg_sym_object *)self;
+    sg_env_object *env = sym->env;
+    bool for_user = sg_frames_called_by_user(env->state);
+    sg_expr e = sg_sym_expr(sym);
+    if (e == SG_NONE) {
+        return NULL;
+    }
+    if (for_user && sg_sym_type(sym) != SG_TYPE_BOOL) {
+        sg_status status = sg_solver_simplify(env->core.solver, e, &e);
+        if (status != SG_OK) {
+            return sg_shape_env_raise(env, status);
         }
-        Py_XDECREF(printed);
+    }
+    sg_value constant;
+    if (sg_expr_as_value(&env->core.arena, e, &constant)) {
+        PyObject *plain = sg_value_to_python(constant);
+        PyObject *exact = plain ? PyObject_Repr(plain) : NULL;
+        Py_XDECREF(plain);
+        return exact;
+    }
+    PyObject *text = sg_shape_env_text(env, e);
+    if (text && for_user && env->tracing && note_printed(env, text) < 0) {
+        Py_CLEAR(text);
     }
     return text;
 }
@@ -144,8 +163,8 @@ static PyObject *get_denominator(PyObject *Py_UNUSED(self), void *Py_UNUSED(clos
 /* So that a traced program's isinstance(n, int) takes the branch that it takes eagerly. */
 static PyObject *get_class(PyObject *self, void *Py_UNUSED(closure)) {
     PyTypeObject *const plain_types[] = {&PyLong_Type, &PyBool_Type, &PyFloat_Type};
-    return Py_NewRef(is_traced_by_user(self) ? plain_types[sg_sym_type((sg_sym_object *)self)]
-                                             : Py_TYPE(self));
+    bool disguised = env_of(self)->tracing && sg_frames_called_by_user(env_of(self)->state);
+    return Py_NewRef(disguised ? plain_types[sg_sym_type((sg_sym_object *)self)] : Py_TYPE(self));
 }
 
 /* clang-format off */

@@ -50,6 +50,18 @@ def test_prints_in_normal_form(source, text, names):
     assert str(eval(source, names)) == text
 
 
+def test_a_number_prints_simplified_by_the_facts_of_the_moment(names):
+    a, b = names["a"], names["b"]
+    clamped, cond = sg.sym_min(a, 512), a <= 512
+    env = _C.env_of(a)
+    env.push()
+    sg.check(cond)
+    assert (str(clamped), str(cond), int(b), repr(a * b)) == ("a", "a <= 512", 5, "5*a")
+    assert eval("str(clamped)", {"__name__": "shapeguard.fx", "clamped": clamped}) == "min(a, 512)"
+    env.pop()
+    assert str(clamped) == "min(a, 512)"
+
+
 def rebuild(value):
     if type(value) in (int, bool, float) or _C.structure(value)[0] == "symbol":
         return value
