@@ -88,8 +88,8 @@ def test_a_name_is_printed_as_given():
 def test_evaluate_moves_a_value_to_another_environment_and_records_nothing(names):
     other = sg.ShapeEnv()
     u = other.create_unbacked_symint("u")
-    moved = _C.evaluate(names["a"] // names["b"] + names["c"], {"a": 2 * u, "b": u + 1, "c": 3})
-    assert str(moved) == "(2*u)//(u + 1) + 3"
+    moved = _C.evaluate(names["a"] // names["b"] + names["c"], {"a": 2 * u, "b": u * u + 1, "c": 3})
+    assert str(moved) == "(2*u)//(u**2 + 1) + 3"
     assert _C.env_of(moved) is other
     assert other._records == []
 
