@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from shapeguard import _C
@@ -42,25 +42,29 @@ def _compile(
         size = each.size
         symbol = env._create_integer(size) if each.axis is None else env.create_symbol(size, min=0)
         readings.append(each._replace(size=symbols.setdefault((each.source, each.axis), symbol)))
-    expectations = [
-        _expectation(each, symbols) if isinstance(each, Leaf) else each
-        for each in passed.reader.structure
-    ]
-    if None in expectations:
-        return None
+    expectations: list[Expectation] = []
+    for item in passed.reader.structure:
+        if isinstance(item, Expectation):
+            expectations.append(item)
+        elif item.is_array or type(item.value) is int:
+            expectations += _expectations(item, symbols)
+        else:
+            return None
     bindings = Bindings(contract, readings)
     for obligation in bindings:
         bool(obligation.condition)  # true at the hints, so this adds the guard
     outputs = [readings[index].size for index in bindings.carried if with_outputs]
-    expected = [each for each in expectations if each is not None]
-    return compile_checks(signature, expected, env, given=given, outputs=outputs)
+    return compile_checks(signature, expectations, env, given=given, outputs=outputs)
 
 
-def _expectation(leaf: Leaf, symbols: dict[tuple[Source, int | None], Any]) -> Expectation | None:
-    source, value = leaf.source, leaf.value
+def _expectations(
+    leaf: Leaf, symbols: dict[tuple[Source, int | None], Any]
+) -> Iterator[Expectation]:
+    source = leaf.source
+    # The exact class, which a trace's stand-in for such an array does not have.
+    yield Expectation("type", source, type(leaf.value))
     if leaf.is_array:
-        shape = tuple(symbols.get((source, axis)) for axis in range(len(value.shape)))
-        return Expectation("array", source, ArrayPattern(shape, type(value), leaf.dtype))
-    if (source, None) not in symbols:
-        return Expectation("type", source, type(value))
-    return Expectation("scalar", source, symbols[source, None]) if type(value) is int else None
+        shape = tuple(symbols.get((source, axis)) for axis in range(len(leaf.value.shape)))
+        yield Expectation("array", source, ArrayPattern(shape, dtype=leaf.dtype))
+    elif (source, None) in symbols:
+        yield Expectation("scalar", source, symbols[source, None])

@@ -1,6 +1,6 @@
 """Living with `torch.compile`, which cannot look into C, and must not look into our Python.
 
-It traces an object's `_torchdynamo_inline` attribute in the object's place.
+Calls to our wrappers go straight to C. Their `__call__` in Python is what torch traces instead.
 """
 
 from __future__ import annotations
@@ -19,6 +19,11 @@ from shapeguard.tracer.calls import name_of
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
 
+def is_compiling() -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and torch.compiler.is_dynamo_compiling()
+
+
 class uncompiled:
     """A method that C calls. Inside a compiled region, it and its callees are left alone."""
 
@@ -34,12 +39,12 @@ class uncompiled:
 
 
 def wrap_like(wrapper: Any, fn: Callable[..., Any]) -> None:
-    """As `functools.wraps`, without the attributes that would let torch skip the wrapper."""
+    """As `functools.wraps`, but a wrapper's own state, and torch's way past one, stay behind."""
     functools.update_wrapper(wrapper, fn, updated=())
     attributes = vars(fn) if isinstance(fn, FunctionType) else {}
     for name, value in attributes.items():
-        if not name.startswith(("_torchdynamo", "__wrapped__")):
-            vars(wrapper)[name] = value
+        if not name.startswith("_torchdynamo"):
+            vars(wrapper).setdefault(name, value)
 
 
 def with_own_code(function: FunctionT, original: Any) -> FunctionT:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ from shapeguard.contracts.checking import Carried, check_arguments, check_result
 from shapeguard.contracts.compiling import argument_program, result_program
 from shapeguard.contracts.contract import Contract
 from shapeguard.errors import GuardFailure
-from shapeguard.fx.recorder import user_place
+from shapeguard.fx.recorder import active, user_place
 from shapeguard.spec.nesting import Mismatch
 from shapeguard.tracer.calls import name_of
 
@@ -42,10 +41,13 @@ def bound_arguments(
     return bound.arguments
 
 
+def as_traced(fn: Callable[..., Any]) -> Callable[..., Any]:
+    """`fn` as the trace that this thread is running, if any, would have it called."""
+    return fn if active.recorder is None else active.recorder.adapt(fn)
+
+
 class Checker(_C.ContractCall):
     """A contract's check programs, made as each structure first passes."""
-
-    __slots__ = ("_contract", "_has_room")
 
     def __init__(
         self, contract: Contract, binder: _C.Binder, fn: Callable[..., Any] | None
@@ -67,30 +69,33 @@ class Checker(_C.ContractCall):
 
 
 class CheckedFunction(Checker):
-    # Not in `__dict__`, which an outer decorator would copy, and be skipped by torch.compile.
-    __slots__ = ("__dict__", "__weakref__", "_torchdynamo_inline")
-
     __wrapped__: Callable[..., Any]
     __qualname__: str
 
     def __init__(self, fn: Callable[..., Any], contract: Contract) -> None:
         super().__init__(contract, binder_for(contract.signature), fn)
-        self._torchdynamo_inline = dynamo.checked_while_compiling(fn, contract)
         dynamo.wrap_like(self, fn)
+        self._while_compiling = dynamo.checked_while_compiling(fn, contract)
         self._shapeguard_contract = contract
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if dynamo.is_compiling():
+            return self._while_compiling(*args, **kwargs)
+        return super().__call__(*args, **kwargs)
 
     @dynamo.uncompiled
     def _check_arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """The form and the carried sizes, or None if the result is not to be checked."""
+        """What to call; then the form, unless the result goes unchecked, and the carried sizes."""
+        fn = as_traced(self.__wrapped__)
         arguments = bound_arguments(self._contract.signature, args, kwargs)
         if arguments is None or dynamo.has_fx_proxy(arguments):
-            return None
+            return fn, None, ()
         try:
             form = self._admit(arguments)
         except Mismatch as mismatch:
             raise self._failure(mismatch) from None
         sizes = tuple(each.size for each in form.carried.readings)
-        return None if self._contract.returns is None else (form, sizes)
+        return fn, None if self._contract.returns is None else form, sizes
 
     @dynamo.uncompiled
     def _check_result(self, form: _Form, sizes: tuple[Any, ...], result: Any) -> None:
@@ -126,6 +131,6 @@ def as_method(checked: CheckedFunction) -> Callable[..., Any]:
     def method(*args: Any, **kwargs: Any) -> Any:
         return checked(*args, **kwargs)
 
-    functools.update_wrapper(dynamo.with_own_code(method, checked.__wrapped__), checked)
-    method.__wrapped__ = checked.__wrapped__  # type: ignore[attr-defined]
+    dynamo.wrap_like(dynamo.with_own_code(method, checked.__wrapped__), checked.__wrapped__)
+    vars(method)["_shapeguard_contract"] = checked._contract
     return method

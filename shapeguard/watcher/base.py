@@ -14,7 +14,7 @@ from shapeguard.checks import binder_for
 from shapeguard.contracts.contract import declared_contract
 from shapeguard.contracts.dynamo import uncompiled
 from shapeguard.contracts.structure import label
-from shapeguard.contracts.wrapper import Checker, bound_arguments
+from shapeguard.contracts.wrapper import Checker, as_traced, bound_arguments
 from shapeguard.errors import GuardFailure
 from shapeguard.fx.recorder import active, user_place
 from shapeguard.spec.nesting import Mismatch
@@ -22,6 +22,7 @@ from shapeguard.watcher.compilations import MARK_KINDS, predict
 from shapeguard.watcher.describing import Description, Outline, Traced, Unreadable
 from shapeguard.watcher.findings import Findings, Report, section
 from shapeguard.watcher.freezing import Frozen
+from shapeguard.watcher.inlining import prepare_torch
 from shapeguard.watcher.journal import Journal
 from shapeguard.watcher.learned import Learned
 from shapeguard.watcher.pausing import live_watches, this_thread
@@ -52,7 +53,7 @@ class Watch(_C.Observer, Learned):
             contract.of_batches = subject.is_iterable
             self._expected = Checker(contract, binder, None)
         super().__init__(binder, function, self._expected)
-        self._subject, self._on_mismatch = subject, on_mismatch
+        self._subject, self._function, self._on_mismatch = subject, function, on_mismatch
         self._journal = Journal(subject.signature)
         self._frozen: Frozen | None = None
         self._names: dict[Column, str] = {}
@@ -61,6 +62,7 @@ class Watch(_C.Observer, Learned):
         self._lock = threading.RLock()
         self._token = uuid.uuid4().hex
         live_watches[self._token] = self
+        prepare_torch()
 
     def predict_compiles(self, mark_as: str = "dynamic") -> int:
         """How often `torch.compile` would compile for these inputs. The model can add more.
@@ -122,9 +124,13 @@ class Watch(_C.Observer, Learned):
         return f"Mismatches ({self._mismatch_count} in all)", self._mismatches[:]
 
     @uncompiled
-    def _learn(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        arguments = bound_arguments(self._subject.signature, args, kwargs)
-        if arguments is None or active.recorder is not None or this_thread.paused:
+    def _learn(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[..., Any] | None:
+        if active.recorder is None and not this_thread.paused:
+            self._learn_from(args, kwargs)
+        return None if self._function is None else as_traced(self._function)
+
+    def _learn_from(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        if (arguments := bound_arguments(self._subject.signature, args, kwargs)) is None:
             return
         try:
             description = Description(arguments, with_grad_mode=not self._subject.is_iterable)

@@ -19,6 +19,8 @@ _DEFAULT_LIMIT = 8
 
 class _Open(Enum):
     FROM_TWO = "at least 2"
+    # Nearly every operation asks whether its input is dense, and guards on the answer.
+    GAP = "a stride that is no other axis's extent"
     ANY = "anything"
 
 
@@ -88,6 +90,9 @@ def _passes(guard: _Guard, number: int, value: Value) -> bool:
     if isinstance(guard, _Extent):
         assert value.strides is not None
         return number == value.strides[guard.axis] * value.numbers[guard.axis]
+    if guard is _Open.GAP:
+        pairs = zip(value.strides or (), value.numbers, strict=True)
+        return number >= 2 and all(number != stride * size for stride, size in pairs if size > 1)
     return guard is _Open.ANY or (number >= 2 if guard is _Open.FROM_TWO else number == guard)
 
 
@@ -175,5 +180,5 @@ def _stride_guards(value: Value, changed: Sequence[bool], is_dynamic: bool) -> l
         if extents and not changed[axis]:
             guards[axis] = extents[-1]
         elif is_dynamic or changed[axis]:
-            guards[axis] = _dynamic(stride)
+            guards[axis] = _dynamic(stride) if extents or stride < 2 else _Open.GAP
     return guards

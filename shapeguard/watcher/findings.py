@@ -85,6 +85,10 @@ class Findings:
             return []
         return [self._mark_line(column, kind) for column, kind in self.marks.items()]
 
+    def advice_caveats(self) -> list[str]:
+        unbacked = "unbacked" in self.marks.values()
+        return ["  # The model must not branch on an unbacked size."] * unbacked
+
     def _mark_line(self, column: Column, kind: str) -> str:
         arguments = f"{column.label}, {column.axis}"
         follower = self.knowledge.varying[column]
@@ -117,6 +121,7 @@ class Findings:
             count = times(len(self.marked_prediction.compilations))
             yield f"With these marks before each call, it would compile {count}:"
             yield from (f"  {line}" for line in advice)
+            yield from self.advice_caveats()
         yield from section("Limits met", self.seen.caveats)
 
 

@@ -9,31 +9,31 @@ import ast
 import functools
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from shapeguard.watcher.pausing import live_watches
 
 _lock = threading.Lock()
+_registered: list[str] = []
 
 
-def observer_in_graph(token: str) -> Callable[[tuple[Any, ...], dict[str, Any]], None]:
-    """What torch traces in place of one step of the watch with this token."""
-    torch: Any = sys.modules.get("torch")
-    if torch is None:
-        return lambda args, kwargs: None
+def prepare_torch() -> None:
+    """Registers the operation, if torch is in use. That cannot be done while torch traces."""
     with _lock:
-        _register_operation()
+        if "torch" in sys.modules and not _registered:
+            _register_operation()
 
-    def observe(args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        if not torch.compiler.is_exporting():
-            tensors: list[Any] = []
-            ints: list[int] = []
-            outline = _flatten((args, kwargs), tensors, ints, torch)
-            if tensors:
-                torch.ops.shapeguard.observe(tensors, ints, token, outline)
 
-    return observe
+def observe_in_graph(token: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    """What torch traces in place of one step of the watch with this token."""
+    torch = sys.modules["torch"]
+    if _registered and not torch.compiler.is_exporting():
+        tensors: list[Any] = []
+        ints: list[int] = []
+        outline = _flatten((args, kwargs), tensors, ints, torch)
+        if tensors:
+            torch.ops.shapeguard.observe(tensors, ints, token, outline)
 
 
 def _flatten(value: Any, tensors: list[Any], ints: list[int], torch: Any) -> str:
@@ -76,7 +76,6 @@ def _observe(tensors: list[Any], ints: list[int], token: str, outline: str) -> N
         watch._observe(*args, **kwargs)
 
 
-@functools.cache
 def _register_operation() -> None:
     torch = sys.modules["torch"]
     name = "shapeguard::observe"
@@ -85,3 +84,4 @@ def _register_operation() -> None:
     torch.library.impl(name, "Meta", lambda *arguments: None)
     torch.fx.node.has_side_effect(torch.ops.shapeguard.observe.default)
     torch.fx.node.has_side_effect(torch.ops.shapeguard.observe)
+    _registered.append(name)

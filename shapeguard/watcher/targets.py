@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Iterator
 from types import MethodType
 from typing import Any, TypeVar
 
-from shapeguard.contracts.dynamo import with_own_code, wrap_like
+from shapeguard.contracts.dynamo import is_compiling, wrap_like
 from shapeguard.watcher.base import Watch
-from shapeguard.watcher.inlining import observer_in_graph
+from shapeguard.watcher.inlining import observe_in_graph
 from shapeguard.watcher.subject import Subject
 
 T = TypeVar("T")
@@ -23,26 +22,22 @@ def idle_hook(module: Any, args: Any, kwargs: Any) -> None:
     """What a copied or unpickled model has in place of the hook: a watch belongs to one model."""
 
 
-class _Hook:
-    __slots__ = ("_observe", "_torchdynamo_inline")
-
-    # Straight into C: torch.compile would compile a Python frame here as if it were the model's.
-    __call__ = property(operator.attrgetter("_observe"))
-
-    def __init__(self, watch: Watch) -> None:
-        self._observe = watch._before_forward
-        observe = observer_in_graph(watch._token)
-        self._torchdynamo_inline = lambda module, args, kwargs: observe(args, kwargs)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return unchanged, (idle_hook,)
-
-
 class ModuleWatch(Watch):
+    """It is itself the module's hook."""
+
     def __init__(self, module: Any, *settings: Any) -> None:
         super().__init__(Subject.of_callable(module), None, *settings)
         # First, so that it sees what the caller passed.
-        self._handle = module.register_forward_pre_hook(_Hook(self), with_kwargs=True, prepend=True)
+        self._handle = module.register_forward_pre_hook(self, with_kwargs=True, prepend=True)
+
+    def __call__(self, module: Any, args: Any, kwargs: Any, /) -> None:  # type: ignore[override]
+        if is_compiling():
+            observe_in_graph(self._token, args, kwargs)
+        else:
+            super().__call__(module, args, kwargs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return unchanged, (idle_hook,)
 
     def remove(self) -> None:
         """Take the hook off the module. What was learned stays."""
@@ -51,21 +46,17 @@ class ModuleWatch(Watch):
 
 
 class FunctionWatch(Watch):
-    # Not in `__dict__`, which an outer decorator would copy.
-    __slots__ = ("_torchdynamo_inline",)
-
     __wrapped__: Callable[..., Any]
 
     def __init__(self, fn: Callable[..., Any], *settings: Any) -> None:
         super().__init__(Subject.of_callable(fn), fn, *settings)
         wrap_like(self, fn)
-        observe = observer_in_graph(self._token)
 
-        def inline(*args: Any, **kwargs: Any) -> Any:
-            observe(args, kwargs)
-            return fn(*args, **kwargs)
-
-        self._torchdynamo_inline = with_own_code(inline, fn)
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if is_compiling():
+            observe_in_graph(self._token, args, kwargs)
+            return self.__wrapped__(*args, **kwargs)
+        return super().__call__(*args, **kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
         return self if instance is None else MethodType(self, instance)

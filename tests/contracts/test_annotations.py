@@ -1,4 +1,4 @@
-# ruff: noqa: F722, F821, UP037
+# ruff: noqa: F722, F821
 import itertools
 
 import numpy as np

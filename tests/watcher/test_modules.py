@@ -111,11 +111,10 @@ def test_it_converts_for_torch_export(strict):
 
 def test_nested_arguments_convert_for_torch_export():
     Pair = namedtuple("Pair", "a b")
-    torch.utils._pytree._register_namedtuple(Pair, serialized_type_name="test_modules.Pair")
 
     class Nested(nn.Module):
-        def forward(self, pair, flag, **rest):
-            return torch.cat([pair.a, pair.a]) + pair.b["c"][0] + rest["bias"]
+        def forward(self, pair, flag, *, bias):
+            return torch.cat([pair.a, pair.a]) + pair.b["c"][0] + bias
 
     def call(n):
         return (Pair(torch.ones(n), {"c": [torch.ones(2 * n)]}), True), {"bias": torch.ones(1)}

@@ -112,11 +112,10 @@ def test_llama_takes_four_compilations_and_one_with_the_advice():
     )
     model = transformers.LlamaModel(config)
     sizes = [(4, 12), (4, 17), (4, 9), (4, 30), (4, 21), (3, 14), (4, 8), (2, 25), (4, 11), (3, 19), (4, 16), (1, 13)]  # fmt: skip
-    calls = [(torch.zeros(size, dtype=torch.long),) for size in sizes]
+    calls = [(torch.zeros(size, dtype=torch.long), ones(size, dtype=torch.long)) for size in sizes]
     watch = sg.watch(model)
     assert compiling_steps(model, calls) == reported_steps(watch) == [1, 2, 6, 12]
     assert (watch.steps, watch.predict_compiles()) == (12, 4)
-    assert (
-        "mark_unbacked(input_ids, 0)\n  torch._dynamo.mark_dynamic(input_ids, 1)" in watch.report()
-    )
-    assert compiling_steps(model, calls, pasted(watch.report(), "input_ids")) == [1]
+    assert 'mark_unbacked(input_ids, 0, shape_id="batch")' in watch.report()
+    assert "mark_dynamic(input_ids, 1)" in watch.report()
+    assert compiling_steps(model, calls, pasted(watch.report(), "input_ids", "attention_mask")) == [1]

@@ -171,6 +171,7 @@ def test_report():
         '  sg.mark_unbacked(x, 0, shape_id="batch")',
         "  sg.mark_dynamic(x, 1)",
         '  sg.mark_unbacked(y, 0, shape_id="batch")',
+        "  # The model must not branch on an unbacked size.",
     ]
 
 

@@ -80,10 +80,12 @@ static PyObject *call_slowly(sg_contract_call *self, PyObject *const *args, size
     if (pending == NULL) {
         return NULL;
     }
-    PyObject *result = PyObject_Vectorcall(self->function, args, flagged_count, keywords);
-    if (result != NULL && PyTuple_Check(pending) && PyTuple_GET_SIZE(pending) == 2) {
-        result = check_result_in_python((PyObject *)self, PyTuple_GET_ITEM(pending, 0),
-                                        PyTuple_GET_ITEM(pending, 1), result);
+    PyObject *function = NULL, *token = NULL, *sizes = NULL, *result = NULL;
+    if (PyArg_ParseTuple(pending, "OOO", &function, &token, &sizes)) {
+        result = PyObject_Vectorcall(function, args, flagged_count, keywords);
+    }
+    if (result != NULL && token != Py_None) {
+        result = check_result_in_python((PyObject *)self, token, sizes, result);
     }
     Py_DECREF(pending);
     return result;

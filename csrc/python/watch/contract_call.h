@@ -4,7 +4,7 @@
  * for each structure of result. Programs are only ever added. A call that none of them passes goes
  * to the subclass in Python, which raises or adds a program:
  *
- *     _check_arguments(args, kwargs) -> None, or (token, sizes) if the result is to be checked
+ *     _check_arguments(args, kwargs) -> (the function to call, token, sizes)
  *     _check_result(token, sizes, result)
  */
 #ifndef SG_PYTHON_WATCH_CONTRACT_CALL_H

@@ -11,7 +11,7 @@ enum { MAX_FORMS = 128 };
 typedef struct {
     PyObject_HEAD vectorcallfunc vectorcall;
     sg_binder *binder;
-    PyObject *function;         /* NULL unless it stands in for one */
+    PyObject *function;         /* None makes the observer a forward pre-hook */
     sg_contract_call *expected; /* may be NULL */
     unsigned long long steps;
     char removed;
@@ -84,53 +84,56 @@ static int require_initialised(const observer *self) {
     return 0;
 }
 
-static int observe(observer *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
-    if (self->removed || require_initialised(self) < 0) {
-        return self->removed ? 0 : -1;
+/* Gives what to call next: `function`, what a trace puts in its place, or None. */
+static PyObject *observe(observer *self, PyObject *const *args, Py_ssize_t count,
+                         PyObject *keywords) {
+    if (require_initialised(self) < 0) {
+        return NULL;
     }
     sg_bound bound;
     int familiar = sg_binder_bind(self->binder, args, count, keywords, &bound) < 0
                        ? sg_checks_swallow_error()
-                       : observe_familiar(self, bound.values);
+                   : self->removed ? 1
+                                   : observe_familiar(self, bound.values);
     sg_bound_release(&bound);
     if (familiar != 0) {
-        return familiar;
+        return familiar < 0 ? NULL : Py_NewRef(self->function);
     }
-    PyObject *answer = sg_watch_ask_python((PyObject *)self, "_learn", args, count, keywords);
-    Py_XDECREF(answer);
-    return answer ? 0 : -1;
+    return sg_watch_ask_python((PyObject *)self, "_learn", args, count, keywords);
+}
+
+/* Takes (module, args, kwargs). */
+static PyObject *call_as_hook(PyObject *self, PyObject *const *args, Py_ssize_t count) {
+    if (count != 3 || !PyTuple_Check(args[1]) || !PyDict_Check(args[2])) {
+        return PyErr_Format(PyExc_TypeError, "only the watch of a function can be called");
+    }
+    if (PyDict_GET_SIZE(args[2]) == 0) {
+        return observe((observer *)self, PySequence_Fast_ITEMS(args[1]), PyTuple_GET_SIZE(args[1]),
+                       NULL);
+    }
+    PyObject *method = PyObject_GetAttrString(self, "_observe");
+    PyObject *answer = method ? PyObject_Call(method, args[1], args[2]) : NULL;
+    Py_XDECREF(method);
+    return answer;
 }
 
 static PyObject *observer_vectorcall(PyObject *object, PyObject *const *args, size_t flagged_count,
                                      PyObject *keywords) {
     observer *self = (observer *)object;
-    if (self->function == NULL) {
-        return PyErr_Format(PyExc_TypeError, "only the watch of a function can be called");
+    if (self->function == Py_None) {
+        return call_as_hook(object, args, PyVectorcall_NARGS(flagged_count));
     }
-    return observe(self, args, PyVectorcall_NARGS(flagged_count), keywords) < 0
-               ? NULL
-               : PyObject_Vectorcall(self->function, args, flagged_count, keywords);
-}
-
-static PyObject *observer_observe(observer *self, PyObject *const *args, Py_ssize_t count,
-                                  PyObject *keywords) {
-    return observe(self, args, count, keywords) < 0 ? NULL : Py_NewRef(Py_None);
+    PyObject *function = observe(self, args, PyVectorcall_NARGS(flagged_count), keywords);
+    PyObject *result =
+        function ? PyObject_Vectorcall(function, args, flagged_count, keywords) : NULL;
+    Py_XDECREF(function);
+    return result;
 }
 
 static PyObject *observer_pass_on(observer *self, PyObject *batch) {
-    return observe(self, &batch, 1, NULL) < 0 ? NULL : Py_NewRef(batch);
-}
-
-static PyObject *observer_before_forward(PyObject *self, PyObject *hook_args) {
-    PyObject *module = NULL, *args = NULL, *kwargs = NULL;
-    if (!PyArg_ParseTuple(hook_args, "OO!O!:_before_forward", &module, &PyTuple_Type, &args,
-                          &PyDict_Type, &kwargs)) {
-        return NULL;
-    }
-    PyObject *method = PyObject_GetAttrString(self, "_observe");
-    PyObject *answer = method ? PyObject_Call(method, args, kwargs) : NULL;
-    Py_XDECREF(method);
-    return answer;
+    PyObject *answer = observe(self, &batch, 1, NULL);
+    Py_XDECREF(answer);
+    return answer ? Py_NewRef(batch) : NULL;
 }
 
 static PyObject *observer_count_step(observer *self, PyObject *Py_UNUSED(ignored)) {
@@ -263,7 +266,7 @@ static int observer_init(observer *self, PyObject *args, PyObject *keywords) {
         return -1;
     }
     self->binder = (sg_binder *)Py_NewRef(binder);
-    self->function = function == Py_None ? NULL : Py_NewRef(function);
+    self->function = Py_NewRef(function);
     self->expected = expected == Py_None ? NULL : (sg_contract_call *)Py_NewRef(expected);
     return 0;
 }
@@ -298,12 +301,10 @@ static void observer_dealloc(PyObject *self) {
 }
 
 static PyMethodDef methods[] = {
-    {"_observe", SG_METHOD(observer_observe), METH_FASTCALL | METH_KEYWORDS,
+    {"_observe", SG_METHOD(observe), METH_FASTCALL | METH_KEYWORDS,
      "_observe($self, /, *args, **kwargs)\n--\n\nOne step."},
     {"_pass_on", SG_METHOD(observer_pass_on), METH_O,
      "_pass_on($self, batch, /)\n--\n\nOne step of one argument, which it gives back."},
-    {"_before_forward", SG_METHOD(observer_before_forward), METH_VARARGS,
-     "_before_forward($self, module, args, kwargs, /)\n--\n\nOne step, as a forward pre-hook."},
     {"_count_step", SG_METHOD(observer_count_step), METH_NOARGS,
      "_count_step($self, /)\n--\n\nCounts a step that was not familiar. Gives its number."},
     {"_add_form", SG_METHOD(observer_add_form), METH_VARARGS,

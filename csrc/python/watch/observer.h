@@ -5,7 +5,7 @@
  * widens the history. Any other goes to the subclass in Python, which may refuse it or `_record`
  * it:
  *
- *     _learn(args, kwargs)
+ *     _learn(args, kwargs) -> the function to call, or None
  *
  * Forms are only ever added. */
 #ifndef SG_PYTHON_WATCH_OBSERVER_H

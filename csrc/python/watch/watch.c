@@ -19,10 +19,7 @@ PyObject *sg_watch_new_callable(PyTypeObject *type, vectorcallfunc vectorcall) {
     PyObject *self = type->tp_alloc(type, 0);
     if (self != NULL) {
         *(vectorcallfunc *)((char *)self + type->tp_vectorcall_offset) = vectorcall;
-        /* Before Python 3.12 a class written in Python does not inherit this. */
-        if (type->tp_call == PyVectorcall_Call) {
-            type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
-        }
+        type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
     }
     return self;
 }
