@@ -18,6 +18,8 @@ def main(count=100_000, first=0):
         except Exception:
             failures += 1
             traceback.print_exc(limit=-3)
+        if (seed + 1) % 5000 == 0:
+            print(f"seed {seed}: {failures} failures", file=sys.stderr)
     for kind in [*MARKS, "all"]:
         totals = Counter()
         for (own, outcome), number in seen.items():

@@ -25,6 +25,7 @@ from shapeguard.inputs import ArrayMeta
 
 # NumPy is asked for its own error only on arguments with at most this many elements each.
 _MAX_REHEARSED_SIZE = 1 << 24
+_MAX_DENSE_SIZE = 1 << 12
 _TRACEABLE_KINDS = "biufcmMV"
 
 
@@ -156,7 +157,7 @@ class _CannotRehearse(Exception):
 
 
 def _at_hints(leaf: Any) -> Any:
-    """A real argument with the leaf's type and its size at the hints, which takes no memory."""
+    """A real argument with the leaf's type and its size at the hints."""
     if type(leaf) is RandomProxy:
         return operands.tiny_leaf(leaf)
     if type(leaf) in PLAIN_CLASS:
@@ -173,7 +174,8 @@ def _at_hints(leaf: Any) -> Any:
     element = np.full(1, leaf._meta.dtype.kind not in "iu").astype(leaf._meta.dtype)
     if type(leaf) is ScalarProxy:
         return element[0]
-    return np.ndarray(shape, leaf._meta.dtype, element, strides=[0] * len(shape))
+    spread = np.ndarray(shape, leaf._meta.dtype, element, strides=[0] * len(shape))
+    return spread.copy() if spread.size <= _MAX_DENSE_SIZE else spread
 
 
 def _run_at_hints(op: Op, args: tuple[Any, ...], kwargs: dict[str, Any], error: Exception) -> Any:

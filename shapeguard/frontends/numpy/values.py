@@ -17,7 +17,7 @@ from shapeguard import _C
 from shapeguard.errors import DataDependentError
 from shapeguard.frontends.numpy import expressions, runtime
 from shapeguard.frontends.numpy.dataflow import Plan
-from shapeguard.frontends.numpy.operands import PLAIN_CLASS
+from shapeguard.frontends.numpy.operands import PLAIN_CLASS, array
 from shapeguard.frontends.numpy.proxy import ScalarProxy, ValueProxy
 from shapeguard.frontends.numpy.table import BY_TARGET
 from shapeguard.fx.graph import Node
@@ -212,6 +212,7 @@ class Values:
         if proxy.ndim:
             convert(np.ones((min(int(proxy.size), 2), *(1,) * (proxy.ndim - 1)), proxy.dtype))
         scalar = self._only_element(proxy)
+        convert(array(proxy).tiny())  # not every type has every conversion
         value = self.item(scalar)
         if type(value) not in PLAIN_CLASS:
             return convert(value)
