@@ -32,7 +32,7 @@ def observed(value):
     if isinstance(value, (tuple, list)):
         return [type(value).__name__, *map(observed, value)]
     if isinstance(value, (np.ndarray, np.generic)):
-        return value.__class__.__name__, str(value.dtype), value.shape
+        return value.__class__.__name__, value.dtype.str, value.shape
     return type(value).__name__
 
 

@@ -3,7 +3,6 @@
 A program grows a statement at a time, and keeps those that run eagerly at the example.
 """
 
-import copy
 import random
 from collections import Counter
 
@@ -112,9 +111,11 @@ class Program:
         self.captured[:] = np.arange(5.0)
         arguments = self.arguments(sizes, aliased)
         try:
-            return copy.deepcopy((function(*arguments), arguments[:2], self.captured))
+            values, seen = function(*arguments)
         except Exception as error:
             return error
+        # Copied, since some are views of the captured array.
+        return [value.copy() for value in (*values, *arguments[:2], self.captured)], seen
 
 
 def run(seed):
