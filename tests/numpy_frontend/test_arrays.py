@@ -215,7 +215,8 @@ def test_a_wrong_rule_is_caught_by_the_replay():
 
 
 def test_saved_programs_can_name_every_operation_and_nothing_else():
-    for op in BY_NAME.values():
+    unsafe = "np.lib.stride_tricks.as_strided"
+    for op in (op for name, op in BY_NAME.items() if name != unsafe):
         assert NumpyFrontend.operation_named(NumpyFrontend.operation_name(op.target)) == op.target
-    for name in ("np.load", "np.save", ".tofile", ".dump", "eval", "np.log all=call", ""):
+    for name in ("np.load", "np.save", ".tofile", ".dump", "eval", "np.log all=call", "", unsafe):
         assert NumpyFrontend.operation_named(name) is None

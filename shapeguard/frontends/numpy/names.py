@@ -12,8 +12,10 @@ from shapeguard.frontends.numpy.stubs import MATH_FUNCTIONS
 from shapeguard.frontends.numpy.table import BY_NAME
 from shapeguard.fx.graph import target_name
 
+# With strides from a file, this could read and write any memory.
+_UNSAFE = "np.lib.stride_tricks.as_strided"
 _TARGETS: dict[str, Any] = {
-    **{name: op.target for name, op in BY_NAME.items()},
+    **{name: op.target for name, op in BY_NAME.items() if op.name != _UNSAFE},
     **{f"math.{function.__name__}": function for function in MATH_FUNCTIONS},
     **{function.__name__: function for function in (int, float, bool, round)},
     "expect_value": runtime.expect_value,

@@ -270,6 +270,7 @@ class ScalarProxy(ValueProxy):
     def __round__(self, ndigits: Any = None) -> Any:
         if ndigits is None:
             return self._trace.values.converted(self, round)
+        round(self._meta.dtype.type(1), 0)  # not every type has this method
         return self._trace.call(BY_TARGET["round"], (self, ndigits), NO_KEYWORDS)
 
     def __floor__(self) -> Any:

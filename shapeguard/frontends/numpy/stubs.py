@@ -18,7 +18,13 @@ import numpy as np
 from shapeguard import _C
 from shapeguard.frontends.numpy import custom
 from shapeguard.frontends.numpy.operands import PLAIN_CLASS
-from shapeguard.frontends.numpy.proxy import VALUE_PROXIES, ArrayProxy, CapturedProxy, running
+from shapeguard.frontends.numpy.proxy import (
+    VALUE_PROXIES,
+    ArrayProxy,
+    CapturedProxy,
+    ScalarProxy,
+    running,
+)
 from shapeguard.frontends.numpy.rules import ANSWERED_WHILE_TRACING, INDEXERS, UFUNC_METHODS
 from shapeguard.frontends.numpy.table import BY_TARGET
 from shapeguard.fx.recorder import unsupported
@@ -116,8 +122,7 @@ def _call_extreme(real: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
         return (_C.sym_min if real is min else _C.sym_max)(*values)
     if _C.SymFloat in classes and classes <= {float, _C.SymFloat}:
         return (_C.sym_min if real is min else _C.sym_max)(*values)
-    traced = not classes.isdisjoint(VALUE_PROXIES)
-    if traced and len({value.__class__ for value in values}) == 1 and not classes & {ArrayProxy}:
+    if ScalarProxy in classes and len({value.__class__ for value in values}) == 1:
         return running.trace.call(BY_TARGET[real], (tuple(values),), {})
     return real(values)
 

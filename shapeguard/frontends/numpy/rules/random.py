@@ -120,6 +120,19 @@ for _names, _parameters in _DISTRIBUTIONS.items():
     _draw(_names, tiny=_VALID)(_distribution(_parameters.split()))
 
 
+for _name in ("sample", "ranf"):
+    _rule, _rehearsal = _distribution([]), _on_scratch("random_sample")
+    add(
+        Op(
+            f"np.random.{_name}",
+            getattr(np.random, _name),
+            _rule,
+            opaque=True,
+            rehearsal=_rehearsal,
+        )
+    )
+
+
 @_draw("rand randn", "RandomState")
 def _rand(*sizes: Size) -> Shape:
     return checked(sizes)
