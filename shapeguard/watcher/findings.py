@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 from shapeguard.spec import text_of
-from shapeguard.watcher.compilations import Prediction, predict
+from shapeguard.watcher.compilations import Compilation, Prediction, predict
 from shapeguard.watcher.journal import Observations
 from shapeguard.watcher.learning import Knowledge, learn
 from shapeguard.watcher.steps import Column, Value
@@ -79,15 +79,20 @@ class Findings:
         values = [step.values.get(label) for step in self.seen.kept]
         return " (optional)" * any(value is None or value.kind == "other" for value in values)
 
+    def causes(self) -> list[Compilation]:
+        compilations, refused = self.prediction
+        if refused is None:
+            return compilations
+        eager = f"past recompile_limit, so it runs eagerly ({refused.cause})"
+        return [*compilations, Compilation(refused.step, eager)]
+
     def advice(self) -> list[str]:
-        """The lines to paste. None unless they cut the count."""
+        """The lines to paste. Empty unless they cut the count."""
         if _cost(self.marked_prediction) >= _cost(self.prediction):
             return []
-        return [self._mark_line(column, kind) for column, kind in self.marks.items()]
-
-    def advice_caveats(self) -> list[str]:
+        lines = [self._mark_line(column, kind) for column, kind in self.marks.items()]
         unbacked = "unbacked" in self.marks.values()
-        return ["  # The model must not branch on an unbacked size."] * unbacked
+        return lines + ["# The model must not branch on an unbacked size."] * unbacked
 
     def _mark_line(self, column: Column, kind: str) -> str:
         arguments = f"{column.label}, {column.axis}"
@@ -111,17 +116,14 @@ class Findings:
     def lines(self) -> Iterator[str]:
         yield from self.shape_lines()
         yield from section("Changes", [f"step {each.step}: {each}" for each in self.seen.changes])
-        compilations, refused = self.prediction
-        causes = [f"step {step}: {cause}" for step, cause in compilations]
-        if refused is not None:
-            causes.append(f"step {refused.step} is past recompile_limit, and would run eagerly")
+        compilations = self.prediction.compilations
+        causes = [f"step {step}: {cause}" for step, cause in self.causes()]
         title = f"torch.compile would compile {times(len(compilations))} for these inputs"
         yield from section(title, [*causes, MODEL_CAVEAT] if causes else [])
         if advice := self.advice():
             count = times(len(self.marked_prediction.compilations))
             yield f"With these marks before each call, it would compile {count}:"
             yield from (f"  {line}" for line in advice)
-            yield from self.advice_caveats()
         yield from section("Limits met", self.seen.caveats)
 
 

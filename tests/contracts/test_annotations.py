@@ -101,7 +101,7 @@ def test_string_annotations_and_attributes():
 def test_an_annotation_that_cannot_be_read_is_not_skipped():
     def fn(x: "Float[Missing, 'n']"): ...
 
-    with pytest.raises(ValueError, match="in the spec of x: .* 'Missing' is not defined"):
+    with pytest.raises(ValueError, match=r"in the spec of x: .* 'Missing' is not defined"):
         sg.shapes(fn)
 
 

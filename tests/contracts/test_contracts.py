@@ -98,10 +98,15 @@ CASES = [
     ("2*n+1 m", "n + m", [], lambda a, m, c: a % 2 and a >= 3 and m >= 1 and c == a // 2 + m),
     ("n _", "n // 2", ["n >= 0"], lambda n, _, c: c == n // 2),
     ("a b", "a % b", ["0 <= b < 5"], lambda a, b, c: a >= 1 and 0 < b < 5 and c == a % b),
-    ("a b", "max(a, b)", ["a != b or a == 2"], lambda a, b, c: min(a, b) >= 1 and c == max(a, b) and (a != b or a == 2)),
+    (
+        "a b",
+        "max(a, b)",
+        ["a != b or a == 2"],
+        lambda a, b, c: min(a, b) >= 1 and c == max(a, b) and (a != b or a == 2),
+    ),
     ("h*d _", "...", ["h == 3"], lambda w, _, c: w % 3 == 0 and w > 0),
     ("... 5 - n", "n", [], lambda _, a, n: n >= 1 and a == 5 - n),
-]  # fmt: skip
+]
 
 
 @pytest.mark.parametrize(("x", "y", "where", "oracle"), CASES)

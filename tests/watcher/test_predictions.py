@@ -51,7 +51,7 @@ def watched(calls):
 
 def reported_steps(watch):
     section = watch.report().partition("torch.compile would")[2].partition("Branches")[0]
-    return [int(step) for step in re.findall(r"step (\d+):", section)]
+    return [int(step) for step in re.findall(r"step (\d+): (?!past)", section)]
 
 
 @pytest.mark.parametrize("name", STREAMS)
@@ -111,11 +111,14 @@ def test_llama_takes_four_compilations_and_one_with_the_advice():
         use_cache=False,
     )
     model = transformers.LlamaModel(config)
-    sizes = [(4, 12), (4, 17), (4, 9), (4, 30), (4, 21), (3, 14), (4, 8), (2, 25), (4, 11), (3, 19), (4, 16), (1, 13)]  # fmt: skip
+    lengths = [12, 17, 9, 30, 21, 14, 8, 25, 11, 19, 16, 13]
+    sizes = zip([4, 4, 4, 4, 4, 3, 4, 2, 4, 3, 4, 1], lengths, strict=True)
     calls = [(torch.zeros(size, dtype=torch.long), ones(size, dtype=torch.long)) for size in sizes]
     watch = sg.watch(model)
     assert compiling_steps(model, calls) == reported_steps(watch) == [1, 2, 6, 12]
     assert (watch.steps, watch.predict_compiles()) == (12, 4)
     assert 'mark_unbacked(input_ids, 0, shape_id="batch")' in watch.report()
     assert "mark_dynamic(input_ids, 1)" in watch.report()
-    assert compiling_steps(model, calls, pasted(watch.report(), "input_ids", "attention_mask")) == [1]
+    assert compiling_steps(model, calls, pasted(watch.report(), "input_ids", "attention_mask")) == [
+        1
+    ]

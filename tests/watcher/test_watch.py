@@ -208,10 +208,13 @@ def test_expect_refuses_before_the_function_runs():
             "(batch=4 from axis 0 of x, learned over steps 1 to 3), actual 4",
         ),
         ((z(4), z(5)), "rank of x: expected 2 (learned over steps 1 to 3), actual 1"),
-        ((z(4, 8, dtype="i8"), z(5)), "dtype of x: expected float32 (learned over steps 1 to 3), actual int64"),
+        (
+            (z(4, 8, dtype="i8"), z(5)),
+            "dtype of x: expected float32 (learned over steps 1 to 3), actual int64",
+        ),
         ((z(4, 8),), "y: expected an array (learned over steps 1 to 3), actual None"),
     ],
-)  # fmt: skip
+)
 def test_freeze(call, message):
     watch = watched(*[(z(n, 8), z(n + 1)) for n in (2, 3, 5)])
     watch.freeze()
