@@ -268,6 +268,7 @@ class Trace:
             self.values.bind(val, node)
         elif isinstance(val, (tuple, list)):
             call = self.recorder.call
+            node.meta["val"] = val if type(val) is list else tuple(val)
             items = [
                 self.wrap(call(operator.getitem, (node, position), {}, each), each, is_new)
                 for position, each in enumerate(val)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from shapeguard.frontends.numpy.operands import Array, is_several
+from shapeguard.frontends.numpy.operands import Array, is_several, refuse_unless
 from shapeguard.frontends.shapes.broadcasting import broadcast_shapes
 from shapeguard.frontends.shapes.sizes import ShapeMismatch, axis_index, need
 from shapeguard.inputs import Shape, Size
@@ -37,6 +37,11 @@ def at_least(shape: Shape, rank: int) -> Shape:
 
 def broadcast(*operands: Array | None) -> Shape:
     return broadcast_shapes(*[each.shape for each in operands if each is not None])
+
+
+def need_native_order(a: Array) -> None:
+    """For a function that keeps another byte order at some sizes and not at others."""
+    refuse_unless(a.dtype.isnative, "a byte-swapped array")
 
 
 def need_rank(a: Array, least: int, most: int | None = None) -> None:

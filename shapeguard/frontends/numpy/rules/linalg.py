@@ -9,7 +9,13 @@ import numpy as np
 from shapeguard.frontends.numpy import operands
 from shapeguard.frontends.numpy.operands import Array, Raw, refuse_unless
 from shapeguard.frontends.numpy.proxy import current
-from shapeguard.frontends.numpy.rules.axes import axes_of, broadcast, need_elements, need_rank
+from shapeguard.frontends.numpy.rules.axes import (
+    axes_of,
+    broadcast,
+    need_elements,
+    need_native_order,
+    need_rank,
+)
 from shapeguard.frontends.numpy.rules.reductions import reduction
 from shapeguard.frontends.numpy.table import rule
 from shapeguard.frontends.shapes.broadcasting import broadcast_shapes, need_broadcast_to
@@ -37,6 +43,7 @@ def _inv(a: Array, *, upper: Any = False) -> Shape:
 
 @rule("linalg.matrix_power", view=True)
 def _matrix_power(a: Array, n: Size) -> Shape:
+    need_native_order(a)
     # A negative power inverts, which turns integers into floats.
     refuse_unless(a.dtype.kind in "fc" or bool(n >= 0), "a negative power of integers")
     return _inv(a)
@@ -123,8 +130,9 @@ def _pinv(
 ) -> Shape:
     batch, rows, columns = _matrices(a)
     need_broadcast_to(broadcast(rcond, rtol), batch)
-    # For an empty matrix NumPy keeps an integer dtype.
-    refuse_unless(a.dtype.kind in "fc" or bool(a.size > 0), "an empty integer matrix")
+    # For an empty matrix NumPy keeps the dtype, whatever it is.
+    usual = a.dtype.kind in "fc" and a.dtype.isnative
+    refuse_unless(usual or bool(a.size > 0), f"an empty matrix of {a.dtype}")
     return (*batch, columns, rows)
 
 

@@ -13,6 +13,7 @@ from shapeguard.frontends.numpy.rules.axes import (
     at_least,
     axes_of,
     broadcast,
+    need_native_order,
     need_rank,
     spliced,
 )
@@ -52,6 +53,7 @@ def _ravel(a: Array, order: Any = "C") -> Shape:
 
 @rule("resize")
 def _resize(a: Array, new_shape: Shape) -> Shape:
+    need_native_order(a)
     return checked(new_shape)
 
 

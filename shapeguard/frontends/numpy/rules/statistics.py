@@ -191,6 +191,7 @@ def _histogram2d(
     density: Any = None,
     weights: Array | None = None,
 ) -> list[Shape]:
+    refuse_unless("c" not in (x.dtype.kind, y.dtype.kind), "complex coordinates")
     same_shape(x.shape, y.shape, (weights or x).shape)
     refuse_unless(_is_pair(bins) or bool(operands.array(bins).size != 2), "an array of two bins")
     rows, columns = map(_bin_count, bins if _is_pair(bins) else (bins, bins))
