@@ -1,28 +1,30 @@
 """Checks every float32 CPU operator of torch's sample database.
 
-Usage: PYTHONPATH=tests python tests/fuzz/torch_operators.py [--samples N] [--other-sizes] [NAME...]
+Usage: PYTHONPATH=tests python tests/fuzz/torch_operators.py [OPTION...] [NAME...]
 """
 
 import argparse
 import sys
 import traceback
 
-from support.op_database import check_operator, operators
+from support.op_database import Gradients, Sample, check_operator, operators
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", help="only these operators")
 parser.add_argument("--samples", type=int, help="at most this many samples of each")
 parser.add_argument("--other-sizes", action="store_true", help="replay at other sizes too")
+parser.add_argument("--gradients", action="store_true", help="trace the backward pass too")
 parser.add_argument("--verbose", action="store_true")
 options = parser.parse_args()
 
 chosen = [info for info in operators() if not options.names or info.full_name in options.names]
+kind = Gradients if options.gradients else Sample
 refused = wrong = 0
 for info in chosen:
     if options.verbose:
         print(info.full_name, flush=True)
     try:
-        refusal = check_operator(info, options.samples, options.other_sizes)
+        refusal = check_operator(info, options.samples, options.other_sizes, kind)
     except Exception as error:
         wrong += 1
         summary = " ".join(str(error).split())[:200]

@@ -213,15 +213,18 @@ def test_a_traced_backward_has_eagers_gradients(fn):
 
 
 def test_a_function_that_the_graph_cannot_call_refuses_to_be_differentiated():
-    scale = torch.tensor(2.0)
+    def fn(x):
+        scale = x.detach().max()
 
-    class Scaled(torch.autograd.Function):
-        forward = staticmethod(lambda ctx, x: x * scale)
-        backward = staticmethod(lambda ctx, grad: grad)
+        class Scaled(torch.autograd.Function):
+            forward = staticmethod(lambda ctx, x: x * scale)
+            backward = staticmethod(lambda ctx, grad: grad)
+
+        return Scaled.apply(x)
 
     x = _input(5)
-    result = trace(lambda x: Scaled.apply(x), _input(3))(x)
-    assert_same(result, Scaled.apply(x))
+    result = trace(fn, _input(3))(x)
+    assert_same(result, fn(x))
     with pytest.raises(sg.UnsupportedError, match="Scaled"):
         result.sum().backward()
 

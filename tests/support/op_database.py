@@ -107,13 +107,23 @@ def _check_other_sizes(sample):
         sample.compare(traced, tensors)
 
 
-def check_operator(info, samples=None, other_sizes=False):
+class Gradients(Sample):
+    """The gradients of one call's results."""
+
+    def call(self, *tensors):
+        given = [x.detach().requires_grad_(x.is_floating_point()) for x in tensors]
+        results = pytree.tree_leaves(super().call(*given))
+        loss = sum(x.abs().square().sum() for x in results if getattr(x, "requires_grad", False))
+        return torch.autograd.grad(loss, given[0])
+
+
+def check_operator(info, samples=None, other_sizes=False, kind=Sample):
     """None if every sample traces and replays, or the refusal. Raises where one is wrong."""
     refusal = None
     torch.manual_seed(0)
     with warnings.catch_warnings(action="ignore"):
         for each in itertools.islice(info.sample_inputs("cpu", torch.float32), samples):
-            sample = Sample(info, each)
+            sample = kind(info, each)
             try:
                 sample.run(sample.call, _copies(sample.tensors))
             except Exception:

@@ -15,13 +15,13 @@ from shapeguard.frontends.torch.derivatives import DERIVATIVES
 from shapeguard.frontends.torch.forms import Form
 from shapeguard.frontends.torch.inference import (
     Inference,
-    as_eager_error,
     described,
     rule_for,
     specialised,
 )
 from shapeguard.frontends.torch.operators import Operator, aten, operator_of
 from shapeguard.frontends.torch.plans import Plan, plan_from_forms, plan_from_result, realise
+from shapeguard.frontends.torch.probing import eager_error
 from shapeguard.frontends.torch.proxy import Proxy, proxies_in
 from shapeguard.frontends.torch.rules.table import unknowns
 from shapeguard.frontends.torch.scalars import Asker, asking, lower
@@ -208,7 +208,7 @@ class Dispatcher(private.DispatchMode):
                 raise
             except Exception as error:
                 if not private.is_symbolic_size_error(error):
-                    actual = as_eager_error(call.operator, described(call.args, call.kwargs), error)
+                    actual = eager_error(call.operator, described(call.args, call.kwargs), error)
                     if actual is not None:
                         raise actual from None
                     if failure is None and not isinstance(error, ShapeMismatch):

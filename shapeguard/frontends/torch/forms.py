@@ -21,7 +21,7 @@ class Form(ArrayMeta):
     may leave `dtype` and `device` as None, to be found from the operands.
     """
 
-    __slots__ = ("_order", "exact", "size", "torch_offset", "torch_strides")
+    __slots__ = ("_order", "exact", "size", "template", "torch_offset", "torch_strides")
     strides: Shape
 
     def __init__(
@@ -35,6 +35,11 @@ class Form(ArrayMeta):
     ) -> None:
         super().__init__("torch", shape, dtype, strides, offset, 0, torch.Tensor, device)
         self.exact = exact
+        # Set once it is interned: the sizes as torch takes them, and a tensor that has them.
+        self.size: torch.Size
+        self.torch_strides: tuple[Any, ...]
+        self.torch_offset: Any
+        self.template: Any = None
         self._order: list[int] | None = None
 
     @property
@@ -86,6 +91,7 @@ class FormTable:
             form.dtype,
             form.device,
             form.exact,
+            form.cls,
             *[size if type(size) is int else (_C.key(size),) for size in sizes],
         )
         known = self._forms.setdefault(key, form)

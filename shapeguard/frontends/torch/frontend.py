@@ -25,9 +25,11 @@ _GRAD_MODES = (
     Source.call(torch.is_grad_enabled, "torch.is_grad_enabled()"),
     Source.call(torch.is_inference_mode_enabled, "torch.is_inference_mode_enabled()"),
 )
-_DTYPE_MODES = (
+_DEFAULT_DTYPE = Source.call(torch.get_default_dtype, "torch.get_default_dtype()")
+# The first is the cheaper to check, and is enough for a trace made with autocast off.
+_AUTOCAST = (
+    Source.call(private.is_autocast_on, "whether autocast is on"),
     Source.call(runtime.autocast_state, "the autocast state"),
-    Source.call(torch.get_default_dtype, "torch.get_default_dtype()"),
 )
 
 
@@ -45,7 +47,8 @@ class TorchFrontend(Frontend):
 
     def _run(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         trace = self._trace
-        modes = {source: source.read({}) for source in (*_GRAD_MODES, *_DTYPE_MODES)}
+        sources = (*_GRAD_MODES, _DEFAULT_DTYPE, _AUTOCAST[trace.began_with_autocast])
+        modes = {source: source.read({}) for source in sources}
         outer, running.trace = running.trace, trace
         try:
             with patches.hooks_in_place(), Dispatcher(trace).installed(), Functions(trace):
@@ -65,7 +68,7 @@ class TorchFrontend(Frontend):
         trace.gradients.refuse_unused_hooks()
         trace.state.record_changes(changes)
         for source, value in modes.items():
-            if trace.depends_on_grad_mode or source in _DTYPE_MODES:
+            if trace.depends_on_grad_mode or source not in _GRAD_MODES:
                 self.recorder.expect("value", source, value)
         return result
 

@@ -126,7 +126,7 @@ def _overrides() -> dict[Any, Callable[..., Any]]:
     found: dict[Any, Callable[..., Any]] = {}
     for name, member in vars(Proxy).items():
         original = getattr(_Tensor, name, None)
-        if type(member) is property:
+        if type(member) is property and name != "__class__":
             found[original.__get__] = found[original.__set__] = _overridden(name)
         elif callable(member) and original is not None and name != "register_hook":
             found[original] = _overridden(name)

@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from shapeguard.frontends.torch.dispatch import Dispatcher
 
 _CPU = torch.device("cpu")
-_INDEXING = ("select", "index", "embedding", "gather", "scatter", "take")
 
 
 def rule_for(operator: Operator) -> Rule | None:
@@ -48,14 +47,6 @@ def specialised(value: Any) -> Any:
     if kind not in SYMBOLIC_TYPES:
         return value
     return {_C.SymInt: int, _C.SymFloat: float, _C.SymBool: bool}[kind](value)
-
-
-def as_eager_error(operator: Operator, arguments: Any, error: Exception) -> Exception | None:
-    """The error that eager gives where a rule or kernel gave `error`. None if eager works."""
-    if isinstance(error, ShapeMismatch):
-        indexing = "range" in str(error) and any(part in operator.family for part in _INDEXING)
-        error = (IndexError if indexing else RuntimeError)(f"{operator.family}: {error}")
-    return probing.eager_error(operator, arguments, error)
 
 
 class FakeContext:
@@ -82,9 +73,13 @@ class Inference:
             probed = probing.on_tiny_operands(operator, arguments)
             for form, tensor in zip(forms, _as_tuple(probed), strict=True):
                 form.dtype = form.dtype or tensor.dtype
-        device = _common_device(_forms_in((*arguments[0], *arguments[1].values())))
+        operands = _forms_in((*arguments[0], *arguments[1].values()))
+        device = next((each.device for each in operands if each.device.type != "cpu"), _CPU)
+        subclass = next((each.cls for each in operands if each.cls is not torch.Tensor), None)
         for form in forms:
             form.device = form.device or device
+            if subclass is not None:
+                form.cls, form.exact = subclass, False
         intern = self._trace.forms.intern
         return map_leaves(found, lambda each: intern(each) if type(each) is Form else each)
 
@@ -96,7 +91,9 @@ class Inference:
             try:
                 elementwise.pointwise_in_place(*arguments[0], **arguments[1])
             except ShapeMismatch as error:
-                raise as_eager_error(operator, arguments, error) or RuntimeError(error) from None
+                raise probing.eager_error(operator, arguments, error) or RuntimeError(
+                    error
+                ) from None
             probing.on_tiny_operands(operator, arguments)
         elif twin is not None and rule_for(twin) is not None:
             self.results(twin, args, kwargs)
@@ -121,7 +118,7 @@ class Inference:
             except Exception as error:
                 if not _is_limitation(error):
                     # A rule may be stricter than eager, and a kernel may need plain ints.
-                    if (actual := as_eager_error(operator, arguments, error)) is not None:
+                    if (actual := probing.eager_error(operator, arguments, error)) is not None:
                         raise actual from None
                 reason = f"the sizes of its result cannot be found ({str(error)[:200]})"
         raise unsupported(f"{operator} cannot be traced: {reason}")
@@ -160,7 +157,7 @@ class Inference:
 
 
 def _is_limitation(error: Exception) -> bool:
-    return isinstance(error, NotImplementedError) or private.is_symbolic_size_error(error)
+    return private.is_missing_kernel_error(error) or private.is_symbolic_size_error(error)
 
 
 def _as_tuple(value: Any) -> tuple[Any, ...]:
@@ -173,10 +170,6 @@ def _forms_in(value: Any) -> list[Form]:
     if type(value) is list or type(value) is tuple:
         return [form for item in value for form in _forms_in(item)]
     return []
-
-
-def _common_device(operands: list[Form]) -> Any:
-    return next((each.device for each in operands if each.device.type != "cpu"), _CPU)
 
 
 def _result_forms(operator: Operator, result: Any, arguments: Any) -> Any:

@@ -18,7 +18,7 @@ _FUNCTIONS: dict[str, Any] = {
         *(runtime.accumulate_gradients, runtime.underivable, runtime.require_grad),
         *(runtime.read_grad, runtime.write_grad, runtime.write_data, runtime.to_list),
         *(runtime.expect_stride, runtime.expect_layout, runtime.expect_contiguity),
-        *(runtime.expect_aliasing, runtime.autocast_state),
+        *(runtime.expect_aliasing, runtime.autocast_state, private.is_autocast_on),
     )
 }
 _NAMES = {id(function): name for name, function in _FUNCTIONS.items()}
@@ -28,10 +28,15 @@ _NEVER_LOADED = ("from_file", "_print", "set_", "set", "_reshape_alias", "_resha
 # torch's Python bindings parse arguments faster than an operator does, and pick the same overload.
 _METHODS = """
     view.default reshape.default transpose.int t.default permute.default expand.default
-    unsqueeze.default squeeze.dim select.int detach.default clone.default
+    unsqueeze.default squeeze.dim select.int detach.default clone.default contiguous.default
     flatten.using_ints split.Tensor split_with_sizes.default chunk.default unbind.int
     sum.default sum.dim_IntList mean.default mean.dim masked_fill.Scalar type_as.default
-    add_.Tensor mul_.Tensor div_.Tensor copy_.default relu_.default item.default
+    add_.Tensor mul_.Tensor div_.Tensor copy_.default relu_.default item.default repeat.default
+    lt.Scalar le.Scalar gt.Scalar ge.Scalar eq.Scalar ne.Scalar lt.Tensor le.Tensor gt.Tensor
+    ge.Tensor eq.Tensor ne.Tensor max.dim min.dim max.default min.default argmax.default
+    nonzero.default index_add.default index_copy.default index_select.default gather.default
+    cumsum.default topk.default square.default narrow.default new_zeros.default new_ones.default
+    unflatten.int view_as.default expand_as.default amax.default tril.default triu.default
 """
 _MODULE_FUNCTIONS = """
     add.Tensor sub.Tensor mul.Tensor div.Tensor neg.default pow.Tensor_Scalar matmul.default
@@ -40,8 +45,14 @@ _MODULE_FUNCTIONS = """
     abs.default softmax.int log_softmax.int layer_norm.default batch_norm.default where.self
     group_norm.default embedding.default conv1d.default conv2d.default conv3d.default
     convolution.default max_pool2d.default native_layer_norm.default dropout.default
+    zeros.default ones.default zeros_like.default ones_like.default empty_like.default
+    arange.default argsort.stable clamp.default maximum.default minimum.default rsub.Scalar
+    reciprocal.default conv_transpose2d.input
 """
-_LAYERS = "linear.default gelu.default silu.default scaled_dot_product_attention.default"
+_LAYERS = """
+    linear.default gelu.default silu.default scaled_dot_product_attention.default one_hot.default
+    pad.default
+"""
 _BINDINGS: dict[str, Any] = {
     name: getattr(owner, name.partition(".")[0])
     for owner, names in (

@@ -26,7 +26,10 @@ bindings: Any = _torch._VariableFunctions
 layer_bindings: Any = _torch._nn
 
 assert_scalar: Any = torch.ops.aten._assert_scalar.default
-make_wrapper: Any = torch.Tensor._make_wrapper_subclass
+# A tensor of a class with the sizes and strides of a template, and a version counter of its own
+# if made below autograd.
+copy_template: Any = torch.Tensor._make_subclass
+below_autograd: Any = _torch._AutoDispatchBelowADInplaceOrView
 is_autocast_on: Callable[[], bool] = _torch._is_any_autocast_enabled
 is_transformed: Callable[[torch.Tensor], bool] = _torch._functorch.is_functorch_wrapped_tensor
 is_batched: Callable[[torch.Tensor], bool] = _torch._functorch.is_batchedtensor
@@ -59,9 +62,9 @@ class DispatchMode(TorchDispatchMode):
             with _torch._DisableAutocast():
                 self._included = _torch._dispatch_tls_local_include_set()
                 self._with_autograd = _torch._dispatch_tls_local_exclude_set()
-                with _torch._AutoDispatchBelowADInplaceOrView():
+                with below_autograd():
                     self._without_autograd = _torch._dispatch_tls_local_exclude_set()
-            with _torch._AutoDispatchBelowADInplaceOrView():
+            with below_autograd():
                 yield
         finally:
             _pop_mode(None)
@@ -138,6 +141,10 @@ def is_symbolic_size_error(error: Exception) -> bool:
     """Whether a C++ kernel failed only because it wanted plain ints."""
     text = str(error)
     return "symbolic sizes/strides" in text or "expected to contain only concrete" in text
+
+
+def is_missing_kernel_error(error: Exception) -> bool:
+    return isinstance(error, NotImplementedError) or "no fake impl registered" in str(error)
 
 
 def check_message() -> Any:
@@ -256,6 +263,17 @@ def find_operator(name: str) -> Any | None:
     if len(parts) != 3 or not all(part.isascii() and part.isidentifier() for part in parts):
         return None
     overload = "" if parts[2] == "default" else f".{parts[2]}"
+    if overload.startswith(".__"):
+        return None
     if not _torch._dispatch_has_kernel(f"{parts[0]}::{parts[1]}{overload}"):
         return None
     return getattr(getattr(getattr(torch.ops, parts[0]), parts[1]), parts[2])
+
+
+def make_template(wrapper: type, size: Any, strides: Any, offset: Any, **options: Any) -> Any:
+    """A plain tensor with symbolic sizes. Copying one is ten times as fast as making a wrapper."""
+    with eager(), torch.inference_mode(False):
+        template = torch.empty(0, **options)
+        make: Any = torch.Tensor._make_wrapper_subclass
+        template.data = make(wrapper, size, strides, offset, storage_size=0, **options)
+    return template

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from shapeguard import _C
-from shapeguard.frontends.shapes.sizes import numel
+from shapeguard.frontends.shapes.sizes import ShapeMismatch, numel
 from shapeguard.frontends.torch import private
 from shapeguard.frontends.torch.forms import Form
 from shapeguard.frontends.torch.operators import Operator
@@ -18,11 +18,12 @@ from shapeguard.fx.recorder import SYMBOLIC_TYPES
 
 # Operands of up to this many elements may be allocated to get eager's own error.
 _SMALL = 1 << 18
+_INDEXING = ("select", "index", "embedding", "gather", "scatter", "take")
 TINY_SCALARS = {_C.SymInt: 1, _C.SymFloat: 1.0, _C.SymBool: True}
 
 
-class _NoHint(Exception):
-    pass
+class _CannotRun(Exception):
+    """A size has no hint, or an operand is too large to allocate."""
 
 
 def _run(operator: Operator, arguments: Any, stand_in: Callable[[Any], Any]) -> Any:
@@ -45,7 +46,7 @@ def on_tiny_operands(operator: Operator, arguments: Any) -> Any:
 def _hinted(value: Any) -> Any:
     found = _C.hint(value) if type(value) in SYMBOLIC_TYPES else value
     if found is None and value is not None:
-        raise _NoHint
+        raise _CannotRun
     return found
 
 
@@ -60,7 +61,7 @@ def _stand_ins(device: str, scalar: Callable[[Any], Any]) -> Callable[[Any], Any
         if device == "meta":
             return torch.empty_strided(shape, strides, dtype=leaf.dtype, device=device)
         if max(extent, numel(shape)) > _SMALL:
-            raise _NoHint
+            raise _CannotRun
         return torch.zeros(extent, dtype=leaf.dtype, device=device).as_strided(shape, strides)
 
     return stand_in
@@ -77,33 +78,40 @@ def on_meta_tensors(operator: Operator, arguments: Any, scalar: Callable[[Any], 
     return _run(operator, _on_device(operator, arguments, "meta"), _stand_ins("meta", scalar))
 
 
-def on_zeros(operator: Operator, arguments: Any) -> Any:
-    """The operator's result for small operands full of zeros, or NotImplemented if too large."""
-    try:
-        return _run(operator, _on_device(operator, arguments, "cpu"), _stand_ins("cpu", _hinted))
-    except _NoHint:
-        return NotImplemented
-
-
 def eager_error(operator: Operator, arguments: Any, suspected: Exception) -> Exception | None:
-    """What eager raises at the hints, or None if it works. Untold, it is `suspected`."""
-    found: Exception | None = None
+    """What eager raises at the hints, where a rule or a kernel raised `suspected`.
+
+    None if eager works there, or if nothing says that it fails.
+    """
+    is_mismatch = isinstance(suspected, ShapeMismatch)
+    if is_mismatch:
+        indexing = "range" in str(suspected) and operator.family.startswith(_INDEXING)
+        suspected = (IndexError if indexing else RuntimeError)(f"{operator.family}: {suspected}")
+    # torch's meta kernels miss some mistakes, so our own rules have the benefit of the doubt.
+    found = suspected if is_mismatch else None
     with warnings.catch_warnings(action="ignore"):
         try:
-            result = on_meta_tensors(operator, arguments, _hinted)
-            with private.eager():
-                results = result if isinstance(result, (list, tuple)) else [result]
-                if any(isinstance(r, torch.Tensor) and r.numel() > _SMALL for r in results):
-                    return None
-        except _NoHint:
+            if _is_large(on_meta_tensors(operator, arguments, _hinted)):
+                return found
+        except _CannotRun:
             return suspected
-        except NotImplementedError:
-            found = suspected
         except Exception as error:
-            found = error
-        if operator.is_random or not operator.is_aten:
+            if not private.is_missing_kernel_error(error):
+                found = error
+        if found is None or operator.is_random or not operator.is_aten:
             return found
         try:
-            return found if on_zeros(operator, arguments) is NotImplemented else None
+            on_stand_ins = _stand_ins("cpu", _hinted)
+            _run(operator, _on_device(operator, arguments, "cpu"), on_stand_ins)
+        except _CannotRun:
+            return found
         except Exception as error:
             return error
+    return None
+
+
+def _is_large(result: Any) -> bool:
+    if isinstance(result, (list, tuple)):
+        return any(map(_is_large, result))
+    with private.eager():
+        return isinstance(result, torch.Tensor) and result.numel() > _SMALL

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import torch
 
+from shapeguard import _C
 from shapeguard.frontends.shapes.sizes import numel
 from shapeguard.frontends.torch import private
 from shapeguard.frontends.torch.forms import Form
@@ -53,6 +55,18 @@ class Proxy(torch.Tensor):
     @classmethod
     def __torch_dispatch__(cls, *args: Any, **kwargs: Any) -> NoReturn:  # type: ignore[override]
         raise unsupported("a traced tensor was used after its trace, or from another thread")
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        """So that `isinstance(x, DTensor)` takes eager's branch. torch's C++ must not be misled."""
+        cls = self.form.cls
+        is_asked = cls is not torch.Tensor and "isinstance" in sys._getframe(1).f_code.co_names
+        return cls if is_asked and not self.tracing.depth else Proxy
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or "tracing" not in vars(self):
+            raise AttributeError(f"'Tensor' object has no attribute {name!r}")
+        return self.tracing.state.attribute(self, name)
 
     def __repr__(self, **options: Any) -> str:  # type: ignore[override]
         return f"<traced tensor {self.form!r}>"
@@ -128,7 +142,9 @@ class Proxy(torch.Tensor):
         return self.tracing.to_list(self)
 
     def __bool__(self) -> bool:
-        return bool(lower(aten.is_nonzero.default(self)))
+        if not _C.require(numel(self.form.shape) == 1, "only one element has a truth value"):
+            raise RuntimeError("Boolean value of Tensor with more than one value is ambiguous")
+        return bool(lower(self.item()))
 
     def __int__(self) -> int:
         return int(self.item())

@@ -151,7 +151,5 @@ def expect_aliasing(source: torch.Tensor, result: torch.Tensor, is_view: bool) -
 
 
 def autocast_state() -> tuple[Any, ...]:
-    if not private.is_autocast_on():
-        return ()
     devices = filter(torch.is_autocast_enabled, ("cpu", "cuda", "xpu", "mps"))
     return tuple((device, torch.get_autocast_dtype(device)) for device in devices)

@@ -74,8 +74,8 @@ class State:
         assert meta.strides is not None
         form = Form(meta.shape, meta.strides, meta.offset, meta.dtype, meta.device)
         if type(real) not in subclasses.PLAIN:
-            form.exact = False
-        with private.no_function_modes():
+            form.exact, form.cls = False, type(real)
+        with private.no_function_modes(), private.below_autograd():
             proxy = self._trace.proxy(node, self._trace.forms.intern(form))
             if meta.requires_grad:
                 private.TensorBase.requires_grad_(proxy)
@@ -84,6 +84,17 @@ class State:
             subclasses.expect_particulars(self._recorder, node.meta["source"], real)
         self.given[node], self.examples[node] = proxy, real
         return proxy
+
+    def attribute(self, tensor: Proxy, name: str) -> Any:
+        """An attribute that plain tensors lack: a DTensor's, or one that the user set."""
+        example = self.examples.get(tensor.node)
+        if tensor.form.cls is not torch.Tensor and hasattr(tensor.form.cls, name):
+            return subclasses.dtensor_member(tensor, example, name)
+        if example is None or name not in vars(example):
+            raise AttributeError(f"'Tensor' object has no attribute {name!r}")
+        source, value = tensor.node.meta["source"].attribute(name), vars(example)[name]
+        self._recorder.expect("identity" if _holds_tensors(value) else "value", source, value)
+        return value
 
     def proxy_for(self, real: torch.Tensor) -> Proxy:
         found = self._proxies.get(id(real))
@@ -101,21 +112,25 @@ class State:
                     found.known_values = values.of_buffer(found, real)
         return found
 
-    def watch(self, module: torch.nn.Module, name: str = "") -> None:
-        """Guard a module and those inside it, and note where their tensors are kept."""
+    def watch(self, module: torch.nn.Module, root: str = "", path: str = "") -> None:
+        """Guard a module and those inside it, and note where their tensors are kept.
+
+        `root` is the class of the outermost module, and `path` is as in a `state_dict`.
+        """
         if id(module) in self.modules:
             return
         self.modules[id(module)] = module
         subclasses.refuse_untraceable_module(module)
-        expect, label = self._recorder.expect, name or type(module).__name__
+        root = root or type(module).__name__
+        expect, label = self._recorder.expect, f"{root}.{path}"[:-1]
         attributes = vars(module)
         parameters, buffers, children = private.module_tables(module)
         expect("value", Source.object(module, label).attribute("training"), module.training)
         for table in (attributes, parameters, buffers):
             self._tables.append(_Table(table, dict(table), label))
             for key, value in table.items():
-                if isinstance(value, torch.Tensor):
-                    self._note_place(value, _entry(table, label, key), f"{name}.{key}".lstrip("."))
+                if issubclass(type(value), torch.Tensor):
+                    self._note_place(value, _entry(table, label, key), path + key)
                 elif table is not attributes:
                     expect("value", _entry(table, label, key), None)
         if children:
@@ -123,7 +138,7 @@ class State:
         for key, child in children.items():
             expect("identity", _entry(children, label, key), child)
             if child is not None:
-                self.watch(child, f"{name}.{key}".lstrip("."))
+                self.watch(child, root, f"{path}{key}.")
 
     def watch_optimizer(self, optimizer: torch.optim.Optimizer) -> None:
         """Guard its settings, which a scheduler may change, and note where its state is kept."""

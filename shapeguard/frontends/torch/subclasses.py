@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import sys
+from functools import partial
 from typing import Any
 
 import torch
 
 from shapeguard.frontends.torch import private
+from shapeguard.frontends.torch.forms import fresh
+from shapeguard.frontends.torch.proxy import Proxy
+from shapeguard.frontends.torch.rules.table import unknown_size
 from shapeguard.fx.recorder import Recorder, unsupported
 from shapeguard.inputs import Source
 from shapeguard.marks import marks_of
 
 PLAIN = (torch.Tensor, torch.nn.Parameter)
+_PARTICULARS = ("device_mesh", "placements")
 
 
 def is_dtensor(tensor: Any) -> bool:
@@ -44,5 +49,29 @@ def refuse_untraceable_module(module: torch.nn.Module) -> None:
 
 def expect_particulars(recorder: Recorder, source: Source, tensor: torch.Tensor) -> None:
     if type(tensor) not in PLAIN:
-        for name in ("device_mesh", "placements"):
+        for name in _PARTICULARS:
             recorder.expect("value", source.attribute(name), getattr(tensor, name))
+
+
+def dtensor_member(tensor: Proxy, example: Any, name: str) -> Any:
+    if name in _PARTICULARS and example is not None:
+        return getattr(example, name)
+    if name not in ("full_tensor", "redistribute", "to_local"):
+        raise unsupported(f"`{name}` of a DTensor that the function computes is not traced")
+    return partial(_call_method, tensor, name)
+
+
+def _call_method(tensor: Proxy, name: str, *args: Any, **kwargs: Any) -> Proxy:
+    trace, shape = tensor.tracing, tensor.form.shape
+    if tensor.requires_grad and private.is_grad_enabled():
+        raise unsupported(f"the derivative of a DTensor's {name}() is not traced")
+    sizes = map(unknown_size, shape) if name == "to_local" else shape
+    form = fresh(sizes, tensor.dtype, exact=False, device=tensor.device)
+    if name == "redistribute":
+        form.cls = tensor.form.cls
+    form = trace.forms.intern(form)
+    node = trace.recorder.call(
+        name, (trace.without_history(tensor), *args), kwargs, form, "call_method"
+    )
+    trace.recorder.bind_sizes(node)
+    return trace.proxy(node, form, tensor.memory)

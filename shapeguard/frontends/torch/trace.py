@@ -58,15 +58,11 @@ class Trace:
 
     def proxy(self, node: Node, form: Form, memory: Memory | None = None) -> Proxy:
         """`form` is interned."""
-        made: Proxy = private.make_wrapper(
-            Proxy,
-            form.size,
-            form.torch_strides,
-            form.torch_offset,
-            dtype=form.dtype,
-            device=form.device,
-            storage_size=0,
-        )
+        if form.template is None:
+            layout = form.size, form.torch_strides, form.torch_offset
+            options = {"dtype": form.dtype, "device": form.device}
+            form.template = private.make_template(Proxy, *layout, **options)
+        made: Proxy = private.copy_template(Proxy, form.template)
         made.tracing, made.node, made.form = self, node, form
         made.memory = memory or Memory(self.differentiating)
         return made

@@ -6,6 +6,7 @@ That turns `table[arange(n)]` into a requirement on `n`, where any other index i
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import torch
@@ -18,7 +19,7 @@ from shapeguard.frontends.torch.rules.factories import arange_bounds
 from shapeguard.frontends.torch.rules.indexing import MASK_DTYPES
 from shapeguard.frontends.torch.scalars import lower
 from shapeguard.frontends.torch.strides import is_one
-from shapeguard.inputs import ArrayMeta, Size
+from shapeguard.inputs import ArrayMeta, Shape, Size
 
 _WIDE = (torch.int64, torch.int32)
 _LARGEST_TABLE = 1 << 16
@@ -159,8 +160,10 @@ def follower_of(family: str) -> Callable[[Any, Any, Any], None] | None:
     return apply
 
 
-def _need_in_range(index: Any, size: Size, *, wraps: bool = False) -> None:
-    meta = ArrayMeta("torch", index.form.shape, index.dtype, value_range=_range_of(index))
+def _need_in_range(index: Any, size: Size, *, wraps: bool = False, beside: Shape = ()) -> None:
+    """Nothing is checked if the index, or an axis `beside` it in the result, is empty."""
+    shape = (*index.form.shape, *beside)
+    meta = ArrayMeta("torch", shape, index.dtype, value_range=_range_of(index))
     need_indices_in_range(meta, size, wraps=wraps)
 
 
@@ -171,9 +174,13 @@ def _along_axis(x: Proxy, dim: int, index: Proxy, *args: Any) -> None:
 
 def _per_axis(x: Proxy, indices: list[Proxy | None], *args: Any) -> None:
     if all(each is None or each.dtype not in MASK_DTYPES for each in indices):
-        for index, size in zip(indices, x.form.shape, strict=False):
+        axes = list(zip_longest(indices, x.form.shape))
+        result = [
+            n for index, size in axes for n in ((size,) if index is None else index.form.shape)
+        ]
+        for index, size in axes:
             if index is not None:
-                _need_in_range(index, size, wraps=True)
+                _need_in_range(index, size, wraps=True, beside=tuple(result))
 
 
 # Each takes the operator's positional arguments.

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from shapeguard.frontends.shapes.broadcasting import broadcast_shapes, need_broadcast_to
-from shapeguard.frontends.shapes.sizes import ShapeMismatch, equal_size, need, numel
+from shapeguard.frontends.shapes.sizes import ShapeMismatch, choose, equal_size, need, numel
 from shapeguard.frontends.torch.forms import Form, fresh, fresh_like
 from shapeguard.frontends.torch.rules.table import (
     axis_of,
@@ -149,7 +149,8 @@ def masked_select(x: Form, mask: Form) -> Form:
 @rule("repeat_interleave.Tensor")
 def repeat_interleave(repeats: Form, output_size: Size | None = None) -> Form:
     need_rank(repeats.shape, 1)
-    return fresh([unknown_size() if output_size is None else output_size], repeats.dtype)
+    size = unknown_size() if output_size is None else choose(repeats.shape[0] == 0, 0, output_size)
+    return fresh([size], repeats.dtype)
 
 
 @rule("bincount")

@@ -8,7 +8,7 @@ import torch
 
 from shapeguard.frontends.shapes.broadcasting import broadcast_shapes, need_broadcast_to
 from shapeguard.frontends.shapes.rearranging import matmul_shape
-from shapeguard.frontends.shapes.sizes import ShapeMismatch, equal_size, need
+from shapeguard.frontends.shapes.sizes import ShapeMismatch, equal_size, lesser, need
 from shapeguard.frontends.torch.forms import Form, fresh, fresh_like
 from shapeguard.frontends.torch.rules.table import need_rank, need_shape, rule, unknown_size
 from shapeguard.inputs import Shape, Size
@@ -227,3 +227,10 @@ def ctc_loss(x: Form, *args: Any) -> tuple[Form, Form]:
 @rule("_ctc_loss_backward")
 def ctc_loss_backward(grad: Form, x: Form, *args: Any) -> Form:
     return fresh(x.shape, x.dtype)
+
+
+@rule("geqrf.default")
+def geqrf(x: Form) -> tuple[Form, Form]:
+    need(x.ndim > 1, "geqrf needs a matrix")
+    scales = (*x.shape[:-2], lesser(*x.shape[-2:]))
+    return fresh(x.shape, x.dtype, exact=False), fresh(scales, x.dtype)

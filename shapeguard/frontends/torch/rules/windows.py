@@ -10,6 +10,7 @@ import torch
 from shapeguard.frontends.shapes.sizes import (
     ShapeMismatch,
     ceil_div,
+    choose,
     equal_size,
     lesser,
     need,
@@ -64,8 +65,7 @@ def convolution(x: Form, weight: Form, bias: Form | None, *options: Any) -> Form
         else:
             need(size + 2 * pad >= reach, _TOO_SMALL)
             sizes.append(simplified((size + 2 * pad - reach) // step + 1))
-    if type(x.shape[1]) is int and x.shape[1] == 0:
-        given = 0
+    given = choose(x.shape[1] == 0, 0, given)  # as torch has it
     return _image((x.shape[0], given, *sizes), x.dtype, x, weight)
 
 

@@ -1,0 +1,104 @@
+import numpy as np
+import pytest
+
+torch = pytest.importorskip("torch")
+
+from support import torch_models as models
+from support.torch_checks import assert_replays, assert_same, trace
+from torch.fx.experimental.proxy_tensor import make_fx
+
+import shapeguard as sg
+
+
+def halves(x):
+    half = x.shape[0] // 2
+    return x[:half] * min(half, 3) + x[-half:].reshape(half, -1) / x.shape[0]
+
+
+def counted(x, counts):
+    first, second = counts.tolist()
+    torch._check(first >= 0)
+    torch._check(first <= second)
+    return (
+        torch.cat([x.new_ones(first), x[x > 0], x.new_zeros(second - first)]) * counts.sum().item()
+    )
+
+
+def flagged(x):
+    return x * torch.sym_ite(x.shape[0] > 8, x.shape[0], 2)
+
+
+PROGRAMS = {
+    "halves": (halves, lambda n: (torch.randn(n, 3),)),
+    "counted": (counted, lambda n: (torch.randn(n, 3), torch.tensor([n // 2, n]))),
+    "flagged": (flagged, lambda n: (torch.randn(n, 3),)),
+    "experts": (models.MixtureOfExperts(), lambda n: (torch.randn(n, 8),)),
+    "resnet": (models.resnet(), lambda n: (torch.randn(2, 3, n + 16, 20),)),
+}
+
+
+@pytest.fixture(params=PROGRAMS)
+def converted(request):
+    fn, inputs = PROGRAMS[request.param]
+    return trace(fn, *inputs(6)).to_fx(), fn, inputs
+
+
+def test_it_lints_and_runs(converted):
+    module, fn, inputs = converted
+    module.graph.lint()
+    assert_replays(module, fn, *inputs(9))
+
+
+def test_we_trace_it_again(converted):
+    module, fn, inputs = converted
+    assert_replays(trace(module, *inputs(6)), fn, *inputs(9))
+
+
+def test_make_fx_traces_it_again(converted):
+    module, fn, inputs = converted
+    again = make_fx(module, tracing_mode="symbolic", _allow_non_fake_inputs=True)(*inputs(6))
+    given = inputs(7)
+    torch.testing.assert_close(again(*given), fn(*given))
+
+
+def test_it_passes_through_torch_compile(converted):
+    module, fn, inputs = converted
+    torch.compiler.reset()
+    given = inputs(9)
+    assert_same(torch.compile(module, backend="eager", fullgraph=True)(*given), fn(*given))
+
+
+def test_asserts_are_nodes_that_dead_code_elimination_keeps():
+    module = trace(counted, torch.ones(4), torch.tensor([1, 2])).to_fx()
+    module.graph.eliminate_dead_code()
+    module.recompile()
+    with pytest.raises(RuntimeError, match="runtime assert failed"):
+        module(torch.ones(4), torch.tensor([3, 2]))
+
+
+def test_a_training_step():
+    model = torch.nn.Linear(3, 2)
+    module = trace(lambda x: model(x).square().sum().backward(), torch.ones(4, 3)).to_fx()
+    x = torch.randn(6, 3)
+    module(x)
+    assert_same(model.weight.grad, torch.autograd.grad(model(x).square().sum(), model.weight)[0])
+
+
+def test_an_output_class():
+    pytest.importorskip("transformers")
+    model, inputs = models.gpt2(1), models.tokens(2, 9)
+    module = trace(model, **models.tokens(3, 5)).to_fx()
+    assert_same(module(*inputs.values()), model(**inputs))
+
+
+def test_a_numpy_graph():
+    def fn(x):
+        picked = x[x > 0]
+        sg.check(picked.shape[0] > 0)
+        return np.add.reduce(x[: len(x) // 2].astype(np.float32)) + picked.mean() + np.ones(2)
+
+    module, x = trace(fn, np.arange(6.0)).to_fx(), np.arange(9.0)
+    module.graph.lint()
+    np.testing.assert_array_equal(module(x), fn(x))
+    with pytest.raises(RuntimeError, match="runtime assert failed"):
+        module(-x)
