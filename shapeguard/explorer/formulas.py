@@ -8,6 +8,8 @@ Both directions are proved, so the result is exact.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
 from itertools import combinations
 from math import gcd
 from typing import Any
@@ -16,21 +18,33 @@ from shapeguard import _C
 from shapeguard.explorer.space import Cube, Point, SizeSpace, holds, names_of
 from shapeguard.explorer.wording import Formula, comparison, from_guard, joined, not_all
 
+# Past this many questions to the solver, the guards are given as they are.
+_MAX_QUESTIONS = 1500
 _MAX_EXCEPTIONS = 6
 _MODULI = (2, 3, 4, 5, 6, 7, 8, 16, 32, 64)
-_SHORT = 20  # no plainer form is sought for a formula that costs this little
+_SHORT = 20  # no plainer form is sought for a result that costs this little
 
 
 def short_condition(space: SizeSpace, inside: Sequence[Cube], outside: Sequence[Cube]) -> str:
     """Holds in every cube of `inside` and in none of `outside`. The two must be disjoint."""
     if not inside or not outside:
         return str(bool(inside))
-    parts = _Separator(space, inside, outside).clauses()
-    text = joined("and", [part.text for part in parts])
-    if " or " in text or len(parts) > 2:
-        opposites = [part.opposite for part in _Separator(space, outside, inside).clauses()]
-        text = min(text, joined("or", opposites), key=len)
-    return text
+    limit = space.questions + _MAX_QUESTIONS
+    texts = []
+    with suppress(_TooHard):
+        parts = _Separator(space, inside, outside, limit).clauses()
+        texts.append(joined("and", [part.text for part in parts]))
+        if " or " not in texts[0] and len(parts) <= 2:
+            return texts[0]
+    with suppress(_TooHard):
+        parts = _Separator(space, outside, inside, limit + _MAX_QUESTIONS).clauses()
+        texts.append(joined("or", [part.opposite for part in parts]))
+    texts.append(joined("or", [joined("and", list(map(str, cube))) for cube in inside]))
+    return min(texts, key=len)
+
+
+class _TooHard(Exception):
+    pass
 
 
 def _cost(parts: Sequence[Formula]) -> int:
@@ -38,27 +52,44 @@ def _cost(parts: Sequence[Formula]) -> int:
 
 
 class _Separator:
-    def __init__(self, space: SizeSpace, inside: Sequence[Cube], outside: Sequence[Cube]) -> None:
-        self._space, self._inside, self._outside = space, inside, outside
+    def __init__(
+        self, space: SizeSpace, inside: Sequence[Cube], outside: Sequence[Cube], limit: int
+    ) -> None:
+        self._space, self._inside, self._outside, self._limit = space, inside, outside, limit
         self._samples = self._smallest_of(inside)
         self._outside_samples = self._smallest_of(outside)
-        mentioned = set().union(*(names_of(cond) for cube in (*inside, *outside) for cond in cube))
-        self._names = [name for name in space.symbols if name in mentioned]
+
+    def _is_empty(self, *conds: Any) -> bool:
+        if self._space.questions > self._limit:
+            raise _TooHard
+        return self._space.is_empty(conds)
+
+    @cached_property
+    def _mentions(self) -> set[frozenset[str]]:
+        conds = {_C.key(cond): cond for cube in (*self._inside, *self._outside) for cond in cube}
+        return {frozenset(names_of(cond)) for cond in conds.values()}
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return [name for name in self._space.symbols if any(name in m for m in self._mentions)]
 
     def clauses(self) -> list[Formula]:
         """Formulas that together hold inside and not outside."""
         plain, guards = list(self._plain_facts()), self._common_guards()
-        best = self._completed(plain + guards)
-        hard = any(part.cost > _SHORT for part in best)
-        if hard and (exceptions := self._exceptions(plain)):
-            best = min(best, self._completed(plain + exceptions + guards), key=_cost)
-        return best
+        options = [self._completed(plain + guards)]
+        if _cost(options[0]) > _SHORT:
+            plainer = plain + (exceptions := self._exceptions(plain))
+            if self._excludes_outside(plainer):
+                options.append(self._fewest(plainer))
+            elif exceptions:
+                options.append(self._completed(plainer + guards))
+        return min(options, key=_cost)
 
     def _completed(self, parts: list[Formula]) -> list[Formula]:
         """Adds a clause for each outside cube that `parts` let through, then drops what it can."""
         for cube in self._outside:
-            if not self._space.is_empty((*cube, *(part.cond for part in parts))):
-                other = _Separator(self._space, [cube], self._inside)
+            if not self._is_empty(*cube, *(part.cond for part in parts)):
+                other = _Separator(self._space, [cube], self._inside, self._limit)
                 facts = [*other._plain_facts(), *(f for cond in cube for f in from_guard(cond))]
                 parts = [*parts, not_all(other._fewest(facts))]
         return self._fewest(parts)
@@ -73,12 +104,12 @@ class _Separator:
 
     def _excludes_outside(self, parts: list[Formula]) -> bool:
         """And does so, read from left to right, without dividing by zero."""
-        conds, is_empty = [part.cond for part in parts], self._space.is_empty
+        conds = [part.cond for part in parts]
         return (
             not any(holds(conds, point) for point in self._outside_samples)
-            and all(is_empty((*cube, *conds)) for cube in self._outside)
+            and all(self._is_empty(*cube, *conds) for cube in self._outside)
             and all(
-                is_empty((*conds[:index], divisor == 0))
+                self._is_empty(*conds[:index], divisor == 0)
                 for index, part in enumerate(parts)
                 for divisor in part.divisors
             )
@@ -87,7 +118,7 @@ class _Separator:
     def _holds_inside(self, cond: Any) -> bool:
         if not all(holds((cond,), point) for point in self._samples):
             return False
-        return all(self._space.is_empty((*cube, _C.sym_not(cond))) for cube in self._inside)
+        return all(self._is_empty(*cube, _C.sym_not(cond)) for cube in self._inside)
 
     def _smallest_of(self, cubes: Sequence[Cube], *conds: Any) -> list[Point]:
         found = (self._space.smallest((*cube, *conds)) for cube in cubes)
@@ -102,7 +133,7 @@ class _Separator:
         ]
 
     def _plain_facts(self) -> Iterator[Formula]:
-        symbols = self._space.symbols
+        symbols, free = self._space.symbols, []
         for name in self._names:
             lows, highs = zip(*(self._space.bounds(c, name) for c in self._inside), strict=True)
             low, high = None if None in lows else min(lows), None if None in highs else max(highs)
@@ -110,13 +141,16 @@ class _Separator:
             if low is not None and low == high:
                 yield comparison(symbols[name], name, "==", low)
                 continue
+            free.append(name)
             if low not in (None, least):
                 above = comparison(symbols[name], name, ">=", low)
                 yield above._replace(opposite=f"{name} == {least}") if least == low - 1 else above
             if high not in (None, most):
                 yield comparison(symbols[name], name, "<=", high)
             yield from self._congruence(name)
-        for first, second in combinations(self._names, 2):
+        for first, second in combinations(free, 2):
+            if not any({first, second} <= each for each in self._mentions):
+                continue
             relations = (
                 comparison(symbols[first], first, sign, symbols[second])
                 for sign in ("==", "<=", ">=")

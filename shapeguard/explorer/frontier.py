@@ -7,12 +7,15 @@ with k steps splits a cube into its own piece and at most k others, one leaving 
 from __future__ import annotations
 
 import heapq
+import operator
 from collections.abc import Callable, Iterable
+from functools import reduce
 from typing import NamedTuple
 
 from shapeguard import _C
 from shapeguard.explorer.paths import Path, Step
 from shapeguard.explorer.space import Cube, Point, SizeSpace, holds, rank
+from shapeguard.explorer.wording import without_zero_division
 
 
 class _Open(NamedTuple):
@@ -77,13 +80,16 @@ class Frontier:
         return path.error is not None or self._forks(step)
 
     def _split(self, cube: Cube, path: Path) -> None:
-        known = set(map(_C.key, cube))
+        given, known = cube, set(map(_C.key, cube))
         for step in path.steps:
             if _C.key(step.cond) not in known:
                 known.add(_C.key(step.cond))
                 if not self._is_fork(path, step) or self._keep((*cube, _C.sym_not(step.cond))):
                     cube = (*cube, step.cond)
-        self.paths[path].append(cube)
+        # Where its own steps say it all, a path is spared the conditions of those before it.
+        inside = reduce(operator.and_, (without_zero_division(cond, {}) for cond in given), True)
+        is_whole = given and self._space.is_empty((*path.cube, _C.sym_not(inside)))
+        self.paths[path].append(min(path.cube, cube, key=len) if is_whole else cube)
 
     def _keep(self, cube: Cube) -> bool:
         """False if the cube is empty."""

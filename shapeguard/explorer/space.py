@@ -46,7 +46,9 @@ def names_of(cond: Any) -> set[str]:
 class SizeSpace:
     """Its symbols have no hints, so nothing said about them depends on an example."""
 
-    def __init__(self, spans: Mapping[str, Span], facts: Iterable[spec.Term]) -> None:
+    def __init__(
+        self, spans: Mapping[str, Span], facts: Iterable[spec.Term], example: Point
+    ) -> None:
         self.spans = dict(spans)
         self._env = env = _C.ShapeEnv()
         self.symbols: dict[str, Any] = {
@@ -54,11 +56,19 @@ class SizeSpace:
             for name, (low, high) in spans.items()
         }
         self._total: Any = env.create_unbacked_symint("total size")
-        self._facts: list[Any] = []
+        self._facts: list[tuple[Any, set[str]]] = []
+        # For each name, those that the facts tie to it. For each condition, those that it reaches.
+        self._linked = {name: frozenset((name,)) for name in spans}
+        self._reach: dict[Any, frozenset[str]] = {}
         for fact in facts:
             for part in spec.terms.conjuncts(fact):
                 self._assume(part)
         self._found: dict[Any, Found] = {}
+        self.questions = 0
+        self._least = {name: example[name] for name in spans}
+        for names in dict.fromkeys(self._linked.values()):
+            if isinstance(least := self._solved(names, {}), dict):
+                self._least |= least
 
     def smallest(self, cube: Cube) -> Found:
         if any(cond is False for cond in cube):
@@ -66,16 +76,14 @@ class SizeSpace:
         found: Point = {}
         undecided = False
         for names, conds in self._independent_parts(cube):
-            key = names, frozenset(map(_C.key, conds))
-            if key not in self._found:
-                self._found[key] = self._solve(names, conds)
-            if (part := self._found[key]) == "none":
+            part = self._solved(names, conds)
+            if part == "none":
                 return "none"
             if isinstance(part, dict):
                 found |= part
             else:
                 undecided = True
-        return "unknown" if undecided else {name: found[name] for name in self.spans}
+        return "unknown" if undecided else self._least | found
 
     def is_empty(self, cube: Cube) -> bool:
         """True only by proof."""
@@ -110,23 +118,38 @@ class SizeSpace:
                 f"the condition {spec.text_of(term)!r} divides by a size that may be zero. "
                 f"Add {str(nonzero[0])!r} to where, before it"
             )
-        self._env._assume(cond)
-        self._facts += [*nonzero, cond]
+        for fact in nonzero if _C.statically_known_true(cond) else (*nonzero, cond):
+            self._env._assume(fact)
+            self._facts.append((fact, names := names_of(fact)))
+            linked = frozenset().union(*map(self._linked.__getitem__, names))
+            self._linked.update(dict.fromkeys(linked, linked))
 
-    def _independent_parts(self, cube: Cube) -> list[tuple[tuple[str, ...], list[Any]]]:
-        """Names that no condition links are solved, and remembered, apart."""
-        conds = [(cond, names_of(cond)) for cond in (*self._facts, *cube) if cond is not True]
-        group = {name: frozenset((name,)) for name in self.spans}
-        for _, names in conds:
-            linked = frozenset().union(*map(group.__getitem__, names))
-            group.update(dict.fromkeys(linked, linked))
-        return [
-            (
-                tuple(name for name in self.spans if name in part),
-                [cond for cond, names in conds if names & part],
-            )
-            for part in dict.fromkeys(group.values())
-        ]
+    def _independent_parts(self, cube: Cube) -> Iterable[tuple[frozenset[str], dict[Any, Any]]]:
+        """Conditions that no name links are solved, and remembered, apart."""
+        parts: dict[frozenset[str], dict[Any, Any]] = {}
+        part_of: dict[str, frozenset[str]] = {}
+        for cond in cube:
+            if cond is True:
+                continue
+            if (key := _C.key(cond)) not in self._reach:
+                self._reach[key] = frozenset().union(*map(self._linked.__getitem__, names_of(cond)))
+            names = self._reach[key]
+            part = part_of.get(next(iter(names), ""))
+            if part is None or not names <= part:
+                met = dict.fromkeys(part_of[name] for name in sorted(names) if name in part_of)
+                part = names.union(*met)
+                parts[part] = {k: each for old in met for k, each in parts.pop(old).items()}
+                part_of.update(dict.fromkeys(part, part))
+            parts[part][key] = cond
+        return parts.items()
+
+    def _solved(self, names: frozenset[str], conds: dict[Any, Any]) -> Found:
+        if (key := (names, frozenset(conds))) not in self._found:
+            self.questions += 1
+            facts = [fact for fact, reach in self._facts if reach <= names]
+            ordered = [name for name in self.spans if name in names]
+            self._found[key] = self._solve(ordered, [*facts, *conds.values()])
+        return self._found[key]
 
     def _solve(self, names: Sequence[str], conds: list[Any]) -> Found:
         spans = [self.spans[name] for name in names]

@@ -57,7 +57,9 @@ class Subject:
             for term in self.terms[text]
             if not isinstance(term, int)
         ]
-        self.space = SizeSpace(self.spans, [*declaration.conditions, *self.nonnegative])
+        self.space = SizeSpace(
+            self.spans, [*declaration.conditions, *self.nonnegative], self.example
+        )
         self.state = ModelState(fn, self.changed_call(lambda source, value: None))
         self._given_call = self.call
         self._specs_of_repeats = self._separate_repeats()

@@ -33,30 +33,33 @@ class Formula(NamedTuple):
 
 def comparison(left: Any, text: str, sign: str, right: Any) -> Formula:
     cond = COMPARISONS[sign](left, right)
-    return Formula(cond, f"{text} {sign} {right}", f"{text} {_OPPOSITE[sign]} {right}")
+    opposite = f"{_OPPOSITE[sign]} {right}"
+    if type(right) is int and sign in ("<=", ">="):
+        opposite = f">= {right + 1}" if sign == "<=" else f"<= {right - 1}"
+    return Formula(cond, f"{text} {sign} {right}", f"{text} {opposite}")
 
 
 def from_guard(cond: Any) -> list[Formula]:
     """That each of its divisors is not zero, and then the guard."""
     divisors: dict[Any, Any] = {}
-    total = _without_zero_division(cond, divisors)
+    total = without_zero_division(cond, divisors)
     nonzero = [each for divisor in divisors.values() for each in from_guard(divisor != 0)]
-    needed = tuple(_without_zero_division(divisor, {}) for divisor in divisors.values())
+    needed = tuple(without_zero_division(divisor, {}) for divisor in divisors.values())
     text = str(cond)
     penalty = 3 + 4 * text.count("//")
     return [*nonzero, Formula(total, text, str(_C.sym_not(cond)), needed, penalty)]
 
 
-def _without_zero_division(value: Any, divisors: dict[Any, Any]) -> Any:
+def without_zero_division(value: Any, divisors: dict[Any, Any]) -> Any:
     """Divides by 1 in place of 0, since the solver says nothing of such points."""
     if type(value) not in SYMBOLIC_TYPES or (parts := _C.structure(value))[0] == "symbol":
         return value
     op, *operands = parts
-    new = [_without_zero_division(each, divisors) for each in operands]
-    if op in ("floordiv", "mod", "truediv") and type(new[1]) is _C.SymInt:
-        if not _C.statically_known_true(new[1] != 0):
-            divisors[_C.key(operands[1])] = operands[1]
-            new[1] = _C.sym_ite(new[1] == 0, 1, new[1])
+    new = [without_zero_division(each, divisors) for each in operands]
+    divides = op in ("floordiv", "mod", "truediv") and type(new[1]) is _C.SymInt
+    if divides and not _C.statically_known_true(new[1] != 0):
+        divisors[_C.key(operands[1])] = operands[1]
+        new[1] = _C.sym_ite(new[1] == 0, 1, new[1])
     return value if all(map(operator.is_, new, operands)) else _C.build(op, *new)
 
 

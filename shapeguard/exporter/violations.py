@@ -24,7 +24,7 @@ class Violation:
         self, subject: Subject, chosen: list[Path], cuts: Callable[[Step], bool], fixed: list[str]
     ) -> None:
         self._subject, self._chosen, self._fixed = subject, chosen, fixed
-        self._counts = lambda step: cuts(step) or not names_of(step.cond).isdisjoint(fixed)
+        self._cuts = cuts
         self._frontier = Frontier(subject.space, chosen, self._counts)
 
     def error(self, traced: list[Path], graphs_needed: int | None) -> ConstraintViolationError:
@@ -45,6 +45,9 @@ class Violation:
         return ConstraintViolationError(
             "\n".join(lines), point, self._suggested_shapes(loosened, condition)
         )
+
+    def _counts(self, step: Step) -> bool:
+        return self._cuts(step) or not names_of(step.cond).isdisjoint(self._fixed)
 
     def _blamed(self, point: Point | None) -> Step:
         if point is not None:

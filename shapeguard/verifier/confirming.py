@@ -15,6 +15,7 @@ from shapeguard.explorer.policy import SpecPolicy
 from shapeguard.inputs import ArrayMeta, Source
 from shapeguard.tracer import record
 from shapeguard.verifier.result import place_of
+from shapeguard.watcher.pausing import unobserved
 
 # What a confirming run may allocate, counting every intermediate and a copy of the weights.
 MAX_BYTES = 1 << 30
@@ -51,7 +52,8 @@ def _real_error(subject: Subject, point: Point, *, zeroed: bool) -> Exception | 
         return resized(value, value.shape if sizes is None else sizes, zeroed)
 
     args, kwargs = subject.changed_call(at_point)
-    with _running, subject.state.preserved(subject.state.arrays), warnings.catch_warnings():
+    state = subject.state
+    with _running, state.preserved(state.arrays), unobserved(), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # they would be about inputs that the user never made
         try:
             subject.fn(*args, **kwargs)

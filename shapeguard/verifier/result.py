@@ -130,6 +130,10 @@ class Verification:
             return
         if self.precondition == "False":
             yield "It works for no size in the range"
+        elif len(self.covered) > _MAX_WIDTH - 40:
+            works = sum(region.status == "valid" for region in self.regions)
+            field = "covered" if self.precondition is None else "precondition"
+            yield f"It works in {works} of the {len(self.regions)} regions traced (see .{field})"
         elif self.precondition is not None:
             yield f"It works exactly when {self.precondition}"
         elif self.covered != "False":

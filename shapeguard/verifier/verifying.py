@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain
@@ -25,6 +26,8 @@ from shapeguard.explorer.space import rank
 from shapeguard.explorer.subject import check_call, check_max_paths
 from shapeguard.verifier.confirming import confirm
 from shapeguard.verifier.result import Region, Status, Verification, describe_error, short_place
+
+_MAX_CASES = 3
 
 
 def verify(
@@ -76,7 +79,7 @@ class _Judge:
             covered=covered,
             regions=regions,
             assumptions=list(dict.fromkeys(self._assumptions())),
-            warnings=list(dict.fromkeys(chain(self._rank_changes(), self._trace_warnings()))),
+            warnings=list(dict.fromkeys(chain(self._output_changes(), self._trace_warnings()))),
             _subject=self._subject,
             _is_smallest=failure is None or self._is_smallest(failure, regions),
             _on_shapes_alone=failure is not None and failure._on_shapes_alone,
@@ -136,14 +139,12 @@ class _Judge:
 
     def _loops(self) -> Iterator[str]:
         """The line that most often fixed a size, if that is where the budget went."""
-        places = [
-            (step.guard.filename, step.guard.lineno)
-            for path in self._pieces
-            for step in path.steps
-            if step.guard.kind == "branch" and _C.structure(step.guard.expr)[0] == "eq"
-        ]
-        place = max(places, key=places.count, default=None)
-        if place is not None and places.count(place) > max(len(self._pieces) // 2, 1):
+        values: defaultdict[tuple[str, int], set[Any]] = defaultdict(set)
+        for cond, guard in (step for path in self._pieces for step in path.steps):
+            if guard.kind == "branch" and _C.structure(cond)[0] == "eq":
+                values[guard.filename, guard.lineno].add(_C.key(cond))
+        place = max(values, key=lambda each: len(values[each]), default=None)
+        if place is not None and len(values[place]) > max(len(self._pieces) // 8, 2):
             yield "  This line needs the value of a size, as a loop does, so each is a path:"
             yield f"  {short_place(*place)}"
 
@@ -162,15 +163,26 @@ class _Judge:
                 if "site-packages" not in filename:
                     yield f"{text} ({short_place(filename, lineno)})"
 
-    def _rank_changes(self) -> Iterator[str]:
-        by_ranks: dict[tuple[int, ...], list[Path]] = {}
-        for path in self._paths("valid"):
-            shapes = self._regions[path].output_shapes or ()
-            by_ranks.setdefault(tuple(map(len, shapes)), []).append(path)
-        if len(by_ranks) > 1:
-            what = "rank" if len(set(map(len, by_ranks))) == 1 else "number of arrays or rank"
-            cases = [
-                f"{ranks[0] if len(ranks) == 1 else list(ranks)} when {self._condition(paths)}"
-                for ranks, paths in list(by_ranks.items())[:4]
-            ]
-            yield f"the output's {what} changes: {'; '.join(cases)}"
+    def _output_changes(self) -> Iterator[str]:
+        ranks = {
+            path: [len(shape) for shape in self._regions[path].output_shapes or ()]
+            for path in self._paths("valid")
+        }
+        yield from self._change(
+            "the number of output arrays", {p: len(r) for p, r in ranks.items()}
+        )
+        count = min(map(len, ranks.values()), default=0)
+        for index in range(count):
+            what = "the output's rank" if count == 1 else f"the rank of output {index}"
+            if changes := self._change(what, {path: each[index] for path, each in ranks.items()}):
+                yield from changes
+                break
+
+    def _change(self, what: str, values: dict[Path, int]) -> list[str]:
+        groups: defaultdict[int, list[Path]] = defaultdict(list)
+        for path, value in values.items():
+            groups[value].append(path)
+        if len(groups) < 2:
+            return []
+        cases = [f"{n} when {self._condition(groups[n])}" for n in sorted(groups)[:_MAX_CASES]]
+        return [f"{what} changes: {'; '.join(cases)}" + "; ..." * (len(groups) > _MAX_CASES)]

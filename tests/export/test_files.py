@@ -49,7 +49,7 @@ def assert_is_the_numpy_model(program):
         program(np.ones((17, 3), np.float32), np.ones(68, np.float32))
     with pytest.raises(sg.GuardFailure, match="scale"):
         program(*args, scale=3.0)
-    with pytest.raises(sg.RuntimeAssertError, match="batch=2, n=9|n=9, batch=2"):
+    with pytest.raises(sg.RuntimeAssertError, match=r"batch=2, n=9|n=9, batch=2"):
         program(np.ones((2, 3), np.float32), np.ones(9, np.float32))
 
 

@@ -95,7 +95,9 @@ def test_mutants_load_or_are_refused(tmp_path):
     assert 0 < fuzz(saved.FOLDER / "torch-v1.sg", tmp_path / "mutant.sg", 150, seed=0) < 150
 
 
-@pytest.mark.parametrize("name", "bool int8 int64 float16 bfloat16 complex128 float8_e5m2".split())
+@pytest.mark.parametrize(
+    "name", ["bool", "int8", "int64", "float16", "bfloat16", "complex128", "float8_e5m2"]
+)
 def test_weights_keep_their_dtype(name, reloaded):
     weight = torch.arange(12).reshape(3, 4).to(getattr(torch, name)).T[1:]
     program = reloaded(sg.export(lambda x: (weight.clone(), x), (torch.ones(2),)))
@@ -132,7 +134,7 @@ def test_the_weights_are_the_models_own_until_saved(reloaded):
     nn.init.zeros_(model[0].weight)
     assert_same(loaded(x), expected)
     model.train()
-    with pytest.raises(sg.GuardFailure, match="changed since it was exported.*training"):
+    with pytest.raises(sg.GuardFailure, match=r"changed since it was exported.*training"):
         reloaded(program)
 
 

@@ -5,12 +5,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-sys.path[:0] = map(str, Path(__file__).parents[1:3])
-
-from export_support.files import fuzz
-from export_support.saved import FOLDER
-
 if __name__ == "__main__":
+    sys.path[:0] = map(str, Path(__file__).parents[1:3])
+    from export_support.files import fuzz
+    from export_support.saved import FOLDER
+
     count = int(sys.argv[1]) if sys.argv[1:] else 10_000
     with tempfile.TemporaryDirectory() as folder:
         for source in sorted(FOLDER.glob("*.sg")):

@@ -201,7 +201,7 @@ def test_a_message_that_formats_a_size_costs_no_paths():
 def test_it_warns_of_a_changing_rank():
     result = sg.verify(lambda x: x.squeeze(), (np.ones((4, 3)),), dynamic_shapes=("batch 3",))
     assert result
-    assert result.warnings == ["the output's rank changes: 2 when batch >= 2; 1 when batch == 1"]
+    assert result.warnings == ["the output's rank changes: 1 when batch == 1; 2 when batch >= 2"]
 
 
 def test_it_warns_of_an_axis_that_broadcasts_against_itself():

@@ -49,6 +49,7 @@ GALLERY = [
         "h % 4 == 0 and w % 4 == 0",
     ),
     (three_chunks, ("n",), {"n": (1, 20)}, "n >= 3 and n != 4"),
+    (lambda x: torch.stack(x.split(4)), ("n",), {"n": (1, 40)}, "n <= 4 or n % 4 == 0"),
     (rotate_halves, ("2 d",), {"d": (1, 12)}, "d % 2 == 0"),
     (Positions(6), ("b seq 2",), {"b": (1, 2), "seq": (1, 9)}, "seq <= 6"),
     (squeezed_loss, ("batch 3",), {"batch": (1, 6)}, "batch >= 2"),

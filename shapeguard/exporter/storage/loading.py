@@ -50,7 +50,7 @@ def _text(value: object) -> str:
 
 
 def _parameter(values: ValueReader, name: str, kind: str, *default: Any) -> inspect.Parameter:
-    kinds = type(inspect.Parameter.KEYWORD_ONLY)
+    kinds: Any = type(inspect.Parameter.KEYWORD_ONLY)
     given = values.read_default(*default) if default else inspect.Parameter.empty
     return inspect.Parameter(name, kinds[kind], default=given)
 
@@ -66,7 +66,10 @@ class _GraphReader:
         self._symbolic: dict[str, Callable[..., Any]] = {
             "expression": self._expressions.__getitem__
         }
-        self._described = self._symbolic | {"meta": self._meta, "source": self._sources.__getitem__}
+        self._described: dict[str, Any] = self._symbolic | {
+            "meta": self._meta,
+            "source": self._sources.__getitem__,
+        }
         self._arguments: dict[str, Callable[..., Any]] = {
             "node": self._nodes.__getitem__,
             "assertion": _assertion,
@@ -132,7 +135,7 @@ class _GraphReader:
             return Source.call(np.asarray(self._values.read(parts[0])).tobytes, text)
         if kind == "setting":
             return Source.call(names.operation_named(parts[0], self._values.library), text)
-        parent, key = self._sources[parts[0]], self._values.read(parts[1])
+        parent, key = self._sources[int(parts[0])], self._values.read(parts[1])
         _require(len(text) > len(parent.text), "a path is no longer than its parent's")
         if kind == "item":
             return Source("item", parent, key, text)
@@ -163,7 +166,7 @@ class _GraphReader:
             root = "argument" if op == "placeholder" else "object"
             _require(source.root.kind == root, "an input comes from the wrong place")
             return Node(op, name, (), {}, meta | {"source": source})
-        target = "output"
+        target: Any = "output"
         if op != "output":
             target = names.operation_named(form["target"], self._values.library)
             op = "call_method" if type(target) is str else "call_function"
