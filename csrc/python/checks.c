@@ -42,7 +42,8 @@ int sg_checks_exec(PyObject *module) {
         return -1;
     }
     for (int i = 0; i < SG_NAME_COUNT; i++) {
-        if ((checks->names[i] = PyUnicode_InternFromString(NAMES[i])) == NULL) {
+        checks->names[i] = PyUnicode_InternFromString(NAMES[i]);
+        if (checks->names[i] == NULL) {
             return -1;
         }
     }
@@ -51,7 +52,8 @@ int sg_checks_exec(PyObject *module) {
         &sg_guarded_call_spec,  &sg_cache_spec,
     };
     for (int i = 0; i < SG_CHECKS_CLASS_COUNT; i++) {
-        if ((checks->classes[i] = sg_module_add_type(module, specs[i])) == NULL) {
+        checks->classes[i] = sg_module_add_type(module, specs[i]);
+        if (checks->classes[i] == NULL) {
             return -1;
         }
     }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import operator
 import sys
 import threading
 import warnings
@@ -80,8 +81,8 @@ class CompiledFunction(_C.GuardedCache):
     def __reduce__(self) -> str | tuple[Any, ...]:
         """By name if it is a module's own function, as any function is. Traces are not copied."""
         name: str = getattr(self, "__qualname__", "")
-        with suppress(AttributeError, KeyError):
-            if functools.reduce(getattr, name.split("."), sys.modules[self.__module__]) is self:
+        with suppress(AttributeError):
+            if operator.attrgetter(name)(sys.modules.get(self.__module__)) is self:
                 return name
         return CompiledFunction, (self._fn, self._options)
 
@@ -91,7 +92,7 @@ class CompiledFunction(_C.GuardedCache):
 
     def _miss(self, /, *args: Any, **kwargs: Any) -> Any:
         if active.recorder is not None:
-            return self._fn(*args, **kwargs)
+            return active.recorder.adapt(self._fn)(*args, **kwargs)
         with self._lock:
             run = self._find_or_trace(args, kwargs)
         return run(*args, **kwargs)

@@ -243,6 +243,12 @@ def test_inside_a_trace_it_is_the_plain_function():
     assert len(inner.traces) == 1
 
 
+def test_inside_a_trace_it_fixes_no_size():
+    inner = sg.compile(lambda x: np.arange(len(x)))
+    traced = sg.minimal_fx_tracer(lambda x: inner(x) + x, dynamic=True)(np.ones(4))
+    assert traced(np.ones(3)).tolist() == [1, 2, 3]
+
+
 def test_eight_threads_trace_each_case_once():
     f, barrier, failures = sg.compile(threshold, dynamic=True), threading.Barrier(8), []
 

@@ -27,7 +27,8 @@ int sg_pattern_set_shape(const sg_state *state, sg_pattern *pattern, PyObject *s
                      SG_MAX_RANK, count);
         return -1;
     }
-    if ((pattern->axes = PyMem_Calloc((size_t)count, sizeof *pattern->axes)) == NULL) {
+    pattern->axes = PyMem_Calloc((size_t)count, sizeof *pattern->axes);
+    if (pattern->axes == NULL) {
         PyErr_NoMemory();
         return -1;
     }

@@ -57,7 +57,8 @@ static int view_by_attributes(const sg_checks_state *checks, PyObject *array, un
     view->sizes = view->size_storage;
     view->strides = NULL;
     view->offset = 0;
-    if ((view->rank = read_numbers(part, view->size_storage)) < 0) {
+    view->rank = read_numbers(part, view->size_storage);
+    if (view->rank < 0) {
         return 0;
     }
     for (int64_t axis = 0; axis < view->rank; axis++) {
@@ -66,7 +67,8 @@ static int view_by_attributes(const sg_checks_state *checks, PyObject *array, un
         }
     }
     if (parts & SG_READ_STRIDES) {
-        if ((part = sg_reader_strides(checks, array)) == NULL) {
+        part = sg_reader_strides(checks, array);
+        if (part == NULL) {
             return -1;
         }
         if (read_numbers(part, view->stride_storage) == view->rank) {
@@ -75,7 +77,8 @@ static int view_by_attributes(const sg_checks_state *checks, PyObject *array, un
     }
     bool readable = true;
     if (parts & SG_READ_OFFSET) {
-        if ((part = sg_reader_offset(checks, array)) == NULL) {
+        part = sg_reader_offset(checks, array);
+        if (part == NULL) {
             return -1;
         }
         readable = part == Py_None || read_number(part, &view->offset);

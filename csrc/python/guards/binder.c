@@ -33,7 +33,8 @@ static int bind_positional(const sg_binder *binder, PyObject *const *args, Py_ss
         }
         return 0;
     }
-    if ((values[binder->positional] = bound->args = PyTuple_New(count - named)) == NULL) {
+    values[binder->positional] = bound->args = PyTuple_New(count - named);
+    if (values[binder->positional] == NULL) {
         return -1;
     }
     for (Py_ssize_t i = named; i < count; i++) {
@@ -59,8 +60,11 @@ static int bind_keyword(const sg_binder *binder, PyObject *keyword, PyObject *va
 
 static int bind_defaults(const sg_binder *binder, Py_ssize_t start, PyObject **values) {
     for (Py_ssize_t i = start; i < binder->count; i++) {
-        if (values[i] == NULL &&
-            (values[i] = PyTuple_GET_ITEM(binder->defaults, i)) == binder->missing) {
+        if (values[i] != NULL) {
+            continue;
+        }
+        values[i] = PyTuple_GET_ITEM(binder->defaults, i);
+        if (values[i] == binder->missing) {
             PyErr_Format(PyExc_TypeError, "missing a required argument: %R",
                          PyTuple_GET_ITEM(binder->names, i));
             return -1;
@@ -72,15 +76,22 @@ static int bind_defaults(const sg_binder *binder, Py_ssize_t start, PyObject **v
 int sg_binder_bind_slowly(const sg_binder *binder, PyObject *const *args, Py_ssize_t count,
                           PyObject *keywords, sg_bound *bound) {
     PyObject **values = bound->in_place;
-    if (binder->count > SG_BOUND_IN_PLACE &&
-        (values = bound->allocated = PyMem_New(PyObject *, binder->count)) == NULL) {
+    if (binder->count > SG_BOUND_IN_PLACE) {
+        values = bound->allocated = PyMem_New(PyObject *, binder->count);
+    }
+    if (values == NULL) {
         PyErr_NoMemory();
         return -1;
     }
     bound->values = values;
-    if (bind_positional(binder, args, count, bound, values) < 0 ||
-        (binder->takes_kwargs && !(values[binder->count - 1] = bound->kwargs = PyDict_New()))) {
+    if (bind_positional(binder, args, count, bound, values) < 0) {
         return -1;
+    }
+    if (binder->takes_kwargs && binder->count > 0) {
+        values[binder->count - 1] = bound->kwargs = PyDict_New();
+        if (bound->kwargs == NULL) {
+            return -1;
+        }
     }
     for (Py_ssize_t i = 0; keywords != NULL && i < PyTuple_GET_SIZE(keywords); i++) {
         if (bind_keyword(binder, PyTuple_GET_ITEM(keywords, i), args[count + i], bound, values)) {

@@ -218,7 +218,8 @@ int sg_frame_run(sg_frame *frame, PyObject *const *values) {
         if (passed <= 0 || i == program->step_count) {
             return passed;
         }
-        if ((passed = run_step(frame, checks, &program->steps[i], &wide)) <= 0) {
+        passed = run_step(frame, checks, &program->steps[i], &wide);
+        if (passed <= 0) {
             frame->step = i;
             return passed;
         }

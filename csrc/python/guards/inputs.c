@@ -45,10 +45,13 @@ int sg_inputs_add_scalar(sg_inputs *inputs, PyObject *text, PyObject *value) {
     return input.expr == SG_NONE ? -1 : add(inputs, input, Py_NewRef(text));
 }
 
-int sg_inputs_add_output(sg_inputs *inputs, PyObject *value) {
+static int append_integer(sg_inputs *inputs, sg_exprs *list, PyObject *value) {
     sg_expr e = integer_of(inputs, value);
-    const sg_host *host = &inputs->env->state->host;
-    return e == SG_NONE ? -1 : raise_unless_ok(inputs, SG_PUSH(host, &inputs->request.outputs, e));
+    return e == SG_NONE ? -1 : raise_unless_ok(inputs, SG_PUSH(&inputs->env->state->host, list, e));
+}
+
+int sg_inputs_add_output(sg_inputs *inputs, PyObject *value) {
+    return append_integer(inputs, &inputs->request.outputs, value);
 }
 
 static bool is_read(const sg_inputs *inputs, const sg_array_inputs *array, PyObject *entry) {
@@ -96,15 +99,11 @@ static PyObject *name_stride(sg_inputs *inputs, const sg_array_inputs *array, sg
 }
 
 static int add_shape(sg_inputs *inputs, PyObject *shape) {
-    const sg_host *host = &inputs->env->state->host;
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(shape); i++) {
-        sg_expr size = integer_of(inputs, PyTuple_GET_ITEM(shape, i));
-        if (size == SG_NONE ||
-            raise_unless_ok(inputs, SG_PUSH(host, &inputs->request.shapes, size)) < 0) {
-            return -1;
-        }
+    int status = 0;
+    for (Py_ssize_t i = 0; status == 0 && i < PyTuple_GET_SIZE(shape); i++) {
+        status = append_integer(inputs, &inputs->request.shapes, PyTuple_GET_ITEM(shape, i));
     }
-    return 0;
+    return status;
 }
 
 static int add_strides(sg_inputs *inputs, const sg_array_inputs *array) {

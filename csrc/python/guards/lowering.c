@@ -21,12 +21,11 @@ static int read_placed(sg_env_object *env, PyObject *pairs, sg_placed_list *list
         sg_expr e = PyArg_Parse(PyTuple_GET_ITEM(items, i), "(OL):lower", &value, &position)
                         ? sg_sym_unwrap(env, value)
                         : SG_NONE;
-        if (e == SG_NONE) {
-            status = -1;
-        } else if (SG_PUSH(&env->state->host, list, (sg_placed){e, position}) != SG_OK) {
+        sg_status pushed = e ? SG_PUSH(&env->state->host, list, (sg_placed){e, position}) : SG_OK;
+        if (pushed != SG_OK) {
             PyErr_NoMemory();
-            status = -1;
         }
+        status = e == SG_NONE || pushed != SG_OK ? -1 : 0;
     }
     Py_XDECREF(items);
     return status;
@@ -86,7 +85,8 @@ static PyObject *describe_step(const lowering *self, const sg_action *action) {
 
 static PyObject *describe(lowering *self) {
     const sg_schedule *schedule = &self->schedule;
-    if ((self->place = PyMem_New(uint32_t, schedule->code.steps.count)) == NULL) {
+    self->place = PyMem_New(uint32_t, schedule->code.steps.count);
+    if (self->place == NULL) {
         return PyErr_NoMemory();
     }
     PyObject *steps = PyList_New(schedule->actions.count);

@@ -93,13 +93,13 @@ static PyObject *pair_up(PyObject *placeholders, PyObject *others, const char *n
         return PyErr_Format(PyExc_TypeError, "%s must be a list, not str", name);
     }
     PyObject *first = PySequence_Tuple(placeholders);
-    PyObject *pair = Py_BuildValue("(NN)", first, first ? PySequence_Tuple(others) : NULL);
-    if (pair != NULL && PyTuple_GET_SIZE(first) != PyTuple_GET_SIZE(PyTuple_GET_ITEM(pair, 1))) {
+    PyObject *second = first ? PySequence_Tuple(others) : NULL;
+    if (second != NULL && PyTuple_GET_SIZE(first) != PyTuple_GET_SIZE(second)) {
         PyErr_Format(PyExc_ValueError, "there are %zd placeholders but %zd %s",
-                     PyTuple_GET_SIZE(first), PyTuple_GET_SIZE(PyTuple_GET_ITEM(pair, 1)), name);
-        Py_CLEAR(pair);
+                     PyTuple_GET_SIZE(first), PyTuple_GET_SIZE(second), name);
+        Py_CLEAR(second);
     }
-    return pair;
+    return Py_BuildValue("(NN)", first, second);
 }
 
 static int read_dialect(PyObject *name, dialect *result) {
