@@ -6,7 +6,7 @@ from numpy_support.comparing import assert_replays, assert_same, floats, trace
 
 import shapeguard as sg
 from shapeguard.frontends.numpy import NumpyFrontend
-from shapeguard.frontends.numpy.table import BY_NAME
+from shapeguard.frontends.numpy.table import BY_NAME, older_than
 
 
 def test_views_and_writes_replay_also_when_arguments_overlap():
@@ -170,6 +170,7 @@ def test_what_is_not_supported_is_named(fn, named):
         trace(fn, floats(3, 3))
 
 
+@pytest.mark.skipif(not older_than("2.5"), reason="eigenvalues are always complex")
 def test_the_dtype_of_eigenvalues_is_checked_only_if_it_is_read():
     rotation, stretch = np.array([[0.0, -1], [1, 0]]), np.diag([1.0, 2])
     assert_replays(lambda x: np.linalg.eigvals(x) * 2, rotation, stretch)

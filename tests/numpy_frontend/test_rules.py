@@ -9,7 +9,7 @@ from numpy_support.calls import LINES, sources
 
 from shapeguard.containers import leaves
 from shapeguard.frontends.numpy.dataflow import may_be_view
-from shapeguard.frontends.numpy.table import BY_NAME
+from shapeguard.frontends.numpy.table import BY_NAME, older_than
 
 ALLOWED = {
     "": {"replayed", "retraced at 0 or 1", "raised", "stopped"},
@@ -19,6 +19,9 @@ ALLOWED = {
     "any": {"retraced"},
     "fails": set(),
 }
+
+if older_than("2.4"):  # the rules follow later releases on which empty arrays are errors
+    ALLOWED[""] |= ALLOWED["small"] | ALLOWED["late"]
 
 
 @pytest.mark.parametrize("line", LINES)

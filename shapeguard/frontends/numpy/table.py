@@ -66,6 +66,10 @@ BY_TARGET: dict[Any, Op] = {}
 BY_NAME: dict[str, Op] = {}
 
 
+def older_than(release: str) -> bool:
+    return bool(np.lib.NumpyVersion(np.__version__) < f"{release}.0")
+
+
 def run(target: Any, args: Any, kwargs: Mapping[str, Any]) -> Any:
     if type(target) is str:
         return getattr(args[0], target)(*args[1:], **kwargs)

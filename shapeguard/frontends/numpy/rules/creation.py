@@ -13,7 +13,7 @@ from shapeguard.frontends.numpy.operands import Array, Raw, checked, refuse_unle
 from shapeguard.frontends.numpy.proxy import VALUE_PROXIES, current
 from shapeguard.frontends.numpy.rules.axes import at_least, broadcast, need_rank
 from shapeguard.frontends.numpy.rules.indexing import need_assignable
-from shapeguard.frontends.numpy.table import rule
+from shapeguard.frontends.numpy.table import older_than, rule
 from shapeguard.frontends.shapes.sizes import axis_index, greater, need, simplified
 from shapeguard.frontends.shapes.slicing import range_length
 from shapeguard.inputs import ArrayMeta, Shape, Size
@@ -240,13 +240,18 @@ def _astype(
     return _array(x, dtype)
 
 
-@rule(
-    " ".join(
-        sorted({cls.__name__ for cls in np.sctypeDict.values() if np.dtype(cls).kind in "biufc"})
-    ),
-    view=True,
-)
+_SCALAR_TYPES = {cls.__name__ for cls in np.sctypeDict.values() if np.dtype(cls).kind in "biufc"}
+
+
+@rule(" ".join(sorted(_SCALAR_TYPES - {"float64"})), view=True)
 def _scalar_type(value: Array, /) -> Shape:
+    return value.shape
+
+
+@rule("float64", view=True)
+def _float64(value: Array, /) -> Shape:
+    if value.ndim and older_than("2.4"):
+        refuse_unless(bool(value.size != 1), "an array of one element, which becomes a scalar")
     return value.shape
 
 

@@ -17,7 +17,7 @@ from shapeguard.frontends.numpy.rules.axes import (
     need_rank,
 )
 from shapeguard.frontends.numpy.rules.reductions import reduction
-from shapeguard.frontends.numpy.table import rule
+from shapeguard.frontends.numpy.table import older_than, rule
 from shapeguard.frontends.shapes.broadcasting import broadcast_shapes, need_broadcast_to
 from shapeguard.frontends.shapes.sizes import equal_size, lesser, need, numel
 from shapeguard.inputs import ArrayMeta, Shape, Size
@@ -81,7 +81,7 @@ def _eigh(a: Array, UPLO: Any = "L") -> list[Shape]:
 
 def _complex(a: Array, shape: Shape) -> ArrayMeta:
     """For a real matrix NumPy gives real results if it can. The replay checks where that shows."""
-    current().complex_may_be_real |= a.dtype.kind != "c"
+    current().complex_may_be_real |= a.dtype.kind != "c" and older_than("2.5")
     dtype = np.result_type(np.linalg.eigvals(a.tiny()), np.complex64)
     return ArrayMeta("numpy", shape, dtype, cls=np.ndarray)
 
