@@ -25,6 +25,7 @@ padding:.15em 1.4em .15em 0;border:0;border-bottom:1px solid #8884;max-width:non
 .shapeguard code,.shapeguard pre{font:12px/1.5 ui-monospace,monospace;color:inherit!important;
 white-space:pre-wrap;overflow-wrap:break-word}
 .shapeguard code{background:none!important;padding:0}
+.shapeguard code.sg-short{white-space:pre}
 .shapeguard pre{background:#8882!important;padding:.5em .8em;margin:.3em 0;border-radius:4px}
 .shapeguard svg{display:block;max-width:100%;height:auto}
 """
@@ -52,7 +53,8 @@ def tag(name: str, *children: object, **attributes: object) -> Html:
 
 
 def code(text: object) -> Html:
-    return tag("code", text)
+    text = str(text)
+    return tag("code", text) if len(text) > 36 else tag("code", text, class_="sg-short")
 
 
 def faint(*children: object) -> Html:

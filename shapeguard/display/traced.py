@@ -5,7 +5,6 @@ from __future__ import annotations
 import linecache
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 from shapeguard import _C
@@ -40,7 +39,7 @@ def traced_html(recording: Recording) -> str:
 
 def _describe(env: _C.ShapeEnv, value: Any) -> str:
     if isinstance(value, ArrayMeta):
-        return repr(replace(value, shape=tuple(map(env.simplify, value.shape))))
+        return repr(ArrayMeta(value.library, tuple(map(env.simplify, value.shape)), value.dtype))
     if isinstance(value, (tuple, list)):
         items = [_describe(env, item) for item in value[:4]]
         return f"({', '.join(items)}{', ...' * (len(value) > 4)})"

@@ -18,6 +18,7 @@ _COLOURS = {"valid": markup.GOOD, "invalid": markup.BAD, "unknown": markup.UNDEC
 _WORDS = {"valid": "works", "invalid": "fails", "unknown": "undecided"}
 # How many sizes of one name, or of each of two, the map shows.
 _WINDOW = {1: 96, 2: 40}
+_PALE = "99"  # an alpha, so that the sizes that work differ in lightness as well as hue
 _LEFT, _TOP, _BOTTOM = 64, 8, 36
 
 Point = Mapping[str, int]
@@ -135,7 +136,7 @@ class _Grid:
                     sizes = f"{run[0]}..{run[-1]}" if len(run) > 1 else run[0]
                     tip = describe_values([self._x_name, *row], {self._x_name: sizes, **row})
                     size = len(run) * self._cell - 1, self._cell_height - 1
-                    colour = _COLOURS[status]
+                    colour = _COLOURS[status] + ("" if status == "valid" else _PALE)
                     yield box(*self._corner(run[0], y), *size, colour, f"{tip}: {_WORDS[status]}")
 
     def _axes(self, width: int, height: int) -> Iterator[Html]:

@@ -35,7 +35,9 @@ def watch_html(title: str, findings: Findings, mismatches: tuple[str, list[str]]
             findings.causes(),
         ),
         tag("p", faint(MODEL_CAVEAT)) if compilations else "",
-        markup.listing(f"With these marks before each call, {marked}", findings.advice()),
+        markup.listing(
+            f"With these marks before each call, it would compile {marked}", findings.advice()
+        ),
         markup.listing(*mismatches),
         markup.listing("Limits met", seen.caveats),
     )
@@ -56,8 +58,8 @@ def _chart(findings: Findings, variable: Variable) -> Html:
         bottom + _BOTTOM,
         f"{title} over {steps} steps",
         tag("rect", fill=markup.UNDECIDED, opacity=0.12, **frame),
-        *_bars(findings, variable),
         *_markers(findings),
+        *_bars(findings, variable),
         caption(_LEFT - 6, _TOP + 4, variable.high, "end"),
         caption(_LEFT - 6, bottom + 4, variable.low, "end"),
         caption(_LEFT, bottom + 19, "step 1", "start"),
@@ -84,4 +86,4 @@ def _bars(findings: Findings, variable: Variable) -> Iterator[Html]:
 def _markers(findings: Findings) -> Iterator[Html]:
     for step, cause in findings.prediction.compilations:
         x = _LEFT + (step - 0.5) * _WIDTH / findings.seen.steps
-        yield box(x - 1, _TOP - 10, 2, _HEIGHT + 16, markup.BAD, f"step {step}: {cause}")
+        yield box(x - 1, _TOP - 10, 2, _HEIGHT + 19, markup.BAD, f"step {step}: {cause}")

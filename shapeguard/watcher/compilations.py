@@ -65,7 +65,7 @@ def predict(steps: Sequence[Step], mark_as: str, marks: Mapping[Column, str] = {
     for step in steps:
         objections = [list(_objections(graph, step)) for graph in reversed(graphs)]
         if all(objections):
-            closest = min(objections, key=len, default=["the first call"])
+            closest = _closest(graphs[::-1], objections, step)
             more = f", and {len(closest) - 2} more" if len(closest) > 2 else ""
             compilation = Compilation(step.number, "; ".join(closest[:2]) + more)
             if len(graphs) >= limit:
@@ -73,6 +73,15 @@ def predict(steps: Sequence[Step], mark_as: str, marks: Mapping[Column, str] = {
             compilations.append(compilation)
             graphs.append(compiler.compile(step))
     return Prediction(compilations)
+
+
+def _closest(graphs: list[_Graph], objections: list[list[str]], step: Step) -> list[str]:
+    """The objections of the graph that came nearest: one of the same dtypes and ranks, if any."""
+    distances = [
+        (any(changes_between(graph.example, step, layouts=False)), len(reasons))
+        for graph, reasons in zip(graphs, objections, strict=True)
+    ]
+    return objections[distances.index(min(distances))] if graphs else ["the first call"]
 
 
 def _objections(graph: _Graph, step: Step) -> Iterator[str]:

@@ -66,7 +66,7 @@ class Findings:
                 elif Column(label) in self.knowledge.varying:
                     dtypes[label, None] = {"int": None}
         return [
-            (label, " or ".join(names) + self._shape(label, rank) + self._optional(label))
+            (label, "|".join(names) + self._shape(label, rank) + self._optional(label))
             for (label, rank), names in dtypes.items()
         ]
 
