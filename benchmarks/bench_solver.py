@@ -10,8 +10,11 @@ import argparse
 import contextlib
 import functools
 import logging
+import math
+import operator
 import random
 import statistics
+import time
 from collections.abc import Callable
 from pathlib import Path
 from types import CodeType
@@ -25,20 +28,21 @@ from tests.solver_support import cases, z3_oracle
 from tests.solver_support.cases import Case
 
 KINDS = ("reports", "models", "generated")
-SAMPLE_SHARE = 0.2
+SAMPLE_SHARE = 0.4
+PASSES = 3
 RUNGS = ("memo", "intervals", "models", "linear", "products")
 
 
-def ours(case: Case, codes: list[CodeType]) -> tuple[sg.ShapeEnv, str]:
+def ours(case: Case, codes: list[CodeType]) -> str:
     env = sg.ShapeEnv()
     names = cases.declare(env, case.symbols)
     for fact in codes[:-1]:
         sg.check(eval(fact, names))
-    return env, env.prove(eval(codes[-1], names)).status
+    return env.prove(eval(codes[-1], names)).status
 
 
 def pytorch(case: Case, codes: list[CodeType]) -> str:
-    """PyTorch has no "contingent". It is asked once, and it may give up with an exception."""
+    """PyTorch has no "contingent", and it may give up with an exception."""
     env = symbolic_shapes.ShapeEnv()
     names: dict[str, object] = {"min": torch.sym_min, "max": torch.sym_max}
     for name, (low, high) in case.symbols.items():
@@ -56,40 +60,45 @@ def pytorch(case: Case, codes: list[CodeType]) -> str:
     return "unknown"
 
 
-def _timed(solve: Callable[[], str]) -> tuple[float, str]:
-    statuses: list[str] = []
-    return time_once(lambda: statuses.append(solve())), statuses[0]
-
-
 def _compiled(case: Case) -> list[CodeType]:
     return [compile(text, case.id, "eval") for text in (*case.facts, case.query)]
 
 
-def _our_seconds(case: Case) -> float:
-    solve = functools.partial(ours, case, _compiled(case))
-    return min(time_once(solve) for _ in range(5))
+def _measure(solvers: list[Callable[[], str]], passes: int) -> tuple[list[float], list[str]]:
+    """Each case's best seconds over whole passes, so that no case runs twice in a row."""
+    seconds, statuses = [math.inf] * len(solvers), [""] * len(solvers)
+    for _ in range(passes):
+        for index, solve in enumerate(solvers):
+            start = time.perf_counter()
+            statuses[index] = solve()
+            seconds[index] = min(seconds[index], time.perf_counter() - start)
+    return seconds, statuses
+
+
+def _measure_ours(chosen: list[Case]) -> tuple[list[float], list[str]]:
+    return _measure([functools.partial(ours, case, _compiled(case)) for case in chosen], PASSES)
 
 
 def _peer_rows(kind: str, chosen: list[Case]) -> list[Row]:
-    """Our environments share nothing, so a repeat is as cold as the first run. sympy's cache
-    outlives a ShapeEnv, so the peers run once; they keep what earlier cases left in it."""
-    our_seconds, by_pytorch, by_z3 = [], [], []
-    for case in chosen:
-        by_pytorch.append(_timed(functools.partial(pytorch, case, _compiled(case))))
-        by_z3.append(
-            _timed(functools.partial(z3_oracle.decide, case.symbols, z3_oracle.parse(case)))
-        )
-        our_seconds.append(_our_seconds(case))
-    right = sum(ours(case, _compiled(case))[1] == case.truth for case in chosen)
+    # sympy's cache outlives a ShapeEnv, so only PyTorch's first pass is cold.
+    by_pytorch = _measure([functools.partial(pytorch, c, _compiled(c)) for c in chosen], 1)
+    by_z3 = _measure(
+        [functools.partial(z3_oracle.decide, c.symbols, z3_oracle.parse(c)) for c in chosen], PASSES
+    )
+    our_seconds, our_statuses = _measure_ours(chosen)
+    truths = [case.truth for case in chosen]
     rows = []
-    for peer, runs, target in (("PyTorch ShapeEnv", by_pytorch, 300), ("z3", by_z3, 100)):
-        peer_right = sum(run[1] == case.truth for run, case in zip(runs, chosen, strict=True))
+    for peer, (seconds, statuses), target in (
+        ("PyTorch ShapeEnv", by_pytorch, 300),
+        ("z3", by_z3, 100),
+    ):
+        right, peer_right = (sum(map(operator.eq, s, truths)) for s in (our_statuses, statuses))
         rows.append(
             Row(
                 f"Cold solver case, {kind}",
                 statistics.geometric_mean(our_seconds),
                 peer,
-                statistics.geometric_mean(seconds for seconds, _ in runs),
+                statistics.geometric_mean(seconds),
                 target,
                 f"geometric mean of {len(chosen)}; right: {right}, peer {peer_right}",
             )
@@ -107,7 +116,7 @@ def _rung_of_query(case: Case) -> str:
 
 
 def _profile_rows(everything: list[Case]) -> list[Row]:
-    seconds = [_our_seconds(case) for case in everything]
+    seconds, _ = _measure_ours(everything)
     rungs = [_rung_of_query(case) for case in everything]
     slowest = everything[seconds.index(max(seconds))]
     rows = [Row("Slowest cold solver case", max(seconds), note=slowest.id)]

@@ -10,6 +10,7 @@
 
 /* Float expressions are followed this deep: they are not remembered, and they may share. */
 enum { MAX_REAL_DEPTH = 8 };
+enum { MAX_BINARY_PLACES = 16 };
 
 /* The range of a number as a float. NaN at both ends if it may be anything, NaN included. */
 typedef struct {
@@ -161,34 +162,65 @@ sg_span sg_opaque_span(sg_solver *solver, const sg_node *node) {
     }
 }
 
-static bool is_exact_integer(sg_solver *solver, sg_expr e) {
-    return sg_state_node(solver, e)->type == SG_TYPE_INT &&
-           sg_span_within(sg_interval_of(solver, e), EXACT_INTEGERS);
+static bool is_exact(sg_solver *solver, sg_expr integer) {
+    return sg_span_within(sg_interval_of(solver, integer), EXACT_INTEGERS);
 }
 
-/* A quotient a/b that is no integer is at least 1/|b| from one, and rounding moves it by less than
- * that while |a| < 2**53. So it has the floor and the ceiling of the exact quotient. */
+/* A number as top/bottom, both integers; `top` is SG_NONE if it is not known to be one. */
+typedef struct {
+    sg_expr top, bottom;
+} ratio;
+
+/* An int that converts exactly, or a float constant with few binary places. */
+static ratio exact_operand(sg_solver *solver, sg_expr e) {
+    const sg_node *node = sg_state_node(solver, e);
+    if (node->kind == SG_OPAQUE && node->op == SG_OP_FLOAT) {
+        node = sg_state_node(solver, node->args[0]);
+    }
+    if (node->type == SG_TYPE_INT && is_exact(solver, node->self)) {
+        return (ratio){node->self, SG_ONE};
+    }
+    for (int places = 0; node->kind == SG_REAL && places <= MAX_BINARY_PLACES; places++) {
+        double scaled = ldexp(node->real, places);
+        if (fabs(scaled) <= (double)EXACT_INTEGERS.high && scaled == floor(scaled)) {
+            return (ratio){sg_expr_int(solver->arena, (sg_int)scaled),
+                           sg_expr_int(solver->arena, (sg_int)1 << places)};
+        }
+    }
+    return (ratio){SG_NONE, SG_NONE};
+}
+
+/* The ratio that the float `real` is the correctly rounded value of. */
+static ratio before_rounding(sg_solver *solver, const sg_node *real) {
+    if (real->kind != SG_OPAQUE || (real->op != SG_OP_MUL && real->op != SG_OP_TRUEDIV)) {
+        return exact_operand(solver, real->self);
+    }
+    ratio a = exact_operand(solver, real->args[0]);
+    ratio b = exact_operand(solver, real->args[1]);
+    if (a.top == SG_NONE || b.top == SG_NONE) {
+        return (ratio){SG_NONE, SG_NONE};
+    }
+    b = real->op == SG_OP_MUL ? b : (ratio){b.bottom, b.top};
+    sg_expr top = sg_expr_mul(solver->arena, a.top, b.top);
+    return (ratio){top, sg_expr_mul(solver->arena, a.bottom, b.bottom)};
+}
+
+/* A ratio a/b that is no integer is at least 1/|b| from one, and rounding moves it by less than
+ * that while |a| < 2**53. So the float has the floor and the ceiling of the ratio. */
 static sg_expr rewrite_rounding(sg_solver *solver, const sg_node *node) {
     sg_arena *arena = solver->arena;
-    const sg_node *real = sg_state_node(solver, node->args[0]);
-    if (real->kind != SG_OPAQUE || !is_exact_integer(solver, real->args[0])) {
-        return node->self;
-    }
-    sg_expr a = real->args[0];
-    sg_expr b = real->args[real->count - 1];
-    if (real->op == SG_OP_FLOAT) {
-        return a;
-    }
-    if (real->op != SG_OP_TRUEDIV || sg_state_node(solver, b)->type != SG_TYPE_INT) {
+    ratio exact = before_rounding(solver, sg_state_node(solver, node->args[0]));
+    if (exact.top == SG_NONE || !is_exact(solver, exact.top)) {
         return node->self;
     }
     if (node->op == SG_OP_CEIL) {
-        return sg_expr_neg(arena, sg_expr_floordiv(arena, sg_expr_neg(arena, a), b));
+        return sg_expr_neg(arena,
+                           sg_expr_floordiv(arena, sg_expr_neg(arena, exact.top), exact.bottom));
     }
-    bool is_floor =
-        node->op == SG_OP_FLOOR || (node->op == SG_OP_TRUNC && sg_interval_of(solver, a).low >= 0 &&
-                                    sg_interval_of(solver, b).low >= 0);
-    return is_floor ? sg_expr_floordiv(arena, a, b) : node->self;
+    bool is_floor = node->op == SG_OP_FLOOR || exact.bottom == SG_ONE ||
+                    (node->op == SG_OP_TRUNC && sg_interval_of(solver, exact.top).low >= 0 &&
+                     sg_interval_of(solver, exact.bottom).low >= 0);
+    return is_floor ? sg_expr_floordiv(arena, exact.top, exact.bottom) : node->self;
 }
 
 /* Decides a comparison of ranges that do not meet. An int compares exactly with a float, but its

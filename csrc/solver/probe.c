@@ -95,11 +95,11 @@ bool sg_probe_widely(sg_solver *solver, sg_goal goal, const sg_list *symbols) {
     for (uint32_t probe = 0; probe < WIDE_PROBES && sg_work_spend(&solver->work, symbols->count);
          probe++) {
         uint32_t first_move = solver->moves.count;
-        uint64_t most_bits = 2 + probe * 24 / WIDE_PROBES;
+        uint64_t most_bits = 2 + (uint64_t)probe * probe * 60 / WIDE_PROBES / WIDE_PROBES;
         for (uint32_t i = 0; i < symbols->count; i++) {
             uint32_t symbol = symbols->items[i];
             uint64_t random = next_random(&state);
-            sg_int step = (sg_int)((random >> 16) % (2U << (random >> 8 & 0xFF) % most_bits));
+            sg_int step = next_random(&state) >> (63 - (random >> 8) % most_bits);
             sg_int from =
                 random & 3 ? sg_witness_origin(solver, symbol) : sg_witness_value(solver, symbol);
             bool downward = (random & 4) && sg_witness_range(solver, symbol).low < from;

@@ -104,6 +104,31 @@ static sg_expr merge_nested(sg_solver *solver, const sg_node *node) {
     return sg_state_built(solver, sg_expr_floordiv(arena, a, b), SG_NONE);
 }
 
+/* a//(c*(m//d)) == (a*d)//(c*m) where d divides m, taken where that cancels the divisor away. */
+static sg_expr invert_exact_divisor(sg_solver *solver, const sg_node *node) {
+    sg_arena *arena = solver->arena;
+    uint32_t count;
+    const sg_expr *atoms =
+        sg_expr_factors(arena, sg_expr_poly(arena, node->args[1]).monomials[0], &count);
+    for (uint32_t i = 0; i < count; i++) {
+        if (sg_state_note(solver, atoms[i])->known.multiple == SG_NONE) {
+            continue;
+        }
+        sg_expr d = sg_state_node(solver, atoms[i])->args[1];
+        sg_expr bottom = sg_state_built(solver, sg_expr_mul(arena, node->args[1], d), SG_NONE);
+        if (bottom == SG_NONE) {
+            break;
+        }
+        bottom = sg_rewrite(solver, bottom);
+        sg_expr result = sg_expr_floordiv(arena, sg_expr_mul(arena, node->args[0], d), bottom);
+        if (sg_state_built(solver, result, SG_NONE) != SG_NONE &&
+            sg_state_node(solver, result)->depth < node->depth) {
+            return result;
+        }
+    }
+    return SG_NONE;
+}
+
 sg_expr sg_quotient_rewrite(sg_solver *solver, const sg_node *node) {
     if (!(node->flags & SG_HAS_NONLINEAR)) {
         return node->self;
@@ -111,6 +136,9 @@ sg_expr sg_quotient_rewrite(sg_solver *solver, const sg_node *node) {
     bool is_symbolic = sg_expr_poly(solver->arena, node->args[1]).count > 0;
     bool is_positive = sg_interval_of(solver, node->args[1]).low > 0;
     sg_expr result = is_symbolic ? divide_polynomials(solver, node) : SG_NONE;
+    if (result == SG_NONE && is_symbolic) {
+        result = invert_exact_divisor(solver, node);
+    }
     if (result == SG_NONE && is_symbolic && is_positive) {
         result = pin_to_end(solver, node);
     }

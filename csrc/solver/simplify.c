@@ -37,6 +37,19 @@ static bool never_exceeds_others(sg_solver *solver, const sg_expr *args, uint32_
     return sg_search_proves(solver, sg_expr_compare(solver->arena, SG_OP_GE, rival, args[index]));
 }
 
+/* (n + 7)//8 is n//8 where 8 divides n. Only a fact about remainders makes that worth asking. */
+static sg_expr without_offset(sg_solver *solver, const sg_node *node) {
+    sg_arena *arena = solver->arena;
+    sg_int offset = sg_expr_poly(arena, node->args[0]).constant;
+    if (offset == 0 || !solver->has_multiples) {
+        return node->self;
+    }
+    sg_expr plain =
+        sg_expr_floordiv(arena, sg_expr_affine(arena, 1, node->args[0], -offset), node->args[1]);
+    bool is_same = sg_search_proves(solver, sg_expr_compare(arena, SG_OP_EQ, plain, node->self));
+    return is_same ? plain : node->self;
+}
+
 /* One step on a node whose arguments are simplified already. */
 SG_OUT_OF_LINE static sg_expr apply_proofs(sg_solver *solver, const sg_node *node) {
     if (node->kind == SG_POLY || node->kind == SG_PRODUCT) {
@@ -45,8 +58,11 @@ SG_OUT_OF_LINE static sg_expr apply_proofs(sg_solver *solver, const sg_node *nod
     if (node->kind == SG_MAX && node->count <= MAX_ARGS_TO_PROVE) {
         return sg_rewrite_max(solver, node, never_exceeds_others);
     }
-    sg_expr value = node->kind == SG_FLOORDIV ? sole_value(solver, node->self) : SG_NONE;
-    return value != SG_NONE ? value : node->self;
+    if (node->kind != SG_FLOORDIV) {
+        return node->self;
+    }
+    sg_expr value = sole_value(solver, node->self);
+    return value != SG_NONE ? value : without_offset(solver, node);
 }
 
 /* A condition inside a larger expression is decided too. */

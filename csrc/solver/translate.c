@@ -11,6 +11,7 @@ typedef struct {
     sg_cases cases;
     uint32_t walk;
     bool has_products;
+    bool drops_far_bounds, has_far_bounds;
 } translation;
 
 static const sg_formula *at_least(translation *t, const sg_form *p, sg_int low) {
@@ -174,7 +175,9 @@ static void define(translation *t, uint32_t variable) {
     sg_span span = node->kind != SG_FLOORDIV || t->has_products
                        ? t->basis.spans[variable]
                        : sg_state_note(t->solver, node->self)->known.span;
-    sg_system_add(t->work, &t->cases.system, p, span, 0);
+    sg_span near = sg_span_without_far_ends(span);
+    t->has_far_bounds |= !sg_span_within(near, span);
+    sg_system_add(t->work, &t->cases.system, p, t->drops_far_bounds ? near : span, 0);
 }
 
 static void require(translation *t, sg_expr e, bool wanted) {
@@ -200,18 +203,30 @@ static sg_outcome solve(translation *t) {
     return outcome;
 }
 
-sg_outcome sg_translate_and_solve(sg_solver *solver, sg_goal goal, const sg_list *facts) {
-    translation t = {.solver = solver, .work = &solver->work, .basis = sg_basis_open(solver)};
-    t.walk = sg_state_stamp(solver);
+static sg_outcome translate_and_solve(translation *t, sg_goal goal, const sg_list *facts) {
+    sg_solver *solver = t->solver;
+    t->basis = sg_basis_open(solver);
+    t->cases = (sg_cases){0};
+    t->walk = sg_state_stamp(solver);
     sg_state_stamp(solver); /* one for each truth value */
-    require(&t, goal.condition, goal.wanted);
-    for (uint32_t i = 0; i < facts->count && sg_work_spend(t.work, 1); i++) {
-        require(&t, solver->facts.items[facts->items[i]].condition, true);
+    require(t, goal.condition, goal.wanted);
+    for (uint32_t i = 0; i < facts->count && sg_work_spend(t->work, 1); i++) {
+        require(t, solver->facts.items[facts->items[i]].condition, true);
     }
-    for (uint32_t v = 1; v < t.basis.size && sg_work_spend(t.work, 1); v++) {
-        define(&t, v);
+    for (uint32_t v = 1; v < t->basis.size && sg_work_spend(t->work, 1); v++) {
+        define(t, v);
     }
-    sg_outcome outcome = sg_work_spend(t.work, 1) ? solve(&t) : SG_UNDECIDED;
-    sg_basis_close(&t.basis);
+    sg_outcome outcome = sg_work_spend(t->work, 1) ? solve(t) : SG_UNDECIDED;
+    sg_basis_close(&t->basis);
+    return outcome;
+}
+
+sg_outcome sg_translate_and_solve(sg_solver *solver, sg_goal goal, const sg_list *facts) {
+    translation t = {.solver = solver, .work = &solver->work};
+    sg_outcome outcome = translate_and_solve(&t, goal, facts);
+    if (outcome == SG_UNDECIDED && t.has_far_bounds) { /* they may have caused an overflow */
+        t.drops_far_bounds = true;
+        outcome = translate_and_solve(&t, goal, facts);
+    }
     return outcome;
 }

@@ -24,7 +24,7 @@ def main():
         settings = {"skip": ALL_RUNGS_OFF} if seed % 5 == 0 else {}
         sample = generate.sample(family, seed)
         try:
-            status = differential.check(sample, is_linear=family == "linear", **settings)
+            status = differential.check(sample, **settings)
         except AssertionError as error:
             failures += 1
             print(f"{family} {seed}: {error}", flush=True)

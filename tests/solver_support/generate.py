@@ -20,6 +20,7 @@ class Sample(NamedTuple):
     order. If `is_complete`, the window is all there is.
     """
 
+    family: str
     case: Case
     subject: str
     rows: list
@@ -116,4 +117,6 @@ def sample(family, seed):
             points = kept
     query, subject = generator.condition(values), generator.integer(2)
     rows = [(point, *pair) for point, pair in tabulate(names, f"({subject}, {query})", points)]
-    return Sample(Case(symbols, facts, query, id=f"{family} {seed}"), subject, rows, is_complete)
+    return Sample(
+        family, Case(symbols, facts, query, id=f"{family} {seed}"), subject, rows, is_complete
+    )

@@ -7,9 +7,6 @@
 
 enum { MAX_LEMMAS_PER_REFINEMENT = 12 };
 
-/* Bounds of products beyond this settle little, and overflow once rows are combined. */
-#define LARGEST_USEFUL_BOUND ((sg_int)1 << 48)
-
 typedef struct {
     sg_problem linear; /* the original variables, then one for each product */
     sg_system rows;
@@ -72,9 +69,7 @@ static void add_rows(relaxation *relaxed, const sg_system *system) {
     sg_reasons reasons = all_reasons(system);
     for (uint32_t i = 0; i < relaxed->products->count; i++) {
         sg_form_term product = relaxed->products->terms[i];
-        sg_span span = sg_monomial_span(product.monomial, relaxed->spans);
-        span.low = span.low < -LARGEST_USEFUL_BOUND ? -SG_INFINITY : span.low;
-        span.high = span.high > LARGEST_USEFUL_BOUND ? SG_INFINITY : span.high;
+        sg_span span = sg_span_without_far_ends(sg_monomial_span(product.monomial, relaxed->spans));
         sg_system_add(work, &relaxed->rows,
                       sg_form_of_term(work, 1, (sg_monomial)product.coefficient, 0), span, reasons);
     }

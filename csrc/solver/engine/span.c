@@ -1,5 +1,10 @@
 #include "solver/engine/span.h"
 
+sg_span sg_span_without_far_ends(sg_span a) {
+    const sg_int far = (sg_int)1 << 48;
+    return (sg_span){a.low < -far ? -SG_INFINITY : a.low, a.high > far ? SG_INFINITY : a.high};
+}
+
 sg_span sg_span_without(sg_span a, sg_int value) {
     if (sg_int_abs(value) == SG_INFINITY) {
         return a;

@@ -108,6 +108,8 @@ static inline sg_span sg_span_scale(sg_span a, sg_int factor) {
     return (sg_span){sg_saturating_mul(a.low, factor), sg_saturating_mul(a.high, factor)};
 }
 
+/* Open where it reaches beyond 2**48. Such ends settle little, and overflow once multiplied. */
+sg_span sg_span_without_far_ends(sg_span a);
 /* Without `value`, if that is one of the ends. */
 sg_span sg_span_without(sg_span a, sg_int value);
 sg_span sg_span_multiply(sg_span a, sg_span b);
