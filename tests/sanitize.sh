@@ -12,8 +12,8 @@ CFLAGS="-O1 -g1 -fno-wrapv -fno-omit-frame-pointer $flags" LDFLAGS=$flags \
     "$python" setup.py --quiet build --build-lib "$out/lib" --build-temp "$out/temp"
 
 if [ $# -eq 0 ]; then
-    set -- tests/hardening tests/symbols tests/solver tests/checks tests/contracts tests/watch \
-        -k "not torch"
+    set -- tests/hardening tests/symbols tests/solver tests/checks tests/contracts tests/watcher tests/cache \
+        -k "not torch and not jax"
 fi
 # Leaks are the business of tests/hardening: Python frees little at exit. The C++ library comes
 # along because the sanitizer must find its `throw` before NumPy loads it.

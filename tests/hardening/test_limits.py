@@ -33,6 +33,8 @@ def test_a_small_stack_refuses_sooner_and_never_overflows(kibibytes):
 @pytest.mark.skipif(SANITIZED, reason="the sanitizer reserves more than the cap")
 def test_excess_is_refused_within_4_gb():
     endings = json.loads(run_module("excess"))
+    assert all("limit of 100" in endings.pop(name) for name in ("arguments", "result", "brackets"))
+    assert "limit of 10000" in endings.pop("spec")
     assert all("below 2**127" in endings.pop(name) for name in ("value", "shift"))
     assert {name: text for name, text in endings.items() if "is too large" not in text} == {}
 

@@ -1,5 +1,6 @@
 """Misuse raises. Nothing crashes, and nothing is left half changed."""
 
+import dataclasses
 import gc
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -134,6 +135,31 @@ def test_an_array_may_reenter_or_change_things_during_a_check():
     first.meddle = names.clear
     with pytest.raises(ValueError, match="one entry per array"):
         guards.check_verbose(first, second, tensor_check_names=names)
+
+
+def test_a_container_may_be_emptied_during_a_check():
+    @dataclasses.dataclass
+    class Batch:
+        x: np.ndarray
+
+        def __getattribute__(self, name):
+            if name == "x" and meddling:
+                meddling.pop()()
+            return super().__getattribute__(name)
+
+    def total(items):
+        return items[0].x + items[1]["y"]
+
+    def arguments():
+        return [Batch(np.ones(3)), {"y": np.ones(3)}]
+
+    meddling = []
+    traced = sg.minimal_fx_tracer(total)(arguments())
+    items = arguments()
+    meddling.append(lambda: (traced(arguments()), items.clear(), gc.collect()))
+    with pytest.raises(sg.GuardFailure):
+        traced(items)
+    assert traced(arguments()).tolist() == [2, 2, 2]
 
 
 def test_eight_threads_share_an_environment():

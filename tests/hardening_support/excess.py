@@ -1,9 +1,12 @@
 """Asks for far too much under a 4 GB cap on memory. Prints how each request ended."""
 
+import contextlib
 import functools
 import json
 import operator
 import resource
+
+import numpy as np
 
 import shapeguard as sg
 from shapeguard import _C
@@ -34,7 +37,34 @@ def print_a_shared_tower():
     return _C.env_of(e).produce_guards([info.value for info in _C.env_of(e)._symbols], ["a", "b"])
 
 
+def nested(depth):
+    value = np.ones(2)
+    for _ in range(depth):
+        value = [value]
+    return value
+
+
+def first(x):
+    return 1
+
+
+def call_with_deep_arguments():
+    """What merely looks at a call takes it; a trace refuses it."""
+    deep = nested(200_000)
+    traced = sg.minimal_fx_tracer(first)(nested(3))
+    assert "mismatch" in traced.check_verbose(deep)
+    assert sg.watch(first)(deep) == 1
+    with contextlib.suppress(sg.GuardFailure):
+        sg.shapes(x="n")(first)(deep)
+        return
+    sg.compile(first)(deep)
+
+
 REQUESTS = {
+    "arguments": call_with_deep_arguments,
+    "result": lambda: sg.minimal_fx_tracer(lambda: nested(200_000))(),
+    "spec": lambda: sg.shapes(x="n " * 10**7)(first),
+    "brackets": lambda: sg.shapes(x="(" * 4000 + "n" + ")" * 4000)(first),
     "degree": square_forever,
     "expansion": multiply_sums,
     "power of a sum": lambda: sum(symbols(30)) ** 16,
@@ -48,7 +78,7 @@ REQUESTS = {
 def ending(request):
     try:
         request()
-    except sg.UnsupportedError as error:
+    except (sg.UnsupportedError, ValueError) as error:
         return str(error)
     return "accepted"
 

@@ -57,8 +57,14 @@ def runner(name):
     return work
 
 
+def trace_once():
+    sg.minimal_fx_tracer(lambda x: x[1:] * x.shape[0], dynamic=True)(np.ones(4))
+
+
 if __name__ == "__main__":
     kept = []
     works = {name: runner(name) for name in SCRIPTS}
     works["a real leak"] = lambda: kept.append(sg.ShapeEnv())
-    print(json.dumps({name: growth(work, RUNS) / RUNS for name, work in works.items()}))
+    rates = {name: growth(work, RUNS) / RUNS for name, work in works.items()}
+    rates["2,000 traces"] = growth(trace_once, 500) / 500
+    print(json.dumps(rates))

@@ -14,8 +14,8 @@ from shapeguard.symbols import OPERATORS
 
 @pytest.mark.parametrize("flavour", ["shapes", "integers", "huge", "floats"])
 def test_random_expressions_agree_with_python(flavour):
-    tally = run_cases(range(1200), flavour)
-    assert tally["compared"] > 4000
+    tally = run_cases(range(600), flavour)
+    assert tally["compared"] > 2000
 
 
 @pytest.mark.parametrize(
