@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "expr/intern.h"
 #include "lower/definitions.h"
 #include "lower/precondition.h"
 #include "lower/prune.h"
@@ -110,48 +111,6 @@ static sg_status add_condition(planner *self, sg_expr condition) {
 
 /* Translating into the plan's arena. */
 
-static sg_expr copy_sum(sg_arena *arena, const sg_node *node, const sg_expr *args) {
-    sg_sum sum;
-    sg_sum_init(&sum, arena);
-    sg_sum_add(&sum, node->constant, SG_ONE);
-    for (uint32_t i = 0; i < node->count; i++) {
-        sg_sum_add(&sum, node->coefficients[i], args[i]);
-    }
-    return sg_sum_finish(&sum);
-}
-
-static sg_expr copy_node(sg_arena *arena, const sg_node *node, const sg_expr *args) {
-    sg_expr product = SG_ONE;
-    switch ((sg_kind)node->kind) {
-    case SG_POLY:
-        return copy_sum(arena, node, args);
-    case SG_PRODUCT:
-        for (uint32_t i = 0; i < node->count; i++) {
-            product = sg_expr_mul(arena, product, args[i]);
-        }
-        return product;
-    case SG_FLOORDIV:
-        return sg_expr_floordiv(arena, args[0], args[1]);
-    case SG_MAX:
-        return sg_expr_max(arena, args, node->count);
-    case SG_ITE:
-        return sg_expr_ite(arena, args[0], args[1], args[2]);
-    case SG_OPAQUE:
-        return sg_expr_apply(arena, (sg_op)node->op, args);
-    case SG_GE:
-    case SG_EQ:
-    case SG_NE:
-        return sg_expr_relation(arena, (sg_kind)node->kind, args[0]);
-    case SG_AND:
-    case SG_OR:
-        return sg_expr_junction(arena, (sg_kind)node->kind, args, node->count);
-    case SG_NOT:
-        return sg_expr_not(arena, args[0]);
-    default:
-        return sg_expr_fail(arena, SG_NO_VALUE);
-    }
-}
-
 static sg_status translate(planner *self, sg_expr e, sg_expr *image) {
     const sg_node *node = sg_expr_node(&self->env->arena, e);
     sg_value constant;
@@ -173,7 +132,7 @@ static sg_status translate(planner *self, sg_expr e, sg_expr *image) {
     }
     /* The environment may have left this to a runtime assert, which runs too late for a guard. */
     SG_TRY(add_condition(self, sg_precondition_of(self->arena, node, self->copies.items + base)));
-    *image = copy_node(self->arena, node, self->copies.items + base);
+    *image = sg_expr_build_like(self->arena, node, self->copies.items + base);
     self->copies.count = base;
     SG_TRY(sg_expr_status(self->arena, *image));
     return sg_map_put(self->arena->host, &self->images, e, *image);

@@ -139,8 +139,10 @@ class CompiledFunction(_C.GuardedCache):
         policy = AutomaticPolicy(history, self._options.dynamic, mark_as)
         try:
             return attempt(policy), policy.history, advice.remedy(failure, policy.changes)
+        except (DataDependentError, MemoryError):
+            raise
         except Exception as error:
-            if isinstance(error, DataDependentError) or not policy.made_symbols_unasked:
+            if not policy.made_symbols_unasked:
                 raise
             obstacle = advice.obstacle(error)
         # Nobody asked for those symbols, so they must not break a function that traces without.
