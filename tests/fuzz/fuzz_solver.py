@@ -9,6 +9,8 @@ import collections
 from tests.solver_support import differential, generate
 
 ALL_RUNGS_OFF = (True, True, True)
+# Where "unknown" is allowed, giving up sooner saves time and tests giving up.
+SMALL_BUDGET = 400_000
 
 
 def main():
@@ -22,6 +24,8 @@ def main():
         family = generate.FAMILIES[seed % len(generate.FAMILIES)]
         # The fast rungs answer so much that the engine would see little without this.
         settings = {"skip": ALL_RUNGS_OFF} if seed % 5 == 0 else {}
+        if family != "linear" and seed % 7 != 0:
+            settings["budget"] = SMALL_BUDGET
         sample = generate.sample(family, seed)
         try:
             status = differential.check(sample, **settings)

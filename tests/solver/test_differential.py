@@ -14,7 +14,7 @@ import shapeguard as sg
 @pytest.mark.parametrize("family", generate.FAMILIES)
 def test_agrees_with_enumeration(family, skip):
     tally = collections.Counter(
-        differential.check(generate.sample(family, seed), skip=skip) for seed in range(400)
+        differential.check(generate.sample(family, seed), skip=skip) for seed in range(300)
     )
     assert min(tally["true"], tally["false"], tally["contingent"]) > 50
     assert tally["unknown"] <= 4

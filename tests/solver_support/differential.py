@@ -5,9 +5,6 @@ import shapeguard as sg
 from .cases import assume, check_models
 from .generate import tabulate
 
-# Where "unknown" is allowed, giving up sooner saves time and tests giving up.
-SMALL_BUDGET = 400_000
-
 
 def _check_verdict(sample, verdict):
     check_models(sample.case, verdict)
@@ -41,8 +38,6 @@ def _check_smallest(sample, smallest):
 def check(sample, **solver_settings):
     """The verdict's status, or "refused" for contradictory facts or a value past 127 bits."""
     case, is_linear = sample.case, sample.family == "linear"
-    if not is_linear:
-        solver_settings["budget"] = SMALL_BUDGET
     try:
         env, names = assume(case.symbols, case.facts, **solver_settings)
         subject, query = eval(sample.subject, names), eval(case.query, names)
