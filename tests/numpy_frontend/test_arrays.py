@@ -160,6 +160,7 @@ def test_strides_and_flags_are_exact_or_refused():
         (lambda x: np.median(x, overwrite_input=True), "np.median"),
         (lambda x: x.tobytes(), "ndarray.tobytes"),
         (lambda x: x.astype(object), "astype"),
+        (lambda x: np.vectorize(abs)(x), "vectorize"),
         (lambda x: x.base, "base"),
         (lambda x: x.flat, "flat"),
         (lambda x: f"{x.sum():.2f}", "text"),
@@ -192,7 +193,7 @@ def test_registered_rules():
     def peaks(x):
         return np.array([i for i in range(len(x)) if x[i] > 0]), x.max()
 
-    with pytest.raises(sg.UnsupportedError, match="register_shape_rule"):
+    with pytest.raises(sg.UnsupportedError, match=r"(?s)gaussian_filter.*register_.*test_arrays"):
         trace(lambda x: ndimage.gaussian_filter(x, 1.0), floats(5))
     sg.register_shape_rule(ndimage.uniform_filter, lambda x, size: x.shape)
     sg.register_shape_rule(peaks, lambda x: [((None,), int), ((), x.dtype)])

@@ -8,20 +8,22 @@ from __future__ import annotations
 
 import math
 import operator
+import sys
+import traceback
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from shapeguard import _C
-from shapeguard.errors import DataDependentError
+from shapeguard.errors import DataDependentError, UnsupportedError
 from shapeguard.frontends.numpy import expressions, runtime
 from shapeguard.frontends.numpy.dataflow import Plan
 from shapeguard.frontends.numpy.operands import PLAIN_CLASS, array
 from shapeguard.frontends.numpy.proxy import ScalarProxy, ValueProxy
 from shapeguard.frontends.numpy.table import BY_TARGET
 from shapeguard.fx.graph import Node
-from shapeguard.fx.recorder import unsupported, user_place
+from shapeguard.fx.recorder import describe_place, unsupported, user_place
 from shapeguard.inputs import Size, Source
 
 if TYPE_CHECKING:
@@ -35,6 +37,18 @@ _ITEM_CLASS: dict[str, type] = {"b": bool, "i": int, "u": int, "f": float}
 
 def _is_settled(condition: Any) -> bool:
     return _C.statically_known_true(condition) or _C.statically_known_true(_C.sym_not(condition))
+
+
+def _untraced_call() -> tuple[str, str]:
+    """What the user's code is calling, and from where. Only that code has lifted globals."""
+    function = "a function or an index of a real array"
+    for frame, lineno in traceback.walk_stack(sys._getframe()):
+        if type(frame.f_globals) is not dict:
+            return function, describe_place(frame.f_code.co_filename, lineno)
+        module = str(frame.f_globals.get("__name__"))
+        if not module.startswith("shapeguard."):
+            function = f"{module}.{frame.f_code.co_qualname}"
+    return "a function", user_place()
 
 
 class Values:
@@ -129,9 +143,10 @@ class Values:
             return value
         if not proxy.shape and proxy.dtype.kind in "biu":
             return proxy.dtype.type(_ITEM_CLASS[proxy.dtype.kind](self.item(proxy)))
-        raise unsupported(
-            f"the contents of a traced {proxy._meta!r} are needed by code that cannot be traced. "
-            "If a function of another library needs them, give it a rule with register_shape_rule."
+        function, place = _untraced_call()
+        raise UnsupportedError(
+            f"{function} needs the contents of a traced {proxy._meta!r}, and cannot be traced. "
+            f"A function can be given a rule with register_shape_rule.\n  {place}"
         )
 
     def _scalar(self, node: Node) -> Any:

@@ -18,11 +18,11 @@ from shapeguard.frontends.numpy.operands import (
     refuse_unless,
     same_shape,
 )
-from shapeguard.frontends.numpy.proxy import ARITHMETIC, COMPARISONS
+from shapeguard.frontends.numpy.proxy import ARITHMETIC, COMPARISONS, VALUE_PROXIES
 from shapeguard.frontends.numpy.rules import indexing, reductions
 from shapeguard.frontends.numpy.rules.axes import axes_of, broadcast, need_rank, spliced
 from shapeguard.frontends.numpy.rules.selecting import nonzero
-from shapeguard.frontends.numpy.table import BY_TARGET, Op, add, rule
+from shapeguard.frontends.numpy.table import BY_TARGET, Op, add, older_than, rule
 from shapeguard.frontends.shapes.broadcasting import broadcast_shapes, need_broadcast_to
 from shapeguard.frontends.shapes.rearranging import matmul_shape
 from shapeguard.frontends.shapes.sizes import ShapeMismatch, axis_index, equal_size, need
@@ -63,6 +63,9 @@ def _arithmetic(a: Array, b: Array) -> Shape:
 def _power(a: Array, b: Array) -> Shape:
     # NumPy squares for an exponent of 2, which for booleans gives another dtype.
     refuse_unless(a.dtype != bool or b.ndim > 0 or type(b.value) in (int, float), "a boolean base")
+    if a.ndim and not b.ndim and type(b.value) in VALUE_PROXIES and older_than("2.3"):
+        keeps_dtype = np.result_type(a.dtype, b.dtype) == a.dtype
+        refuse_unless(keeps_dtype, "a scalar exponent of a wider dtype, before NumPy 2.3")
     if type(b.value) is _C.SymInt and a.dtype.kind in "iu":
         need((b.value >= 0) | (a.size == 0), "integers have no negative powers")
     return _arithmetic(a, b)
@@ -219,7 +222,7 @@ def _at(a: Array, indices: Raw, b: Array | None = None, /) -> None:
 
 def _rule_and_traits(ufunc: np.ufunc, method: str) -> tuple[Any, dict[str, Any]]:
     if method == "reduce":
-        return reductions.ufunc_reduce if ufunc.identity is None else reductions.ufunc_fold, {}
+        return partial(reductions.ufunc_reduce, ufunc), {}
     if method == "at":
         return _at, {"writes": "a", "tiny": {"indices": indexing.zero_index}, "error": IndexError}
     if method == "outer" and ufunc.nout > 1:

@@ -36,19 +36,8 @@ def _sum(
     return reduction(a, axis, keepdims, where)
 
 
-def ufunc_fold(
-    array: Array,
-    axis: Any = 0,
-    dtype: Any = None,
-    out: Array | None = None,
-    keepdims: Any = False,
-    initial: Array | None = None,
-    where: Array | None = None,
-) -> Shape:
-    return reduction(array, axis, keepdims, where)
-
-
 def ufunc_reduce(
+    ufunc: Any,
     array: Array,
     axis: Any = 0,
     dtype: Any = None,
@@ -57,8 +46,8 @@ def ufunc_reduce(
     initial: Array | None = None,
     where: Array | None = None,
 ) -> Shape:
-    """For a ufunc with no identity."""
-    return reduction(array, axis, keepdims, where, needs_elements=initial is None)
+    has_no_start = ufunc.identity is None and initial is None
+    return reduction(array, axis, keepdims, where, needs_elements=has_no_start)
 
 
 @rule("max min amax amin nanmax nanmin .max .min")
