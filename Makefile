@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 C_FILES := $(shell find csrc -name '*.[ch]')
 
-.PHONY: demo test lint sanitize bench fuzz clean
+.PHONY: demo test lint sanitize fuzz operators bench clean
 
 demo: .venv/built
 	$(BIN)/python -m examples.demo
@@ -20,6 +20,16 @@ lint: .venv/built .venv/test-tools .venv/lint-tools
 	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
 	$(CC) -fsyntax-only -Wall -Wextra -Werror $(C_FLAGS) $(filter %.c,$(C_FILES))
 	echo $(filter %.c,$(C_FILES)) | xargs -n 4 -P 2 sh -c '$(BIN)/clang-tidy --quiet "$$@" -- $(C_FLAGS)' tidy
+
+sanitize: .venv/built .venv/test-tools
+	PYTHON=$(BIN)/python tests/sanitize.sh
+
+# Each script takes a count, and its docstring says how.
+fuzz: .venv/built .venv/test-tools
+	for script in tests/fuzz/*.py; do echo $$script; PYTHONPATH=.:tests $(BIN)/python $$script || exit; done
+
+operators: .venv/built .venv/test-tools
+	PYTHONPATH=tests $(BIN)/python tests/fuzz/torch_operators.py
 
 bench: .venv/built .venv/test-tools .venv/bench-tools
 	$(BIN)/python -m benchmarks.run_all

@@ -101,6 +101,11 @@ class TracedProgram(_C.GuardedCall):
         """The graph as a `torch.fx.GraphModule` over its flat inputs, asserts included."""
         return frontend_for(self._recording.library).to_fx(self.graph)
 
+    def _repr_html_(self) -> str:
+        from shapeguard.display import traced_html
+
+        return traced_html(self._recording)
+
     def __repr__(self) -> str:
         nodes = self._recording.graph.nodes
         inputs = [
