@@ -152,15 +152,18 @@ static sg_expr order_floats(sg_arena *arena, sg_op op, const sg_expr *operands) 
                 : intern_opaque(arena, op, operands);
 }
 
+static sg_expr as_float(sg_arena *arena, sg_expr e) {
+    return sg_expr_apply(arena, SG_OP_FLOAT, (sg_expr[]){e, e});
+}
+
 static sg_expr apply_to_floats(sg_arena *arena, sg_op op, const sg_expr *operands) {
     switch (op) {
     case SG_OP_FLOAT:
         return operands[0];
     case SG_OP_MIN:
     case SG_OP_MAX: {
-        sg_expr first = sg_expr_apply(arena, SG_OP_FLOAT, &operands[0]);
-        return intern_opaque(arena, op,
-                             (sg_expr[]){first, sg_expr_apply(arena, SG_OP_FLOAT, &operands[1])});
+        sg_expr first = as_float(arena, operands[0]);
+        return intern_opaque(arena, op, (sg_expr[]){first, as_float(arena, operands[1])});
     }
     case SG_OP_EQ:
     case SG_OP_LT:
@@ -212,37 +215,37 @@ static sg_expr fold(sg_arena *arena, sg_op op, const sg_value *values) {
     return status == SG_OK ? sg_expr_constant(arena, result) : sg_expr_fail(arena, status);
 }
 
+static sg_expr as_number(sg_arena *arena, sg_expr e) {
+    return type_of(arena, e) == SG_TYPE_BOOL ? sg_expr_ite(arena, e, SG_ONE, SG_ZERO) : e;
+}
+
+/* An operation of one operand is given it twice. */
+static sg_expr apply_to_pair(sg_arena *arena, sg_op op, sg_expr a, sg_expr b) {
+    if (a == SG_NONE || b == SG_NONE) {
+        return SG_NONE;
+    }
+    bool any_float = type_of(arena, a) == SG_TYPE_FLOAT || type_of(arena, b) == SG_TYPE_FLOAT;
+    sg_value values[2];
+    if (sg_expr_as_value(arena, a, &values[0]) && sg_expr_as_value(arena, b, &values[1]) &&
+        (any_float || op != SG_OP_ROUND_DIGITS)) {
+        return fold(arena, op, values);
+    }
+    sg_expr result;
+    if (type_of(arena, a) == SG_TYPE_BOOL && type_of(arena, b) == SG_TYPE_BOOL &&
+        apply_to_conditions(arena, op, (sg_expr[]){a, b}, &result)) {
+        return result;
+    }
+    sg_expr numbers[2];
+    numbers[0] = as_number(arena, a);
+    numbers[1] = as_number(arena, b);
+    return any_float ? apply_to_floats(arena, op, numbers) : apply_to_ints(arena, op, numbers);
+}
+
 sg_expr sg_expr_apply(sg_arena *arena, sg_op op, const sg_expr *operands) {
     if (op == SG_OP_ITE) {
         return sg_expr_ite(arena, operands[0], operands[1], operands[2]);
     }
-    uint32_t count = sg_op_arity(op) == 1 ? 1 : 2;
-    sg_value values[2];
-    bool all_constant = true;
-    bool all_conditions = true;
-    bool any_float = false;
-    for (uint32_t i = 0; i < count; i++) {
-        if (operands[i] == SG_NONE) {
-            return SG_NONE;
-        }
-        all_constant &= sg_expr_as_value(arena, operands[i], &values[i]);
-        all_conditions &= type_of(arena, operands[i]) == SG_TYPE_BOOL;
-        any_float |= type_of(arena, operands[i]) == SG_TYPE_FLOAT;
-    }
-    if (all_constant && (any_float || op != SG_OP_ROUND_DIGITS)) {
-        return fold(arena, op, values);
-    }
-    sg_expr numbers[2] = {operands[0], operands[count - 1]};
-    sg_expr result;
-    if (all_conditions && apply_to_conditions(arena, op, numbers, &result)) {
-        return result;
-    }
-    for (uint32_t i = 0; i < count; i++) {
-        if (type_of(arena, numbers[i]) == SG_TYPE_BOOL) {
-            numbers[i] = sg_expr_ite(arena, numbers[i], SG_ONE, SG_ZERO);
-        }
-    }
-    return any_float ? apply_to_floats(arena, op, numbers) : apply_to_ints(arena, op, numbers);
+    return apply_to_pair(arena, op, operands[0], operands[sg_op_arity(op) == 2]);
 }
 
 static sg_expr rebuild_poly(sg_arena *arena, const sg_node *node, const sg_expr *args) {

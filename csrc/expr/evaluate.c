@@ -88,7 +88,8 @@ static sg_status evaluate_node(evaluator *run, const sg_node *node, sg_value *va
 static sg_status evaluate(evaluator *run, sg_expr e, sg_value *value) {
     const sg_node *node = sg_expr_node(run->arena, e);
     uint32_t position;
-    if (node->depth >= REMEMBERED_DEPTH && sg_map_get(&run->positions, e, &position)) {
+    if (node->depth >= REMEMBERED_DEPTH && run->remembered.count > 0 &&
+        sg_map_get(&run->positions, e, &position)) {
         *value = run->remembered.items[position];
         return SG_OK;
     }

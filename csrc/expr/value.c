@@ -60,10 +60,6 @@ const char *sg_op_name(sg_op op) {
     return NAMES[op];
 }
 
-uint32_t sg_op_arity(sg_op op) {
-    return op < SG_OP_ITE ? 0 : op == SG_OP_ITE ? 3 : op < SG_OP_NOT ? 2 : 1;
-}
-
 sg_type sg_op_result_type(sg_op op, const sg_type *operands) {
     if (op == SG_OP_ITE) {
         return operands[1];

@@ -73,11 +73,15 @@ typedef enum {
 
 /* The key in shapeguard.symbols.OPERATORS. */
 const char *sg_op_name(sg_op op);
-uint32_t sg_op_arity(sg_op op);
+
 sg_type sg_op_result_type(sg_op op, const sg_type *operands);
 
 /* Exactly Python's result, or the status for what it raises, or SG_OVERFLOW. Allocates nothing. */
 sg_status sg_value_apply(sg_op op, const sg_value *operands, sg_value *result);
+
+static inline uint32_t sg_op_arity(sg_op op) {
+    return op < SG_OP_ITE ? 0 : op == SG_OP_ITE ? 3 : op < SG_OP_NOT ? 2 : 1;
+}
 
 static inline sg_value sg_value_int(sg_int integer) {
     return (sg_value){.type = SG_TYPE_INT, .integer = integer};

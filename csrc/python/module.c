@@ -45,8 +45,10 @@ static void *resize_block(void *context, void *block, size_t size) {
         PyMem_Free(block);
         return NULL;
     }
-    if (state->allocations_until_failure >= 0 && state->allocations_until_failure-- == 0) {
-        return NULL;
+    if (state->allocations_until_failure >= 0) {
+        if (--state->allocations_until_failure < 0) {
+            return NULL;
+        }
     }
     void *resized = block ? PyMem_Realloc(block, size) : PyMem_Malloc(size);
     state->live_blocks += resized && !block;

@@ -4,8 +4,6 @@
 #include "expr/view.h"
 #include "expr/walk.h"
 
-#include <string.h>
-
 /* NULL with an exception unless `value` is symbolic. */
 static sg_env_object *open_value(PyObject *value, sg_expr *e) {
     if (!sg_sym_is(value)) {
@@ -16,15 +14,17 @@ static sg_env_object *open_value(PyObject *value, sg_expr *e) {
     return *e == SG_NONE ? NULL : ((sg_sym_object *)value)->env;
 }
 
-static PyObject *hint(PyObject *Py_UNUSED(module), PyObject *value) {
+/* A plain value stands for itself. */
+static PyObject *inspect(PyObject *value, PyObject *(*of_expr)(sg_env_object *, sg_expr)) {
     if (!sg_sym_is(value)) {
         return Py_NewRef(value);
     }
     sg_expr e;
     sg_env_object *env = open_value(value, &e);
-    if (!env) {
-        return NULL;
-    }
+    return env ? of_expr(env, e) : NULL;
+}
+
+static PyObject *hint_of(sg_env_object *env, sg_expr e) {
     sg_value result;
     sg_status status = sg_env_hint(&env->core, e, &result);
     if (status == SG_NO_VALUE) {
@@ -33,18 +33,18 @@ static PyObject *hint(PyObject *Py_UNUSED(module), PyObject *value) {
     return status == SG_OK ? sg_value_to_python(result) : sg_shape_env_raise(env, status);
 }
 
+static PyObject *hint(PyObject *Py_UNUSED(module), PyObject *value) {
+    return inspect(value, hint_of);
+}
+
 /* Bytes, so that it equals no plain number and no tuple of them. */
-static PyObject *key(PyObject *Py_UNUSED(module), PyObject *value) {
-    if (!sg_sym_is(value)) {
-        return Py_NewRef(value);
-    }
-    sg_expr e;
-    sg_env_object *env = open_value(value, &e);
-    if (!env) {
-        return NULL;
-    }
+static PyObject *key_of(sg_env_object *env, sg_expr e) {
     uint64_t words[] = {env->serial, e};
     return PyBytes_FromStringAndSize((const char *)words, sizeof words);
+}
+
+static PyObject *key(PyObject *Py_UNUSED(module), PyObject *value) {
+    return inspect(value, key_of);
 }
 
 static PyObject *env_of(PyObject *Py_UNUSED(module), PyObject *value) {

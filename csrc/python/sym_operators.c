@@ -102,10 +102,12 @@ PyObject *sg_sym_nb_subtract(PyObject *a, PyObject *b) {
     return add_or_subtract(-1, a, b);
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define BINARY_SLOT(name, op)                                                                      \
     PyObject *sg_sym_nb_##name(PyObject *a, PyObject *b) {                                         \
         return binary(op, a, b);                                                                   \
     }
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 BINARY_SLOT(multiply, SG_OP_MUL)
 BINARY_SLOT(floor_divide, SG_OP_FLOORDIV)
