@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+import shapeguard
 from shapeguard import cache
 from shapeguard.tracer.calls import name_of
 from shapeguard.verifier import Verification, verify
@@ -21,6 +22,10 @@ class Fixture:
         self._compiled: dict[int, tuple[str, Any]] = {}
         self._verified: list[Verification] = []
 
+    def __getattr__(self, name: str) -> Any:
+        """The fixture hides the package's name inside a test, so it lends the rest of it."""
+        return getattr(shapeguard, name)
+
     def compile(self, fn: Callable[..., Any], **options: Any) -> Any:
         """As `shapeguard.compile`. A function that is compiled already is given back."""
         if not isinstance(fn, cache.CompiledFunction):
@@ -33,7 +38,7 @@ class Fixture:
         return compiled
 
     def assert_traces(
-        self, fn: Callable[..., Any], batches: Iterable[Any], *, at_most: int, **options: Any
+        self, fn: Callable[..., Any], batches: Iterable[Any], at_most: int, **options: Any
     ) -> Any:
         """Call `fn` on each batch, and fail if that takes more than `at_most` traces.
 

@@ -14,6 +14,7 @@ from shapeguard.explorer.frontier import first_broken
 from shapeguard.explorer.space import holds, names_of
 from shapeguard.failures import describe_place
 
+_MAX_SHOWN = 4
 _MAX_WIDENING = 4096
 
 
@@ -73,15 +74,26 @@ class Violation:
             yield f"{subject.name} does not hold for {subject.space}"
             yield f"  {cause} needs {guard}, which fails at {point_text(point)}"
         yield f"  {describe_place(guard.filename, guard.lineno)}"
-        recording, names = self._chosen[0].recording, names_of(step.cond)
-        origins = recording.origins.items() if recording else ()
-        if legend := ", ".join(f"{name} is {origin}" for name, origin in origins if name in names):
+        if legend := self._legend(names_of(step.cond)):
             yield f"  {legend}"
-        for name in self._fixed[:4]:
+        for name in self._fixed[:_MAX_SHOWN]:
             yield (
                 f"  solving the guards generated for {name} resulted in a specialized value of "
                 f"{subject.example[name]}"
             )
+
+    def _legend(self, names: set[str]) -> str:
+        """`2*d is L['x'].shape[0]`, for the first size that holds each name."""
+        parts, left = [], set(names)
+        for text, terms in self._subject.terms.items():
+            for axis, term in enumerate(terms):
+                if not left.isdisjoint(spec.names_in(term)):
+                    left.difference_update(spec.names_in(term))
+                    place = (
+                        text if text in self._subject.declaration.ints else f"{text}.shape[{axis}]"
+                    )
+                    parts.append(f"{spec.text_of(term)} is {place}")
+        return ", ".join(parts[:_MAX_SHOWN])
 
     def _names_to_loosen(self) -> list[str]:
         """A `Dim.DYNAMIC` has no name by which `where` could narrow it."""
@@ -119,21 +131,23 @@ class Violation:
         where += [] if condition == "True" else [condition]
         if not loosened:
             return {"dynamic_shapes": subject.dynamic_shapes, "where": where}
-
-        def loosen(axis: spec.Axis, term: spec.Term) -> spec.Axis:
-            is_loose = isinstance(axis, spec.Hint) and term in loosened
-            return dataclasses.replace(axis, kind="AUTO") if is_loose else axis  # type: ignore[type-var]
-
-        specs: dict[str, Any] = {}
-        for text, terms in subject.terms.items():
-            if text in declaration.ints:
-                dim = loosen(declaration.ints[text], terms[0])
-                specs[text] = spec.text_of(dim) if isinstance(dim, spec.Op) else dim
-            else:
-                specs[text] = spec.spell_axes(list(map(loosen, declaration.arrays[text], terms)))
+        # The spec is written afresh, with strings, so its ranges move into `where`.
         for name, span in declaration.ranges.items():
             where += map(spec.text_of, span.conditions(name))
+        specs = {text: self._loosened_spec(text, loosened) for text in subject.terms}
         return {"dynamic_shapes": spec.nest_specs(subject.bound.arguments, specs), "where": where}
+
+    def _loosened_spec(self, text: str, loosened: list[str]) -> Any:
+        ints, arrays = self._subject.declaration.ints, self._subject.declaration.arrays
+        declared = [ints[text]] if text in ints else arrays[text]
+        axes = [
+            spec.Hint("AUTO", axis.min, axis.max)
+            if isinstance(axis, spec.Hint) and term in loosened
+            else axis
+            for axis, term in zip(declared, self._subject.terms[text], strict=True)
+        ]
+        spelled = spec.spell_axes(axes)
+        return spelled[0] if text in ints and isinstance(spelled, tuple) else spelled
 
 
 def _box_within(step: Step, point: Point, symbols: dict[str, Any]) -> Iterator[Any]:

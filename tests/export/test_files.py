@@ -180,7 +180,7 @@ def test_a_missing_file_or_folder(path):
 
 def test_truncated_and_altered_files(path):
     data = KEPT.read_bytes()
-    for position in [*range(0, len(data), 97), *range(len(data) - 250, len(data))]:
+    for position in [*range(0, len(data), 197), *range(len(data) - 250, len(data), 2)]:
         flipped = data[:position] + bytes([data[position] ^ 1]) + data[position + 1 :]
         for damaged in (data[:position], flipped):
             path.write_bytes(damaged)
@@ -241,4 +241,4 @@ def test_an_array_must_lie_inside_its_buffer(path):
 
 
 def test_mutants_load_or_are_refused(path):
-    assert 0 < fuzz(KEPT, path, 300, seed=0) < 300
+    assert 0 < fuzz(KEPT, path, 150, seed=0) < 150

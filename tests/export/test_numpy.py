@@ -185,6 +185,18 @@ def test_auto_may_be_fixed_and_dynamic_may_only_be_narrowed():
     assert [n for n in range(4) if program.check(np.ones(n))] == [2, 3]
 
 
+def test_the_suggestion_keeps_the_other_dims_of_a_nested_spec():
+    def repeated(batch, times, shift):
+        return sum(batch["x"] for _ in range(times)) + shift
+
+    spec = {"x": {0: 2 * sg.Dim("d", max=3)}}, sg.Dim.DYNAMIC, "k"
+    args = {"x": np.ones((4, 3))}, 2, 5
+    program = sg.export(
+        repeated, args, **violation(repeated, args, dynamic_shapes=spec).suggested_shapes
+    )
+    assert [n for n in range(10) if program.check({"x": np.ones((n, 3))}, 2, 9)] == [2, 4, 6]
+
+
 def test_an_int_argument_may_be_dynamic():
     def shifted(x, by):
         return x + by

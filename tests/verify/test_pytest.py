@@ -84,7 +84,7 @@ def test_first(shapeguard):
 def test_second(shapeguard):
     assert double.traces == []
     shapeguard.assert_traces(np.add, [(np.ones(n), 1.0) for n in (2, 3)], at_most=1, dynamic=True)
-    shapeguard.assert_valid(pairs, (np.ones(4),), dynamic_shapes=("2*n",))
+    shapeguard.assert_valid(pairs, (np.ones(4),), dynamic_shapes=[[2 * shapeguard.Dim("n")]])
 
 def test_too_many(shapeguard):
     shapeguard.assert_traces(pairs, (np.ones(n) for n in (2, 4, 6)), at_most=1)
