@@ -10,7 +10,8 @@ from typing import Any, TypeVar, overload
 from shapeguard.contracts.annotations import read_annotations
 from shapeguard.contracts.contract import Contract, annotated_contract, declared_contract
 from shapeguard.contracts.declaring import declared_by
-from shapeguard.contracts.wrapper import CheckedFunction, as_method
+from shapeguard.contracts.methods import as_method
+from shapeguard.contracts.wrapper import CheckedFunction
 from shapeguard.tracer.calls import name_of, signature_of
 
 __all__ = ["declared_by", "shapes"]

@@ -39,9 +39,8 @@ def _compile(
     given = [(each.place, each.size) for each in readings]
     symbols: dict[tuple[Source, int | None], Any] = {}
     for each in passed.reader.readings:
-        size = each.size
-        symbol = env._create_integer(size) if each.axis is None else env.create_symbol(size, min=0)
-        readings.append(each._replace(size=symbols.setdefault((each.source, each.axis), symbol)))
+        size = symbols.setdefault((each.source, each.axis), _size_for(env, each))
+        readings.append(each._replace(size=size))
     expectations: list[Expectation] = []
     for item in passed.reader.structure:
         if isinstance(item, Expectation):
@@ -50,11 +49,20 @@ def _compile(
             expectations += _expectations(item, symbols)
         else:
             return None
+    settled = {_C.key(each.condition) for each in Bindings(contract, readings[: len(carried)])}
     bindings = Bindings(contract, readings)
     for obligation in bindings:
-        bool(obligation.condition)  # true at the hints, so this adds the guard
+        if not carried or _C.key(obligation.condition) not in settled:
+            bool(obligation.condition)  # true at the hints, so this adds the guard
     outputs = [readings[index].size for index in bindings.carried if with_outputs]
     return compile_checks(signature, expectations, env, given=given, outputs=outputs)
+
+
+def _size_for(env: _C.ShapeEnv, reading: Reading) -> Any:
+    if reading.axis is None:
+        return env._create_integer(reading.size)
+    is_fixed = isinstance(reading.term, int) and not reading.broadcasts
+    return reading.size if is_fixed else env.create_symbol(reading.size, min=0)
 
 
 def _expectations(

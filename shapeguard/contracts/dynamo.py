@@ -24,6 +24,13 @@ def is_compiling() -> bool:
     return torch is not None and torch.compiler.is_dynamo_compiling()
 
 
+def bound_to(wrapper: Callable[..., Any], instance: object) -> Callable[..., Any]:
+    """What `__get__` gives for a wrapper that stands in a class."""
+    if instance is None:
+        return wrapper
+    return functools.partial(wrapper, instance) if is_compiling() else MethodType(wrapper, instance)
+
+
 class uncompiled:
     """A method that C calls. Inside a compiled region, it and its callees are left alone."""
 

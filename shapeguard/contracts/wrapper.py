@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from types import MethodType
 from typing import Any
 
 from shapeguard import _C
@@ -110,7 +109,7 @@ class CheckedFunction(Checker):
                 form.index = None
 
     def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
-        return self if instance is None else MethodType(self, instance)
+        return dynamo.bound_to(self, instance)
 
     def _failure(self, mismatch: Mismatch) -> GuardFailure:
         return GuardFailure(f"{name_of(self.__wrapped__)}(): {mismatch}\n  {user_place()}")
@@ -123,14 +122,3 @@ class CheckedFunction(Checker):
 
     def __repr__(self) -> str:
         return f"<shape-checked {name_of(self.__wrapped__)}({', '.join(self._contract.specs)})>"
-
-
-def as_method(checked: CheckedFunction) -> Callable[..., Any]:
-    """torch.compile binds `self` only to a real function."""
-
-    def method(*args: Any, **kwargs: Any) -> Any:
-        return checked(*args, **kwargs)
-
-    dynamo.wrap_like(dynamo.with_own_code(method, checked.__wrapped__), checked.__wrapped__)
-    vars(method)["_shapeguard_contract"] = checked._contract
-    return method

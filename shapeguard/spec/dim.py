@@ -5,9 +5,9 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, SupportsIndex
+from typing import Any, ClassVar, Literal, SupportsIndex, cast
 
-from shapeguard.spec.parser import MAX_NUMBER, is_name
+from shapeguard.spec.parser import MAX_NUMBER, is_name, parse_shape
 from shapeguard.spec.ranges import Range, merge_ranges
 from shapeguard.spec.terms import Op, Term, excess, text_of
 
@@ -126,8 +126,8 @@ def from_torch(value: Any) -> Dim | Hint | int | None:
     if hasattr(value, "type"):
         return Hint(value.type.name, value.min, value.max)
     if hasattr(value, "root"):
-        derived: Dim = value.fn(from_torch(value.root))
-        return derived
+        root = cast(Dim, from_torch(value.root))
+        return derived_dim(cast("Term", parse_shape(value.__name__)[0]), root._ranges)
     if hasattr(value, "value"):
         return int(value.value)
     if not hasattr(value, "min"):

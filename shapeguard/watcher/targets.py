@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from types import MethodType
 from typing import Any, TypeVar
 
-from shapeguard.contracts.dynamo import is_compiling, wrap_like
+from shapeguard.contracts.dynamo import bound_to, is_compiling, wrap_like
 from shapeguard.watcher.base import Watch
 from shapeguard.watcher.inlining import observe_in_graph
 from shapeguard.watcher.subject import Subject
@@ -59,7 +58,7 @@ class FunctionWatch(Watch):
         return super().__call__(*args, **kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
-        return self if instance is None else MethodType(self, instance)
+        return bound_to(self, instance)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return unchanged, (self.__wrapped__,)

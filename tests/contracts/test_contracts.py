@@ -206,6 +206,18 @@ def test_methods(name):
     assert list(inspect.signature(method).parameters) == ["x"]
 
 
+def test_a_method_takes_every_kind_of_parameter():
+    class Kinds:
+        @sg.shapes(checked="n", key="n")
+        def method(self, checked, /, a=1, *rest, key=None, **more):
+            return a, rest, more
+
+    assert Kinds().method(z(2)) == (1, (), {})
+    assert Kinds().method(z(2), 2, 3, key=z(2), checked=4) == (2, (3,), {"checked": 4})
+    with pytest.raises(sg.GuardFailure, match=r"axis 0 of key.*\n.*test_contracts.py"):
+        Kinds().method(z(2), key=z(3))
+
+
 def test_it_passes_for_the_function():
     assert (scores.__name__, scores.__doc__) == ("scores", "Attention scores.")
     assert list(inspect.signature(scores).parameters) == ["q", "k", "scale"]

@@ -39,8 +39,23 @@ def test_a_module_copies_and_pickles():
             block(ones(9, 2))
 
 
+class Outer(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.block = Block()
+
+    @sg.shapes(x="b n")
+    def helper(self, x):
+        return self.block(x)
+
+    def forward(self, x):
+        return self.helper(x)
+
+
 @pytest.mark.parametrize(
-    "fn", [halve, Block(), torch.nn.Sequential(Block()), torch.no_grad()(halve)], ids=range(4)
+    "fn",
+    [halve, Block(), Outer(), Outer().helper, torch.nn.Sequential(Block()), torch.no_grad()(halve)],
+    ids=range(6),
 )
 def test_torch_compile_breaks_no_graph(fn):
     torch._dynamo.reset()

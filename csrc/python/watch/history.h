@@ -35,8 +35,10 @@ static inline uint64_t sg_history_span_of(sg_history *history, uint64_t step) {
 }
 
 static inline void sg_span_widen(sg_span *span, int64_t value) {
-    span->low = value < span->low ? value : span->low;
-    span->high = value > span->high ? value : span->high;
+    /* Seldom true, and cheaper to test than to store. */
+    if (value < span->low || value > span->high) {
+        *span = (sg_span){Py_MIN(span->low, value), Py_MAX(span->high, value)};
+    }
 }
 
 /* A set of hashes. Once half full it claims to hold every hash. Zero it to begin. */

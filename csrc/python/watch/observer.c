@@ -41,9 +41,10 @@ static inline uint64_t change_of(const observer *self, const sg_sample *sample) 
 static inline void commit(observer *self, const sg_form *form, const sg_sample *sample,
                           uint64_t step) {
     uint64_t span = sg_history_span_of(&self->history, step - 1);
+    sg_span(*columns)[SG_HISTORY_SPANS] = self->history.columns;
     for (uint32_t i = 0; i < form->count; i++) {
         if (form->numbers[i].column != SG_NO_COLUMN) {
-            sg_span_widen(&self->history.columns[form->numbers[i].column][span], sample->values[i]);
+            sg_span_widen(&columns[form->numbers[i].column][span], sample->values[i]);
         }
     }
     self->last_form = form->index;

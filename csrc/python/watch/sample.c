@@ -44,22 +44,23 @@ static void read_layout(sg_sample *sample, sg_number *numbers, bool is_first,
     }
 }
 
-static inline int read_array(sg_sample *sample, sg_form *form, const sg_array_view *view,
-                             uint64_t unit) {
-    if (view->rank > form->count - sample->count) {
+static inline Py_ALWAYS_INLINE int read_array(sg_sample *restrict sample, sg_form *restrict form,
+                                              const sg_array_view *view, uint64_t unit) {
+    const int64_t rank = view->rank, *sizes = view->sizes, *strides = view->strides;
+    if (rank > form->count - sample->count) {
         return 0;
     }
     sg_number *numbers = &form->numbers[sample->count];
     int64_t *values = &sample->values[sample->count];
-    sample->count += (uint32_t)view->rank;
+    sample->count += (uint32_t)rank;
+    for (int64_t axis = 0; !form->has_first && axis < rank; axis++) {
+        numbers[axis].first = sizes[axis];
+    }
     uint64_t codes = code_of(view->offset, 0), usual = unit, unusual = 0;
-    for (int64_t axis = view->rank - 1; axis >= 0; axis--) {
-        int64_t size = values[axis] = view->sizes[axis];
-        if (!form->has_first) {
-            numbers[axis].first = size;
-        }
+    for (int64_t axis = rank - 1; axis >= 0; axis--) {
+        int64_t size = values[axis] = sizes[axis];
         codes = (codes * 5) + code_of(size, numbers[axis].first);
-        unusual |= view->strides ? (uint64_t)view->strides[axis] ^ usual : 0;
+        unusual |= strides ? (uint64_t)strides[axis] ^ usual : 0;
         usual *= (uint64_t)size;
     }
     sample->kind = sg_hash_mix(sample->kind, codes << 1U);
@@ -93,37 +94,41 @@ static int read_scalar(sg_sample *sample, sg_form *form, PyObject *scalar) {
     return 1;
 }
 
-static inline int read_leaf(sg_sample *sample, sg_form *form, sg_checks_state *checks,
-                            PyObject *leaf) {
-    sg_array_view view;
-    uint64_t unit = 1;
-    if (Py_IS_TYPE(leaf, checks->fast_ndarray)) {
-        sg_reader_view_ndarray(leaf, &view);
-    } else if (PyLong_CheckExact(leaf) || PyFloat_CheckExact(leaf)) {
+static inline uint64_t item_size(PyObject *ndarray) {
+    return (uint64_t)PyArray_DESCR((PyArrayObject *)ndarray)->elsize;
+}
+
+static Py_NO_INLINE int read_other(sg_sample *sample, sg_form *form, sg_checks_state *checks,
+                                   PyObject *leaf) {
+    if (PyLong_CheckExact(leaf) || PyFloat_CheckExact(leaf)) {
         return read_scalar(sample, form, leaf);
-    } else {
-        int read = sg_reader_view(checks, leaf, SG_READ_STRIDES | SG_READ_OFFSET, &view);
-        if (read <= 0) {
-            return read;
-        }
     }
-    if (Py_IS_TYPE(leaf, checks->ndarray) ||
-        (!sg_reader_is_fast_tensor(checks, leaf) && PyObject_TypeCheck(leaf, checks->ndarray))) {
-        unit = (uint64_t)PyArray_DESCR((PyArrayObject *)leaf)->elsize;
+    sg_array_view view;
+    int read = sg_reader_view(checks, leaf, SG_READ_STRIDES | SG_READ_OFFSET, &view);
+    if (read <= 0) {
+        return read;
     }
-    return read_array(sample, form, &view, unit);
+    bool in_bytes =
+        !sg_reader_is_fast_tensor(checks, leaf) && PyObject_TypeCheck(leaf, checks->ndarray);
+    return read_array(sample, form, &view, in_bytes ? item_size(leaf) : 1);
 }
 
 int sg_sample_read(sg_sample *sample, sg_form *form, const sg_frame *frame) {
     const sg_program *program = form->program;
+    sg_checks_state *checks = program->state->checks;
     sample->kind = sample->state = sg_hash_mix(0, ((uint64_t)form->index + 1) << 1U);
     sample->count = 0;
-    for (uint32_t i = 0; i < program->flat_count; i++) {
-        int read = read_leaf(sample, form, program->state->checks, frame->slots[program->flat[i]]);
-        if (read <= 0) {
-            return read;
+    int read = 1;
+    for (uint32_t i = 0; read > 0 && i < program->flat_count; i++) {
+        PyObject *leaf = frame->slots[program->flat[i]];
+        if (Py_IS_TYPE(leaf, checks->fast_ndarray)) {
+            sg_array_view view;
+            sg_reader_view_ndarray(leaf, &view);
+            read = read_array(sample, form, &view, item_size(leaf));
+        } else {
+            read = read_other(sample, form, checks, leaf);
         }
     }
-    form->has_first = true;
-    return sample->count == form->count;
+    form->has_first |= read > 0;
+    return read > 0 ? sample->count == form->count : read;
 }
