@@ -23,6 +23,13 @@ static sg_status hint_of(void *context, uint32_t index, sg_value *value) {
     return symbol->has_hint ? SG_OK : SG_NO_VALUE;
 }
 
+/* No guard says that the hints fail, so the failure must not pass for the program's own. */
+static sg_status evaluate_at_hints(sg_env *env, sg_expr e, sg_value *value) {
+    sg_status status = sg_expr_evaluate(&env->arena, e, hint_of, env, value);
+    return status == SG_ZERO_DIVISION || status == SG_DOMAIN || status == SG_RANGE ? SG_BAD_HINTS
+                                                                                   : status;
+}
+
 static sg_status raised_hint_of(void *context, uint32_t index, sg_value *value) {
     SG_TRY(hint_of(context, index, value));
     const sg_symbol *symbol = &((const sg_env *)context)->symbols.items[index];
@@ -52,7 +59,7 @@ sg_status sg_env_hint(sg_env *env, sg_expr e, sg_value *value) {
     if (flags_of(env, e) & SG_HAS_UNHINTED) {
         return SG_NO_VALUE;
     }
-    return sg_expr_evaluate(&env->arena, e, hint_of, env, value);
+    return evaluate_at_hints(env, e, value);
 }
 
 /* Leaves `answer` alone if there is no proof either way. */
@@ -72,12 +79,12 @@ static bool is_decided(sg_answer answer) {
 /* What the hints say of a hinted condition. Where they cannot be evaluated a proof still serves. */
 static sg_status consult_hints(sg_env *env, sg_expr condition, bool *truth) {
     sg_value value;
-    sg_status status = sg_expr_evaluate(&env->arena, condition, hint_of, env, &value);
-    if (status == SG_OVERFLOW) {
+    sg_status status = evaluate_at_hints(env, condition, &value);
+    if (status == SG_OVERFLOW || status == SG_BAD_HINTS) {
         sg_answer proved = SG_ANSWER_NO_HINT;
         SG_TRY(prove(env, condition, &proved));
         *truth = proved == SG_ANSWER_TRUE;
-        return is_decided(proved) ? SG_OK : SG_OVERFLOW;
+        return is_decided(proved) ? SG_OK : status;
     }
     *truth = status == SG_OK && value.integer;
     return status;
@@ -216,7 +223,7 @@ sg_status sg_env_specialize(sg_env *env, sg_expr e, sg_value *value, sg_answer *
     }
     *answer = SG_ANSWER_NO_HINT;
     if (!(flags_of(env, e) & SG_HAS_UNHINTED)) {
-        SG_TRY(sg_expr_evaluate(&env->arena, e, hint_of, env, value));
+        SG_TRY(evaluate_at_hints(env, e, value));
         SG_TRY(branch(env, is_exactly(&env->arena, e, *value), false, answer));
         *answer = *answer == SG_ANSWER_FALSE ? SG_ANSWER_BAD_HINTS : *answer;
     }

@@ -10,7 +10,7 @@ static sg_type type_of(const sg_arena *arena, sg_expr e) {
 
 static sg_expr intern_opaque(sg_arena *arena, sg_op op, const sg_expr *operands) {
     sg_node key = {.kind = SG_OPAQUE, .op = op, .flags = SG_HAS_OPAQUE, .args = operands};
-    key.count = sg_op_arity(op);
+    key.count = sg_op_arity(op) == 1 ? 1 : 2;
     sg_type types[3] = {0};
     for (uint32_t i = 0; i < key.count; i++) {
         if (operands[i] == SG_NONE) {

@@ -17,6 +17,7 @@ typedef enum {
     SG_DOMAIN,        /* Python raises ValueError, or its result has another type */
     SG_RANGE,         /* Python raises OverflowError */
     SG_NO_VALUE,      /* a symbol has no value to go by */
+    SG_BAD_HINTS,     /* at the hints, an operation fails that was taken to succeed */
     SG_FROZEN,        /* the environment takes no more guards, asserts or symbols */
 } sg_status;
 

@@ -33,6 +33,10 @@ PyObject *sg_status_raise(sg_state *state, sg_status status) {
     case SG_NO_VALUE:
         return PyErr_Format(state->errors[SG_ERROR_DATA_DEPENDENT],
                             "the value of a symbol is needed, but it depends on data");
+    case SG_BAD_HINTS:
+        return PyErr_Format(state->errors[SG_ERROR_RUNTIME_ASSERT],
+                            "the example values cannot be right: they contradict an earlier check, "
+                            "or make an earlier operation on sizes fail");
     case SG_FROZEN:
         return PyErr_Format(state->errors[SG_ERROR_BASE],
                             "this ShapeEnv is frozen, so it takes no new guard, runtime assert or "

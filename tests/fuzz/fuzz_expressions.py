@@ -5,6 +5,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from symbols_support.decisions import run_programs
 from symbols_support.differential import run_cases
 
 FLAVOURS = ("shapes", "integers", "huge", "floats")
@@ -15,3 +16,5 @@ if __name__ == "__main__":
     for flavour in FLAVOURS:
         seeds = range(first, first + cases // len(FLAVOURS))
         print(f"{flavour}: {len(seeds)} expressions, {dict(run_cases(seeds, flavour))}", flush=True)
+    seeds = range(first, first + cases // 10)
+    print(f"decisions: {len(seeds)} programs, {run_programs(seeds)} replays within the records")

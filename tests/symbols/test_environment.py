@@ -4,6 +4,7 @@ import inspect
 import math
 
 import pytest
+from symbols_support.decisions import run_programs
 
 import shapeguard as sg
 from shapeguard import _C
@@ -202,6 +203,15 @@ def test_a_zero_divisor_is_guarded_and_raises(env, source):
     assert kinds(env.guards) == [("n == 8", "requirement")]
 
 
+def test_hints_that_contradict_an_assert_do_not_pass_for_a_zero_divisor(env):
+    n, u = env.create_symbol(0, min=0), env.create_unbacked_symint(min=0)
+    sg.check(u < n)
+    with pytest.raises(sg.RuntimeAssertError, match="contradict an earlier check"):
+        bool(4 // n > 1)
+    with pytest.raises(sg.RuntimeAssertError, match="contradicts an earlier check"):
+        int(n)
+
+
 def test_an_oblivious_size_is_guarded_only_where_0_and_1_are_not_special(env):
     n = env.create_symbol(1, "n", dynamic=OBLIVIOUS)
     assert n < 100
@@ -210,6 +220,10 @@ def test_an_oblivious_size_is_guarded_only_where_0_and_1_are_not_special(env):
             undecided()
     assert (sg.guard_or_false(n == 1), sg.guard_size_oblivious(n == 1)) == (False, False)
     assert texts(env.guards) == ["n <= 99"]
+
+
+def test_the_records_of_random_programs_admit_only_inputs_that_run_alike():
+    assert run_programs(range(400)) > 2000
 
 
 def test_push_and_pop(env):
