@@ -12,6 +12,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from types import MethodType
 from typing import Any, Literal, NamedTuple, TypeAlias, overload
 
 from shapeguard import _C
@@ -54,8 +55,8 @@ class CompiledFunction(_C.GuardedCache):
     """A function with a cache of traces. Made by `compile`."""
 
     def __init__(self, fn: Function, options: Options) -> None:
-        binds = inspect.isfunction(inspect.unwrap(fn, stop=inspect.ismethod))
-        super().__init__(active, binds)
+        inner = inspect.unwrap(fn, stop=lambda each: isinstance(each, MethodType | staticmethod))
+        super().__init__(active, is_method=inspect.isfunction(inner))
         self._fn, self._options = fn, options
         self._memory = _Memory()
         self._lock = threading.RLock()

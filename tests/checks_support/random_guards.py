@@ -65,7 +65,7 @@ def random_shapes(rng):
 def outcomes(conditions, values):
     try:
         return [bool(condition(values)) for condition in conditions]
-    except (ArithmeticError, ValueError):
+    except (ArithmeticError, ValueError, TypeError):  # the last, for comparing a complex power
         return None
 
 
