@@ -131,3 +131,34 @@ def test_torchs_own_transformer():
 
     for fn in (model, _gradients_of(model)):
         assert_replays(trace(fn, **inputs(3, 5)), fn, **inputs(4, 9))
+
+
+def test_torchs_encoder_with_padding_as_its_fast_path_gives_it():
+    layer = torch.nn.TransformerEncoderLayer(16, 2, 24, batch_first=True)
+    model = torch.nn.TransformerEncoder(layer, 2).eval()
+
+    def inputs(batch, length):
+        padding = models.tokens(batch, length)["attention_mask"] == 0
+        return {"src": torch.randn(batch, length, 16), "src_key_padding_mask": padding}
+
+    with torch.no_grad():
+        traced, other = trace(model, **inputs(3, 5)), inputs(4, 9)
+        assert_replays(traced, model, **other)
+        assert_replays(traced, model, **{key: x.flip(1) for key, x in other.items()})
+
+
+def test_torchs_encoder_with_a_causal_mask():
+    model = torch.nn.TransformerEncoder(torch.nn.TransformerEncoderLayer(16, 2, 24), 1, None, False)
+
+    def fn(x):
+        return model(x, torch.nn.Transformer.generate_square_subsequent_mask(len(x)))
+
+    assert_replays(trace(fn, torch.randn(5, 3, 16)), fn, torch.randn(9, 4, 16))
+
+
+@pytest.mark.parametrize("name", ["resnet", "vit", "rotary"])
+def test_a_declared_range_is_served_from_an_example_of_size_one(name):
+    case = CASES[name]
+    model = case.build()
+    traced = trace_marked(model, MARKS_THAT_SERVE_SIZE_ONE["min=1"], case.inputs(1, 5), [0])
+    assert_replays(traced, model, **case.inputs(4, 5))

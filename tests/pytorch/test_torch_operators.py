@@ -126,6 +126,13 @@ def test_writes_layouts_and_random_numbers(fn):
         assert_replays(traced, fn, torch.randn(7, 4))
 
 
+def test_a_function_under_torch_compile_is_traced_through():
+    compiled = torch.compile(lambda x: x.sin() + len(x), backend="eager")
+    assert_replays(
+        trace(lambda x: compiled(x) * 2, torch.ones(3)), lambda x: (x.sin() + 5) * 2, torch.ones(5)
+    )
+
+
 def test_a_storage_offset_is_enforced_only_where_it_is_read():
     buffer = torch.arange(12.0)
     assert trace(lambda x: x + 1, buffer[:4]).check(buffer[4:8])
@@ -170,6 +177,8 @@ class Logged(torch.Tensor):
         (lambda x: torch.func.grad(torch.sum)(x), torch.ones(3)),
         (lambda x: torch.set_default_dtype(torch.float64), torch.ones(3)),
         (lambda x: torch.set_grad_enabled(False), torch.ones(3)),
+        (lambda x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,)), torch.ones(3)),
+        (lambda x: f"loss {x.sum():.2f}", torch.ones(3)),
         (lambda x: x, torch.ones(3).to_sparse()),
         (lambda x: x, torch.ones(3).as_subclass(Logged)),
     ],

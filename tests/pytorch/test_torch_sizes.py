@@ -2,6 +2,7 @@ import math
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 torch = pytest.importorskip("torch")
@@ -37,6 +38,12 @@ STAY_SYMBOLIC = [
     lambda x: x / math.sqrt(x.size(0)),
     lambda x: x.new_ones(round(x.shape[0], -1)),
     lambda x: x * (x.shape[0] // 2 // -3),
+    lambda x: x / np.sqrt(x.size(-1)) * (np.float64(2) * len(x)),
+    lambda x: x + 1 if type(len(x)) is int and type(x) is torch.Tensor and type(int) is type else x,
+    lambda x: torch.linspace(0, 1, len(x)),
+    lambda x: torch.nn.utils.rnn.pad_sequence([x, x[:5], x[1:]]),
+    lambda x: torch.distributions.Normal(x, 1).rsample(),
+    lambda x: torch.distributions.Categorical(logits=x).sample(),
     lambda x: x[: min(x.shape[0], 5)],
     lambda x: x.new_zeros(max(x.shape[0] - 5, 1)),
     lambda x: x + 1 if isinstance(x.shape[0], int) else x - 1,

@@ -353,6 +353,35 @@ def test_reassigned_buffers_replay():
         assert_same((traced(x), model.total, model.last), (twin(x), twin.total, twin.last))
 
 
+class Centred(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.centre = self.last = None
+
+    def forward(self, x):
+        if self.centre is None:
+            self.centre = x.mean()
+        self.last = x - self.centre
+        return self.last
+
+
+def test_a_cache_filled_on_the_first_call_is_guarded():
+    model, twin = Centred(), Centred()
+    compiled = sg.compile(model)
+    for x in torch.randn(4, 3):
+        assert_same(compiled(x), twin(x))
+    assert len(compiled.traces) == 2
+
+
+def test_a_switch_to_evaluation_is_replayed():
+    model = make_model()
+    traced, x = trace(lambda x: model.eval()(x), torch.ones(5, 4)), torch.randn(7, 4)
+    assert model[3].training
+    result = traced(x)
+    assert not model[3].training
+    assert_same(result, model(x))
+
+
 def test_a_failed_trace_leaves_the_module_and_torch_as_they_were():
     model, call = RunningSum(), nn.Module.__getattr__
     total = model.total

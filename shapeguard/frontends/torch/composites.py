@@ -15,6 +15,7 @@ import torch
 
 from shapeguard import _C
 from shapeguard._C import statically_known_true as known
+from shapeguard.frontends.shapes.broadcasting import broadcast_shapes
 from shapeguard.frontends.shapes.sizes import (
     axis_index,
     ceil_div,
@@ -24,16 +25,16 @@ from shapeguard.frontends.shapes.sizes import (
     numel,
     simplified,
 )
-from shapeguard.frontends.torch.einsum import einsum
+from shapeguard.frontends.torch.einsum import einsum, tensordot
 from shapeguard.frontends.torch.operators import aten
 from shapeguard.frontends.torch.proxy import Proxy
-from shapeguard.frontends.torch.rules.table import decide_or_need, need_shape
+from shapeguard.frontends.torch.rules.table import decide_or_need, need_rank, need_shape, with_size
 from shapeguard.frontends.torch.rules.windows import UPSAMPLERS
 from shapeguard.frontends.torch.scalars import lift, lower
 from shapeguard.frontends.torch.strides import same
 
 
-def _chunk(x: Proxy, chunks: int, dim: int = 0) -> Any:
+def _chunk(split: Any, x: Proxy, chunks: int, dim: int = 0) -> Any:
     need(chunks > 0, "the number of chunks must be positive")
     length = x.form.shape[axis_index(dim, x.ndim)]
     size = simplified(ceil_div(length, chunks))
@@ -41,7 +42,7 @@ def _chunk(x: Proxy, chunks: int, dim: int = 0) -> Any:
     if not decide_or_need(((chunks - 1) * size < length) | (length == 0), "too few chunks"):
         count = int(ceil_div(length, size))
     sizes = [size] * (count - 1) + [simplified(length - (count - 1) * size)]
-    return x.split_with_sizes(list(map(lift, sizes)), dim)
+    return split(x, list(map(lift, sizes)), dim)
 
 
 def _between(x: Proxy, cuts: list[Any], dim: int) -> list[Any]:
@@ -181,9 +182,41 @@ def _difference(
     return later ^ earlier if joined.dtype is torch.bool else later - earlier
 
 
+def _pad_sequences(
+    sequences: list[Proxy], batch_first: bool = False, value: float = 0.0, side: str = "right"
+) -> Any:
+    if side not in ("left", "right") or len({(x.ndim, x.dtype) for x in sequences}) != 1:
+        return NotImplemented
+    longest = _C.sym_max(*[x.shape[0] for x in sequences], 0)
+    first = sequences[0]
+    padded = first.new_full((len(sequences), longest, *first.shape[1:]), value)
+    for row, x in enumerate(sequences):
+        padded[row].narrow(0, 0 if side == "right" else longest - x.shape[0], x.shape[0]).copy_(x)
+    return padded if batch_first else padded.transpose(0, 1).contiguous()
+
+
+def _max_pool1d(
+    x: Proxy, kernel: Any, stride: Any = (), pad: Any = (0,), gap: Any = (1,), ceil: bool = False
+) -> Any:
+    need_rank(x.form.shape, 2, 3)
+    window = [1, *kernel], [1, *(stride or kernel)], [0, *pad], [1, *gap]
+    return aten.max_pool2d_with_indices.default(x.unsqueeze(-2), *window, ceil)[0].squeeze(-2)
+
+
+def _take_along(x: Proxy, index: Proxy, dim: int | None = None) -> Any:
+    if dim is None or x.ndim != index.ndim or index.dtype is not torch.int64:
+        return NotImplemented
+    axis = axis_index(dim, x.ndim)
+    common = broadcast_shapes(*[with_size(each.form.shape, axis, 1) for each in (x, index)])
+    source, picks = (
+        each.expand(lift(with_size(common, axis, each.form.shape[axis]))) for each in (x, index)
+    )
+    return source.gather(axis, picks % source.shape[axis])
+
+
 COMPOSITES: dict[str, Callable[..., Any]] = {
-    "chunk.default": _chunk,
-    "unsafe_chunk.default": _chunk,
+    "chunk.default": partial(_chunk, torch.split_with_sizes),
+    "unsafe_chunk.default": partial(_chunk, torch.unsafe_split_with_sizes),
     "tensor_split.sections": _split_in_sections,
     "tensor_split.tensor_indices_or_sections": _split_by_tensor,
     "narrow.default": _narrow,
@@ -194,6 +227,10 @@ COMPOSITES: dict[str, Callable[..., Any]] = {
     "one_hot.default": _one_hot,
     "nll_loss_nd.default": _nll_loss,
     "repeat_interleave.self_int": _repeat_elements,
+    "pad_sequence.default": _pad_sequences,
+    "max_pool1d.default": _max_pool1d,
+    "take_along_dim.default": _take_along,
+    "tensordot.default": tensordot,
     "diff.default": _difference,
     **{f"{name}.vec": partial(_upsample, name) for name in UPSAMPLERS},
 }

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
+from string import ascii_letters
 from typing import Any, NamedTuple
 
 from shapeguard.frontends.shapes.broadcasting import broadcast_size
-from shapeguard.frontends.shapes.sizes import numel
+from shapeguard.frontends.shapes.sizes import axis_index, numel
 from shapeguard.frontends.torch.forms import Form
 from shapeguard.frontends.torch.proxy import Proxy
 from shapeguard.frontends.torch.scalars import lift
@@ -54,6 +55,17 @@ def einsum(equation: str, tensors: list[Proxy], path: Any = None) -> Any:
     new = Form(old.shape, old.strides, old.offset, old.dtype, old.device, exact=False)
     result.form = result.tracing.forms.intern(new)
     return result
+
+
+def tensordot(a: Proxy, b: Proxy, first: list[int], second: list[int]) -> Any:
+    if len(first) != len(second) or a.ndim + b.ndim > len(ascii_letters):
+        return NotImplemented
+    left, right = ascii_letters[: a.ndim], list(ascii_letters[a.ndim : a.ndim + b.ndim])
+    for i, j in zip(first, second, strict=True):
+        right[axis_index(j, b.ndim)] = left[axis_index(i, a.ndim)]
+    labels = left + "".join(right)
+    kept = "".join(label for label in labels if labels.count(label) == 1)
+    return einsum(f"{left},{labels[a.ndim :]}->{kept}", [a, b])
 
 
 def _contract(a: _Term, b: _Term, kept: set[str], sizes: dict[str, Size]) -> _Term:

@@ -14,9 +14,10 @@ from shapeguard.frontends.torch import private, runtime
 from shapeguard.frontends.torch.literals import index_tensor, tensor_from_data
 from shapeguard.frontends.torch.operators import aten
 from shapeguard.frontends.torch.proxy import Proxy, proxies_in
+from shapeguard.frontends.torch.rules.factories import linspace
 from shapeguard.frontends.torch.rules.indexing import unknown_scalar
 from shapeguard.frontends.torch.rules.table import unknowns
-from shapeguard.frontends.torch.scalars import TORCH_SCALARS, lift, lower
+from shapeguard.frontends.torch.scalars import TORCH_SCALARS, Int, lift, lower
 from shapeguard.frontends.torch.trace import Trace
 from shapeguard.fx.graph import map_leaves
 from shapeguard.fx.recorder import unsupported
@@ -42,6 +43,8 @@ class Functions(TorchFunctionMode):
             kwargs = dict(zip(kwargs, self._adopted(tuple(kwargs.values())), strict=True))
         else:
             kwargs = {}
+        if isinstance(func, private.HigherOrderOperator):
+            raise unsupported(f"the higher-order operator {func.name()} cannot be traced")
         handler = _HANDLERS.get(func)
         result = NotImplemented if handler is None else handler(trace, func, *args, **kwargs)
         if result is NotImplemented:
@@ -77,6 +80,21 @@ def _compare(trace: Trace, func: Any, *args: Any, **kwargs: Any) -> Any:
     args, kwargs = map_leaves((args, kwargs), trace.argument)
     trace.bind(answer, trace.record(getattr(aten, func.__name__).default, args, answer, kwargs))
     return lift(answer)
+
+
+def _spaced(
+    trace: Trace, func: Any, start: Any, end: Any, steps: Any, *base: Any, **options: Any
+) -> Any:
+    """The operators take their count of steps only as a plain int."""
+    if type(steps) is not Int or proxies_in([start, end]) or options.keys() - {"dtype", "device"}:
+        return NotImplemented
+    if (device := options.get("device")) is not None:
+        options["device"] = torch.device(device)
+    form = linspace(*map(lower, (start, end, steps)), **options)
+    form.device = form.device or torch.device("cpu")
+    return trace.call(
+        getattr(aten, func.__name__).default, (start, end, steps, *base), form, options
+    )
 
 
 def _backward(trace: Trace, func: Any, *args: Any, **kwargs: Any) -> None:
@@ -155,6 +173,7 @@ _HANDLERS: dict[Any, Callable[..., Any]] = {
     ),
     **dict.fromkeys((torch.autograd.backward, _Tensor.backward), _backward),
     torch.autograd.grad: _grad,
+    **dict.fromkeys((torch.linspace, torch.logspace), _spaced),
     **dict.fromkeys((torch.equal, torch.allclose, _Tensor.equal, _Tensor.allclose), _compare),
     _Tensor.register_hook: _register_hook,
     _Tensor.data.__set__: _set_data,

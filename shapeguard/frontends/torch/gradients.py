@@ -102,6 +102,10 @@ class Gradients:
         try:
             with torch.autograd.set_multithreading_enabled(False):
                 return torch.autograd.grad(*args, **options)
+        except RuntimeError as error:
+            if not private.is_symbolic_size_error(error):
+                raise
+            raise unsupported(f"a derivative needs plain sizes: {str(error)[:200]}") from None
         finally:
             trace.differentiating, asking.who = False, before
 

@@ -15,6 +15,7 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from shapeguard.frontends.torch import private
 from shapeguard.frontends.torch.custom import apply_function
+from shapeguard.frontends.torch.encoders import encode
 from shapeguard.frontends.torch.forms import fresh
 from shapeguard.frontends.torch.inference import FakeContext
 from shapeguard.frontends.torch.proxy import Proxy
@@ -55,6 +56,21 @@ def _call_module(trace: Trace, original: Any, module: Any, /, *args: Any, **kwar
     return original(module, *args, **kwargs)
 
 
+def _make_variable(
+    trace: Trace, original: Any, cls: type, data: Any, requires_grad: bool = False
+) -> Any:
+    return data.detach().requires_grad_(requires_grad)
+
+
+def _same(function: Any) -> Any:
+    return function
+
+
+def _set_training(trace: Trace, original: Any, module: Any, mode: bool = True) -> Any:
+    trace.state.watch(module)
+    return original(module, mode)
+
+
 def _read_module(trace: Trace, original: Any, module: Any, name: str) -> Any:
     found = original(module, name)
     trace.state.watch(module)
@@ -81,6 +97,8 @@ def _before_step(optimizer: torch.optim.Optimizer, *arguments: Any) -> None:
 
 
 def _read_grad_mode(trace: Trace, original: Any) -> Any:
+    if trace.depends_on_grad_mode:
+        return original()
     # What `no_grad` leaves in a graph that was traced with grad mode on holds in either mode.
     asker = type(sys._getframe(2).f_locals.get("self"))
     restores = sys._getframe(3).f_locals.get("self") if asker is torch.set_grad_enabled else None
@@ -139,6 +157,16 @@ def _install() -> None:
     # And those for a size of 1, where the trace is to serve such sizes too.
     _hook(torch.compiler, "is_exporting", lambda trace, original: trace.state.admits_small_sizes())
     _handles.append(register_optimizer_step_pre_hook(_before_step))
+    _hook(type(torch.autograd.Variable), "__call__", _make_variable)
+    _hook(module, "train", _set_training)
+    _hook(torch.nn.TransformerEncoder, "forward", encode)
+    _hook(
+        *private.CAUSAL_DETECTOR, lambda trace, _, mask, is_causal=None, size=None: bool(is_causal)
+    )
+    # What torch.compile wraps is traced like any other code.
+    _hook(torch, "compile", lambda trace, _, fn=None, **options: _same if fn is None else fn)
+    for switch in private.dynamo_switches():
+        _hook(*switch, lambda trace, original, callback: None)
     _hook(torch, "is_grad_enabled", _read_grad_mode)
     _hook(torch, "set_default_dtype", _refuse_default_dtype)
     _hook(torch.library, "get_ctx", lambda trace, original: FakeContext())

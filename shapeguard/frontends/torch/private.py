@@ -17,10 +17,15 @@ _torch: Any = torch._C
 _Key = _torch.DispatchKey
 
 Overload: Any = torch._ops.OpOverload
+HigherOrderOperator: Any = torch._ops.HigherOrderOperator
 TensorBase: Any = _torch.TensorBase
 FunctionBase: Any = _torch._FunctionBase
 # The class between a user's autograd.Function and the C implementation of `apply`.
 FunctionParent: Any = torch.autograd.function._SingleLevelFunction
+# The C++ files that ask about sizes only to find out whether a tensor is contiguous.
+CONTIGUITY_SOURCES = ("Contiguity.h", "SymbolicShapeMeta.cpp", "MemoryFormat.h")
+# It reads a mask's values to set `is_causal`, which is only a hint.
+CAUSAL_DETECTOR = torch.nn.modules.transformer, "_detect_is_causal_mask"
 MODULE_CALL = "_call_impl"
 bindings: Any = _torch._VariableFunctions
 layer_bindings: Any = _torch._nn
@@ -140,7 +145,7 @@ def python_dispatcher() -> Any:
 def is_symbolic_size_error(error: Exception) -> bool:
     """Whether a C++ kernel failed only because it wanted plain ints."""
     text = str(error)
-    return "symbolic sizes/strides" in text or "expected to contain only concrete" in text
+    return any(part in text for part in ("symbolic sizes/strides", "only concrete", "NYI Sym"))
 
 
 def is_missing_kernel_error(error: Exception) -> bool:
@@ -205,7 +210,9 @@ class SymbolQuestions:
     def evaluate_sym_node(
         self, node: Any, size_oblivious: bool = False, fallback_value: bool | None = None
     ) -> Any:
-        return node.decide_or(fallback_value)
+        # Between the asker and here are torch's `guard_or_false` and its helper.
+        asker = sys._getframe(3).f_globals.get("__name__", "")
+        return node.decide_or(fallback_value, asker.startswith("torch."))
 
     def _maybe_evaluate_static(self, node: Any) -> bool | None:
         proved: bool | None = node.proved()
@@ -277,3 +284,9 @@ def make_template(wrapper: type, size: Any, strides: Any, offset: Any, **options
         make: Any = torch.Tensor._make_wrapper_subclass
         template.data = make(wrapper, size, strides, offset, storage_size=0, **options)
     return template
+
+
+def dynamo_switches() -> list[tuple[Any, str]]:
+    """Where dynamo is loaded: the function whose None keeps it from compiling a call."""
+    module = sys.modules.get("torch._dynamo.eval_frame")
+    return [] if module is None else [(module, "_callback_from_stance")]

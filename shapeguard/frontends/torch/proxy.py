@@ -11,6 +11,7 @@ import torch
 from shapeguard import _C
 from shapeguard.frontends.shapes.sizes import numel
 from shapeguard.frontends.torch import private
+from shapeguard.frontends.torch.bytecode import answer_that_passes_validation
 from shapeguard.frontends.torch.forms import Form
 from shapeguard.frontends.torch.operators import aten
 from shapeguard.frontends.torch.scalars import lift, lower
@@ -63,12 +64,18 @@ class Proxy(torch.Tensor):
         is_asked = cls is not torch.Tensor and "isinstance" in sys._getframe(1).f_code.co_names
         return cls if is_asked and not self.tracing.depth else Proxy
 
+    def eager_class(self) -> type:
+        example = self.tracing.state.examples.get(self.node)
+        return self.form.cls or torch.Tensor if example is None else type(example)
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or "tracing" not in vars(self):
             raise AttributeError(f"'Tensor' object has no attribute {name!r}")
         return self.tracing.state.attribute(self, name)
 
     def __repr__(self, **options: Any) -> str:  # type: ignore[override]
+        # Noted, so that a result that holds this text is refused.
+        self.tracing.recorder.env._printed.add("<traced tensor")
         return f"<traced tensor {self.form!r}>"
 
     def __format__(self, spec: str) -> str:
@@ -144,7 +151,12 @@ class Proxy(torch.Tensor):
     def __bool__(self) -> bool:
         if not _C.require(numel(self.form.shape) == 1, "only one element has a truth value"):
             raise RuntimeError("Boolean value of Tensor with more than one value is ambiguous")
-        return bool(lower(self.item()))
+        truth = lower(self.item() != 0)
+        # torch validates arguments by `if not valid.all(): raise`, which makes a runtime assert.
+        if (safe := answer_that_passes_validation(sys._getframe(1))) is not None:
+            _C.check(truth if safe else _C.sym_not(truth), "torch found an invalid argument")
+            return safe
+        return bool(truth)
 
     def __int__(self) -> int:
         return int(self.item())

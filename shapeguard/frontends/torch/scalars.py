@@ -21,14 +21,14 @@ import torch
 from shapeguard import _C
 from shapeguard._C import statically_known_true as known
 from shapeguard.frontends.torch import private, strides
-from shapeguard.frontends.torch.short_circuit import outcome_is_unused
+from shapeguard.frontends.torch.bytecode import outcome_is_unused
 
 
 class Asker(Enum):
     """Who is asking about sizes, which settles what an answer may cost."""
 
     USER = "user"
-    # torch's kernels use `guard_or_false` where the default is right at every size.
+    # A decomposition or a meta kernel, whose checks are an operator's requirements.
     KERNEL = "kernel"
     # The forward pass has already guarded all that its derivatives depend on.
     DERIVATIVE = "derivative"
@@ -146,25 +146,28 @@ class SymNode(private.SymNodeBase):
             return True
         return _C.require(self.value)
 
-    def decide_or(self, default: bool | None) -> bool:
-        value, who = self.value, asking.who
+    def decide_or(self, default: bool | None, is_torchs: bool) -> bool:
+        """torch asks this way where the default is right at every size, so that needs no guard."""
+        value = self.value
         if default is None or type(value) is bool:
             return bool(value)
-        if who is Asker.DERIVATIVE or (who is Asker.KERNEL and _C.hint(value) is default):
-            proved = self.proved()
-            return default if proved is None else proved
+        if asking.who is Asker.DERIVATIVE or (is_torchs and _C.hint(value) is default):
+            return self._proved_or(default)
         return _C.guard_or_true(value) if default else _C.guard_or_false(value)
 
-    def guard_or_false(self, *place: Any) -> bool:
-        return self._decide_for_kernel(False)
+    def _proved_or(self, default: bool) -> bool:
+        proved = self.proved()
+        return default if proved is None else proved
 
-    def guard_or_true(self, *place: Any) -> bool:
-        return self._decide_for_kernel(True)
+    def _decide_natively(self, default: bool, file: builtins.str) -> bool:
+        is_about_layout = file.endswith(private.CONTIGUITY_SOURCES)
+        return self._proved_or(default) if is_about_layout else self.decide_or(default, True)
 
-    def _decide_for_kernel(self, default: bool) -> bool:
-        if _C.hint(self.value) is default and asking.who is Asker.USER:
-            return default
-        return self.decide_or(default)
+    def guard_or_false(self, file: builtins.str, line: int) -> bool:
+        return self._decide_natively(False, file)
+
+    def guard_or_true(self, file: builtins.str, line: int) -> bool:
+        return self._decide_natively(True, file)
 
     def guard_size_oblivious(self, *place: Any) -> bool:
         return _C.guard_size_oblivious(self.value)
@@ -267,6 +270,9 @@ class _Scalar:
         if sys._getframe(1).f_globals.get("__name__", "").startswith(("einops.", "torch.")):
             raise TypeError("unhashable type: non-nested SymInt")
         return hash(self.__class__(self.node.value))  # type: ignore[call-arg]
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        return lift(getattr(ufunc, method)(*map(lower, inputs), **options))
 
     def __deepcopy__(self, memo: Any = None) -> Any:
         return self

@@ -13,6 +13,7 @@ import torch
 
 from shapeguard._C import statically_known_true as known
 from shapeguard.frontends.torch import private, subclasses, values
+from shapeguard.frontends.torch.bytecode import tests_attribute
 from shapeguard.frontends.torch.forms import Form
 from shapeguard.frontends.torch.proxy import Proxy
 from shapeguard.frontends.torch.scalars import TORCH_SCALARS
@@ -32,7 +33,8 @@ class _Table(NamedTuple):
 
     held: dict[str, Any]
     before: dict[str, Any]
-    name: str
+    label: str
+    module_class: type
 
 
 def form_of(real: torch.Tensor) -> Form:
@@ -127,7 +129,7 @@ class State:
         parameters, buffers, children = private.module_tables(module)
         expect("value", Source.object(module, label).attribute("training"), module.training)
         for table in (attributes, parameters, buffers):
-            self._tables.append(_Table(table, dict(table), label))
+            self._tables.append(_Table(table, dict(table), label, type(module)))
             for key, value in table.items():
                 if issubclass(type(value), torch.Tensor):
                     self._note_place(value, _entry(table, label, key), path + key)
@@ -193,12 +195,13 @@ class State:
         """Take what the function stored in modules back out. Gives the traced values among it."""
         changes = []
         for table in self._tables:
-            held, before, _ = table
+            held, before, *_ = table
             if len(held) == len(before) and all(map(operator.is_, held.values(), before.values())):
                 continue
             for key, value in list(held.items()):
                 old = before.get(key, _MISSING)
-                if value is not old and (_holds_tensors(value) or _holds_tensors(old)):
+                is_replayed = key == "training" or _holds_tensors(value) or _holds_tensors(old)
+                if value is not old and is_replayed:
                     changes.append((table, key, value))
                     if old is _MISSING:
                         del held[key]
@@ -207,11 +210,15 @@ class State:
         return changes
 
     def record_changes(self, changes: list[tuple[_Table, str, Any]]) -> None:
-        for (held, before, label), key, value in changes:
-            if not isinstance(old := before.get(key), torch.Tensor) and key in before:
-                # The function may have looked: a cache that it fills once is empty only once.
-                if not _holds_tensors(old):
-                    self._recorder.expect("identity", _entry(held, label, key), old)
+        for (held, before, label, module_class), key, value in changes:
+            # A cache that the module fills on its first call must not be filled on every call.
+            if before.get(key) is None and tests_attribute(module_class, key):
+                if key in before:
+                    self._recorder.expect("value", _entry(held, label, key), None)
+                else:
+                    self._recorder.expect(
+                        "keys", Source.object(held, f"vars({label})"), tuple(held)
+                    )
             table = self._recorder.add_constant(held, None)
             stored = map_leaves(value, self._trace.argument)
             self._trace.record(operator.setitem, (table, key, stored))

@@ -211,7 +211,8 @@ def regression_loss(x: Form, target: Form, reduction: int = 1, *options: Any) ->
     "avg_pool2d_backward avg_pool3d_backward _adaptive_avg_pool2d_backward "
     "_adaptive_avg_pool3d_backward adaptive_max_pool2d_backward reflection_pad1d_backward "
     "reflection_pad2d_backward reflection_pad3d_backward replication_pad1d_backward "
-    "replication_pad2d_backward replication_pad3d_backward glu_backward"
+    "replication_pad2d_backward replication_pad3d_backward glu_backward "
+    "multi_margin_loss_backward multilabel_margin_loss_backward fractional_max_pool3d_backward"
 )
 def input_gradient(grad: Form, x: Form, *args: Any) -> Form:
     return fresh(x.shape, grad.dtype, exact=False)

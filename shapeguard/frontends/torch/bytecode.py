@@ -1,13 +1,9 @@
-"""Finds conditions whose answer cannot matter, as in `n > 1 and mask is None` with a mask.
-
-Python asks for the truth of `n > 1` first, which would cost a guard. Both ways on from there are
-followed through the bytecode, for as long as they only load names, compare identities and jump.
-If they meet with equal stacks, either answer gives the same program.
-"""
+"""What the bytecode shows of how a truth test is used."""
 
 from __future__ import annotations
 
 import dis
+import inspect
 import re
 from functools import lru_cache
 from types import CodeType, FrameType, ModuleType
@@ -30,11 +26,19 @@ class _Opaque(Exception):
 def _instructions(code: CodeType) -> dict[int, tuple[dis.Instruction, int]]:
     """Each instruction by its offset, with the offset of the one after it."""
     listed = list(dis.get_instructions(code))
-    return {a.offset: (a, b.offset) for a, b in zip(listed, listed[1:], strict=False)}
+    following = [each.offset for each in listed[1:]]
+    return {
+        each.offset: (each, after) for each, after in zip(listed, [*following, -1], strict=True)
+    }
 
 
 def outcome_is_unused(frame: FrameType) -> bool | None:
-    """An answer that serves both ways for the truth test that `frame` is making, if one does."""
+    """An answer that serves both ways for the truth test that `frame` is making, if one does.
+
+    Given a mask, `n > 1 and mask is None` is false for every `n`, so it needs no guard. Both ways
+    on from the test are followed for as long as they have no effect. If they meet with equal
+    stacks, either answer gives the same program.
+    """
     listed = _instructions(frame.f_code)
     start = frame.f_lasti
     if start not in listed:
@@ -52,6 +56,40 @@ def outcome_is_unused(frame: FrameType) -> bool | None:
                 # The answer that drops the condition itself leaves only plain values behind.
                 return "TRUE" not in _first_jump(listed, start)
     return None
+
+
+def answer_that_passes_validation(frame: FrameType) -> bool | None:
+    """In torch's own code, the answer to a truth test whose other answer leads only to `raise`."""
+    listed = _instructions(frame.f_code)
+    if not frame.f_globals.get("__name__", "").startswith("torch.") or frame.f_lasti not in listed:
+        return None
+    test, after = listed[frame.f_lasti]
+    if test.opname == "TO_BOOL":
+        test, after = listed[after]
+    while test.opname == "EXTENDED_ARG":
+        test, after = listed[after]
+    if not test.opname.startswith("POP_JUMP"):
+        return None
+    while not listed[after][0].opname.startswith(("JUMP", "POP_JUMP", "RETURN", "RAISE")):
+        after = listed[after][1]
+    return "TRUE" in test.opname if listed[after][0].opname == "RAISE_VARARGS" else None
+
+
+def tests_attribute(cls: type, name: str) -> bool:
+    """Whether a method asks if the attribute is there, or is None."""
+    methods = (member for each in cls.__mro__ for member in vars(each).values())
+    for method in filter(inspect.isfunction, methods):
+        code = inspect.unwrap(method).__code__
+        if name in code.co_consts and {"hasattr", "getattr"} & {*code.co_names}:
+            return True
+        listed = _instructions(code) if name in code.co_names else {}
+        for step, after in listed.values():
+            if step.opname == "LOAD_ATTR" and step.argval == name:
+                following = listed[after][0]
+                is_none = following.opname == "LOAD_CONST" and following.argval is None
+                if is_none or "JUMP" in following.opname:
+                    return True
+    return False
 
 
 def _first_jump(listed: dict[int, tuple[dis.Instruction, int]], offset: int) -> str:
