@@ -17,12 +17,13 @@ class ArrayPattern(NamedTuple):
 
     # Sizes, None for an axis of any size, and at most one `...` for any run of axes.
     shape: tuple[Any, ...]
-    # As `isinstance` takes it.
     cls: Any = None
     # A dtype instance or a device; or a predicate on one, whose `str` says what it accepts.
     dtype: Any = None
     device: Any = None
     requires_grad: bool | None = None
+    # Whether `cls` is tested by `isinstance`, or has to be the very class.
+    takes_subclasses: bool = True
 
 
 def binder_for(signature: inspect.Signature) -> _C.Binder:
@@ -86,7 +87,7 @@ def _array_operand(text: str, array: ArrayMeta | ArrayPattern) -> _ArrayOperand:
     shape = tuple(array.shape)
     if isinstance(array, ArrayPattern):
         traits = array.dtype, array.device, None, array.requires_grad
-        return _ArrayOperand(text, False, array.cls, True, *traits, shape)
+        return _ArrayOperand(text, False, array.cls, array.takes_subclasses, *traits, shape)
     if array.library == "numpy":
         return _ArrayOperand(text, False, array.cls, False, array.dtype, None, None, None, shape)
     layout = None if array.strides is None else sys.modules["torch"].strided

@@ -26,7 +26,7 @@ def test_strings_and_program_agree_with_python_on_random_guards():
         lambda n, x: math.floor(x * n) % 2 == 0,
         lambda n, x: round(x) <= n,
         lambda n, x: x % (n - 1) > 0,
-        lambda n, x: float(n * n) == n * n,
+        lambda n, x: n * n * 1.0 == n * n,
         lambda n, x: x == x,
     ],
 )

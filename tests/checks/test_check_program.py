@@ -155,6 +155,8 @@ def test_a_pattern_leaves_things_open():
     assert not call.check(np.zeros((2, 9, 4, 1), int))
     assert call.check_verbose(zeros(2, 4, 1)).endswith("expected at least 4, actual 3")
     assert "size mismatch at index 4. expected 1" in call.check_verbose(zeros(2, 9, 9, 4, 2))
+    exact = expecting(("array", X, ArrayPattern((...,), np.ndarray, takes_subclasses=False)))
+    assert [exact.check(zeros(2)), exact.check(np.ma.zeros(2))] == [True, False]
     failure = program.diagnose(zeros(2, 9, 9, 5, 1))
     assert [(each.axis, each.value) for each in failure.readings] == [(-2, 5), (0, 2)]
 
