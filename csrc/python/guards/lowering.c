@@ -12,20 +12,31 @@ typedef struct {
     uint32_t *place; /* of each step of the code, among the actions */
 } lowering;
 
+static int read_pair(sg_env_object *env, PyObject *pair, sg_placed_list *list) {
+    PyObject *value = NULL;
+    long long position = 0;
+    if (!PyTuple_Check(pair)) {
+        PyErr_Format(PyExc_TypeError, "expected (value, position), got %s", Py_TYPE(pair)->tp_name);
+        return -1;
+    }
+    sg_expr e =
+        PyArg_ParseTuple(pair, "OL:lower", &value, &position) ? sg_sym_unwrap(env, value) : SG_NONE;
+    if (e == SG_NONE) {
+        return -1;
+    }
+    sg_status status = SG_PUSH(&env->state->host, list, (sg_placed){e, position});
+    if (status != SG_OK) {
+        PyErr_NoMemory();
+        return -1;
+    }
+    return 0;
+}
+
 static int read_placed(sg_env_object *env, PyObject *pairs, sg_placed_list *list) {
     PyObject *items = PySequence_Tuple(pairs);
     int status = items ? 0 : -1;
     for (Py_ssize_t i = 0; status == 0 && i < PyTuple_GET_SIZE(items); i++) {
-        PyObject *value = NULL;
-        long long position = 0;
-        sg_expr e = PyArg_Parse(PyTuple_GET_ITEM(items, i), "(OL):lower", &value, &position)
-                        ? sg_sym_unwrap(env, value)
-                        : SG_NONE;
-        sg_status pushed = e ? SG_PUSH(&env->state->host, list, (sg_placed){e, position}) : SG_OK;
-        if (pushed != SG_OK) {
-            PyErr_NoMemory();
-        }
-        status = e == SG_NONE || pushed != SG_OK ? -1 : 0;
+        status = read_pair(env, PyTuple_GET_ITEM(items, i), list);
     }
     Py_XDECREF(items);
     return status;
