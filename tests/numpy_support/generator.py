@@ -140,7 +140,9 @@ def _outcomes(program, mark):
         return
     try:
         traced = sg.minimal_fx_tracer(program.function, dynamic=mark is None)(*arguments)
-    except sg.ShapeGuardError as error:
+    except (sg.ShapeGuardError, ValueError, IndexError) as error:
+        if not isinstance(error, sg.ShapeGuardError) and "assuming" not in str(vars(error)):
+            raise
         yield f"trace refused: {type(error).__name__}"
         return
     yield "traced"

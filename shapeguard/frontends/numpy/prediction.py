@@ -55,8 +55,18 @@ def predict(op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Prediction
         error = problem  # rules leave it to NumPy to say what is wrong with an argument
     else:
         return call.prediction(shapes)
-    _run_at_hints(op, args, kwargs, error)
+    try:
+        _run_at_hints(op, args, kwargs, error)
+    except (ValueError, IndexError) as raised:
+        _note_assumptions(raised)
+        raise
     raise error if type(error) is Unruled else Unruled(f"these arguments ({error})")
+
+
+def _note_assumptions(error: Exception) -> None:
+    """Eager may get past this point by breaking an assert, as when a count of 1 broadcasts."""
+    if asserts := current().recorder.env.runtime_asserts:
+        error.add_note(f"The trace has come here assuming {' and '.join(map(str, asserts[-4:]))}")
 
 
 class _Call:

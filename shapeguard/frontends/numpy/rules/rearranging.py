@@ -175,7 +175,9 @@ def _repeat(a: Array, repeats: Array, axis: Any = None) -> Shape:
         if (counts := current().values.constant(counts)) is None:
             return spliced(shape, position, operands.fresh_size())
         counts = counts.tolist()
-    each = checked(operands.sizes(counts))
+    each = operands.sizes(counts)
+    for count in each:
+        need((count >= 0) | (size == 0), "repeats must not be negative")
     return spliced(shape, position, size * each[0] if len(each) == 1 else _C.sym_sum(each))
 
 
