@@ -7,14 +7,18 @@ from itertools import chain, islice
 from shapeguard import _C
 from shapeguard.explorer import Frontier, Path, Step, Subject, explore, trace_path
 from shapeguard.explorer.space import holds, names_of
+from shapeguard.exporter.alike import group_alike
 from shapeguard.exporter.violations import Violation
 from shapeguard.tracer import Recording
 
-# Beyond `max_paths`: a later trace may cover more than an earlier one, and an error can say how
-# many graphs would do.
-_SPARE_GRAPHS = 6
+# Beyond `max_paths`: a later trace may cover more than an earlier one, several may give one graph,
+# and an error can say how many graphs would do.
+_SPARE_PATHS = 12
 _FAILING_TRACES = 64
 _FAR = 4096
+
+# The paths that recorded one sequence of operations.
+Graph = list[Path]
 
 
 class Planner:
@@ -33,16 +37,17 @@ class Planner:
 
     def recordings(self) -> list[Recording]:
         """The first one takes the example."""
-        self._trace_each_side()
-        chosen, frontier = self._cover(self._max_paths)
+        graphs = self._trace_each_side()
+        taken, frontier = self._cover(graphs, self._max_paths)
+        chosen = list(chain(*taken))
         if not _is_done(frontier) and self._defer_branches and self._max_paths > 1:
             chosen[0] = self._trace_example(allow_complex_guards_as_runtime_asserts=True)
             frontier = Frontier(self._space, chosen, self._cuts)
         if _is_done(frontier):
-            chosen += self._alternatives(chosen)
+            chosen += self._alternatives(chosen, self._max_paths - len(taken))
         fixed = self._fixed_names(chosen)
         if fixed or not _is_done(frontier):
-            enough, whole = self._cover(len(self._traced))
+            enough, whole = self._cover(graphs, len(graphs))
             needed = len(enough) if _is_done(whole) and len(enough) > self._max_paths else None
             raise Violation(self._subject, chosen, self._cuts, fixed).error(self._traced, needed)
         return [path.recording for path in chosen if path.recording is not None]
@@ -53,42 +58,47 @@ class Planner:
             raise path.error
         return path
 
-    def _trace_each_side(self) -> None:
+    def _trace_each_side(self) -> list[Graph]:
+        """The most general graph comes first."""
         self._traced.append(self._trace_example())
         frontier = Frontier(self._space, self._traced, self._cuts)
-        most = self._max_paths + _SPARE_GRAPHS
+        paths, most = list(self._traced), self._max_paths + _SPARE_PATHS
         for path in explore(self._subject, frontier, most + _FAILING_TRACES, **self._settings):
             self._traced.append(path)
-            if len(self._graphs()) >= most:
+            paths += [path] if path.error is None else []
+            if len(paths) >= most:
                 break
+        paths.sort(key=lambda path: sum(not step.guard._deferred for step in path.steps))
+        # Alike paths without end, as `int(n)` gives, would make any limit an accident.
+        if len(paths) > 1 and frontier.next_point() is None:
+            return group_alike(paths)
+        return [[path] for path in paths]
 
-    def _graphs(self) -> list[Path]:
-        return [path for path in self._traced if path.error is None]
+    def _cover(self, graphs: list[Graph], most: int) -> tuple[list[Graph], Frontier]:
+        """Up to `most` graphs, the example's first, and what they leave."""
 
-    def _cover(self, most: int) -> tuple[list[Path], Frontier]:
-        """Up to `most` graphs, the most general first, and what they leave."""
-        graphs = sorted(self._graphs(), key=lambda path: len(_guards(path)))
-        chosen = [next(path for path in graphs if holds(path.cube, self._subject.example))]
-        frontier = Frontier(self._space, chosen, self._cuts)
-        while (point := frontier.next_point()) is not None and len(chosen) < most:
-            path = next((each for each in graphs if frontier.accounts_for(each, point)), None)
-            if path is None:
-                break
-            chosen.append(path)
-            frontier.add(path)
-        return chosen, frontier
+        def misses_example(path: Path) -> bool:
+            return not holds(path.cube, self._subject.example)
 
-    def _alternatives(self, chosen: list[Path]) -> list[Path]:
+        first = next(graph for graph in graphs if not all(map(misses_example, graph)))
+        taken = [sorted(first, key=misses_example)]
+        while True:
+            frontier = Frontier(self._space, chain(*taken), self._cuts)
+            if (point := frontier.next_point()) is None or len(taken) == most:
+                return taken, frontier
+            fitting = [g for g in graphs if any(frontier.accounts_for(path, point) for path in g)]
+            if not fitting:
+                return taken, frontier
+            taken.append(fitting[0])
+
+    def _alternatives(self, chosen: list[Path], room: int) -> list[Path]:
         """Graphs that spare a runtime assert, as where an axis of size 1 broadcasts another way."""
-        if len(chosen) == self._max_paths:
+        if not room:
             return []
         failures = [path for path in self._traced if path.error is not None]
         frontier = Frontier(self._space, chain(chosen, failures))
-        found = explore(
-            self._subject, frontier, _FAILING_TRACES + self._max_paths, **self._settings
-        )
-        graphs = (path for path in found if path.error is None)
-        return list(islice(graphs, self._max_paths - len(chosen)))
+        found = explore(self._subject, frontier, _FAILING_TRACES + room, **self._settings)
+        return list(islice((path for path in found if path.error is None), room))
 
     def _cuts(self, step: Step) -> bool:
         """Whether the sizes that fail this step are left with no graph."""
@@ -124,10 +134,6 @@ class Planner:
             ):
                 fixed.append(name)
         return fixed
-
-
-def _guards(path: Path) -> list[Step]:
-    return [step for step in path.steps if not step.guard._deferred]
 
 
 def _is_done(frontier: Frontier) -> bool:

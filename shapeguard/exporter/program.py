@@ -23,7 +23,7 @@ class ExportedProgram(TracedProgram):
 
     @property
     def paths(self) -> list[TracedProgram]:
-        """Its graphs. `graph`, `code` and the like are those of the first: the example's."""
+        """A traced program for each path. `graph`, `code` and the like are the example's."""
         return [self]
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -48,8 +48,9 @@ class BranchingProgram(ExportedProgram):
 
     @property
     def runtime_asserts(self) -> list[_C.Guard]:
-        """Those of every graph."""
-        return [guard for each in self._paths for guard in each.runtime_asserts]
+        """Those of every path, each once."""
+        guards = (guard for each in self._paths for guard in each.runtime_asserts)
+        return list({(str(each), each.filename, each.lineno): each for each in guards}.values())
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         # Where one graph would fail a runtime assert on the sizes, another may take them.
@@ -72,10 +73,10 @@ class BranchingProgram(ExportedProgram):
         if len(reasons) == 1:
             return reasons[0]
         shown = "\n".join(f"- {reason}" for reason in reasons[:_MAX_REASONS])
-        return f"none of the {len(self._paths)} graphs takes this call:\n{shown}"
+        return f"none of the {len(self._paths)} paths takes this call:\n{shown}"
 
     def __repr__(self) -> str:
-        return f"{super().__repr__()[:-1]}; the first of {len(self._paths)} graphs>"
+        return f"{super().__repr__()[:-1]}; the first of {len(self._paths)} paths>"
 
 
 def _size_check(recording: Recording) -> Callable[..., bool]:

@@ -70,7 +70,7 @@ class _CallSpeller:
             return _Code(_zeros_like(value, sizes or tuple(value.shape)))
 
         args, kwargs = subject.changed_call(at_point)
-        callee = self._names.get(id(subject.fn), subject.name)
+        callee = self._names.get(id(subject.fn), subject.name.replace("<lambda>", "fn"))
         if inspect.ismethod(subject.fn) and id(subject.fn.__self__) in self._names:
             callee = f"{self._names[id(subject.fn.__self__)]}.{subject.name}"
         return f"{callee}({self._arguments(args, kwargs)})"

@@ -118,6 +118,19 @@ def test_a_deferred_branch_is_checked_at_run_time():
         program(np.ones((1, 2), np.float32))
 
 
+def test_two_ways_into_one_branch_are_one_graph():
+    def either(x):
+        return x * 2 if x.shape[0] > 3 or x.shape[1] > 3 else x
+
+    error = violation(either, (np.ones((5, 5)),), dynamic_shapes=("n m",))
+    assert error.suggested_shapes["where"] == ["n >= 4 or m >= 4"]
+    assert "max_paths=2" in str(error)
+    program = export_over(
+        either, ("n m",), {"n": (1, 6), "m": (1, 6)}, {"n": 1, "m": 5}, max_paths=2
+    )
+    assert_exact_over(program, either, ("n m",), {"n": (1, 6), "m": (1, 6)})
+
+
 def test_a_later_assert_does_not_hide_a_branch():
     error = violation(lambda x: x[3] if x.shape[0] > 1 else x, (np.ones(6),), dynamic_shapes=("n",))
     assert (error.counterexample, error.suggested_shapes["where"]) == ({"n": 1}, ["n >= 2"])
