@@ -66,11 +66,15 @@ class Frontier:
         return None
 
     def remainder(self) -> list[Cube]:
-        """Takes every cube that is left, once the known paths have had their pieces."""
-        left = []
-        while self.next_point() is not None:
-            left.append(heapq.heappop(self._heap).cube)
-        return left + self.undecided
+        """What is left once every path has had all its pieces, and not only its smallest."""
+        for path in self.paths:
+            waiting, self._heap = self._heap, []
+            for each in waiting:
+                if self._space.is_empty((*each.cube, *path.cube)):
+                    heapq.heappush(self._heap, each)
+                else:
+                    self._split(each.cube, path)
+        return self.open + self.undecided
 
     def accounts_for(self, path: Path, point: Point) -> bool:
         step = first_broken(path, point)

@@ -32,7 +32,7 @@ class Path:
     """Wherever its steps hold, the function does what it did at `point`."""
 
     point: Point
-    recorder: Recorder | None
+    recorder: Recorder
     recording: Recording | None
     error: Exception | None
     steps: list[Step] = field(default_factory=list)
@@ -57,9 +57,12 @@ def trace_path(subject: Subject, point: Point, **settings: bool) -> Path:
     try:
         recording = record(subject.fn, *subject.call, env=env, policy=policy, any_layout=True)
     except Exception as raised:
+        if policy.recorder is None:  # the function has not been called, so the fault is not its own
+            raise
         error = raised
     finally:
         subject.state.restore_bindings()
+    assert policy.recorder is not None
     path = Path(point, policy.recorder, recording, error)
     # A hinted symbol that is not declared is a gap in the example's strides, which stays as it is.
     hints = {info.name: info.hint for info in env._symbols if info.hint is not None}

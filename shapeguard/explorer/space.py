@@ -65,6 +65,8 @@ class SizeSpace:
                 self._assume(part)
         self._found: dict[Any, Found] = {}
         self.questions = 0
+        # False once a point has been given that could not be proved the smallest.
+        self.finds_smallest = True
         self._least = {name: example[name] for name in spans}
         for names in dict.fromkeys(self._linked.values()):
             if isinstance(least := self._solved(names, {}), dict):
@@ -163,12 +165,18 @@ class SizeSpace:
             return "none"
         if not isinstance(found, dict) or not holds(conds, found):
             return self._scan(names, conds)
+        total = _C.sym_sum(map(abs, symbols))
         if len(names) > 1:
-            total = self._total == _C.sym_sum(map(abs, symbols))
-            no_larger = self._total <= sum(abs(found[name]) for name in names)
-            better = self._env._smallest(cond & total & no_larger, [self._total, *symbols])
+            no_larger = (self._total == total) & (total <= _C.evaluate(total, found))
+            better = self._env._smallest(cond & no_larger, [self._total, *symbols])
             found = better if isinstance(better, dict) and holds(conds, better) else found
-        return {name: found[name] for name in names}
+        point = {name: found[name] for name in names}
+        # A solver that runs out of budget gives the least that it has found so far.
+        if self._env._smallest(cond & (total < _C.evaluate(total, point)), symbols) != "none":
+            if isinstance(scanned := self._scan(names, conds), dict):
+                return scanned
+            self.finds_smallest = False
+        return point
 
     def _scan(self, names: Sequence[str], conds: list[Any]) -> Found:
         lows, widths = [], []

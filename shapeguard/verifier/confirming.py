@@ -76,7 +76,6 @@ def _error_on_shapes(subject: Subject, point: Point) -> Exception | None:
 
 def _bytes_needed(subject: Subject, path: Path, point: Point) -> float:
     recorder = path.recorder
-    assert recorder is not None
     # A size that depends on data is taken at its greatest, or as 1 if it has no greatest.
     values = {
         info.name: info.hint if info.hint is not None else recorder.env.bounds(info.value)[1] or 1

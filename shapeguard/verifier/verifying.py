@@ -115,7 +115,7 @@ class _Judge:
     def _is_smallest(self, failure: Region, regions: list[Region]) -> bool:
         smaller = regions[: regions.index(failure)]
         left = self._frontier.next_point()
-        return not (
+        return self._subject.space.finds_smallest and not (
             self._frontier.undecided
             or any(region.status == "unknown" for region in smaller)
             or (left is not None and rank(left) < rank(failure.example))
@@ -158,7 +158,7 @@ class _Judge:
 
     def _trace_warnings(self) -> Iterator[str]:
         for path in self._pieces:
-            for text, filename, lineno in path.recorder.warnings if path.recorder else ():
+            for text, filename, lineno in path.recorder.warnings:
                 # Libraries do this on purpose, for every attention mask.
                 if "site-packages" not in filename:
                     yield f"{text} ({short_place(filename, lineno)})"

@@ -45,7 +45,7 @@ def test_a_requirement_is_a_runtime_assert_and_is_enforced():
 def test_without_hybrid_symints_a_requirement_cuts_the_range():
     options = {"dynamic_shapes": ("a b", "c"), "prefer_deferred_runtime_asserts_over_guards": False}
     error = violation(flatten_and_add, (np.ones((2, 3)), np.ones(6)), **options)
-    assert error.suggested_shapes["where"] == ["a*b == c"]
+    assert error.suggested_shapes["where"] == ["c == 1 or a*b == c or a*b == 1"]
 
 
 @pytest.mark.parametrize("deferred", [False, True])
@@ -178,7 +178,7 @@ def test_a_guard_over_floats_that_always_holds_is_not_reported():
 
 def test_what_the_solver_cannot_decide_is_said():
     def rooted(x):
-        return x * 2 if x.shape[0] ** 0.5 < 1e9 else x
+        return x * 2 if x.shape[0] ** 0.5 < x.shape[0] ** 0.75 + 1 else x
 
     error = violation(rooted, (np.ones(4),), dynamic_shapes=("n",))
     assert "the solver cannot decide" in str(error)

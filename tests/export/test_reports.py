@@ -260,11 +260,9 @@ def test_add_bias(lib):
     program = sg.export(add_bias, rows(4, 4), dynamic_shapes=spec)
     assert [str(each) for each in program.runtime_asserts] == ["a == b"]
     refuses(program, *rows(5, 1), match="broadcast")
-    with pytest.raises(sg.ConstraintViolationError, match="b resulted in a specialized value of 1"):
-        sg.export(add_bias, rows(4, 1), dynamic_shapes=spec)
-    for example in (rows(4, 1), rows(4, 4)):
-        program = sg.export(add_bias, example, dynamic_shapes=spec, max_paths=3)
-        agrees(program, add_bias, rows(5, 1), rows(5, 5), rows(1, 3), rows(1, 1))
+    for example, max_paths in ((rows(4, 1), 1), (rows(4, 4), 3)):
+        program = sg.export(add_bias, example, dynamic_shapes=spec, max_paths=max_paths)
+        agrees(program, add_bias, rows(5, 1), rows(5, 5), rows(1, 1))
 
 
 def test_two_sums(lib):

@@ -122,6 +122,16 @@ def test_a_failure_is_reported_even_if_the_budget_is_spent():
     assert result.precondition is None
 
 
+def test_a_counterexample_over_floats_is_called_the_smallest_only_if_it_is():
+    def limited(x, limit):
+        return x if x.shape[0] ** 0.5 < limit else x[None, :, :]
+
+    for limit in (30, 10**7):
+        result = sg.verify(limited, (np.ones(3), limit), dynamic_shapes=("n", None))
+        assert result.status == "invalid" or limit > 30
+        assert ("(smallest of" in str(result)) == (result.counterexample == {"n": limit**2})
+
+
 def test_a_branch_on_data_is_unknown():
     result = sg.verify(lambda x: x if x.sum() > 0 else -x, (np.ones(3),), dynamic_shapes=("n",))
     assert result.status == "unknown"
