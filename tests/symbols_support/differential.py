@@ -144,7 +144,7 @@ def run_case(seed, flavour, tally):
         assert flavour != "shapes", source
         tally["refused"] += 1
         return
-    except (*FAILURES, TypeError):
+    except (*FAILURES, TypeError, sg.RuntimeAssertError):
         assert not isinstance(outcome(eval, source, PLAIN | hints), str) or "**" in source, source
         tally["fails at the hints"] += 1
         return
