@@ -29,11 +29,12 @@ class ModelState:
     """Found through attributes, closures and globals. The user's other state is left alone."""
 
     def __init__(self, *roots: Any) -> None:
+        self.roots = list({id(each): each for each in roots}.values())
         self.arrays: list[Any] = []
         self._generators: list[Any] = []
         self._holders: list[tuple[Any, Layout, list[Any]]] = []
         self._rebind: list[Callable[[], None]] = []
-        found, seen = list(roots), set(map(id, roots))
+        found, seen = list(self.roots), set(map(id, roots))
         for value in found:
             for child in self._visit(value):
                 if type(child) not in _PLAIN and id(child) not in seen and len(seen) < MAX_OBJECTS:

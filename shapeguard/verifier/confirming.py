@@ -12,6 +12,7 @@ from shapeguard.errors import DataDependentError, UnsupportedError
 from shapeguard.explorer import Path, Point, Subject
 from shapeguard.explorer.arrays import resized
 from shapeguard.explorer.policy import SpecPolicy
+from shapeguard.explorer.state import ModelState
 from shapeguard.inputs import ArrayMeta, Source
 from shapeguard.tracer import record
 from shapeguard.verifier.result import place_of
@@ -33,18 +34,28 @@ class Confirmation(NamedTuple):
 
 def confirm(subject: Subject, path: Path, point: Point) -> Confirmation:
     """`point` is on `path`."""
-    if _bytes_needed(subject, path, point) <= MAX_BYTES:
-        error = _real_error(subject, point, zeroed=False)
+    state = ModelState(*subject.state.roots, *_objects_met(path))
+    if _bytes_needed(state, path, point) <= MAX_BYTES:
+        error = _real_error(subject, state, point, zeroed=False)
         if error is not None and place_of(error) != place_of(path.error):
             # The example's indices need not suit other sizes, and would hide the real fault.
-            other = _real_error(subject, point, zeroed=True)
+            other = _real_error(subject, state, point, zeroed=True)
             error = other if other is None or place_of(other) == place_of(path.error) else error
         if not isinstance(error, MemoryError):
             return Confirmation(error, False)
     return Confirmation(_error_on_shapes(subject, point), True)
 
 
-def _real_error(subject: Subject, point: Point, *, zeroed: bool) -> Exception | None:
+def _objects_met(path: Path) -> list[Any]:
+    """The modules and arrays that the trace came across, however the function reached them."""
+    sources = [each.source for each in path.recorder.expectations]
+    sources += [node.meta["source"] for node in path.recorder.nodes if node.op == "get_attr"]
+    return [each.root.key for each in sources if each.root.kind == "object"]
+
+
+def _real_error(
+    subject: Subject, state: ModelState, point: Point, *, zeroed: bool
+) -> Exception | None:
     def at_point(source: Source, value: Any) -> Any:
         sizes = subject.sizes(source, point)
         if type(value) is int:
@@ -52,7 +63,6 @@ def _real_error(subject: Subject, point: Point, *, zeroed: bool) -> Exception | 
         return resized(value, value.shape if sizes is None else sizes, zeroed)
 
     args, kwargs = subject.changed_call(at_point)
-    state = subject.state
     with _running, state.preserved(state.arrays), unobserved(), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # they would be about inputs that the user never made
         try:
@@ -74,7 +84,7 @@ def _error_on_shapes(subject: Subject, point: Point) -> Exception | None:
     return None
 
 
-def _bytes_needed(subject: Subject, path: Path, point: Point) -> float:
+def _bytes_needed(state: ModelState, path: Path, point: Point) -> float:
     recorder = path.recorder
     # A size that depends on data is taken at its greatest, or as 1 if it has no greatest.
     values = {
@@ -82,7 +92,7 @@ def _bytes_needed(subject: Subject, path: Path, point: Point) -> float:
         for info in recorder.env._symbols
         if type(info.value) is _C.SymInt
     } | point
-    total = sum(math.prod(each.shape) * each.dtype.itemsize for each in subject.state.arrays)
+    total = sum(math.prod(each.shape) * each.dtype.itemsize for each in state.arrays)
     for node in (*recorder.placeholders, *recorder.nodes):
         if isinstance(meta := node.meta["val"], ArrayMeta):
             if str(meta.device) == "meta":

@@ -1,15 +1,14 @@
-"""Loads resealed mutants of the saved programs: `python tests/fuzz/fuzz_loader.py [count]`."""
+"""Loads resealed mutants of the saved programs. The argument is how many."""
 
 import importlib.util
 import sys
 import tempfile
 from pathlib import Path
 
-if __name__ == "__main__":
-    sys.path[:0] = map(str, Path(__file__).parents[1:3])
-    from export_support.files import fuzz
-    from export_support.saved import FOLDER
+from export_support.files import fuzz
+from export_support.saved import FOLDER
 
+if __name__ == "__main__":
     count = int(sys.argv[1]) if sys.argv[1:] else 10_000
     with tempfile.TemporaryDirectory() as folder:
         for source in sorted(FOLDER.glob("*.sg")):

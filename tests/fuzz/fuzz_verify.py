@@ -1,17 +1,14 @@
-"""Random programs against running every size: `python tests/fuzz/fuzz_verify.py [count]`."""
+"""`verify` on random programs, against running every size. The argument is how many."""
 
 import importlib.util
 import sys
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
+from export_support.oracle import verify_against_every_size
+from export_support.programs import SHAPES, random_program
 
 if __name__ == "__main__":
-    sys.path[:0] = map(str, Path(__file__).parents[1:3])
-    from export_support.oracle import verify_against_every_size
-    from export_support.programs import SHAPES, random_program
-
     count = int(sys.argv[1]) if sys.argv[1:] else 2000
     libraries = [(np, np.asarray, count)]
     if importlib.util.find_spec("torch"):

@@ -1,3 +1,5 @@
+import types
+
 import pytest
 from export_support.oracle import verify_against_every_size
 from export_support.programs import SHAPES, random_program
@@ -138,6 +140,15 @@ def test_weights_buffers_gradients_and_random_state_are_left_as_they_were():
     torch.testing.assert_close(dict(model.state_dict()), before, rtol=0, atol=0)
     assert all(each.grad is None for each in model.parameters())
     assert torch.equal(torch.get_rng_state(), seed) and model.training
+
+
+def test_a_model_that_is_reached_indirectly_is_left_as_it_was():
+    registry = types.ModuleType("registry")
+    registry.norm = nn.BatchNorm1d(2)
+    options = {"dynamic_shapes": ("n 2",), "where": ["n >= 2"]}
+    result = sg.verify(lambda x: registry.norm(x).view(2, -1, 2), (torch.ones(4, 2),), **options)
+    assert result.counterexample == {"n": 3}
+    assert registry.norm.running_mean.tolist() == [0, 0]
 
 
 def test_a_model_on_the_meta_device_is_confirmed_on_shapes_alone():
