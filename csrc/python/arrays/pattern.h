@@ -56,20 +56,35 @@ int sg_pattern_set_strides(const sg_state *state, sg_pattern *pattern, PyObject 
 int sg_pattern_traverse(const sg_pattern *pattern, visitproc visit, void *arg);
 void sg_pattern_free(sg_pattern *pattern);
 
-/* The common case, inline. False says nothing: sg_pattern_match has the last word. */
-static inline bool sg_pattern_takes_ndarray(const sg_checks_state *checks,
-                                            const sg_pattern *pattern, PyObject *object) {
+/* The common case, inline. If the object is an ndarray of the kind and rank that passed before,
+ * this sets bits of `difference` for the sizes and strides that do not match. */
+static inline bool sg_pattern_compare_ndarray(const sg_checks_state *checks,
+                                              const sg_pattern *pattern, PyObject *object,
+                                              sg_pair *difference) {
     PyArrayObject *array = (PyArrayObject *)object;
     if (!Py_IS_TYPE(object, checks->fast_ndarray) || PyArray_NDIM(array) != pattern->fixed_rank ||
         (PyObject *)PyArray_DESCR(array) != pattern->passed_dtype) {
         return false;
     }
     const npy_intp *sizes = PyArray_DIMS(array), *strides = PyArray_STRIDES(array);
-    sg_pair difference = {0};
 #pragma GCC unroll 4
     for (int32_t i = 0; i < pattern->fixed_rank; i++) {
         const sg_pattern_axis *axis = &pattern->axes[i];
-        difference |= ((sg_pair){sizes[i], strides[i]} ^ axis->expected) & axis->mask;
+        *difference |= ((sg_pair){sizes[i], strides[i]} ^ axis->expected) & axis->mask;
+    }
+    return true;
+}
+
+/* Whether each is such an ndarray and matches. False says nothing: sg_pattern_match has the last
+ * word. */
+static inline bool sg_pattern_takes_ndarrays(const sg_checks_state *checks,
+                                             const sg_pattern *patterns, PyObject *const *objects,
+                                             Py_ssize_t count) {
+    sg_pair difference = {0};
+    for (Py_ssize_t i = 0; i < count; i++) {
+        if (!sg_pattern_compare_ndarray(checks, &patterns[i], objects[i], &difference)) {
+            return false;
+        }
     }
     return (difference[SG_SIZE] | difference[SG_STRIDE]) == 0;
 }

@@ -181,14 +181,15 @@ static inline int match_all(tensor_guards *self, PyObject *const *arrays, Py_ssi
         return -1;
     }
     sg_checks_state *checks = self->checks;
-    for (Py_ssize_t i = 0; i < count; i++) {
-        if (!sg_pattern_takes_ndarray(checks, &self->patterns[i], arrays[i])) {
-            sg_array_view view;
-            int matches = sg_pattern_match(checks, &self->patterns[i], arrays[i], &view, mismatch);
-            if (matches <= 0) {
-                *index = i;
-                return matches;
-            }
+    if (sg_pattern_takes_ndarrays(checks, self->patterns, arrays, count)) {
+        return 1;
+    }
+    for (*index = 0; *index < count; ++*index) {
+        sg_array_view view;
+        int matches =
+            sg_pattern_match(checks, &self->patterns[*index], arrays[*index], &view, mismatch);
+        if (matches <= 0) {
+            return matches;
         }
     }
     return 1;

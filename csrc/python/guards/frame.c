@@ -102,7 +102,7 @@ static inline int read_scalar(sg_register *target, sg_type type, PyObject *value
 static inline int read_array(sg_frame *frame, sg_checks_state *checks, const sg_program_step *step,
                              PyObject *array) {
     sg_array_view view;
-    if (sg_pattern_takes_ndarray(checks, step->pattern, array)) {
+    if (sg_pattern_takes_ndarrays(checks, step->pattern, &array, 1)) {
         sg_reader_view_ndarray(array, &view);
     } else {
         int matches = sg_pattern_match(checks, step->pattern, array, &view, &frame->mismatch);
