@@ -21,11 +21,11 @@ ORDER = [
     "frontends",
     "tracer",
     "contracts",
+    "watcher",
     "explorer",
     "cache",
     "exporter",
     "verifier",
-    "watcher",
     "display",
     "testing",
 ]
