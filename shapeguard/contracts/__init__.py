@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar, overload
 
 from shapeguard.contracts.annotations import read_annotations
@@ -39,7 +39,9 @@ def shapes(fn: Any = None, /, *, returns: Any = None, where: Any = (), **specs: 
     if isinstance(fn, (tuple, list, Mapping)):
         if specs and not isinstance(fn, Mapping):
             raise TypeError("give the specs as a tuple or by name, not both")
-        fn, specs = None, {**fn, **specs} if specs else fn  # type: ignore[assignment,dict-item]
+        fn, specs = None, {**fn, **specs} if specs else fn
+    if isinstance(where, Iterator):
+        where = tuple(where)  # the decorator may be applied more than once
 
     def decorate(fn: Any, frames_up: int = 1) -> Any:
         if isinstance(fn, (staticmethod, classmethod)):

@@ -157,7 +157,7 @@ def _term(text: str) -> Term:
     axes = parse_shape(re.sub("/+", "//", text))
     if len(axes) != 1 or axes[0] is None or axes[0] is ...:
         raise ValueError(f"{text!r} is not one axis")
-    return substitute(typing.cast(Term, axes[0]), fields)
+    return substitute(axes[0], fields)
 
 
 def terms_of(spec: Any) -> list[Term]:

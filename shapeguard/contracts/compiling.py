@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from shapeguard import _C
@@ -46,7 +46,7 @@ def _compile(
         if isinstance(item, Expectation):
             expectations.append(item)
         elif item.is_array or type(item.value) is int:
-            expectations += _expectations(item, symbols)
+            expectations.append(_expectation(item, symbols))
         else:
             return None
     settled = {_C.key(each.condition) for each in Bindings(contract, readings[: len(carried)])}
@@ -65,14 +65,14 @@ def _size_for(env: _C.ShapeEnv, reading: Reading) -> Any:
     return reading.size if is_fixed else env.create_symbol(reading.size, min=0)
 
 
-def _expectations(
-    leaf: Leaf, symbols: dict[tuple[Source, int | None], Any]
-) -> Iterator[Expectation]:
-    source = leaf.source
-    # The exact class, which a trace's stand-in for such an array does not have.
-    yield Expectation("type", source, type(leaf.value))
+def _expectation(leaf: Leaf, symbols: dict[tuple[Source, int | None], Any]) -> Expectation:
+    source, cls = leaf.source, type(leaf.value)
     if leaf.is_array:
         shape = tuple(symbols.get((source, axis)) for axis in range(len(leaf.value.shape)))
-        yield Expectation("array", source, ArrayPattern(shape, dtype=leaf.dtype))
-    elif (source, None) in symbols:
-        yield Expectation("scalar", source, symbols[source, None])
+        # The exact class, which a trace's stand-in for such an array does not have.
+        return Expectation(
+            "array", source, ArrayPattern(shape, cls, leaf.dtype, takes_subclasses=False)
+        )
+    if (source, None) in symbols:
+        return Expectation("scalar", source, symbols[source, None])
+    return Expectation("type", source, cls)

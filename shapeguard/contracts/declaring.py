@@ -57,7 +57,7 @@ class _Declarer:
         self._spelling: dict[str, Term] = {
             name: name if is_name(name) else self._fresh(name) for name in solved
         }
-        self._spelling.update((r.term, r.size) for r in readings if r.term in contract.fields)  # type: ignore[misc]
+        self._spelling.update((r.term, r.size) for r in readings if r.term in contract.fields)
         self._broadcast: list[tuple[Term, str]] = []
 
     def _fresh(self, text: str) -> str:

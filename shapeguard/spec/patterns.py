@@ -70,6 +70,7 @@ def read_pattern(spec: Any, ranges: dict[str, Range]) -> Pattern:
     """An array's spec. The names that it mentions are added to `ranges`."""
     if isinstance(spec, Mapping):
         return _read_by_axis(spec, ranges)
+    axes: list[Axis | EllipsisType]
     if isinstance(spec, str):
         axes = list(_read_text(spec, ranges))
     elif isinstance(spec, (tuple, list)):

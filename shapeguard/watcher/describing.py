@@ -140,8 +140,9 @@ class Description:
         is_tensor = torch is not None and isinstance(array, torch.Tensor)
         self.uses_torch |= is_tensor
         extras = {"device": array.device, "requires_grad": array.requires_grad} if is_tensor else {}
-        pattern = ArrayPattern((None,) * len(shape), None, array.dtype, **extras)
-        self.expectations.append(Expectation("type", source, type(array)))
+        pattern = ArrayPattern(
+            (None,) * len(shape), type(array), array.dtype, takes_subclasses=False, **extras
+        )
         self.expectations.append(Expectation("array", source, pattern))
         self.sources.append(source)
         traits = {"class": type(array).__name__, "dtype": array.dtype, "rank": len(shape), **extras}

@@ -54,9 +54,7 @@ class Learned:
     ) -> tuple[Speller, Nest]:
         findings = self._findings()
         if args is None and kwargs is None:
-            outlines: list[Outline] = [Nest(dict, each) for each in self._outlines()]
-            outline = reduce(united, outlines, Nest(dict, {}))
-            assert isinstance(outline, Nest)
+            outline = Nest(dict, reduce(united, self._outlines(), {}))
             return Speller(findings.knowledge, findings.representatives()), outline
         given = self._subject.example_arguments(tuple(args or ()), dict(kwargs or {}))
         example = Description(given, with_grad_mode=False)

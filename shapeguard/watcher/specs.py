@@ -11,14 +11,16 @@ from shapeguard.watcher.learning import Knowledge, Variable
 from shapeguard.watcher.steps import Column, Value
 
 
-def united(old: Outline, new: Outline) -> Outline:
-    """An outline with every key of both. Of two sequences, the longer is kept."""
-    if not isinstance(old, Nest) or not isinstance(new, Nest):
-        return old if isinstance(old, Nest) else new
-    children = dict(old.children)
-    for key, child in new.children.items():
-        children[key] = united(children.get(key, child), child)
-    return Nest(old.cls, children)
+def united(old: dict[Any, Outline], new: dict[Any, Outline]) -> dict[Any, Outline]:
+    """Children with every key of both. Of two sequences, the longer is kept."""
+    children = dict(old)
+    for key, child in new.items():
+        known = children.get(key)
+        if not isinstance(known, Nest):
+            children[key] = child
+        elif isinstance(child, Nest):
+            children[key] = Nest(known.cls, united(known.children, child.children))
+    return children
 
 
 def portable(children: dict[Any, Outline]) -> dict[Any, Outline]:

@@ -29,7 +29,7 @@ class ModuleWatch(Watch):
         # First, so that it sees what the caller passed.
         self._handle = module.register_forward_pre_hook(self, with_kwargs=True, prepend=True)
 
-    def __call__(self, module: Any, args: Any, kwargs: Any, /) -> None:  # type: ignore[override]
+    def __call__(self, module: Any, args: Any, kwargs: Any, /) -> None:
         if is_compiling():
             observe_in_graph(self._token, args, kwargs)
         else:

@@ -1,4 +1,4 @@
-# ruff: noqa: F722, F821, UP037
+# ruff: noqa: F722
 import numpy as np
 import pytest
 
