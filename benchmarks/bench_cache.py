@@ -45,7 +45,10 @@ def _compare(
             names.update(arguments)
             lines.append(f"{name}({', '.join(arguments)})")
         statements.append("; ".join(lines))
-    mine, theirs = (each / len(calls) for each in best_time(*statements, names=names, repeats=25))
+    mine, theirs = (
+        each / len(calls)
+        for each in best_time(*statements, names=names, repeats=300, seconds=0.002)
+    )
     assert len(ours.traces) == len(calls)
     return Row(f"Cache hit, {work}", mine, "torch.compile", theirs, target)
 

@@ -21,7 +21,9 @@ def _against_peer(work: str, check: Any, arrays: list[Any], target: float | None
     assert check(*arrays)
     assert peer(*tensors)
     names = {"check": check, "arrays": tuple(arrays), "peer": peer, "tensors": tensors}
-    ours, theirs = best_time("check(*arrays)", "peer(*tensors)", names=names, repeats=25)
+    ours, theirs = best_time(
+        "check(*arrays)", "peer(*tensors)", names=names, repeats=300, seconds=0.002
+    )
     return Row(work, ours, PEER, theirs, target)
 
 
