@@ -31,7 +31,7 @@ typedef struct {
 } sg_note;
 
 typedef struct {
-    sg_int value; /* in the witness; for a float, the distance from `real` */
+    sg_int value; /* in the witness; for a float, the steps from `real` */
     double real;
     sg_note *note;
     uint32_t last_use; /* one more than its position in `uses`, or 0 */

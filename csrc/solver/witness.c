@@ -2,11 +2,13 @@
 
 #include "expr/walk.h"
 
+static const double FLOAT_STEP = 1.0 / 16;
+
 static sg_status read_symbol(void *context, uint32_t symbol, sg_value *value) {
     sg_solver *solver = context;
     const sg_symbol_state *state = &solver->symbols.items[symbol];
     solver->work.spent += 2;
-    *value = state->is_float ? sg_value_float(state->real + (double)state->value)
+    *value = state->is_float ? sg_value_float(state->real + (double)state->value * FLOAT_STEP)
                              : sg_value_int(state->value);
     return SG_OK;
 }
