@@ -26,6 +26,20 @@ def result_program(contract: Contract, carried: Carried, passed: Passed) -> _C.C
     return _compile(contract, one_parameter(RESULT.key), carried.readings, passed, False)
 
 
+def size_program(
+    contract: Contract, readings: Sequence[Reading], positions: Sequence[int], count: int
+) -> _C.CheckProgram:
+    """It reads nothing, and is given `count` numbers. Each reading's size is at its position."""
+    env = _C.ShapeEnv()
+    hints = {position: each.size for position, each in zip(positions, readings, strict=True)}
+    symbols = [env._create_integer(hints.get(position, 0)) for position in range(count)]
+    pairs = zip(readings, positions, strict=True)
+    for obligation in Bindings(contract, [each._replace(size=symbols[at]) for each, at in pairs]):
+        bool(obligation.condition)
+    given = [(str(symbol), symbol) for symbol in symbols]
+    return compile_checks(inspect.Signature(), [], env, given=given)
+
+
 def _compile(
     contract: Contract,
     signature: inspect.Signature,

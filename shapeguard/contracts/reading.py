@@ -75,7 +75,7 @@ class Reader:
 
     def _leaf(self, source: Source, value: Any, spec: Any) -> None:
         if value is None and not self._in_result and self._contract.is_optional(source):
-            self.structure.append(Expectation("type", source, type(None)))
+            self.structure.append(Expectation("identity", source, None))
         elif isinstance(spec, Either):
             self._union(source, value, spec)
         elif isinstance(spec, Each):

@@ -45,34 +45,16 @@ def as_traced(fn: Callable[..., Any]) -> Callable[..., Any]:
     return fn if active.recorder is None else active.recorder.adapt(fn)
 
 
-class Checker(_C.ContractCall):
-    """A contract's check programs, made as each structure first passes."""
+class CheckedFunction(_C.ContractCall):
+    """Its check programs are made as each structure first passes."""
 
-    def __init__(
-        self, contract: Contract, binder: _C.Binder, fn: Callable[..., Any] | None
-    ) -> None:
-        super().__init__(binder, fn)
-        self._contract = contract
-        self._has_room = True
-
-    def _admit(self, arguments: Mapping[str, Any]) -> _Form:
-        """Raises `Mismatch`."""
-        passed = check_arguments(self._contract, arguments)
-        form = _Form(passed.carried)
-        compiles = passed.plain and self._has_room
-        if compiles and (program := argument_program(self._contract, passed)) is not None:
-            token = None if self._contract.returns is None else form
-            form.index = self._add_arguments(program, token)
-            self._has_room = form.index is not None
-        return form
-
-
-class CheckedFunction(Checker):
     __wrapped__: Callable[..., Any]
     __qualname__: str
 
     def __init__(self, fn: Callable[..., Any], contract: Contract) -> None:
-        super().__init__(contract, binder_for(contract.signature), fn)
+        super().__init__(binder_for(contract.signature), fn)
+        self._contract = contract
+        self._has_room = True
         dynamo.wrap_like(self, fn)
         self._while_compiling = dynamo.checked_while_compiling(fn, contract)
         self._shapeguard_contract = contract
@@ -95,6 +77,16 @@ class CheckedFunction(Checker):
             raise self._failure(mismatch) from None
         sizes = tuple(each.size for each in form.carried.readings)
         return fn, None if self._contract.returns is None else form, sizes
+
+    def _admit(self, arguments: Mapping[str, Any]) -> _Form:
+        passed = check_arguments(self._contract, arguments)
+        form = _Form(passed.carried)
+        compiles = passed.plain and self._has_room
+        if compiles and (program := argument_program(self._contract, passed)) is not None:
+            token = None if self._contract.returns is None else form
+            form.index = self._add_arguments(program, token)
+            self._has_room = form.index is not None
+        return form
 
     @dynamo.uncompiled
     def _check_result(self, form: _Form, sizes: tuple[Any, ...], result: Any) -> None:

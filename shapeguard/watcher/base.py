@@ -13,13 +13,13 @@ from shapeguard import _C
 from shapeguard.checks import binder_for
 from shapeguard.contracts.contract import declared_contract
 from shapeguard.contracts.dynamo import uncompiled
-from shapeguard.contracts.structure import label
-from shapeguard.contracts.wrapper import Checker, as_traced, bound_arguments
+from shapeguard.contracts.wrapper import as_traced, bound_arguments
 from shapeguard.errors import GuardFailure
 from shapeguard.fx.recorder import active, user_place
 from shapeguard.spec.nesting import Mismatch
 from shapeguard.watcher.compilations import MARK_KINDS, predict
 from shapeguard.watcher.describing import Description, Outline, Traced, Unreadable
+from shapeguard.watcher.expecting import Admission
 from shapeguard.watcher.findings import Findings, Report, section
 from shapeguard.watcher.freezing import Frozen
 from shapeguard.watcher.inlining import prepare_torch
@@ -45,14 +45,12 @@ class Watch(_C.Observer, Learned):
         where: Any,
         on_mismatch: str,
     ) -> None:
-        binder = binder_for(subject.signature)
         self._expected = None
         if expect is not None:
             specs = subject.specs_by_parameter(expect)
-            contract = declared_contract(subject.signature, specs, None, where)
-            contract.of_batches = subject.is_iterable
-            self._expected = Checker(contract, binder, None)
-        super().__init__(binder, function, self._expected)
+            self._expected = declared_contract(subject.signature, specs, None, where)
+            self._expected.of_batches = subject.is_iterable
+        super().__init__(binder_for(subject.signature), function, expect is not None)
         self._subject, self._function, self._on_mismatch = subject, function, on_mismatch
         self._journal = Journal(subject.signature)
         self._frozen: Frozen | None = None
@@ -156,26 +154,22 @@ class Watch(_C.Observer, Learned):
         if description is None:
             self._journal.unread += 1
             return None
-        step, problem = Step(number, description.values), None
+        step, problem, admission = Step(number, description.values), None, None
         try:
-            self._check(arguments, step)
+            if self._expected is not None:
+                admission = Admission(self._expected, arguments, step)
+                self._names.update(admission.names())
+            if self._frozen is not None:
+                self._frozen.check(step)
         except Mismatch as mismatch:
             problem = f"step {number}: {mismatch}"
             self._mismatch_count += 1
             self._mismatches = [*self._mismatches, problem][:MAX_MISMATCHES_KEPT]
         if problem is None or (self._on_mismatch == "warn" and self._frozen is None):
             self._journal.add(self, step, description, arguments, given)
+            if admission is not None:
+                self._journal.expect(self, description, admission)
         return problem
-
-    def _check(self, arguments: Mapping[str, Any], step: Step) -> None:
-        if self._expected is not None:
-            for reading in self._expected._admit(arguments).carried.readings:
-                value = step.values.get(name := label(reading.source))
-                if isinstance(reading.term, str) and value is not None:
-                    rank = None if reading.axis is None else len(value.numbers)
-                    self._names[Column(name, rank, reading.axis or 0)] = reading.term
-        if self._frozen is not None:
-            self._frozen.check(step)
 
     def __repr__(self) -> str:
         variables = self._findings().knowledge.variables

@@ -11,6 +11,7 @@ from typing import Any
 from shapeguard import _C
 from shapeguard.checks import compile_checks
 from shapeguard.watcher.describing import Description, Outline
+from shapeguard.watcher.expecting import Admission
 from shapeguard.watcher.steps import Change, Column, Step, changes_between
 
 MAX_STRUCTURES = 128
@@ -44,6 +45,7 @@ class _Structure:
     index: int
     # Any two numbers that lie on a line over these did so at every step.
     witnesses: list[list[int]] = field(default_factory=list)
+    was_admitted: bool = False
 
 
 class Journal:
@@ -92,6 +94,14 @@ class Journal:
         if is_new_change and before in self._by_state:
             self._changes += changes_between(self._by_state[before], step, layouts=True)
             del self._changes[MAX_CHANGES:]
+
+    def expect(self, observer: _C.Observer, description: Description, admission: Admission) -> None:
+        """Lets C check `expect` for this structure."""
+        structure = self._structures.get(description.structure)
+        if structure is not None and not structure.was_admitted:
+            structure.was_admitted = True
+            if (program := admission.program(description)) is not None:
+                observer._expect(structure.index, program)
 
     def _open(
         self, observer: _C.Observer, step: Step, description: Description

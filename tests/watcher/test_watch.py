@@ -1,4 +1,5 @@
 import gc
+import itertools
 import random
 import threading
 import tracemalloc
@@ -196,6 +197,17 @@ def test_expect_refuses_before_the_function_runs():
     assert len(calls) == 2
     assert watch.dynamic_shapes() == {"x": "b n", "y": "b"}
     assert "Mismatches (2 in all)" in watch.report()
+
+
+def test_expect_is_exact_at_sizes_that_teach_nothing_new():
+    watch = sg.watch(model, expect=("b 2*n", [None, "k"]), where=["b + n <= k"])
+    for y in (lambda k: [0, k], lambda k: [None, k], lambda k: (z(1), np.int64(k))):
+        for b, width, k in itertools.product(range(5), range(9), range(8)):
+            if b >= 1 and width >= 2 and width % 2 == 0 and b + width // 2 <= k:
+                watch(z(b, width), y(k))
+            else:
+                with pytest.raises(sg.GuardFailure):
+                    watch(z(b, width), y(k))
 
 
 @pytest.mark.parametrize(

@@ -2,13 +2,32 @@
 
 #include <structmember.h>
 
+#include "python/watch/watch.h"
+
+enum { MAX_PROGRAMS = 32, MAX_CARRIED = 64 };
+
 typedef struct {
-    sg_contract_form *form;
+    sg_program *arguments; /* its outputs are the `given` values of the results' programs */
+    PyObject *token;       /* None if the result is not checked */
+    uint32_t result_count;
+    sg_program *results[MAX_PROGRAMS];
+} contract_form;
+
+typedef struct {
+    PyObject_HEAD vectorcallfunc vectorcall;
+    PyObject *function;
+    sg_binder *binder;
+    uint32_t form_count;
+    contract_form *forms[MAX_PROGRAMS];
+} contract_call;
+
+typedef struct {
+    contract_form *form;
     uint32_t count;
-    int64_t sizes[SG_CONTRACT_MAX_CARRIED];
+    int64_t sizes[MAX_CARRIED];
 } carried_sizes;
 
-static inline int match_arguments(sg_contract_call *self, PyObject *const *values,
+static inline int match_arguments(contract_call *self, PyObject *const *values,
                                   carried_sizes *carried) {
     int passed = 0;
     for (uint32_t i = 0; passed == 0 && i < self->form_count; i++) {
@@ -27,23 +46,10 @@ static inline int match_arguments(sg_contract_call *self, PyObject *const *value
     return passed;
 }
 
-int sg_contract_admits(sg_contract_call *self, PyObject *const *values) {
-    carried_sizes carried;
-    return match_arguments(self, values, &carried);
-}
-
 static inline int match_result(const carried_sizes *carried, PyObject *result) {
     int passed = 0;
     for (uint32_t i = 0; passed == 0 && i < carried->form->result_count; i++) {
-        sg_frame *frame = sg_frame_open(carried->form->results[i]);
-        if (frame == NULL) {
-            return -1;
-        }
-        for (uint32_t k = 0; k < carried->count; k++) {
-            frame->registers[k].integer = carried->sizes[k];
-        }
-        passed = sg_frame_run(frame, &result);
-        sg_frame_close(frame);
+        passed = sg_watch_run(carried->form->results[i], &result, carried->sizes, carried->count);
     }
     return passed;
 }
@@ -73,7 +79,7 @@ static PyObject *sizes_to_python(const carried_sizes *carried) {
     return sizes;
 }
 
-static PyObject *call_slowly(sg_contract_call *self, PyObject *const *args, size_t flagged_count,
+static PyObject *call_slowly(contract_call *self, PyObject *const *args, size_t flagged_count,
                              PyObject *keywords) {
     PyObject *pending = sg_watch_ask_python((PyObject *)self, "_check_arguments", args,
                                             PyVectorcall_NARGS(flagged_count), keywords);
@@ -93,7 +99,7 @@ static PyObject *call_slowly(sg_contract_call *self, PyObject *const *args, size
 
 static PyObject *contract_vectorcall(PyObject *object, PyObject *const *args, size_t flagged_count,
                                      PyObject *keywords) {
-    sg_contract_call *self = (sg_contract_call *)object;
+    contract_call *self = (contract_call *)object;
     if (self->function == NULL) {
         return PyErr_Format(PyExc_TypeError, "this %s is not initialised", Py_TYPE(self)->tp_name);
     }
@@ -119,26 +125,21 @@ static PyObject *contract_vectorcall(PyObject *object, PyObject *const *args, si
     return result;
 }
 
-bool sg_contract_check(PyObject *object) {
-    return PyVectorcall_Function(object) == contract_vectorcall;
-}
-
-static PyObject *contract_add_arguments(sg_contract_call *self, PyObject *args) {
+static PyObject *contract_add_arguments(contract_call *self, PyObject *args) {
     PyObject *object = NULL, *token = NULL;
     if (!PyArg_ParseTuple(args, "OO:_add_arguments", &object, &token)) {
         return NULL;
     }
     sg_program *program =
-        sg_watch_program((PyObject *)self, object, self->binder ? self->binder->count : -1);
+        sg_watch_program((PyObject *)self, object, self->binder ? self->binder->count : -1, 0);
     if (program == NULL) {
         return NULL;
     }
-    if (self->form_count == SG_CONTRACT_MAX_PROGRAMS ||
-        program->machine.outputs.count > SG_CONTRACT_MAX_CARRIED) {
+    if (self->form_count == MAX_PROGRAMS || program->machine.outputs.count > MAX_CARRIED) {
         Py_DECREF(program);
         Py_RETURN_NONE;
     }
-    sg_contract_form *form = PyMem_Calloc(1, sizeof *form);
+    contract_form *form = PyMem_Calloc(1, sizeof *form);
     if (form == NULL) {
         Py_DECREF(program);
         return PyErr_NoMemory();
@@ -149,15 +150,7 @@ static PyObject *contract_add_arguments(sg_contract_call *self, PyObject *args) 
     return PyLong_FromUnsignedLong(self->form_count++);
 }
 
-static bool takes_given(const sg_program *program, uint32_t count) {
-    uint32_t given = 0;
-    while (given < program->step_count && program->steps[given].kind == SG_STEP_GIVEN) {
-        given++;
-    }
-    return given == count;
-}
-
-static PyObject *contract_add_result(sg_contract_call *self, PyObject *args) {
+static PyObject *contract_add_result(contract_call *self, PyObject *args) {
     Py_ssize_t index = 0;
     PyObject *object = NULL;
     if (!PyArg_ParseTuple(args, "nO:_add_result", &index, &object)) {
@@ -166,16 +159,13 @@ static PyObject *contract_add_result(sg_contract_call *self, PyObject *args) {
     if (index < 0 || index >= self->form_count) {
         return PyErr_Format(PyExc_IndexError, "there is no program %zd", index);
     }
-    sg_contract_form *form = self->forms[index];
-    sg_program *program = sg_watch_program((PyObject *)self, object, 1);
+    contract_form *form = self->forms[index];
+    sg_program *program =
+        sg_watch_program((PyObject *)self, object, 1, form->arguments->machine.outputs.count);
     if (program == NULL) {
         return NULL;
     }
-    if (!takes_given(program, form->arguments->machine.outputs.count)) {
-        Py_DECREF(program);
-        return PyErr_Format(PyExc_ValueError, "the program does not take the carried sizes");
-    }
-    if (form->result_count == SG_CONTRACT_MAX_PROGRAMS) {
+    if (form->result_count == MAX_PROGRAMS) {
         Py_DECREF(program);
         Py_RETURN_FALSE;
     }
@@ -188,7 +178,7 @@ static PyObject *contract_new(PyTypeObject *type, PyObject *Py_UNUSED(args),
     return sg_watch_new_callable(type, contract_vectorcall);
 }
 
-static int contract_init(sg_contract_call *self, PyObject *args, PyObject *keywords) {
+static int contract_init(contract_call *self, PyObject *args, PyObject *keywords) {
     static const char *const parameters[] = {"binder", "function", NULL};
     sg_state *state = sg_module_state_of(Py_TYPE(self));
     PyObject *binder = NULL, *function = NULL;
@@ -206,7 +196,7 @@ static int contract_init(sg_contract_call *self, PyObject *args, PyObject *keywo
     return 0;
 }
 
-static int contract_traverse(sg_contract_call *self, visitproc visit, void *arg) {
+static int contract_traverse(contract_call *self, visitproc visit, void *arg) {
     Py_VISIT(Py_TYPE(self));
     Py_VISIT(self->function);
     Py_VISIT(self->binder);
@@ -221,11 +211,11 @@ static int contract_traverse(sg_contract_call *self, visitproc visit, void *arg)
 }
 
 static int contract_clear(PyObject *object) {
-    sg_contract_call *self = (sg_contract_call *)object;
+    contract_call *self = (contract_call *)object;
     Py_CLEAR(self->function);
     Py_CLEAR(self->binder);
     while (self->form_count > 0) {
-        sg_contract_form *form = self->forms[--self->form_count];
+        contract_form *form = self->forms[--self->form_count];
         Py_DECREF(form->arguments);
         Py_DECREF(form->token);
         for (uint32_t k = 0; k < form->result_count; k++) {
@@ -249,7 +239,7 @@ static PyMethodDef methods[] = {
 };
 
 static PyMemberDef members[] = {
-    {"__vectorcalloffset__", T_PYSSIZET, offsetof(sg_contract_call, vectorcall), READONLY, NULL},
+    {"__vectorcalloffset__", T_PYSSIZET, offsetof(contract_call, vectorcall), READONLY, NULL},
     {0},
 };
 
@@ -269,7 +259,7 @@ static PyType_Slot slots[] = {
 
 PyType_Spec sg_contract_call_spec = {
     .name = "shapeguard._C.ContractCall",
-    .basicsize = sizeof(sg_contract_call),
+    .basicsize = sizeof(contract_call),
     .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_IMMUTABLETYPE |
              Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_VECTORCALL,
     .slots = slots,

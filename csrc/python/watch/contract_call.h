@@ -10,30 +10,8 @@
 #ifndef SG_PYTHON_WATCH_CONTRACT_CALL_H
 #define SG_PYTHON_WATCH_CONTRACT_CALL_H
 
-#include "python/watch/watch.h"
-
-enum { SG_CONTRACT_MAX_PROGRAMS = 32, SG_CONTRACT_MAX_CARRIED = 64 };
-
-typedef struct {
-    sg_program *arguments; /* its outputs are the `given` values of the results' programs */
-    PyObject *token;       /* None if the result is not checked */
-    uint32_t result_count;
-    sg_program *results[SG_CONTRACT_MAX_PROGRAMS];
-} sg_contract_form;
-
-typedef struct {
-    PyObject_HEAD vectorcallfunc vectorcall;
-    PyObject *function;
-    sg_binder *binder;
-    uint32_t form_count;
-    sg_contract_form *forms[SG_CONTRACT_MAX_PROGRAMS];
-} sg_contract_call;
+#include "python/module.h"
 
 extern PyType_Spec sg_contract_call_spec;
-
-bool sg_contract_check(PyObject *object);
-
-/* Whether one of the programs passes these values, one for each parameter: 1, 0, or -1. */
-int sg_contract_admits(sg_contract_call *self, PyObject *const *values);
 
 #endif

@@ -2,7 +2,6 @@
 
 #include <structmember.h>
 
-#include "python/watch/contract_call.h"
 #include "python/watch/history.h"
 #include "python/watch/sample.h"
 
@@ -11,9 +10,9 @@ enum { MAX_FORMS = 128 };
 typedef struct {
     PyObject_HEAD vectorcallfunc vectorcall;
     sg_binder *binder;
-    PyObject *function;         /* None makes the observer a forward pre-hook */
-    sg_contract_call *expected; /* may be NULL */
+    PyObject *function; /* None makes the observer a forward pre-hook */
     unsigned long long steps;
+    bool expects; /* a form without `expected` then has no familiar step */
     char removed;
     int detours; /* while above 0, no step is familiar */
     uint32_t form_count, last_form;
@@ -53,17 +52,19 @@ static inline void commit(observer *self, const sg_form *form, const sg_sample *
 
 /* 1 if the step was familiar, and is now counted; else 0, or -1 with an exception. */
 static inline int observe_familiar(observer *self, PyObject *const *values) {
-    int found = self->expected ? sg_contract_admits(self->expected, values) : 1;
-    if (found <= 0 || self->form_count == 0 || self->detours > 0) {
-        return found < 0 ? -1 : 0;
+    if (self->form_count == 0 || self->detours > 0) {
+        return 0;
     }
     sg_sample sample;
     uint32_t last = self->last_form;
     sg_form *form = self->forms[last];
-    found = take_sample(form, values, &sample);
+    int found = take_sample(form, values, &sample);
     for (uint32_t i = 0; found == 0 && i < self->form_count; i++) {
         form = self->forms[i];
         found = i == last ? 0 : take_sample(form, values, &sample);
+    }
+    if (found > 0 && self->expects) {
+        found = form->expected ? sg_watch_run(form->expected, NULL, sample.values, form->count) : 0;
     }
     if (found <= 0) {
         return found;
@@ -175,7 +176,7 @@ static PyObject *observer_add_form(observer *self, PyObject *args) {
     form->index = self->form_count;
     form->count = (uint32_t)count;
     if (read_columns(self, form, columns) < 0 ||
-        (form->program = sg_watch_program((PyObject *)self, program, self->binder->count)) ==
+        (form->program = sg_watch_program((PyObject *)self, program, self->binder->count, 0)) ==
             NULL) {
         PyMem_Free(form);
         return NULL;
@@ -206,6 +207,20 @@ static PyObject *observer_relate(observer *self, PyObject *args) {
     }
     form->numbers[number].relation = (sg_relation){scale, factor, shift, (uint32_t)partner};
     Py_RETURN_NONE;
+}
+
+static PyObject *observer_expect(observer *self, PyObject *args) {
+    Py_ssize_t index = 0;
+    PyObject *program = NULL;
+    sg_form *form = NULL;
+    if (!PyArg_ParseTuple(args, "nO:_expect", &index, &program) ||
+        (form = form_at(self, index)) == NULL) {
+        return NULL;
+    }
+    if (form->expected == NULL) {
+        form->expected = sg_watch_program((PyObject *)self, program, 0, form->count);
+    }
+    return form->expected ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *observer_record(observer *self, PyObject *args) {
@@ -248,27 +263,23 @@ static PyObject *observer_new(PyTypeObject *type, PyObject *Py_UNUSED(args),
 }
 
 static int observer_init(observer *self, PyObject *args, PyObject *keywords) {
-    static const char *const parameters[] = {"binder", "function", "expected", NULL};
+    static const char *const parameters[] = {"binder", "function", "expects", NULL};
     sg_state *state = sg_module_state_of(Py_TYPE(self));
-    PyObject *binder = NULL, *function = NULL, *expected = NULL;
+    PyObject *binder = NULL, *function = NULL;
+    int expects = 0;
     if (state == NULL ||
-        !PyArg_ParseTupleAndKeywords(args, keywords, "O!OO:Observer", (char **)parameters,
+        !PyArg_ParseTupleAndKeywords(args, keywords, "O!Op:Observer", (char **)parameters,
                                      state->checks->classes[SG_CHECKS_BINDER], &binder, &function,
-                                     &expected)) {
+                                     &expects)) {
         return -1;
     }
     if (self->binder != NULL) {
         PyErr_Format(PyExc_TypeError, "this %s is initialised already", Py_TYPE(self)->tp_name);
         return -1;
     }
-    if (expected != Py_None && !(sg_contract_check(expected) &&
-                                 (PyObject *)((sg_contract_call *)expected)->binder == binder)) {
-        PyErr_SetString(PyExc_TypeError, "expected must be a ContractCall with the same binder");
-        return -1;
-    }
     self->binder = (sg_binder *)Py_NewRef(binder);
     self->function = Py_NewRef(function);
-    self->expected = expected == Py_None ? NULL : (sg_contract_call *)Py_NewRef(expected);
+    self->expects = expects;
     return 0;
 }
 
@@ -276,9 +287,9 @@ static int observer_traverse(observer *self, visitproc visit, void *arg) {
     Py_VISIT(Py_TYPE(self));
     Py_VISIT(self->binder);
     Py_VISIT(self->function);
-    Py_VISIT(self->expected);
     for (uint32_t i = 0; i < self->form_count; i++) {
         Py_VISIT(self->forms[i]->program);
+        Py_VISIT(self->forms[i]->expected);
     }
     return 0;
 }
@@ -287,10 +298,10 @@ static int observer_clear(PyObject *object) {
     observer *self = (observer *)object;
     Py_CLEAR(self->binder);
     Py_CLEAR(self->function);
-    Py_CLEAR(self->expected);
     while (self->form_count > 0) {
         sg_form *form = self->forms[--self->form_count];
         Py_DECREF(form->program);
+        Py_XDECREF(form->expected);
         PyMem_Free(form);
     }
     sg_history_free(&self->history);
@@ -313,6 +324,8 @@ static PyMethodDef methods[] = {
     {"_relate", SG_METHOD(observer_relate), METH_VARARGS,
      "_relate($self, form, number, scale, factor, partner, shift, /)\n--\n\n"
      "Sets the relation that a number has kept so far."},
+    {"_expect", SG_METHOD(observer_expect), METH_VARARGS,
+     "_expect($self, form, program, /)\n--\n\nSets, once, what a form's numbers have to pass."},
     {"_record", SG_METHOD(observer_record), METH_VARARGS,
      "_record($self, form, step, values, /)\n--\n\n"
      "Takes in a step, and says what was new in it. None if it is not of that form."},
@@ -332,7 +345,7 @@ static PyMemberDef members[] = {
 };
 
 static PyType_Slot slots[] = {
-    {Py_tp_doc, "Observer(binder, function, expected)\n--\n\n"
+    {Py_tp_doc, "Observer(binder, function, expects)\n--\n\n"
                 "The part of a watch that runs at every step."},
     {Py_tp_new, observer_new},
     {Py_tp_init, observer_init},

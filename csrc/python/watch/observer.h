@@ -1,9 +1,9 @@
 /* Observer: the part of a watch that runs at every step.
  *
- * A step is familiar if it passes the expected shapes and one form's program, keeps that form's
- * relations, and is of a kind, and a change of state, that were seen before. Such a step only
- * widens the history. Any other goes to the subclass in Python, which may refuse it or `_record`
- * it:
+ * A step is familiar if it passes one form's program, and its numbers are as expected, keep that
+ * form's relations, and are of a kind, and a change of state, that were seen before. Such a step
+ * only widens the history. Any other goes to the subclass in Python, which may refuse it or
+ * `_record` it:
  *
  *     _learn(args, kwargs) -> the function to call, or None
  *

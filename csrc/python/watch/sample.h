@@ -24,7 +24,8 @@ typedef struct {
 } sg_number;
 
 typedef struct {
-    sg_program *program; /* its flat inputs are the arrays, ints and floats */
+    sg_program *program;  /* its flat inputs are the arrays, ints and floats */
+    sg_program *expected; /* NULL until known; it is given the numbers */
     uint32_t index, count;
     bool has_first;
     sg_number numbers[];

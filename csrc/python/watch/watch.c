@@ -50,13 +50,24 @@ PyObject *sg_watch_ask_python(PyObject *self, const char *name, PyObject *const 
     return answer;
 }
 
-sg_program *sg_watch_program(PyObject *self, PyObject *object, Py_ssize_t parameters) {
+static bool takes(const sg_program *program, Py_ssize_t parameters, uint32_t given) {
+    uint32_t count = 0;
+    while (count < program->step_count && program->steps[count].kind == SG_STEP_GIVEN) {
+        count++;
+    }
+    return program->binder->count == parameters && count == given;
+}
+
+sg_program *sg_watch_program(PyObject *self, PyObject *object, Py_ssize_t parameters,
+                             uint32_t given) {
     sg_state *state = sg_module_state_of(Py_TYPE(self));
     if (state == NULL) {
         return NULL;
     }
-    if (!sg_program_check(state, object) || ((sg_program *)object)->binder->count != parameters) {
-        PyErr_Format(PyExc_TypeError, "expected a check program of %zd parameters", parameters);
+    if (!sg_program_check(state, object) || !takes((sg_program *)object, parameters, given)) {
+        PyErr_Format(PyExc_TypeError,
+                     "expected a check program of %zd parameters and %u given values", parameters,
+                     given);
         return NULL;
     }
     return (sg_program *)Py_NewRef(object);
