@@ -49,7 +49,12 @@ static inline int match_arguments(contract_call *self, PyObject *const *values,
 static inline int match_result(const carried_sizes *carried, PyObject *result) {
     int passed = 0;
     for (uint32_t i = 0; passed == 0 && i < carried->form->result_count; i++) {
-        passed = sg_watch_run(carried->form->results[i], &result, carried->sizes, carried->count);
+        sg_frame *frame = sg_watch_open(carried->form->results[i], carried->sizes, carried->count);
+        if (frame == NULL) {
+            return -1;
+        }
+        passed = sg_frame_run(frame, &result);
+        sg_frame_close(frame);
     }
     return passed;
 }

@@ -33,6 +33,17 @@ static int take_sample(sg_form *form, PyObject *const *values, sg_sample *sample
     return passed;
 }
 
+/* The program reads nothing, so its machine is all of it. An overflow is left to Python. */
+static inline int is_expected(sg_program *program, const sg_sample *sample) {
+    sg_frame *frame = sg_watch_open(program, sample->values, sample->count);
+    if (frame == NULL) {
+        return -1;
+    }
+    sg_run_result result = sg_machine_run(&program->machine, frame->registers, &frame->instruction);
+    sg_frame_close(frame);
+    return result == SG_RUN_PASSED;
+}
+
 static inline uint64_t change_of(const observer *self, const sg_sample *sample) {
     return sg_hash_mix(self->last_state * 3, sample->state << 1U);
 }
@@ -64,7 +75,7 @@ static inline int observe_familiar(observer *self, PyObject *const *values) {
         found = i == last ? 0 : take_sample(form, values, &sample);
     }
     if (found > 0 && self->expects) {
-        found = form->expected ? sg_watch_run(form->expected, NULL, sample.values, form->count) : 0;
+        found = form->expected ? is_expected(form->expected, &sample) : 0;
     }
     if (found <= 0) {
         return found;

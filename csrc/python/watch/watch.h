@@ -22,19 +22,13 @@ PyObject *sg_watch_ask_python(PyObject *self, const char *name, PyObject *const 
 sg_program *sg_watch_program(PyObject *self, PyObject *object, Py_ssize_t parameters,
                              uint32_t given);
 
-/* Runs a program on its parameters' values and its given values: 1, 0, or -1 with an exception. */
-static inline int sg_watch_run(sg_program *program, PyObject *const *values, const int64_t *given,
-                               uint32_t given_count) {
+/* A frame with its given values in place; NULL with an exception. */
+static inline sg_frame *sg_watch_open(sg_program *program, const int64_t *given, uint32_t count) {
     sg_frame *frame = sg_frame_open(program);
-    if (frame == NULL) {
-        return -1;
-    }
-    for (uint32_t i = 0; i < given_count; i++) {
+    for (uint32_t i = 0; frame && i < count; i++) {
         frame->registers[i].integer = given[i];
     }
-    int passed = sg_frame_run(frame, values);
-    sg_frame_close(frame);
-    return passed;
+    return frame;
 }
 
 #endif
