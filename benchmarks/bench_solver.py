@@ -61,7 +61,7 @@ def pytorch(case: Case, codes: list[CodeType]) -> str:
 
 
 def _compiled(case: Case) -> list[CodeType]:
-    return [compile(text, case.id, "eval") for text in (*case.facts, case.query)]
+    return [cases.compiled(text) for text in (*case.facts, case.query)]
 
 
 def _measure(solvers: list[Callable[[], str]], passes: int) -> tuple[list[float], list[str]]:

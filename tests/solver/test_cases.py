@@ -54,9 +54,8 @@ def test_labels_of_the_identities_agree_with_enumeration():
     for case in cases.load("identities"):
         width = round(1500 ** (1 / len(case.symbols)))
         starts = [-width // 2 if low is None else low for low, _ in case.symbols.values()]
-        query = compile(case.query, case.id, "eval")
-        compiled = case._replace(facts=[compile(fact, case.id, "eval") for fact in case.facts])
+        query = cases.compiled(case.query)
         for values in itertools.product(*(range(start, start + width) for start in starts)):
             point = dict(zip(case.symbols, values, strict=True))
-            if case.truth != "contingent" and cases.admits(compiled, point):
+            if case.truth != "contingent" and cases.admits(case, point):
                 assert eval(query, cases.PLAIN | point) == (case.truth == "true"), (case.id, point)

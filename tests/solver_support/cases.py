@@ -1,5 +1,6 @@
 """Solver cases: ranges, facts and a query, written as Python expressions."""
 
+import functools
 import json
 import operator
 from pathlib import Path
@@ -27,6 +28,11 @@ def load(kind, folder=FOLDER):
     return [Case(*(record[field] for field in Case._fields)) for record in map(json.loads, lines)]
 
 
+@functools.lru_cache(maxsize=256)
+def compiled(text):
+    return compile(text, "<case>", "eval")
+
+
 def declare(env, symbols):
     """The names under which expressions over `symbols` are evaluated symbolically."""
     return SYMBOLIC | {
@@ -42,13 +48,13 @@ def assume(symbols, facts=(), **solver_settings):
         env._solver_settings(**solver_settings)
     names = declare(env, symbols)
     for fact in facts:
-        sg.check(eval(fact, names))
+        sg.check(eval(compiled(fact), names))
     return env, names
 
 
 def prove(case, **solver_settings):
     env, names = assume(case.symbols, case.facts, **solver_settings)
-    return env.prove(eval(case.query, names))
+    return env.prove(eval(compiled(case.query), names))
 
 
 def admits(case, point):
@@ -56,7 +62,7 @@ def admits(case, point):
         (low is None or low <= point[name]) and (high is None or point[name] <= high)
         for name, (low, high) in case.symbols.items()
     )
-    return in_range and all(eval(fact, PLAIN | point) for fact in case.facts)
+    return in_range and all(eval(compiled(fact), PLAIN | point) for fact in case.facts)
 
 
 def check_models(case, verdict):
@@ -66,4 +72,4 @@ def check_models(case, verdict):
             assert verdict.status != "contingent", case
         else:
             assert admits(case, point), (case, point)
-            assert eval(case.query, PLAIN | point) == wanted, (case, point)
+            assert eval(compiled(case.query), PLAIN | point) == wanted, (case, point)

@@ -2,7 +2,7 @@
 
 import shapeguard as sg
 
-from .cases import assume, check_models
+from .cases import assume, check_models, compiled
 from .generate import tabulate
 
 
@@ -40,7 +40,7 @@ def check(sample, **solver_settings):
     case, is_linear = sample.case, sample.family == "linear"
     try:
         env, names = assume(case.symbols, case.facts, **solver_settings)
-        subject, query = eval(sample.subject, names), eval(case.query, names)
+        subject, query = (eval(compiled(t), names) for t in (str(sample.subject), case.query))
     except (sg.RuntimeAssertError, ZeroDivisionError):
         assert not sample.rows, case
         return "refused"
@@ -49,7 +49,7 @@ def check(sample, **solver_settings):
     verdict = env.prove(query)
     _check_verdict(sample, verdict)
     assert verdict.status != "unknown" or not is_linear, case
-    if sample.rows:
+    if sample.rows and sample.subject is not None:
         is_exact = is_linear and sample.is_complete
         _check_bounds(sample, env.bounds(subject), is_exact)
         _check_simplified(sample, env.simplify(subject), env.simplify(query))

@@ -22,7 +22,7 @@ class Sample(NamedTuple):
 
     family: str
     case: Case
-    subject: str
+    subject: str | None
     rows: list
     is_complete: bool
 
@@ -91,7 +91,8 @@ def tabulate(names, expression, points):
     return table
 
 
-def sample(family, seed):
+def samples(family, seed):
+    """Endless cases that share their facts. Only the first has a subject."""
     generator = _Generator(family, seed)
     names, chance = generator.names, generator.random.random
     windows = [generator.window() for _ in names]
@@ -115,8 +116,14 @@ def sample(family, seed):
         if kept or chance() < 0.05:
             facts.append(fact)
             points = kept
-    query, subject = generator.condition(values), generator.integer(2)
-    rows = [(point, *pair) for point, pair in tabulate(names, f"({subject}, {query})", points)]
-    return Sample(
-        family, Case(symbols, facts, query, id=f"{family} {seed}"), subject, rows, is_complete
-    )
+    parts, subject = list(generator.made), generator.integer(2)
+    for index in itertools.count():
+        query = generator.condition(values)
+        case = Case(symbols, facts, query, id=f"{family} {seed} {index}")
+        rows = [(point, *pair) for point, pair in tabulate(names, f"({subject}, {query})", points)]
+        yield Sample(family, case, subject, rows, is_complete)
+        generator.made, subject = list(parts), None
+
+
+def sample(family, seed):
+    return next(samples(family, seed))
