@@ -120,8 +120,9 @@ def compare_at(source, value, guards, point, tally):
         assert expected is not ZeroDivisionError or "x" in source or "/ " in source, (source, point)
         return
     context = (source, str(value), point)
-    if not isinstance(value, float):
-        assert outcome(eval, str(value), dict(point)) == expected, context
+    assert outcome(eval, str(value), point | {"inf": math.inf, "nan": math.nan}) == expected, (
+        context
+    )
     assert outcome(through_structure, value, point) == expected, context
     try:
         assert outcome(_C.evaluate, value, point) == expected, context
