@@ -21,11 +21,11 @@ static void store(intake *in, sg_expr condition) {
     sg_list symbols = {0};
     sg_state_gather(solver, condition, sg_state_stamp(solver), &symbols);
     uint32_t position = solver->facts.count;
-    sg_fact fact = {.condition = condition};
     if (!sg_work_check(work, SG_RESERVE(work->host, &solver->uses, symbols.count)) ||
-        !sg_work_check(work, SG_PUSH(work->host, &solver->facts, fact))) {
+        !sg_work_check(work, SG_RESERVE(work->host, &solver->facts, 1))) {
         return;
     }
+    solver->facts.items[solver->facts.count++] = (sg_fact){.condition = condition};
     for (uint32_t i = 0; i < symbols.count; i++) {
         uint32_t *last_use = &solver->symbols.items[symbols.items[i]].last_use;
         solver->uses.items[solver->uses.count++] = (sg_use){symbols.items[i], position, *last_use};

@@ -151,9 +151,9 @@ sg_outcome sg_probe_exhaustively(sg_solver *solver, sg_goal goal, const sg_list 
         }
         for (uint32_t i = 0, digits = point; i < symbols->count; i++) {
             sg_span range = sg_witness_range(solver, symbols->items[i]);
-            uint32_t base = (uint32_t)sg_span_width(range) + 1;
+            uint64_t base = (uint64_t)(uint32_t)sg_span_width(range) + 1;
             sg_witness_move(solver, symbols->items[i], range.low + digits % base);
-            digits /= base;
+            digits = (uint32_t)(digits / base);
         }
         sg_outcome at_point = judge_point(solver, goal, facts);
         if (at_point == SG_SOLVABLE) {

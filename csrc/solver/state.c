@@ -27,11 +27,11 @@ sg_note *sg_state_add_note(sg_solver *solver, sg_expr e) {
 
 sg_knowledge *sg_state_learn(sg_solver *solver, sg_expr e) {
     sg_note *note = sg_state_note(solver, e);
-    sg_trail_entry entry = {note, note->known};
     if (solver->work.failure != SG_OK ||
-        !sg_work_check(&solver->work, SG_PUSH(solver->work.host, &solver->trail, entry))) {
-        note = &solver->spare_note;
+        !sg_work_check(&solver->work, SG_RESERVE(solver->work.host, &solver->trail, 1))) {
+        return &solver->spare_note.known;
     }
+    solver->trail.items[solver->trail.count++] = (sg_trail_entry){note, note->known};
     return &note->known;
 }
 

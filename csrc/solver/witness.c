@@ -34,7 +34,8 @@ void sg_witness_move(sg_solver *solver, uint32_t symbol, sg_int value) {
     /* Staying put counts as a move while there are doubts, so that the symbol's facts are checked.
      */
     if ((value != move.before || solver->doubts.count > 0) &&
-        sg_work_check(&solver->work, SG_PUSH(solver->work.host, &solver->moves, move))) {
+        sg_work_check(&solver->work, SG_RESERVE(solver->work.host, &solver->moves, 1))) {
+        solver->moves.items[solver->moves.count++] = move;
         solver->symbols.items[symbol].value = value;
     }
 }

@@ -255,7 +255,7 @@ sg_int sg_form_coefficient(const sg_form *p, sg_monomial monomial) {
 }
 
 bool sg_form_multiplies(const sg_form *p, uint32_t variable) {
-    for (uint32_t i = p->count; i-- > 0 && sg_monomial_is_product(p->terms[i].monomial);) {
+    for (uint32_t i = sg_form_first_product(p); i < p->count; i++) {
         if (sg_monomial_exponent(p->terms[i].monomial, variable) > 0) {
             return true;
         }

@@ -62,6 +62,15 @@ static inline bool sg_form_is_linear(const sg_form *p) {
     return p->count == 0 || !sg_monomial_is_product(p->terms[p->count - 1].monomial);
 }
 
+/* The position of the first product among the terms; their count if there is none. */
+static inline uint32_t sg_form_first_product(const sg_form *p) {
+    uint32_t first = p->count;
+    while (first > 0 && sg_monomial_is_product(p->terms[first - 1].monomial)) {
+        first--;
+    }
+    return first;
+}
+
 static inline bool sg_form_is_zero(const sg_form *p) {
     return p != NULL && p->count == 0 && p->constant == 0;
 }

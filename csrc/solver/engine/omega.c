@@ -32,11 +32,8 @@ typedef struct {
 
 /* True if the search should go on. */
 static bool add_case(const sg_problem *problem, cover *cases, sg_outcome outcome) {
-    if (outcome == SG_UNSOLVABLE) {
-        cases->conflict |= problem->conflict;
-    } else {
-        cases->outcome = outcome;
-    }
+    cases->conflict |= problem->conflict;
+    cases->outcome = sg_outcome_of_either(cases->outcome, outcome);
     return outcome != SG_SOLVABLE;
 }
 
@@ -169,12 +166,6 @@ static sg_outcome eliminate(sg_problem *problem, sg_system *system, int64_t max_
     return system->count == 0 ? SG_SOLVABLE : SG_UNDECIDED;
 }
 
-static sg_outcome unwound(sg_problem *problem, const sg_system *system, sg_outcome outcome) {
-    bool is_lost = outcome == SG_SOLVABLE &&
-                   !(sg_work_spend(problem->work, 1) && sg_system_unwind(problem, system));
-    return is_lost ? SG_UNDECIDED : outcome;
-}
-
 static sg_outcome solve(sg_problem *problem, sg_system *system, uint32_t depth) {
     sg_outcome outcome = SG_UNDECIDED;
     uint32_t inexact = 0;
@@ -187,7 +178,7 @@ static sg_outcome solve(sg_problem *problem, sg_system *system, uint32_t depth) 
         sg_work_spend(problem->work, 1)) {
         outcome = solve_inexactly(problem, system, inexact, depth);
     }
-    return unwound(problem, system, outcome);
+    return sg_system_conclude(problem, system, outcome);
 }
 
 /* What cheap projection leaves goes to each method in turn, each on a growing share of the budget.
@@ -218,7 +209,7 @@ sg_outcome sg_omega_solve(sg_problem *problem, const sg_system *system) {
     if (outcome == SG_UNDECIDED && sg_work_spend(problem->work, 1)) {
         outcome = solve_rest(problem, &copy);
     }
-    outcome = unwound(problem, &copy, outcome);
+    outcome = sg_system_conclude(problem, &copy, outcome);
     sg_work_release(problem->work, mark);
     return outcome;
 }

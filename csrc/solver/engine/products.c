@@ -54,8 +54,9 @@ static bool complete_guess(sg_problem *problem, const sg_system *system, const s
         uint32_t variable = fix_last ? last_factor(m) : sg_monomial_first(m);
         sg_system_substitute(work, &fixed, variable, sg_form_new(work, guess[variable], 0), 0);
     }
-    bool solved = sg_system_is_linear(&fixed) && sg_omega_solve(problem, &fixed) == SG_SOLVABLE &&
-                  sg_system_unwind(problem, &fixed);
+    bool solved =
+        sg_system_is_linear(&fixed) &&
+        sg_system_conclude(problem, &fixed, sg_omega_solve(problem, &fixed)) == SG_SOLVABLE;
     sg_work_release(work, mark);
     return solved;
 }
@@ -208,8 +209,7 @@ static sg_outcome solve_cases(const search *s, const sg_system *system, uint32_t
     uint32_t count = chosen.modulus != 0 ? chosen.modulus : 2;
     s->branched[chosen.variable]++;
     for (uint32_t i = 0; i < count && outcome != SG_SOLVABLE; i++) {
-        sg_outcome in_case = solve_case(s, system, &chosen, i, depth);
-        outcome = in_case == SG_UNSOLVABLE ? outcome : in_case;
+        outcome = sg_outcome_of_either(outcome, solve_case(s, system, &chosen, i, depth));
     }
     s->branched[chosen.variable]--;
     return outcome;
@@ -233,7 +233,7 @@ static sg_outcome solve(const search *s, sg_system *system, uint32_t depth) {
             outcome = solve_cases(s, system, depth);
         }
     }
-    return outcome == SG_SOLVABLE && !sg_system_unwind(problem, system) ? SG_UNDECIDED : outcome;
+    return sg_system_conclude(problem, system, outcome);
 }
 
 sg_outcome sg_products_solve(sg_problem *problem, const sg_system *system, sg_effort effort) {
@@ -241,7 +241,10 @@ sg_outcome sg_products_solve(sg_problem *problem, const sg_system *system, sg_ef
     sg_cursor mark = sg_work_mark(work);
     search s = {problem, effort, sg_work_take_zeroed(work, problem->size, sizeof *s.branched)};
     sg_system copy = sg_system_copy(work, system);
-    sg_outcome outcome = s.branched == NULL ? SG_UNDECIDED : solve(&s, &copy, 0);
+    sg_outcome outcome = SG_UNDECIDED;
+    if (s.branched != NULL) {
+        outcome = solve(&s, &copy, 0);
+    }
     sg_work_release(work, mark);
     problem->conflict = ~(sg_reasons)0; /* rebasing does not keep track */
     return outcome;

@@ -18,7 +18,7 @@ bool *sg_rebase_factors(const sg_problem *problem, const sg_system *system) {
     for (uint32_t i = 0; factors != NULL && i < system->count; i++) {
         const sg_form *p = system->rows[i].form;
         problem->work->spent += p->count;
-        for (uint32_t j = p->count; j-- > 0 && sg_monomial_is_product(p->terms[j].monomial);) {
+        for (uint32_t j = sg_form_first_product(p); j < p->count; j++) {
             for (sg_monomial m = p->terms[j].monomial; m != 0; m = sg_monomial_rest(m)) {
                 factors[sg_monomial_first(m)] = true;
             }
@@ -96,7 +96,7 @@ static const sg_form *cancel_product(sg_work *work, const sg_form *p, const sg_r
 static void cut_under(sg_problem *problem, sg_system *system, sg_row row, sg_row equality,
                       const sg_span *spans, bool *changed) {
     const sg_form *p = equality.form;
-    for (uint32_t i = p->count; i-- > 0 && sg_monomial_is_product(p->terms[i].monomial);) {
+    for (uint32_t i = sg_form_first_product(p); i < p->count; i++) {
         sg_row variant = {.form = cancel_product(problem->work, row.form, &equality, p->terms[i]),
                           .span = row.span};
         bool is_cut = false;

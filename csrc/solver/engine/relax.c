@@ -23,11 +23,12 @@ static const sg_form *number_products(sg_work *work, const sg_system *system, ui
     sg_form *products = sg_form_new(work, 0, room);
     for (uint32_t i = 0; products != NULL && i < system->count; i++) {
         const sg_form *p = system->rows[i].form;
-        for (uint32_t j = p->count; j-- > 0 && sg_monomial_is_product(p->terms[j].monomial);) {
+        for (uint32_t j = sg_form_first_product(p); j < p->count; j++) {
             sg_form_append(products, 1, p->terms[j].monomial);
         }
     }
-    if (sg_form_collect(products) == NULL || first + products->count > SG_LAST_VARIABLE) {
+    if (products == NULL || sg_form_collect(products) == NULL ||
+        first + products->count > SG_LAST_VARIABLE) {
         return NULL;
     }
     for (uint32_t i = 0; i < products->count; i++) {

@@ -222,9 +222,8 @@ static sg_outcome branch_and_bound(tableau *t, uint32_t depth) {
     for (int side = 0; side < 2 && outcome != SG_SOLVABLE; side++) {
         u->span = sg_span_meet(whole, side != is_nearer_above ? sg_span_at_least(below + 1)
                                                               : sg_span_at_most(below));
-        sg_outcome on_side = branch_and_bound(t, depth - 1);
+        outcome = sg_outcome_of_either(outcome, branch_and_bound(t, depth - 1));
         conflict |= t->problem->conflict;
-        outcome = on_side == SG_UNSOLVABLE ? outcome : on_side;
     }
     u->branched--;
     u->span = whole;

@@ -171,7 +171,7 @@ static bool choose_value(const sg_step *step, sg_int *values) {
     return !sg_span_is_empty(allowed);
 }
 
-bool sg_system_unwind(sg_problem *problem, const sg_system *system) {
+static bool unwind(sg_problem *problem, const sg_system *system) {
     for (const sg_step *step = system->steps; step != NULL; step = step->earlier) {
         problem->work->spent += 2 + 2 * (uint64_t)step->count;
         sg_int value;
@@ -186,4 +186,12 @@ bool sg_system_unwind(sg_problem *problem, const sg_system *system) {
         }
     }
     return true;
+}
+
+sg_outcome sg_system_conclude(sg_problem *problem, const sg_system *system, sg_outcome outcome) {
+    /* Past the budget rows may have been lost, and the values mean nothing. */
+    if (outcome == SG_SOLVABLE && !(sg_work_spend(problem->work, 1) && unwind(problem, system))) {
+        return SG_UNDECIDED;
+    }
+    return outcome;
 }

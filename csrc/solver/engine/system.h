@@ -10,6 +10,14 @@
 
 typedef enum { SG_UNDECIDED, SG_SOLVABLE, SG_UNSOLVABLE } sg_outcome;
 
+/* Of two cases that together cover a problem. */
+static inline sg_outcome sg_outcome_of_either(sg_outcome a, sg_outcome b) {
+    if (a == SG_SOLVABLE || b == SG_UNSOLVABLE) {
+        return a;
+    }
+    return b;
+}
+
 /* One bit for each level of case splitting that a conclusion rests on. */
 typedef uint64_t sg_reasons;
 
@@ -62,8 +70,8 @@ void sg_system_note_step(sg_work *work, sg_system *system, sg_step step);
  */
 void sg_system_substitute(sg_work *work, sg_system *system, uint32_t variable,
                           const sg_form *replacement, sg_reasons reasons);
-/* Carries the values back through the steps; false if one of them leaves no integer. */
-bool sg_system_unwind(sg_problem *problem, const sg_system *system);
+/* `outcome`, after carrying a solution back; SG_UNDECIDED if a step leaves it no integer. */
+sg_outcome sg_system_conclude(sg_problem *problem, const sg_system *system, sg_outcome outcome);
 
 /* Tidies, and solves equalities for a variable until none can be: in a linear system none is left.
  * False on a contradiction. */
