@@ -2,10 +2,11 @@ import copy
 
 import pytest
 
-torch = pytest.importorskip("torch")
+pytest.importorskip("torch")
 pytest.importorskip("transformers")
 pytest.importorskip("einops")
 
+import torch
 from support import torch_models as models
 from support.torch_checks import assert_replays, assert_same, targets, trace, trace_marked
 
@@ -13,7 +14,7 @@ import shapeguard as sg
 
 
 def mark_unbacked(x, axes):
-    """The model compares its mask's length with that of its tokens, so those must share a symbol."""
+    """A model compares its mask's length with that of its tokens, so those share a symbol."""
     for axis in axes:
         sg.mark_unbacked(x, axis, shape_id=(axis, x.shape[axis]))
 
@@ -121,6 +122,12 @@ def test_a_recurrent_layer_keeps_its_sequence_dynamic(layer):
     for fn in (model, _gradients_of(model)):
         traced = trace(fn, input=torch.randn(3, 5, 4))
         assert_replays(traced, fn, input=torch.randn(2, 9, 4))
+
+
+@pytest.mark.parametrize("layer", [torch.nn.LSTMCell, torch.nn.GRUCell])
+def test_a_recurrent_cell(layer):
+    step = _gradients_of(layer(4, 6))
+    assert_replays(trace(step, input=torch.randn(3, 4)), step, input=torch.randn(7, 4))
 
 
 def test_torchs_own_transformer():

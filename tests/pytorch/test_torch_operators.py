@@ -2,9 +2,10 @@ import random
 
 import pytest
 
-torch = pytest.importorskip("torch")
+pytest.importorskip("torch")
 pytest.importorskip("expecttest")
 
+import torch
 from support import op_database
 from support.torch_checks import assert_replays, assert_same, trace
 
@@ -118,6 +119,8 @@ def _reseeded(x):
         lambda x: torch.view_as_real(torch.complex(x, x).conj().resolve_conj()),
         lambda x: torch.vmap(torch.dot)(x, x),
         lambda x: x.max(1),
+        lambda x: x[None, None].to(memory_format=torch.channels_last).add_(1),
+        lambda x: x.t().to("cpu", torch.float64, memory_format=torch.contiguous_format).view(-1),
     ],
 )
 def test_writes_layouts_and_random_numbers(fn):

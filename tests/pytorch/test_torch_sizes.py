@@ -5,8 +5,9 @@ import sys
 import numpy as np
 import pytest
 
-torch = pytest.importorskip("torch")
+pytest.importorskip("torch")
 
+import torch
 import torch._dynamo
 from support.torch_checks import assert_replays, trace
 from torch.fx.experimental import symbolic_shapes
@@ -195,7 +196,7 @@ def test_dynamos_marks_count_with_their_bounds():
     ],
 )
 def test_a_mistake_raises_what_eager_raises(fn):
-    with pytest.raises(Exception) as eager:  # noqa: PT011
+    with pytest.raises(Exception) as eager:
         fn(torch.ones(3, 4))
     with pytest.raises(type(eager.value)) as traced:
         trace(fn, torch.ones(3, 4))

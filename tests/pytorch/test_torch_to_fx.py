@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-torch = pytest.importorskip("torch")
+pytest.importorskip("torch")
 
+import torch
 from support import torch_models as models
 from support.torch_checks import assert_replays, assert_same, trace
 from torch.fx.experimental.proxy_tensor import make_fx

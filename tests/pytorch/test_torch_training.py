@@ -3,8 +3,9 @@ import threading
 
 import pytest
 
-torch = pytest.importorskip("torch")
+pytest.importorskip("torch")
 
+import torch
 import torch.nn.functional as F
 from support.torch_checks import assert_replays, assert_same, targets, trace
 from torch import nn
@@ -142,6 +143,16 @@ def test_backward_runs_a_parameters_hooks_and_reaches_past_an_argument():
     assert source.grad.tolist() == [2] * 3
 
 
+def test_an_argument_with_a_history_may_be_written_to():
+    def fn(x):
+        return x.is_leaf, x.relu_() * 2
+
+    leaf = _input(5)
+    traced = trace(fn, _input(3) * 2)
+    assert_same(*[torch.autograd.grad(f(leaf * 2)[1].sum(), leaf) for f in (traced, fn)])
+    assert not traced.check(leaf)
+
+
 def test_reading_an_earlier_grad_is_guarded():
     weight = nn.Parameter(torch.ones(3))
     traced = trace(lambda x: x if weight.grad is None else x + weight.grad, torch.ones(3))
@@ -187,6 +198,9 @@ DIFFERENTIABLE = [
     lambda x: F.interpolate(x[None, None], scale_factor=1.5, mode="bilinear"),
     lambda x: torch.cat(x.chunk(2, 1)[::-1], 1).cumsum(0),
     lambda x: x[x > 0].exp(),
+    lambda x: F.group_norm(x[None, :, None], 1).mT.sin(),
+    lambda x: torch.tensordot(x, x, ([0], [0])) + F.max_pool1d(x, 3, 1, 1).sum(0),
+    lambda x: x.take_along_dim(x.argsort(0)[:, :1], 0) * torch.autograd.Variable(x),
     lambda x: x.expand(2, -1, -1) @ x.t().contiguous(),
 ]
 

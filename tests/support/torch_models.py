@@ -136,7 +136,7 @@ class UNet(nn.Module):
 
 
 class WindowedAttention(nn.Module):
-    """Attention within square windows of a [batch, height, width, channels] input, padded to fit."""
+    """Attention in square windows of a [batch, height, width, channels] input, padded to fit."""
 
     def __init__(self, channels=16, window=4, heads=2):
         super().__init__()

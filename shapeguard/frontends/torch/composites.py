@@ -87,6 +87,15 @@ def _batch_norm(x: Proxy, weight: Any, bias: Any, mean: Any, var: Any, *options:
     return aten.native_batch_norm.default(x, weight, bias, mean, var, training, momentum, eps)[0]
 
 
+def _group_norm(
+    x: Proxy, groups: int, weight: Any = None, bias: Any = None, eps: float = 1e-5, *flags: Any
+) -> Any:
+    need(x.ndim > 1 and groups > 0, "group norm needs a batch, channels and groups")
+    batch, channels, *rest = x.form.shape
+    sizes = lift((batch, channels, numel(rest)))
+    return aten.native_group_norm.default(x.contiguous(), weight, bias, *sizes, groups, eps)[0]
+
+
 def _fits_flash_kernel(query: Proxy, key: Proxy, value: Proxy, mask: Proxy | None) -> bool:
     q, k, v = query.form.shape, key.form.shape, value.form.shape
     if query.device.type != "cpu" or {len(q), len(k), len(v)} != {4}:
@@ -160,7 +169,7 @@ def _nll_loss(x: Proxy, target: Proxy, *options: Any) -> Any:
 
 def _repeat_elements(x: Proxy, count: Any, dim: int | None = None, output_size: Any = None) -> Any:
     if dim is None:
-        x, dim = x.reshape(x.numel()), 0  # type: ignore[assignment]
+        x, dim = x.reshape(x.numel()), 0
     axis = axis_index(dim, x.ndim)
     before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
     need(lower(count) >= 0, "the count must not be negative")
@@ -221,6 +230,7 @@ COMPOSITES: dict[str, Callable[..., Any]] = {
     "tensor_split.tensor_indices_or_sections": _split_by_tensor,
     "narrow.default": _narrow,
     "dropout.default": _dropout,
+    "group_norm.default": _group_norm,
     "batch_norm.default": _batch_norm,
     "scaled_dot_product_attention.default": _attention,
     "einsum.default": einsum,

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from shapeguard.frontends.shapes.broadcasting import broadcast_size
 from shapeguard.frontends.shapes.sizes import axis_index, numel
-from shapeguard.frontends.torch.forms import Form
 from shapeguard.frontends.torch.proxy import Proxy
 from shapeguard.frontends.torch.scalars import lift
 from shapeguard.inputs import Size
@@ -51,9 +50,8 @@ def einsum(equation: str, tensors: list[Proxy], path: Any = None) -> Any:
         kept = {*output, *(label for later in terms[index:] for label in later.labels)}
         product = _contract(product, term, kept, sizes)
     result = product.tensor.permute([product.labels.index(label) for label in output])
-    old = result.form  # eager may lay its result out otherwise
-    new = Form(old.shape, old.strides, old.offset, old.dtype, old.device, exact=False)
-    result.form = result.tracing.forms.intern(new)
+    # Eager may lay its result out otherwise.
+    result.form = result.tracing.forms.intern(result.form.with_doubted_strides())
     return result
 
 

@@ -1,4 +1,4 @@
-"""`nn.TransformerEncoder`, whose eager fast path gives other results than the path that is traced."""
+"""`nn.TransformerEncoder`, whose fast path gives other results than the path that is traced."""
 
 from __future__ import annotations
 

@@ -52,6 +52,11 @@ class Form(ArrayMeta):
     def is_row_major(self) -> bool:
         return layouts.is_row_major(self.shape, self.strides)
 
+    def with_doubted_strides(self) -> Form:
+        form = Form(self.shape, self.strides, self.offset, self.dtype, self.device, exact=False)
+        form.cls = self.cls
+        return form
+
     def viewed(
         self, shape: Iterable[Size], strides: Iterable[Size], moved_by: Size = 0, dtype: Any = None
     ) -> Form:

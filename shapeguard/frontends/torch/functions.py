@@ -116,8 +116,12 @@ def _set_data(trace: Trace, func: Any, tensor: Proxy, data: Proxy) -> None:
 
 
 def _read_history(trace: Trace, func: Any, tensor: Any) -> Any:
-    if type(tensor) is Proxy and tensor.node not in trace.state.given:
+    if type(tensor) is not Proxy:
+        return NotImplemented
+    if tensor.node not in trace.state.given:
         trace.depends_on_grad_mode = True
+    elif func != _Tensor.requires_grad.__get__:
+        trace.gradients.expect_leafness(tensor.node)
     return NotImplemented
 
 
@@ -143,7 +147,7 @@ def _overridden(name: str) -> Callable[..., Any]:
 def _overrides() -> dict[Any, Callable[..., Any]]:
     found: dict[Any, Callable[..., Any]] = {}
     for name, member in vars(Proxy).items():
-        original = getattr(_Tensor, name, None)
+        original: Any = getattr(_Tensor, name, None)
         if type(member) is property and name != "__class__":
             found[original.__get__] = found[original.__set__] = _overridden(name)
         elif callable(member) and original is not None and name != "register_hook":
@@ -166,24 +170,30 @@ def _sym_ite(cond: Any, then: Any, otherwise: Any) -> Any:
     return _C.sym_ite(cond, then, otherwise)
 
 
-_HANDLERS: dict[Any, Callable[..., Any]] = {
-    **_overrides(),
-    **dict.fromkeys(
-        (torch.tensor, torch.as_tensor, torch.asarray, _Tensor.new_tensor), tensor_from_data
+def _require_grad(trace: Trace, func: Any, tensor: Proxy, wanted: bool) -> None:
+    trace.gradients.require(tensor, wanted)
+
+
+_INTERCEPTED: dict[Callable[..., Any], tuple[Any, ...]] = {
+    tensor_from_data: (torch.tensor, torch.as_tensor, torch.asarray, _Tensor.new_tensor),
+    index_tensor: (_Tensor.__getitem__, _Tensor.__setitem__),
+    _split: (torch.split, _Tensor.split),
+    _spaced: (torch.linspace, torch.logspace),
+    _compare: (torch.equal, torch.allclose, _Tensor.equal, _Tensor.allclose),
+    _backward: (torch.autograd.backward, _Tensor.backward),
+    _grad: (torch.autograd.grad,),
+    _register_hook: (_Tensor.register_hook,),
+    _set_data: (_Tensor.data.__set__,),
+    _require_grad: (_Tensor.requires_grad.__set__,),
+    _read_history: (
+        _Tensor.requires_grad.__get__,
+        _Tensor.grad_fn.__get__,
+        _Tensor.is_leaf.__get__,
     ),
-    **dict.fromkeys((torch.autograd.backward, _Tensor.backward), _backward),
-    torch.autograd.grad: _grad,
-    **dict.fromkeys((torch.linspace, torch.logspace), _spaced),
-    **dict.fromkeys((torch.equal, torch.allclose, _Tensor.equal, _Tensor.allclose), _compare),
-    _Tensor.register_hook: _register_hook,
-    _Tensor.data.__set__: _set_data,
-    _Tensor.requires_grad.__set__: lambda trace, func, x, wanted: trace.gradients.require(
-        x, wanted
-    ),
-    **dict.fromkeys((_Tensor.requires_grad.__get__, _Tensor.grad_fn.__get__), _read_history),
-    **dict.fromkeys((_Tensor.__getitem__, _Tensor.__setitem__), index_tensor),
-    **dict.fromkeys((torch.split, _Tensor.split), _split),
-    torch.sym_ite: _exactly(_sym_ite),
-    torch.sym_not: _exactly(_C.sym_not),
-    torch.sym_sum: _exactly(_C.sym_sum),
+    _exactly(_sym_ite): (torch.sym_ite,),
+    _exactly(_C.sym_not): (torch.sym_not,),
+    _exactly(_C.sym_sum): (torch.sym_sum,),
+}
+_HANDLERS = _overrides() | {
+    function: handler for handler, functions in _INTERCEPTED.items() for function in functions
 }

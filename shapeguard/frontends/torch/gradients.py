@@ -54,11 +54,11 @@ class Gradients:
                 raise unsupported("torch.autograd.grad of a tensor that has a hook")
         # The history of an argument may lead to one of `inputs`, outside the graph.
         for node, given in state.given.items():
-            others = node.op == "placeholder" and any(each is not given for each in outside)
-            if others and given.requires_grad:
+            if given.requires_grad and any(each is not given for each in outside):
                 if not state.examples[node].is_leaf:
                     raise unsupported("torch.autograd.grad through an argument that has a history")
-                self._trace.recorder.expect("value", node.meta["source"].attribute("is_leaf"), True)
+                if node.op == "placeholder":
+                    self.expect_leafness(node)
         self._trace.recorder.needs_distinct_inputs = True
         return self._differentiate(outputs, inputs, *args, **options)
 
@@ -75,6 +75,10 @@ class Gradients:
         leaves = _leaves(outputs) if inputs is None else proxies_in(inputs)
         if not all(leaf.is_leaf for leaf in leaves):
             raise unsupported("backward(inputs=...) with a tensor that is not a leaf")
+        for leaf in leaves:
+            example = self._trace.state.examples.get(leaf.node)
+            if leaf.memory.writes and example is not None and not example.is_leaf:
+                raise unsupported("backward() through an argument that the function writes to")
         found = self._differentiate(
             outputs, leaves or outputs, grad_tensors, retain_graph, create_graph, allow_unused=True
         )
@@ -89,6 +93,10 @@ class Gradients:
         nodes = [[each.node for each in side] for side in zip(*pairs, strict=True)]
         self._trace.record(runtime.accumulate_gradients, (*nodes, owned))
         self._grads.update(dict.fromkeys(nodes[0], _UNREAD))
+
+    def expect_leafness(self, node: Node) -> None:
+        source, example = node.meta["source"], self._trace.state.examples[node]
+        self._trace.recorder.expect("value", source.attribute("is_leaf"), example.is_leaf)
 
     def _differentiate(self, *args: Any, **options: Any) -> Any:
         trace = self._trace

@@ -116,10 +116,11 @@ class Inference:
             except ShapeGuardError:
                 raise
             except Exception as error:
-                if not _is_limitation(error):
-                    # A rule may be stricter than eager, and a kernel may need plain ints.
-                    if (actual := probing.eager_error(operator, arguments, error)) is not None:
-                        raise actual from None
+                # A rule may be stricter than eager, and a kernel may need plain ints.
+                if not _is_limitation(error) and (
+                    actual := probing.eager_error(operator, arguments, error)
+                ):
+                    raise actual from None
                 reason = f"the sizes of its result cannot be found ({str(error)[:200]})"
         raise unsupported(f"{operator} cannot be traced: {reason}")
 

@@ -23,7 +23,7 @@ FunctionBase: Any = _torch._FunctionBase
 # The class between a user's autograd.Function and the C implementation of `apply`.
 FunctionParent: Any = torch.autograd.function._SingleLevelFunction
 # The C++ files that ask about sizes only to find out whether a tensor is contiguous.
-CONTIGUITY_SOURCES = ("Contiguity.h", "SymbolicShapeMeta.cpp", "MemoryFormat.h")
+CONTIGUITY_SOURCES = ("Contiguity.h", "SymbolicShapeMeta.cpp", "MemoryFormat.h", "TensorImpl.h")
 # It reads a mask's values to set `is_causal`, which is only a hint.
 CAUSAL_DETECTOR = torch.nn.modules.transformer, "_detect_is_causal_mask"
 MODULE_CALL = "_call_impl"
@@ -48,7 +48,7 @@ _force_keys = _torch._ForceDispatchKeyGuard
 _push_mode, _pop_mode = _torch._push_on_torch_dispatch_stack, _torch._pop_torch_dispatch_stack
 
 
-class DispatchMode(TorchDispatchMode):
+class DispatchMode(TorchDispatchMode):  # type: ignore[no-untyped-call]
     """A mode that meets each operator before autograd does, and whole.
 
     Autograd's keys are switched off, and with them the decompositions that are registered there.
@@ -185,9 +185,11 @@ def dynamo_marks(tensor: Any) -> dict[int, Mark]:
         marks[each.dim] = Mark("dynamic", each.min, each.max)
     for name in ("_dynamo_unbacked_indices", "_dynamo_strict_unbacked_indices"):
         for axis in held.get(name, ()):
+            low, high = held.get("_dynamo_unbacked_bounds", {}).get(axis, (None, None))
             marks[axis] = Mark(
                 "unbacked",
-                *held.get("_dynamo_unbacked_bounds", {}).get(axis, (None, None)),
+                min=low,
+                max=high,
                 hint_override=held.get("_dynamo_hint_overrides", {}).get(axis),
                 shape_id=held.get("_dynamo_shape_ids", {}).get(axis),
             )

@@ -54,7 +54,7 @@ class Proxy(torch.Tensor):
     __torch_function__ = private.no_torch_function
 
     @classmethod
-    def __torch_dispatch__(cls, *args: Any, **kwargs: Any) -> NoReturn:  # type: ignore[override]
+    def __torch_dispatch__(cls, *args: Any, **kwargs: Any) -> NoReturn:
         raise unsupported("a traced tensor was used after its trace, or from another thread")
 
     @property  # type: ignore[misc]
@@ -182,7 +182,7 @@ class Proxy(torch.Tensor):
             raise RuntimeError("only tensors that are graph leaves support deepcopy")
         return self.detach().clone().requires_grad_(self.requires_grad)
 
-    def requires_grad_(self, requires_grad: bool = True) -> Any:  # type: ignore[override]
+    def requires_grad_(self, requires_grad: bool = True) -> Any:
         self.tracing.gradients.require(self, requires_grad)
         return self
 

@@ -80,7 +80,7 @@ def accumulate_gradients(
     """An owned gradient shares its memory with nothing, so autograd may keep it without a copy."""
     given = [each.detach() if own else each for each, own in zip(gradients, owned, strict=True)]
     with torch.enable_grad():
-        root = _Feed.apply(given, *leaves)
+        root = _Feed.apply(given, *leaves)  # type: ignore[no-untyped-call]
     del given
     torch.autograd.backward(root, create_graph=any(each.requires_grad for each in gradients))
 
@@ -101,7 +101,7 @@ class _Underivable(torch.autograd.Function):
 
 def underivable(name: str, result: torch.Tensor, *inputs: torch.Tensor) -> Any:
     """`result`, with a derivative that refuses, in place of one that would be wrong."""
-    return _Underivable.apply(name, result, *inputs)
+    return _Underivable.apply(name, result, *inputs)  # type: ignore[no-untyped-call]
 
 
 def read_grad(tensor: torch.Tensor) -> torch.Tensor | None:

@@ -100,7 +100,8 @@ class SymNode(private.SymNodeBase):
     is_nested_int = is_constant
 
     def has_hint(self) -> bool:
-        return _C.hint(self.value) is not None
+        """Given hints, torch's C++ would decide contiguity by guarding each size against 1."""
+        return not self.is_symbolic()
 
     def maybe_as_int(self) -> int | None:
         return self.value if type(self.value) is int else None
@@ -269,7 +270,7 @@ class _Scalar:
         # einops and torch try a cache first, and go without it for an unhashable size.
         if sys._getframe(1).f_globals.get("__name__", "").startswith(("einops.", "torch.")):
             raise TypeError("unhashable type: non-nested SymInt")
-        return hash(self.__class__(self.node.value))  # type: ignore[call-arg]
+        return hash(self.__class__(self.node.value))
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         return lift(getattr(ufunc, method)(*map(lower, inputs), **options))
@@ -314,18 +315,18 @@ def _posing_as(plain: type) -> Any:
     return property(claimed_class)
 
 
-class Int(_Scalar, torch.SymInt):  # type: ignore[misc]
+class Int(_Scalar, torch.SymInt):
     __class__ = _posing_as(int)
 
 
-class Float(_Scalar, torch.SymFloat):  # type: ignore[misc]
+class Float(_Scalar, torch.SymFloat):
     __class__ = _posing_as(float)
 
     def is_integer(self) -> Any:
         return self == math.floor(self)
 
 
-class Bool(_Scalar, torch.SymBool):  # type: ignore[misc]
+class Bool(_Scalar, torch.SymBool):
     __class__ = _posing_as(bool)
     __sym_not__, __sym_ite__ = _on_value(_C.sym_not), _on_value(_C.sym_ite)
     __index__ = _on_value(int)

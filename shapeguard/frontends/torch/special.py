@@ -17,7 +17,6 @@ from shapeguard.frontends.torch.operators import Operator, aten
 from shapeguard.frontends.torch.plans import plan_from_forms
 from shapeguard.frontends.torch.rules.views import is_certainly_a_view
 from shapeguard.frontends.torch.scalars import SymNode, lower
-from shapeguard.frontends.torch.state import form_of
 from shapeguard.fx.recorder import unsupported
 
 if TYPE_CHECKING:
@@ -39,8 +38,6 @@ def _reshape(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: Any)
     call = Call.of(dispatcher.trace, operator, args, kwargs)
     plan = dispatcher.plan(call)
     x = call.operands[0]
-    if not dispatcher.needs_autograd(call, True):
-        return dispatcher.emit(call, plan)
     is_view = is_certainly_a_view(x.form, plan.val)
     stand_in = aten.view.default if is_view else aten._unsafe_view.default
     return _maybe_view(dispatcher, call, plan, stand_in, (x, plan.val.size), is_view)
@@ -54,8 +51,6 @@ def _contiguous(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: A
     is_view = plan.val is x.form
     if is_view and x.form.exact and not trace.recorder.any_layout:
         return x
-    if not dispatcher.needs_autograd(call, True):
-        return dispatcher.emit(call, plan)
     stand_in = aten.alias.default if is_view else aten.clone.default
     return _maybe_view(dispatcher, call, plan, stand_in, (x,), is_view)
 
@@ -64,6 +59,8 @@ def _maybe_view(
     dispatcher: Dispatcher, call: Call, plan: Any, stand_in: Any, args: Any, is_view: bool
 ) -> Any:
     """Autograd sees `stand_in`, which has the same derivative and is or is not a view."""
+    if not dispatcher.needs_autograd(call, True):
+        return dispatcher.emit(call, plan)
     result = dispatcher.through_autograd(stand_in, args, {}, partial(dispatcher.emit, call, plan))
     trace = dispatcher.trace
     if call.grad_mode and (call.needs_grad or not trace.depth):
@@ -72,15 +69,27 @@ def _maybe_view(
 
 
 def _to(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: Any) -> Any:
-    """With a memory format, whether `to` copies depends on the strides."""
-    position = len(operator.parameters) - 1
-    memory_format = operator.argument(position, "memory_format", args, kwargs)
-    if memory_format in (None, torch.preserve_format):
+    """Given only a memory format to change, whether `to` copies depends on the strides."""
+    if (
+        kwargs.get("memory_format", torch.preserve_format) is torch.preserve_format
+        and len(args) < 5
+    ):
         return NotImplemented
-    x = dispatcher.trace.adopt(args[0])
-    if not dispatcher.trace.discarding:
-        dispatcher.trace.layouts.expect_layout(x, with_offset=False)
-    return NotImplemented
+    call = Call.of(dispatcher.trace, operator, args, kwargs)
+    given = dict(zip([each.name for each in operator.parameters], call.args, strict=False)) | kwargs
+    x, memory_format = call.operands[0], given.get("memory_format")
+    wanted = {
+        name: getattr(given.get("other"), name, given.get(name)) for name in ("dtype", "device")
+    }
+    converts = any(value not in (None, getattr(x, name)) for name, value in wanted.items())
+    if converts or given.get("copy") or memory_format in (None, torch.preserve_format):
+        return NotImplemented
+    like = dispatcher.inference.results(
+        operator_of(aten.clone.default), (x,), {"memory_format": memory_format}
+    )
+    form = dispatcher.trace.forms.intern(like.with_doubted_strides())
+    plan = plan_from_forms(form, True)
+    return _maybe_view(dispatcher, call, plan, aten.clone.default, (x,), is_view=False)
 
 
 def _resolve(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: Any) -> Any:
@@ -88,8 +97,6 @@ def _resolve(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: Any)
     call = Call.of(dispatcher.trace, operator, args, kwargs)
     x = call.operands[0]
     plan = plan_from_forms(x.form, True)
-    if not dispatcher.needs_autograd(call, True):
-        return dispatcher.emit(call, plan)
     return _maybe_view(dispatcher, call, plan, aten.alias.default, (x,), True)
 
 
@@ -116,12 +123,14 @@ def _lift_fresh(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: A
     """A tensor written out in the program. Each run gets a copy, since it may write to it."""
     trace, (real,) = dispatcher.trace, args
     with private.eager():
-        form = trace.forms.intern(form_of(real))
-        small = real.numel() <= _LARGEST_LITERAL and not real.is_meta
-        literal = real.tolist() if small else None
-    held = None if trace.discarding else trace.recorder.add_constant(real, form)
-    copy = trace.forms.intern(Form(form.shape, form.strides, 0, form.dtype, form.device, False))
-    made = trace.proxy(trace.record(aten.clone.default, (held,), copy), copy)
+        kept = real.clone()  # it may share a NumPy array's memory
+        form = trace.forms.intern(
+            Form(tuple(kept.shape), kept.stride(), 0, kept.dtype, kept.device)
+        )
+        small = kept.numel() <= _LARGEST_LITERAL and not kept.is_meta
+        literal = kept.tolist() if small else None
+    held = None if trace.discarding else trace.recorder.add_constant(kept, form)
+    made = trace.proxy(trace.record(aten.clone.default, (held,), form), form)
     made.known_values = values.Values(literal=literal)
     return made
 
@@ -142,6 +151,17 @@ def _as_strided(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: A
     if not (trace.discarding or trace.differentiating) and (trace.depth or x.requires_grad):
         trace.layouts.expect_layout(x, with_offset=len(args) > 3 and args[3] is not None)
     return NotImplemented
+
+
+def _group_norm_backward(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: Any) -> Any:
+    """The kernel takes a contiguous gradient on trust, and autograd went by predicted strides."""
+    if args[0].form.exact or private.is_grad_enabled():
+        return NotImplemented
+    grad = dispatcher.reenter(
+        aten.clone.default, args[:1], {"memory_format": torch.contiguous_format}
+    )
+    call = Call.of(dispatcher.trace, operator, (grad, *args[1:]), kwargs)
+    return dispatcher.emit(call, dispatcher.plan(call))
 
 
 def _same_size(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: Any) -> Any:
@@ -188,6 +208,7 @@ _HANDLERS: dict[str, Handler] = {
     "_assert_scalar": _assert_scalar,
     **dict.fromkeys(("sym_constrain_range", "sym_constrain_range_for_size"), _constrain),
     **{f"sym_{name}": _method(name) for name in ("size", "stride", "numel", "storage_offset")},
+    "native_group_norm_backward": _group_norm_backward,
     "is_same_size": _same_size,
     **dict.fromkeys(("item", "_local_scalar_dense", "is_nonzero", "equal", "allclose"), _read),
     **dict.fromkeys(("_make_dual", "_unpack_dual"), _refusal("forward-mode AD is not recorded")),

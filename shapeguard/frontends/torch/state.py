@@ -37,8 +37,16 @@ class _Table(NamedTuple):
     module_class: type
 
 
-def form_of(real: torch.Tensor) -> Form:
-    return Form(tuple(real.shape), real.stride(), real.storage_offset(), real.dtype, real.device)
+class _History(torch.autograd.Function):
+    """Stands for whatever made a tensor that is not a leaf."""
+
+    @staticmethod
+    def forward(ctx: Any, made: list[Proxy], leaf: Proxy) -> Proxy:
+        return made[0]
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Any) -> Any:
+        return None, *grads
 
 
 def describe(source: Source, real: torch.Tensor) -> ArrayMeta:
@@ -49,7 +57,7 @@ def describe(source: Source, real: torch.Tensor) -> ArrayMeta:
             tuple(real.shape),
             real.dtype,
             real.stride(),
-            real.storage_offset(),
+            int(real.storage_offset()),
             real.dtype.itemsize,
             type(real),
             real.device,
@@ -81,6 +89,10 @@ class State:
             proxy = self._trace.proxy(node, self._trace.forms.intern(form))
             if meta.requires_grad:
                 private.TensorBase.requires_grad_(proxy)
+            if not real.is_leaf:
+                with torch.enable_grad():
+                    made = [self._trace.proxy(node, proxy.form, proxy.memory)]
+                    proxy = private.bare_apply(_History)(made, proxy)
             if isinstance(real, torch.nn.Parameter):
                 private.flag_as_parameter(proxy)
             subclasses.expect_particulars(self._recorder, node.meta["source"], real)
@@ -135,6 +147,8 @@ class State:
                     self._note_place(value, _entry(table, label, key), path + key)
                 elif table is not attributes:
                     expect("value", _entry(table, label, key), None)
+        if isinstance(module, (torch.nn.ParameterList, torch.nn.ParameterDict)):
+            expect("keys", Source.object(parameters, label), tuple(parameters))
         if children:
             expect("keys", Source.object(children, f"the submodules of {label}"), tuple(children))
         for key, child in children.items():
@@ -236,7 +250,7 @@ class State:
             return None
         if generator.initial_seed() not in self._generators:
             raise unsupported(
-                "a torch.Generator must be an argument of the traced function, and seeded outside it"
+                "a torch.Generator must be an argument of the function, and be seeded outside it"
             )
         return self._generators[generator.initial_seed()][0]
 

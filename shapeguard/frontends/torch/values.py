@@ -5,6 +5,7 @@ That turns `table[arange(n)]` into a requirement on `n`, where any other index i
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from itertools import zip_longest
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from typing import Any, NamedTuple
 import torch
 
 from shapeguard import _C
-from shapeguard.frontends.shapes.sizes import greater, lesser, numel
+from shapeguard.frontends.shapes.sizes import greater, lesser, need, numel
 from shapeguard.frontends.shapes.slicing import need_indices_in_range
 from shapeguard.frontends.torch.proxy import Proxy
 from shapeguard.frontends.torch.rules.factories import arange_bounds
@@ -45,7 +46,7 @@ def _known(tensor: Any) -> Values | None:
 
 def constant_of(tensor: Proxy) -> Any:
     found = _known(tensor)
-    return None if found is None else found.literal
+    return None if found is None else copy.deepcopy(found.literal)
 
 
 def _range_of(value: Any) -> tuple[Size, Size] | None:
@@ -61,8 +62,9 @@ def _on_line(tensor: Proxy, start: Size, step: Size) -> Values:
     form = tensor.form
     span = _C.sym_sum([(n - 1) * s for n, s in zip(form.shape, form.strides, strict=True)])
     first, last = start + step * form.offset, start + step * (form.offset + span)
-    ends = (first, last) if _C.statically_known_true(step >= 0) else (last, first)
-    return Values(*ends, (start, step))
+    if _C.statically_known_true(step < 0):
+        first, last = last, first
+    return Values(first, last, (start, step))
 
 
 def of_buffer(tensor: Proxy, real: torch.Tensor) -> Values | None:
@@ -178,8 +180,10 @@ def _per_axis(x: Proxy, indices: list[Proxy | None], *args: Any) -> None:
         result = [
             n for index, size in axes for n in ((size,) if index is None else index.form.shape)
         ]
+        count = numel(n for index in indices if index is not None for n in index.form.shape)
         for index, size in axes:
             if index is not None:
+                need((size != 0) | (count == 0), "index out of range")
                 _need_in_range(index, size, wraps=True, beside=tuple(result))
 
 

@@ -74,7 +74,7 @@ def _statistics_dtype(x: Form, *parameters: Form | None) -> torch.dtype:
     """Half-precision inputs get float statistics, on the CPU only beside float parameters."""
     mixed = any(each is not None and each.dtype != x.dtype for each in parameters)
     widened = x.dtype.itemsize < 4 and (mixed or x.device.type != "cpu")
-    return torch.float32 if widened else x.dtype  # type: ignore[no-any-return]
+    return torch.float32 if widened else x.dtype
 
 
 def _need_parameters(shape: Shape, *parameters: Form | None) -> None:

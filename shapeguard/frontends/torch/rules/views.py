@@ -183,7 +183,7 @@ def split_with_sizes(x: Form, sizes: list[Size], dim: int = 0) -> list[Form]:
     pieces, start = [], 0
     for size in sizes:
         pieces.append(_run(x, axis, start, size))
-        start = start + size  # type: ignore[assignment]
+        start = start + size
     return pieces
 
 
