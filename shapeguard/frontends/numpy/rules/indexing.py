@@ -114,9 +114,12 @@ def _slice_length(part: slice, size: Size) -> Size:
 
 
 def _need_to_cover(mask: Array, sizes: list[Size]) -> None:
+    what = "a mask must match the axes that it indexes"
     for own, size in zip(mask.shape, sizes, strict=True):
-        if not known(own == 0):  # NumPy lets an empty mask pass
-            equal_size(own, size, "a mask must match the axes that it indexes")
+        if known(own == 0) or (_C.hint(own) is None and known(own != size)):
+            need(own == 0, what)  # NumPy lets an empty mask pass
+        else:
+            equal_size(own, size, what)
 
 
 def indexed(a: Array, index: Any, *, sized: bool = True, is_read: bool = False) -> Shape:
