@@ -24,7 +24,7 @@ from shapeguard.explorer import (
 from shapeguard.explorer.arrays import is_tensor
 from shapeguard.explorer.space import rank
 from shapeguard.explorer.subject import check_call, check_max_paths
-from shapeguard.verifier.confirming import confirm
+from shapeguard.verifier.confirming import MAX_BYTES, confirm
 from shapeguard.verifier.result import Region, Status, Verification, describe_error, short_place
 
 _MAX_CASES = 3
@@ -51,7 +51,8 @@ def verify(
         where = [*contract[1], *([where] if isinstance(where, str) else where)]
     subject = Subject(fn, args, kwargs, dynamic_shapes, where)
     # Tracing leaves tensors alone, but it cannot keep NumPy code from writing to a real array.
-    writable = [each for each in subject.state.arrays if not is_tensor(each)]
+    arrays = subject.state.arrays
+    writable = [each for each in arrays if not is_tensor(each) and each.nbytes <= MAX_BYTES]
     with subject.state.preserved(writable):
         frontier = Frontier(subject.space, [trace_path(subject, subject.example)])
         for _ in explore(subject, frontier, max_paths - 1):
