@@ -136,6 +136,12 @@ def test_a_function_under_torch_compile_is_traced_through():
     )
 
 
+def test_tensors_on_the_meta_device():
+    model = torch.nn.Linear(3, 2, device="meta")
+    traced = trace(model, torch.ones(5, 3, device="meta"))
+    assert traced(torch.ones(7, 3, device="meta")).shape == (7, 2)
+
+
 def test_a_storage_offset_is_enforced_only_where_it_is_read():
     buffer = torch.arange(12.0)
     assert trace(lambda x: x + 1, buffer[:4]).check(buffer[4:8])

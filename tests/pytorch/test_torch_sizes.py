@@ -222,11 +222,18 @@ def test_a_tensor_used_after_its_trace_raises():
             use()
 
 
-def test_a_trace_needs_no_sympy():
+def test_a_trace_needs_no_sympy_and_leaves_torch_compile_working():
     script = """if True:
         import sys, torch, shapeguard as sg
+        from torch.utils.checkpoint import checkpoint
         model = torch.nn.Sequential(torch.nn.Conv2d(3, 4, 3), torch.nn.GELU(), torch.nn.Flatten())
-        sg.minimal_fx_tracer(model, dynamic=True)(torch.ones(2, 3, 8, 9))(torch.ones(5, 3, 6, 7))
+        x = torch.ones(2, 3, 8, 9)
+        sg.minimal_fx_tracer(model, dynamic=True)(x)(torch.ones(5, 3, 6, 7))
         assert "sympy" not in sys.modules
+
+        # This imports dynamo in the middle of a trace.
+        sg.minimal_fx_tracer(lambda x: checkpoint(model, x, use_reentrant=False))(x)
+        fn = lambda x: model(x) * torch.compiler.is_compiling()
+        assert torch.compile(fn, backend="eager", fullgraph=True)(x).any()
     """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -21,7 +21,7 @@ class Form(ArrayMeta):
     may leave `dtype` and `device` as None, to be found from the operands.
     """
 
-    __slots__ = ("_order", "exact", "size", "template", "torch_offset", "torch_strides")
+    __slots__ = ("_order", "exact", "make", "size", "torch_offset", "torch_strides")
     strides: Shape
 
     def __init__(
@@ -35,11 +35,11 @@ class Form(ArrayMeta):
     ) -> None:
         super().__init__("torch", shape, dtype, strides, offset, 0, torch.Tensor, device)
         self.exact = exact
-        # Set once it is interned: the sizes as torch takes them, and a tensor that has them.
+        # Set once it is interned: the sizes as torch takes them, and what makes a proxy.
         self.size: torch.Size
         self.torch_strides: tuple[Any, ...]
         self.torch_offset: Any
-        self.template: Any = None
+        self.make: Any = None
         self._order: list[int] | None = None
 
     @property

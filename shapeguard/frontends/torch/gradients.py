@@ -111,6 +111,8 @@ class Gradients:
             with torch.autograd.set_multithreading_enabled(False):
                 return torch.autograd.grad(*args, **options)
         except RuntimeError as error:
+            if "use_reentrant" in str(error):
+                raise unsupported("a reentrant checkpoint; pass use_reentrant=False") from None
             if not private.is_symbolic_size_error(error):
                 raise
             raise unsupported(f"a derivative needs plain sizes: {str(error)[:200]}") from None

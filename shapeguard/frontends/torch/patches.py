@@ -8,6 +8,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib.machinery import PathFinder
 from typing import Any
 
 import torch
@@ -146,7 +147,36 @@ class _DefaultGenerator:
         trace.record(torch.set_rng_state, (trace.argument(state),))
 
 
+class _DynamoImport:
+    """Dynamo notes torch's functions as it is imported, and must not take the hooks for them."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        spec: Any = PathFinder.find_spec(name, path) if name == private.DYNAMO else None
+        if spec is not None and running.trace is not None:
+            spec.loader.exec_module = functools.partial(_unhooked, spec.loader.exec_module)
+        return spec
+
+
+_DYNAMO_IMPORT = _DynamoImport()
+
+
+def _unhooked(call: Callable[..., None], *args: Any) -> None:
+    with _lock, private.eager():
+        trace, running.trace = running.trace, None
+        is_alone = _users == 1  # another thread's trace cannot do without them
+        if is_alone:
+            _remove()
+        try:
+            call(*args)
+        finally:
+            running.trace = trace
+            if is_alone:
+                _install()
+
+
 def _install() -> None:
+    if private.DYNAMO not in sys.modules:
+        sys.meta_path.insert(0, _DYNAMO_IMPORT)
     module = torch.nn.Module
     _hook(module, private.MODULE_CALL, _call_module)
     _hook(module, "__getattr__", _read_module)
@@ -182,7 +212,8 @@ def _remove() -> None:
         else:
             setattr(owner, name, earlier)
     _handles.pop().remove()
-    remove_shadows()
+    if _DYNAMO_IMPORT in sys.meta_path:
+        sys.meta_path.remove(_DYNAMO_IMPORT)
 
 
 @contextmanager
@@ -199,3 +230,4 @@ def hooks_in_place() -> Iterator[None]:
             _users -= 1
             if not _users:
                 _remove()
+                remove_shadows()

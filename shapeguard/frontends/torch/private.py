@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -26,14 +27,12 @@ FunctionParent: Any = torch.autograd.function._SingleLevelFunction
 CONTIGUITY_SOURCES = ("Contiguity.h", "SymbolicShapeMeta.cpp", "MemoryFormat.h", "TensorImpl.h")
 # It reads a mask's values to set `is_causal`, which is only a hint.
 CAUSAL_DETECTOR = torch.nn.modules.transformer, "_detect_is_causal_mask"
+DYNAMO = "torch._dynamo"
 MODULE_CALL = "_call_impl"
 bindings: Any = _torch._VariableFunctions
 layer_bindings: Any = _torch._nn
 
 assert_scalar: Any = torch.ops.aten._assert_scalar.default
-# A tensor of a class with the sizes and strides of a template, and a version counter of its own
-# if made below autograd.
-copy_template: Any = torch.Tensor._make_subclass
 below_autograd: Any = _torch._AutoDispatchBelowADInplaceOrView
 is_autocast_on: Callable[[], bool] = _torch._is_any_autocast_enabled
 is_transformed: Callable[[torch.Tensor], bool] = _torch._functorch.is_functorch_wrapped_tensor
@@ -279,13 +278,18 @@ def find_operator(name: str) -> Any | None:
     return getattr(getattr(getattr(torch.ops, parts[0]), parts[1]), parts[2])
 
 
-def make_template(wrapper: type, size: Any, strides: Any, offset: Any, **options: Any) -> Any:
-    """A plain tensor with symbolic sizes. Copying one is ten times as fast as making a wrapper."""
+def tensor_maker(wrapper: type, *layout: Any, **options: Any) -> Callable[[], Any]:
+    """Makes wrappers with these sizes, strides and offset. Call it below autograd, so that each
+    gets a version counter of its own."""
+    tensor: Any = torch.Tensor
+    make = partial(tensor._make_wrapper_subclass, wrapper, *layout, storage_size=0, **options)
+    if options["device"].type not in ("cpu", "cuda"):
+        return make
+    # Copying a plain tensor that has the symbolic sizes is ten times as fast.
     with eager(), torch.inference_mode(False):
         template = torch.empty(0, **options)
-        make: Any = torch.Tensor._make_wrapper_subclass
-        template.data = make(wrapper, size, strides, offset, storage_size=0, **options)
-    return template
+        template.data = make()
+    return partial(tensor._make_subclass, wrapper, template)
 
 
 def dynamo_switches() -> list[tuple[Any, str]]:

@@ -13,7 +13,7 @@ from shapeguard.errors import UnsupportedError
 from shapeguard.frontends.torch import private, values
 from shapeguard.frontends.torch.calls import Call
 from shapeguard.frontends.torch.forms import Form
-from shapeguard.frontends.torch.operators import Operator, aten
+from shapeguard.frontends.torch.operators import Operator, aten, operator_of
 from shapeguard.frontends.torch.plans import plan_from_forms
 from shapeguard.frontends.torch.rules.views import is_certainly_a_view
 from shapeguard.frontends.torch.scalars import SymNode, lower

@@ -58,11 +58,11 @@ class Trace:
 
     def proxy(self, node: Node, form: Form, memory: Memory | None = None) -> Proxy:
         """`form` is interned."""
-        if form.template is None:
+        if form.make is None:
             layout = form.size, form.torch_strides, form.torch_offset
             options = {"dtype": form.dtype, "device": form.device}
-            form.template = private.make_template(Proxy, *layout, **options)
-        made: Proxy = private.copy_template(Proxy, form.template)
+            form.make = private.tensor_maker(Proxy, *layout, **options)
+        made: Proxy = form.make()
         made.tracing, made.node, made.form = self, node, form
         made.memory = memory or Memory(self.differentiating)
         return made

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from shapeguard import _C
 from shapeguard._C import statically_known_true as known
 from shapeguard.frontends.shapes.sizes import ShapeMismatch, numel
 from shapeguard.frontends.torch.calls import Call
 from shapeguard.frontends.torch.forms import Form, fresh
 from shapeguard.frontends.torch.plans import plan_from_forms, realise
 from shapeguard.frontends.torch.proxy import Proxy, proxies_in
-from shapeguard.frontends.torch.rules.table import need_shape, sizes_of
+from shapeguard.frontends.torch.rules.table import need_shape
 from shapeguard.frontends.torch.scalars import lower
 from shapeguard.frontends.torch.special import cannot_trace
 
@@ -49,7 +50,9 @@ def _change_layout(dispatcher: Dispatcher, call: Call, tensor: Proxy) -> Proxy:
         and call.kwargs.get("memory_format") in _ROW_MAJOR
     ):
         wanted = call.args[1]
-        shape = wanted.form.shape if type(wanted) is Proxy else sizes_of(map(lower, wanted))
+        shape = wanted.form.shape if type(wanted) is Proxy else tuple(map(lower, wanted))
+        if not all(_C.require(size >= 0, "sizes must not be negative") for size in shape):
+            raise RuntimeError(f"{operator.family}: sizes must not be negative")
         form = _resized(dispatcher, tensor, shape)
     elif operator.functional is not None and operator.functional.is_view:
         form = dispatcher.inference.results(operator.functional, call.args, call.kwargs)
