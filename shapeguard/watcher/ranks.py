@@ -38,6 +38,10 @@ class Gathered(Learned):
         return self._all_outlines
 
     @property
+    def _count(self) -> str:
+        return f"{len(self._ranks)} rank{'s' * (len(self._ranks) != 1)}"
+
+    @property
     def steps(self) -> int:
         """Over all ranks."""
         return self._merged.seen.steps
@@ -53,12 +57,12 @@ class Gathered(Learned):
     def report(self) -> str:
         """The merged shapes, and where the ranks differ."""
         differences = list(section("The ranks differ", self.differences)) or ["The ranks agree."]
-        title = f"{self._subject.name}: {self.steps} steps on {len(self._ranks)} ranks"
+        title = f"{self._subject.name}: {self.steps} steps on {self._count}"
         return Report("\n".join([title, *self._merged.shape_lines(), *differences]))
 
     def __repr__(self) -> str:
         return (
-            f"<watches of {self._subject.name} on {len(self._ranks)} ranks: {self.steps} steps, "
+            f"<watches of {self._subject.name} on {self._count}: {self.steps} steps, "
             f"{len(self.differences)} differences>"
         )
 

@@ -120,8 +120,10 @@ static PyObject *contract_vectorcall(PyObject *object, PyObject *const *args, si
         return passed < 0 ? NULL : call_slowly(self, args, flagged_count, keywords);
     }
     PyObject *result = PyObject_Vectorcall(self->function, args, flagged_count, keywords);
-    if (result == NULL || carried.form->token == Py_None ||
-        (passed = match_result(&carried, result)) > 0) {
+    if (result != NULL && carried.form->token != Py_None) {
+        passed = match_result(&carried, result);
+    }
+    if (passed > 0) {
         return result;
     }
     PyObject *sizes = passed < 0 ? NULL : sizes_to_python(&carried);

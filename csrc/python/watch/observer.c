@@ -186,9 +186,10 @@ static PyObject *observer_add_form(observer *self, PyObject *args) {
     }
     form->index = self->form_count;
     form->count = (uint32_t)count;
-    if (read_columns(self, form, columns) < 0 ||
-        (form->program = sg_watch_program((PyObject *)self, program, self->binder->count, 0)) ==
-            NULL) {
+    if (read_columns(self, form, columns) == 0) {
+        form->program = sg_watch_program((PyObject *)self, program, self->binder->count, 0);
+    }
+    if (form->program == NULL) {
         PyMem_Free(form);
         return NULL;
     }
@@ -207,10 +208,11 @@ static sg_form *form_at(const observer *self, Py_ssize_t index) {
 static PyObject *observer_relate(observer *self, PyObject *args) {
     Py_ssize_t index = 0, number = 0, partner = 0;
     unsigned long long scale = 0, factor = 0, shift = 0;
-    sg_form *form = NULL;
-    if (!PyArg_ParseTuple(args, "nnKKnK:_relate", &index, &number, &scale, &factor, &partner,
-                          &shift) ||
-        (form = form_at(self, index)) == NULL) {
+    sg_form *form =
+        PyArg_ParseTuple(args, "nnKKnK:_relate", &index, &number, &scale, &factor, &partner, &shift)
+            ? form_at(self, index)
+            : NULL;
+    if (form == NULL) {
         return NULL;
     }
     if (number < 0 || number >= form->count || partner < 0 || partner >= form->count) {
@@ -223,9 +225,9 @@ static PyObject *observer_relate(observer *self, PyObject *args) {
 static PyObject *observer_expect(observer *self, PyObject *args) {
     Py_ssize_t index = 0;
     PyObject *program = NULL;
-    sg_form *form = NULL;
-    if (!PyArg_ParseTuple(args, "nO:_expect", &index, &program) ||
-        (form = form_at(self, index)) == NULL) {
+    sg_form *form =
+        PyArg_ParseTuple(args, "nO:_expect", &index, &program) ? form_at(self, index) : NULL;
+    if (form == NULL) {
         return NULL;
     }
     if (form->expected == NULL) {
@@ -238,9 +240,10 @@ static PyObject *observer_record(observer *self, PyObject *args) {
     Py_ssize_t index = 0;
     unsigned long long step = 0;
     PyObject *values = NULL;
-    sg_form *form = NULL;
-    if (!PyArg_ParseTuple(args, "nKO!:_record", &index, &step, &PyTuple_Type, &values) ||
-        (form = form_at(self, index)) == NULL) {
+    sg_form *form = PyArg_ParseTuple(args, "nKO!:_record", &index, &step, &PyTuple_Type, &values)
+                        ? form_at(self, index)
+                        : NULL;
+    if (form == NULL) {
         return NULL;
     }
     if (step == 0 || step > self->steps || PyTuple_GET_SIZE(values) != self->binder->count) {
