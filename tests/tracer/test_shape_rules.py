@@ -7,7 +7,7 @@ import pytest
 
 import shapeguard as sg
 from shapeguard import _C
-from shapeguard.frontends.shapes.broadcasting import broadcast_shapes
+from shapeguard.frontends.shapes.broadcasting import broadcast_shapes, need_broadcast_to
 from shapeguard.frontends.shapes.rearranging import concatenated, matmul_shape, reshaped
 from shapeguard.frontends.shapes.sizes import ShapeMismatch
 from shapeguard.frontends.shapes.slicing import slice_extent
@@ -81,3 +81,10 @@ def test_an_unbacked_size_that_cannot_be_equal_must_stretch():
     count = env.create_unbacked_symint("count", min=0, max=2)
     assert broadcast_shapes((count,), (3,)) == (3,)
     assert list(map(str, env.runtime_asserts)) == ["count == 1"]
+
+
+def test_only_the_source_can_stretch_to_a_target():
+    env = sg.ShapeEnv()
+    n, extra = (env.create_unbacked_symint(name, min=0) for name in ("n", "extra"))
+    need_broadcast_to((n,), (n + extra + 1,))
+    assert list(map(str, env.runtime_asserts)) == ["n == 1"]

@@ -17,11 +17,11 @@ from shapeguard.inputs import Shape, Size
 _WHAT = "sizes must be equal to broadcast"
 
 
-def _stretches(size: Size, other: Size) -> bool:
+def _stretches(size: Size, other: Size, other_is_fixed: bool = False) -> bool:
     if known(size == 1):
         return True
     own, theirs = _C.hint(size), _C.hint(other)
-    if own is None and known(size != other) and known(other != 1):
+    if own is None and known(size != other) and (other_is_fixed or known(other != 1)):
         need(size == 1, "a size must be 1 to stretch")  # the only way left to succeed
         return True
     if own is None or own == theirs or (theirs is None and own != 1):
@@ -64,7 +64,7 @@ def need_broadcast_to(shape: Shape, target: Shape) -> None:
     if len(shape) > len(target):
         raise ShapeMismatch("cannot broadcast to a lower rank")
     for size, wanted in zip(reversed(shape), reversed(target), strict=False):
-        if size is not wanted and not _stretches(size, wanted):
+        if size is not wanted and not _stretches(size, wanted, other_is_fixed=True):
             equal_size(size, wanted, _WHAT)
 
 
