@@ -47,7 +47,7 @@ static void read_layout(sg_sample *sample, sg_number *numbers, bool is_first,
 static inline Py_ALWAYS_INLINE int read_array(sg_sample *restrict sample, sg_form *restrict form,
                                               const sg_array_view *view, uint64_t unit) {
     const int64_t rank = view->rank, *sizes = view->sizes, *strides = view->strides;
-    if (rank > form->count - sample->count) {
+    if (rank < 0 || rank > form->count - sample->count) {
         return 0;
     }
     sg_number *numbers = &form->numbers[sample->count];
