@@ -167,7 +167,7 @@ def _nll_loss(x: Proxy, target: Proxy, *options: Any) -> Any:
     return loss.view(target.shape) if loss.ndim else loss
 
 
-def _repeat_elements(x: Proxy, count: Any, dim: int | None = None, output_size: Any = None) -> Any:
+def _repeat_elements(x: Any, count: Any, dim: int | None = None, output_size: Any = None) -> Any:
     if dim is None:
         x, dim = x.reshape(x.numel()), 0
     axis = axis_index(dim, x.ndim)
@@ -185,7 +185,7 @@ def _difference(
     if n != 1 or not x.ndim:
         return NotImplemented
     parts = [each for each in (prepend, x, append) if each is not None]
-    joined = torch.cat(parts, dim) if len(parts) > 1 else x  # type: ignore[arg-type]
+    joined = torch.cat(parts, dim) if len(parts) > 1 else x
     length = lift(greater(lower(joined.size(dim)) - 1, 0))
     later, earlier = aten.slice.Tensor(joined, dim, 1), aten.slice.Tensor(joined, dim, 0, length)
     return later ^ earlier if joined.dtype is torch.bool else later - earlier

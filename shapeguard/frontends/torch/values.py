@@ -18,6 +18,7 @@ from shapeguard.frontends.shapes.slicing import need_indices_in_range
 from shapeguard.frontends.torch.proxy import Proxy
 from shapeguard.frontends.torch.rules.factories import arange_bounds
 from shapeguard.frontends.torch.rules.indexing import MASK_DTYPES
+from shapeguard.frontends.torch.rules.table import without
 from shapeguard.frontends.torch.scalars import lower
 from shapeguard.frontends.torch.strides import is_one
 from shapeguard.inputs import ArrayMeta, Shape, Size
@@ -174,6 +175,11 @@ def _along_axis(x: Proxy, dim: int, index: Proxy, *args: Any) -> None:
         _need_in_range(index, x.form.shape[dim])
 
 
+def _of_slices(x: Proxy, dim: int, index: Proxy, *args: Any) -> None:
+    if -x.ndim <= dim < x.ndim:
+        _need_in_range(index, x.form.shape[dim], beside=without(x.form.shape, dim % x.ndim))
+
+
 def _per_axis(x: Proxy, indices: list[Proxy | None], *args: Any) -> None:
     if all(each is None or each.dtype not in MASK_DTYPES for each in indices):
         axes = list(zip_longest(indices, x.form.shape))
@@ -192,6 +198,7 @@ INDEX_CHECKS: dict[str, Callable[..., None]] = {
     "embedding": lambda weight, index, *args: _along_axis(weight, 0, index),
     "take": lambda x, index: _need_in_range(index, numel(x.form.shape), wraps=True),
     **dict.fromkeys(("index", "index_put", "index_put_"), _per_axis),
-    **dict.fromkeys(("gather", "index_select", "index_add", "index_add_"), _along_axis),
+    **dict.fromkeys(("index_add", "index_add_", "index_copy", "index_copy_"), _of_slices),
+    **dict.fromkeys(("gather", "index_select", "scatter_reduce", "scatter_reduce_"), _along_axis),
     **dict.fromkeys(("scatter", "scatter_", "scatter_add", "scatter_add_"), _along_axis),
 }

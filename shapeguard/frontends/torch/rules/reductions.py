@@ -9,7 +9,7 @@ import torch
 from shapeguard.frontends.shapes.rearranging import reduced
 from shapeguard.frontends.shapes.sizes import need
 from shapeguard.frontends.torch.forms import Form, fresh, fresh_like
-from shapeguard.frontends.torch.rules.table import axes_of, axis_of, rule, with_size
+from shapeguard.frontends.torch.rules.table import axes_of, axis_of, need_rank, rule, with_size
 from shapeguard.inputs import Size
 
 
@@ -68,13 +68,23 @@ def topk(x: Form, k: Size, dim: int = -1, *flags: bool) -> tuple[Form, Form]:
     return fresh(shape, x.dtype), fresh(shape, torch.int64)
 
 
+@rule("multinomial")
+def multinomial(x: Form, count: Size, replacement: bool = False, generator: Any = None) -> Form:
+    need_rank(x.shape, 1, 2)
+    need(count > 0, "at least one sample must be drawn")
+    need(x.shape[-1] >= (1 if replacement else count), "there are too few categories to draw from")
+    return fresh((*x.shape[:-1], count), torch.int64)
+
+
 def _transformed(x: Form, dims: list[int], last: Size, dtype: torch.dtype) -> Form:
-    return fresh(with_size(x.shape, dims[-1], last) if dims else x.shape, dtype, exact=False)
+    for size in x.shape:
+        need(size > 0, "an empty tensor has no Fourier transform")
+    return fresh(with_size(x.shape, dims[-1], last), dtype, exact=False)
 
 
 @rule("_fft_c2c")
-def fft(x: Form, *options: Any) -> Form:
-    return fresh(x.shape, x.dtype, exact=False)
+def fft(x: Form, dims: list[int], *options: Any) -> Form:
+    return _transformed(x, dims, x.shape[dims[-1]], x.dtype) if dims else fresh_like(x, x.dtype)
 
 
 @rule("_fft_r2c")
