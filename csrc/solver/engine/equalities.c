@@ -20,6 +20,9 @@ static const sg_form_term *choose_pivot(const sg_form *p) {
 /* a / b to the nearest integer; a half goes toward zero, so that reduction always gains. */
 static sg_int rounded_quotient(sg_int a, sg_int b) {
     sg_int size = sg_int_abs(b);
+    if (size <= 1) {
+        return a * b;
+    }
     sg_int quotient = sg_int_floordiv(sg_int_abs(a), size);
     quotient += sg_int_abs(a) - quotient * size > size / 2;
     return (a < 0) != (b < 0) ? -quotient : quotient;
