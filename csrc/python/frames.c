@@ -42,6 +42,11 @@ bool sg_frames_called_by_user(const sg_state *state) {
     return by_user;
 }
 
+bool sg_frames_called_from(const sg_state *state, const char *package) {
+    PyFrameObject *frame = PyEval_GetFrame();
+    return frame && runs_in(state, frame, (const char *const[]){package, NULL});
+}
+
 PyCodeObject *sg_frames_user_code(const sg_state *state, int *offset) {
     PyFrameObject *frame = first_frame_outside(state, LIBRARIES);
     if (!frame) {

@@ -4,7 +4,7 @@
 
 #include <structmember.h>
 
-enum { SHORTENED_TEXT = 200, DEPTH_FOR_ANY_STACK = 16 };
+enum { SHORTENED_TEXT = 200 };
 
 static void *resize_block(void *context, void *block, size_t size) {
     const sg_host *host = &((sg_env_object *)context)->state->host;
@@ -25,8 +25,7 @@ int sg_shape_env_enter(const sg_env_object *env) {
         PyErr_SetString(PyExc_RuntimeError, "this ShapeEnv is in the middle of another call");
         return -1;
     }
-    uint32_t depth = env->core.arena.depth;
-    return depth <= DEPTH_FOR_ANY_STACK ? 0 : sg_stack_check(env->state, depth);
+    return sg_stack_check(env->state, &env->core.arena);
 }
 
 static PyObject *create(PyTypeObject *type, sg_env_settings settings) {

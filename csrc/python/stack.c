@@ -3,8 +3,9 @@
 
 #include <pthread.h>
 
-/* Half as much again as the hungriest walk was measured to take. */
-enum { BYTES_PER_LEVEL = 1536, SPARE_BYTES = 32768 };
+/* Above what was measured. Case splits and chains of replacements recurse with the number of
+ * nodes rather than their depth, up to the solver's own caps. */
+enum { BYTES_PER_LEVEL = 1536, BYTES_PER_NODE = 512, MOST_NODES = 320, SPARE_BYTES = 24576, ANY_STACK = 49152 };
 
 /* The lowest address of this thread's stack, or 0 if there is no telling. */
 static uintptr_t find_stack_end(void) {
@@ -25,19 +26,19 @@ static uintptr_t find_stack_end(void) {
 #endif
 }
 
-int sg_stack_check(sg_state *state, uint32_t depth) {
+int sg_stack_check(sg_state *state, const sg_arena *arena) {
+size_t needed = SPARE_BYTES + (size_t)arena->depth * BYTES_PER_LEVEL + (size_t)Py_MIN(arena->nodes.count, MOST_NODES) * BYTES_PER_NODE;
+if (needed <= ANY_STACK) { return 0; }
     uint64_t thread = PyThreadState_GetID(PyThreadState_Get());
     if (state->measured_thread != thread) {
         state->measured_thread = thread;
         state->stack_end = find_stack_end();
     }
     uintptr_t room = (uintptr_t)__builtin_frame_address(0) - state->stack_end;
-    if (room >= SPARE_BYTES + (uintptr_t)depth * BYTES_PER_LEVEL) {
+    if (room >= needed) {
         return 0;
     }
     PyErr_Format(state->errors[SG_ERROR_UNSUPPORTED],
-                 "this ShapeEnv has an expression %u deep, too deep for the %zu KiB of stack that "
-                 "this thread has left. See threading.stack_size.",
-                 depth, (size_t)(room >> 10));
+                 "this ShapeEnv's expressions may need more than the %zu KiB of stack that this thread has left. See threading.stack_size.", (size_t)(room >> 10));
     return -1;
 }

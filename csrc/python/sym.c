@@ -123,19 +123,34 @@ static sg_expr raise_if_none(sg_env_object *env, sg_expr e) {
     return e;
 }
 
+/* Hashing fixes a symbol, which may then outlive its trace in some cache. It is only a number. */
+static int read_leftover(sg_sym_object *sym, sg_value *value) {
+    sg_env *core = &sym->env->core;
+    sg_expr e = sg_sym_expr(sym);
+    if (e == SG_NONE) {
+        return -1;
+    }
+    sg_status status = core->frozen ? sg_solver_simplify(core->solver, e, &e) : SG_OK;
+    if (status != SG_OK) {
+        sg_shape_env_raise(sym->env, status);
+        return -1;
+    }
+    if (!sg_expr_as_value(&core->arena, e, value)) {
+        PyErr_SetString(PyExc_ValueError, "symbolic values of two ShapeEnvs cannot be mixed. One "
+                                          "of them may have been kept from another trace.");
+        return -1;
+    }
+    return 0;
+}
+
 sg_expr sg_sym_unwrap(sg_env_object *env, PyObject *object) {
-    if (sg_sym_is(object)) {
-        sg_sym_object *sym = (sg_sym_object *)object;
-        if (sym->env != env) {
-            PyErr_SetString(PyExc_ValueError,
-                            "symbolic values of two ShapeEnvs cannot be mixed. One of them may "
-                            "have been kept from another trace.");
-            return SG_NONE;
-        }
+    sg_sym_object *sym = sg_sym_is(object) ? (sg_sym_object *)object : NULL;
+    if (sym && sym->env == env) {
         return sg_sym_expr(sym);
     }
     sg_value value;
-    if (read_number(env->state, object, &value) < 0 || sg_shape_env_enter(env) < 0) {
+    if ((sym ? read_leftover(sym, &value) : read_number(env->state, object, &value)) < 0 ||
+        sg_shape_env_enter(env) < 0) {
         return SG_NONE;
     }
     return raise_if_none(env, sg_expr_constant(&env->core.arena, value));

@@ -24,7 +24,7 @@ static bool is_native(PyObject *object) {
 
 typedef struct {
     bool native, any_float;
-    sg_env_object *env; /* of the first symbolic one */
+    sg_env_object *env; /* of a symbolic one; not frozen, if there is a choice */
 } survey;
 
 static survey survey_operands(PyObject *const *operands, Py_ssize_t count) {
@@ -33,7 +33,8 @@ static survey survey_operands(PyObject *const *operands, Py_ssize_t count) {
         found.native &= is_native(operands[i]);
         found.any_float |= PyFloat_CheckExact(operands[i]);
         if (sg_sym_is(operands[i])) {
-            found.env = ((sg_sym_object *)operands[i])->env;
+            sg_env_object *env = ((sg_sym_object *)operands[i])->env;
+            found.env = found.env && env->core.frozen ? found.env : env;
             found.any_float |= sg_sym_type((sg_sym_object *)operands[i]) == SG_TYPE_FLOAT;
         }
     }

@@ -54,7 +54,7 @@ PyObject *sg_sym_build(sg_env_object *env, sg_op op, PyObject *const *operands) 
 
 /* The environment to work in, or NULL to leave the operation to the other operand. */
 static sg_env_object *shared_env(PyObject *a, PyObject *b) {
-    bool a_is_ours = sg_sym_is(a);
+    bool a_is_ours = sg_sym_is(a) && !(sg_sym_is(b) && ((sg_sym_object *)a)->env->core.frozen);
     sg_env_object *env = ((sg_sym_object *)(a_is_ours ? a : b))->env;
     sg_operand other = sg_operand_classify(a_is_ours ? b : a);
     /* Under a tracer a NumPy scalar keeps its dtype, so the result is NumPy's to make. */
@@ -84,7 +84,8 @@ static bool is_sym_int(PyObject *object) {
 }
 
 static PyObject *add_or_subtract(int sign, PyObject *a, PyObject *b) {
-    if (!is_sym_int(a) || !(PyLong_CheckExact(b) || is_sym_int(b))) {
+    if (!is_sym_int(a) || !(PyLong_CheckExact(b) || is_sym_int(b)) ||
+        shared_env(a, b) != ((sg_sym_object *)a)->env) {
         return binary(sign > 0 ? SG_OP_ADD : SG_OP_SUB, a, b);
     }
     sg_sym_object *sum = (sg_sym_object *)a;

@@ -33,6 +33,10 @@ static PyObject *float_to_int(PyObject *self) {
 }
 
 static Py_hash_t to_hash(PyObject *self) {
+    /* einops hashes shapes only to cache, and takes a TypeError to mean that they are symbolic. */
+    if (sg_frames_called_from(env_of(self)->state, "einops")) {
+        return PyObject_HashNotImplemented(self);
+    }
     PyObject *plain = sg_sym_specialize(self);
     Py_hash_t hash = plain ? PyObject_Hash(plain) : -1;
     Py_XDECREF(plain);

@@ -20,14 +20,15 @@ static inline PyObject *sg_shape_env_raise(sg_env_object *env, sg_status status)
 
 /* Whether the Python code that called us is outside shapeguard, NumPy and torch. */
 bool sg_frames_called_by_user(const sg_state *state);
-/* A new reference to the code of the innermost such frame, and the offset reached in it. NULL,
- * with no exception, if no Python code is running. */
+bool sg_frames_called_from(const sg_state *state, const char *package);
+/* A new reference to the code of the innermost frame of the user's, and the offset reached in it.
+ * NULL, with no exception, if no Python code is running. */
 PyCodeObject *sg_frames_user_code(const sg_state *state, int *offset);
 
 /* stack.c */
 
-/* Returns 0, or -1 with UnsupportedError if this thread cannot walk an expression so deep. */
-int sg_stack_check(sg_state *state, uint32_t depth);
+/* Returns 0, or -1 with UnsupportedError if this thread has too little stack for the arena. */
+int sg_stack_check(sg_state *state, const sg_arena *arena);
 
 /* sym.c */
 

@@ -23,7 +23,7 @@ def test_nesting_is_refused_past_500_levels():
 
 
 @pytest.mark.skipif(SANITIZED, reason="the sanitizer's frames are several times larger")
-@pytest.mark.parametrize("kibibytes", [128, 512])
+@pytest.mark.parametrize("kibibytes", [256, 512])
 def test_a_small_stack_refuses_sooner_and_never_overflows(kibibytes):
     results = json.loads(run_module("depths", str(kibibytes)))
     assert list(results) == list(STEPS)

@@ -1,6 +1,7 @@
 """Nests each kind of expression without end, on a small stack, and uses the deepest allowed."""
 
 import contextlib
+import itertools
 import json
 import sys
 import threading
@@ -53,9 +54,22 @@ def use(name):
     return depth, refusal
 
 
+def chain_replacements():
+    """Recursion that does not follow the depth of any expression."""
+    env = sg.ShapeEnv()
+    with contextlib.suppress(sg.UnsupportedError):
+        symbols = [env.create_unbacked_symint(min=0) for _ in range(700)]
+        for later, earlier in itertools.pairwise(reversed(symbols)):
+            sg.check(later == earlier + 1)
+        env.prove(symbols[-1] > symbols[0])
+
+
 if __name__ == "__main__":
     results = {}
     threading.stack_size(int(sys.argv[1]) * 1024)
+    chaining = threading.Thread(target=chain_replacements)
+    chaining.start()
+    chaining.join()
     for name in STEPS:
         thread = threading.Thread(target=lambda name=name: results.update({name: use(name)}))
         thread.start()

@@ -250,6 +250,21 @@ def test_a_frozen_environment_still_proves_but_records_nothing(env):
     assert (texts(env._records), len(env._symbols)) == (["n >= 5"], 2)
 
 
+def test_a_symbol_fixed_in_a_finished_trace_is_a_number_to_the_next(env):
+    old, free = env.create_symbol(3), env.create_symbol(4)
+    cache = {(old,): old * 2}
+    env.freeze()
+    new = sg.ShapeEnv().create_symbol(3, "new")
+    assert texts([old + new, new - old, sg.sym_max(old, new)]) == [
+        "new + 3",
+        "new - 3",
+        "max(new, 3)",
+    ]
+    assert cache[(new,)] * new == 18
+    with pytest.raises(ValueError, match="two ShapeEnvs"):
+        free + new
+
+
 def test_a_verdict(env):
     n = env.create_symbol(8, "n")
     verdict = env.prove(n % 3 == 0)

@@ -77,6 +77,18 @@ def test_complex_arithmetic_goes_to_the_tracer_or_specialises(env, n):
     assert (n * 1j, n == 6 + 0j, len(env.guards)) == (6j, True, 1)
 
 
+def test_einops_does_not_fix_the_sizes_that_it_would_cache():
+    einops = pytest.importorskip("einops")
+
+    def fold(x):
+        return einops.rearrange(x, "a (b c) -> (b a) c", c=2)
+
+    other = np.arange(30.0).reshape(5, 6)
+    for _ in range(2):
+        traced = sg.minimal_fx_tracer(fold, dynamic=True)(np.ones((3, 4)))
+        np.testing.assert_array_equal(traced(other), fold(other))
+
+
 def test_torch_values_go_to_torch():
     pytest.importorskip("torch")
     from torch.fx.experimental.symbolic_shapes import ShapeEnv, statically_known_true
