@@ -66,6 +66,12 @@ def test_custom_operators(fn):
     assert_replays(trace(fn, torch.randn(5, 3)), fn, torch.randn(7, 4))
 
 
+def test_a_replay_differentiates_a_custom_operator():
+    x = torch.randn(7, 4, requires_grad=True)
+    traced = trace(lambda x: doubled_rows(x, 1.0), torch.ones(5, 3, requires_grad=True))
+    assert_same(torch.autograd.grad(traced(x).sum(), x)[0], torch.full_like(x, 2))
+
+
 def test_a_fake_kernels_check_is_a_requirement():
     assert not trace(lambda x: doubled_rows(x, 1.0), torch.ones(5, 3)).check(torch.ones(5, 2))
 

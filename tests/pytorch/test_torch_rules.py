@@ -13,6 +13,8 @@ from torch import ones
 import shapeguard as sg
 
 CALLS = [
+    lambda a, b, c: ones(a, 1).expand(-1, b).add_(1),
+    lambda a, b, c: F.grid_sample(ones(1, a, b, 2), ones(1, c, 2, 2), align_corners=False),
     lambda a, b, c: F.conv1d(ones(a, 2, b), ones(2, 2, 3), stride=2, dilation=2, padding=1),
     lambda a, b, c: F.conv2d(ones(a, 2, b, c), ones(2, 1, 2, 3), groups=2),
     lambda a, b, c: F.conv2d(ones(2, b, c), ones(a, 2, 2, 3), padding=2),

@@ -41,6 +41,9 @@ STAY_SYMBOLIC = [
     lambda x: x * (x.shape[0] // 2 // -3),
     lambda x: x / np.sqrt(x.size(-1)) * (np.float64(2) * len(x)),
     lambda x: x + 1 if type(len(x)) is int and type(x) is torch.Tensor and type(int) is type else x,
+    lambda x: x.view(np.prod(x.shape), 1),
+    lambda x: torch._assert((x == x).all(), "not a number"),
+    lambda x: torch.stft(x, 4, window=torch.hann_window(4), return_complex=True).abs(),
     lambda x: torch.linspace(0, 1, len(x)),
     lambda x: torch.nn.utils.rnn.pad_sequence([x, x[:5], x[1:]]),
     lambda x: torch.distributions.Normal(x, 1).rsample(),
@@ -78,6 +81,7 @@ def test_arithmetic_on_sizes_stays_symbolic(fn):
         lambda x: x * {14: 2}.get(x.shape[0], 3),
         lambda x: x * sum(range(x.shape[0])),
         lambda x: sum(x),
+        lambda x: x * torch.from_numpy(np.arange(x.shape[0])),
         lambda x: x * int(x.shape[0] / 2.0) * float(x.shape[0]),
     ],
 )

@@ -278,6 +278,26 @@ def test_a_hook_runs_in_a_traced_backward_and_is_refused_without_one():
         trace(hooked, _input(3))
 
 
+def test_a_modules_backward_hook_is_never_skipped():
+    layer = nn.Linear(4, 4)
+    layer.register_full_backward_hook(lambda module, given, taken: (given[0] * 2,))
+
+    def step(x):
+        return torch.autograd.grad(layer(x).sum(), x)
+
+    assert_replays(trace(step, _input(3, 4)), step, _input(5, 4))
+    with pytest.raises(sg.UnsupportedError, match="BackwardHook"):
+        trace(layer, _input(3, 4))(_input(5, 4)).sum().backward()
+
+
+def test_a_schedulers_step_is_refused_before_it_changes_anything():
+    optimiser = torch.optim.SGD(make_model().parameters(), lr=0.1)
+    scheduler = torch.optim.lr_scheduler.StepLR(optimiser, 1)
+    with pytest.raises(sg.UnsupportedError, match="scheduler"):
+        trace(lambda x: scheduler.step(), torch.ones(3))
+    assert scheduler.get_last_lr() == [0.1]
+
+
 def test_the_backward_is_made_of_operators():
     model = make_model()
     traced = trace(lambda x: model(x).sum().backward(), torch.ones(5, 4))

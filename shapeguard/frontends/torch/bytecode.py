@@ -61,7 +61,10 @@ def outcome_is_unused(frame: FrameType) -> bool | None:
 def answer_that_passes_validation(frame: FrameType) -> bool | None:
     """In torch's own code, the answer to a truth test whose other answer leads only to `raise`."""
     listed = _instructions(frame.f_code)
-    if not frame.f_globals.get("__name__", "").startswith("torch.") or frame.f_lasti not in listed:
+    if (
+        frame.f_globals.get("__name__", "").partition(".")[0] != "torch"
+        or frame.f_lasti not in listed
+    ):
         return None
     test, after = listed[frame.f_lasti]
     if test.opname == "TO_BOOL":

@@ -223,6 +223,20 @@ def _take_along(x: Proxy, index: Proxy, dim: int | None = None) -> Any:
     return source.gather(axis, picks % source.shape[axis])
 
 
+def _short_time_fft(x: Proxy, size: int, *options: Any) -> Any:
+    hop, width, window, normalized, onesided, return_complex, align = (*options, *[None] * 7)[:7]
+    width = size if width is None else width
+    fits = window is not None and window.shape == (width,) and 0 < width <= size
+    if not (fits and return_complex) or align or x.is_complex() or window.is_complex():
+        return NotImplemented
+    need_rank(x.form.shape, 1, 2)
+    margin = (size - width) // 2
+    frames = x.unfold(-1, size, size // 4 if hop is None else hop)
+    frames = frames * aten.constant_pad_nd.default(window, [margin, size - width - margin])
+    transform = torch.fft.fft if onesided is False else torch.fft.rfft
+    return transform(frames, norm="ortho" if normalized else None).transpose(-1, -2)
+
+
 COMPOSITES: dict[str, Callable[..., Any]] = {
     "chunk.default": partial(_chunk, torch.split_with_sizes),
     "unsafe_chunk.default": partial(_chunk, torch.unsafe_split_with_sizes),
@@ -241,6 +255,7 @@ COMPOSITES: dict[str, Callable[..., Any]] = {
     "max_pool1d.default": _max_pool1d,
     "take_along_dim.default": _take_along,
     "tensordot.default": tensordot,
+    "stft.default": _short_time_fft,
     "diff.default": _difference,
     **{f"{name}.vec": partial(_upsample, name) for name in UPSAMPLERS},
 }

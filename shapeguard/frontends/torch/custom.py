@@ -38,6 +38,8 @@ def apply_function(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: A
         each.node = trace.record(target, (function.__name__, each.node, *inputs), each.form)
     can_call = (
         trace.began_with_grad
+        # torch's own, such as those behind a module's backward hooks, are set up from outside.
+        and not function.__module__.startswith("torch.")
         and not (kwargs or rewrites_input or trace.recorder.any_layout or trace.autocast)
         and not (trace.depth or trace.differentiating or trace.began_with_autocast)
         and (symbols, folds) == (unknowns.count, trace.folds.count)

@@ -55,13 +55,12 @@ class Dispatcher(private.DispatchMode):
         self.inference = Inference(self)
         self._plans: dict[Any, Plan] = {}
         self._checked: set[Any] = set()
-        # While autograd has an operator: the one that it will pass on, and what records that.
-        self._awaited: tuple[Any, Callable[[], Any]] | None = None
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if self._awaited is not None and op is self._awaited[0]:
-            finish, self._awaited = self._awaited[1], (None, self._awaited[1])
-            return finish()
+        awaited = self.trace.awaited
+        if awaited is not None and op is awaited[0]:
+            self.trace.awaited = None, awaited[1]
+            return awaited[1]()
         handling = _handlings.get(id(op))
         if handling is None:
             handling = _handlings[id(op)] = _Handling(operator_of(op))
@@ -78,13 +77,9 @@ class Dispatcher(private.DispatchMode):
             handling.follow_values(result, call.args, call.kwargs)
         return result
 
-    @property
-    def is_below_autograd(self) -> bool:
-        return self._awaited is not None
-
     def needs_autograd(self, call: Call, aliases: bool) -> bool:
         """Views and writes do even without gradients: those may be written into them later."""
-        if self._awaited is not None:
+        if self.trace.awaited is not None:
             return False
         trace = self.trace
         if call.needs_grad or not aliases:
@@ -95,11 +90,11 @@ class Dispatcher(private.DispatchMode):
 
     def through_autograd(self, op: Any, args: Any, kwargs: Any, finish: Callable[[], Any]) -> Any:
         """Give the result of `finish` the history that `op(*args, **kwargs)` would have."""
-        self._awaited = op, finish
+        self.trace.awaited = op, finish
         try:
             return self.reenter(private.fastest_call(op), args, kwargs, autograd=True)
         finally:
-            self._awaited = None
+            self.trace.awaited = None
 
     def plan(self, call: Call) -> Plan:
         plan = self._plans.get(call.key)

@@ -90,6 +90,8 @@ class Inference:
         if twin is not None and rule_for(twin) is elementwise.pointwise:
             try:
                 elementwise.pointwise_in_place(*arguments[0], **arguments[1])
+                if operator.family != "masked_fill_":
+                    elementwise.need_no_overlap(arguments[0][0])
             except ShapeMismatch as error:
                 raise probing.eager_error(operator, arguments, error) or RuntimeError(
                     error

@@ -110,6 +110,10 @@ def _read_grad_mode(trace: Trace, original: Any) -> Any:
     return original()
 
 
+def _refuse_scheduler_step(trace: Trace, original: Any, *args: Any, **kwargs: Any) -> None:
+    raise unsupported("a scheduler's step() cannot be replayed; call it outside the function")
+
+
 def _refuse_default_dtype(trace: Trace, original: Any, dtype: Any) -> None:
     if dtype is not torch.get_default_dtype():
         raise unsupported("changing the default dtype inside a traced function")
@@ -117,7 +121,8 @@ def _refuse_default_dtype(trace: Trace, original: Any, dtype: Any) -> None:
 
 def _apply_function(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     trace = running.trace
-    if trace is None or trace.depth:
+    # Below autograd it is how a custom operator gets its derivative, which a replay has too.
+    if trace is None or trace.depth or trace.awaited is not None:
         return private.bare_apply(function)(*args, **kwargs)
     return apply_function(trace, function, args, kwargs)
 
@@ -198,6 +203,13 @@ def _install() -> None:
     for switch in private.dynamo_switches():
         _hook(*switch, lambda trace, original, callback: None)
     _hook(torch, "is_grad_enabled", _read_grad_mode)
+    for each in vars(torch.optim.lr_scheduler).values():
+        if (
+            isinstance(each, type)
+            and each.__module__.endswith("scheduler")
+            and "step" in vars(each)
+        ):
+            _hook(each, "step", _refuse_scheduler_step)
     _hook(torch, "set_default_dtype", _refuse_default_dtype)
     _hook(torch.library, "get_ctx", lambda trace, original: FakeContext())
     _replace(private.FunctionParent, "apply", classmethod(_apply_function))

@@ -151,7 +151,7 @@ class Proxy(torch.Tensor):
     def __bool__(self) -> bool:
         if not _C.require(numel(self.form.shape) == 1, "only one element has a truth value"):
             raise RuntimeError("Boolean value of Tensor with more than one value is ambiguous")
-        truth = lower(self.item() != 0)
+        truth = lower(self.item() if self.dtype is torch.bool else self.item() != 0)
         # torch validates arguments by `if not valid.all(): raise`, which makes a runtime assert.
         if (safe := answer_that_passes_validation(sys._getframe(1))) is not None:
             _C.check(truth if safe else _C.sym_not(truth), "torch found an invalid argument")

@@ -275,6 +275,13 @@ class _Scalar:
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         return lift(getattr(ufunc, method)(*map(lower, inputs), **options))
 
+    @property
+    def __array__(self) -> Any:
+        """NumPy needs the plain number, but `np.prod(x.shape)` can multiply the objects."""
+        if sys._getframe(1).f_code.co_name == "_wrapreduction":
+            raise AttributeError("__array__")
+        return lambda dtype=None, copy=None: np.array(self.__class__(self.node.value), dtype)
+
     def __deepcopy__(self, memo: Any = None) -> Any:
         return self
 

@@ -104,7 +104,7 @@ def _detach(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: Any) 
     """Autograd detaches what it saves, and attaches it again. That needs no node."""
     trace = dispatcher.trace
     x = trace.adopt(args[0])
-    if not (dispatcher.is_below_autograd or (x.carries_grad and not x.requires_grad)):
+    if not (trace.awaited is not None or (x.carries_grad and not x.requires_grad)):
         return NotImplemented
     alias = trace.proxy(x.node, x.form, x.memory)
     alias.carries_grad = True

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -49,6 +50,8 @@ class Trace:
         # A meta kernel is running, whose operators are no part of the graph.
         self.discarding = False
         self.differentiating = False
+        # While autograd has an operator: the one that it will pass on, and what records that.
+        self.awaited: tuple[Any, Callable[[], Any]] | None = None
         self.detached: dict[Node, Node] = {}
 
     def record(self, target: Any, args: Any, val: Any = None, kwargs: Any = None) -> Node:

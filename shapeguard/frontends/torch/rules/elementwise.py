@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from shapeguard.frontends.shapes.broadcasting import broadcast_shapes, need_broadcast_to
-from shapeguard.frontends.shapes.sizes import ShapeMismatch
+from shapeguard.frontends.shapes.sizes import ShapeMismatch, need, numel
 from shapeguard.frontends.torch import strides
 from shapeguard.frontends.torch.forms import Form, fresh, fresh_like
 from shapeguard.frontends.torch.rules.table import axis_of, need_rank, rule
@@ -41,6 +41,13 @@ def pointwise_in_place(x: Form, *args: Any, **kwargs: Any) -> None:
     for each in (*args, *kwargs.values()):
         if type(each) is Form:
             need_broadcast_to(each.shape, x.shape)
+
+
+def need_no_overlap(x: Form) -> None:
+    """torch refuses to write along an axis that was expanded."""
+    for size, stride in zip(x.shape, x.strides, strict=True):
+        if x.exact and type(stride) is int and stride == 0:
+            need((size <= 1) | (numel(x.shape) == 0), "an expanded tensor cannot be written to")
 
 
 @rule("copy.default")

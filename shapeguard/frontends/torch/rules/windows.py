@@ -149,6 +149,16 @@ def upsample(x: Form, size: list[Size], *options: Any) -> Form:
     return _image((*x.shape[:2], *size), x.dtype, x)
 
 
+@rule("grid_sampler_2d grid_sampler_3d")
+def grid_sample(x: Form, grid: Form, *options: Any) -> Form:
+    need(grid.ndim == x.ndim and x.dtype == grid.dtype, "the grid must be like the input")
+    equal_size(grid.shape[-1], x.ndim - 2, "the grid must have a coordinate for each axis")
+    batch = equal_size(x.shape[0], grid.shape[0], "there must be one grid for each image")
+    for length in x.shape[2:]:
+        need(length > 0, "the sampled axes must not be empty")
+    return fresh((batch, x.shape[1], *grid.shape[1:-1]), x.dtype)
+
+
 @rule(" ".join(f"{name}_backward.default" for name in UPSAMPLERS))
 def upsample_backward(grad: Form, size: list[Size], input_size: list[Size], *options: Any) -> Form:
     return fresh(input_size, grad.dtype, exact=False)
