@@ -36,6 +36,9 @@ def comparison(left: Any, text: str, sign: str, right: Any) -> Formula:
     opposite = f"{_OPPOSITE[sign]} {right}"
     if type(right) is int and sign in ("<=", ">="):
         opposite = f">= {right + 1}" if sign == "<=" else f"<= {right - 1}"
+    elif text.endswith(" % 2"):  # even or odd, which reads better than "not odd"
+        right = right if sign == "==" else 1 - right
+        sign, opposite = "==", f"== {1 - right}"
     return Formula(cond, f"{text} {sign} {right}", f"{text} {opposite}")
 
 

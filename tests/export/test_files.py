@@ -174,7 +174,7 @@ def test_a_write_that_fails_leaves_the_old_file(path, monkeypatch):
 def test_a_missing_file_or_folder(path):
     with pytest.raises(FileNotFoundError, match=r"program\.sg"):
         sg.load(path)
-    with pytest.raises(FileNotFoundError, match=r"program\.sg"):
+    with pytest.raises(FileNotFoundError, match=r"program\.sg'$"):
         sg.load(KEPT).save(path.parent / "nowhere" / path.name)
 
 

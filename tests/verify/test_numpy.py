@@ -59,6 +59,7 @@ GALLERY = [
     (lambda x: x.reshape(-1, 6), ("n 4",), {"n": (0, 20)}, "n % 3 == 0"),
     (lambda x, y: x[y.shape[0] - 1], ("a", "b"), {"a": (1, 6), "b": (1, 6)}, "a >= b"),
     (lambda x: x.max(0), ("n 2",), {"n": (0, 5)}, "n >= 1"),
+    (lambda x: x[::2] * x[1::2], ("m",), {"m": (1, 20)}, "m <= 4 or m % 2 == 0"),
     (lambda x: x[40], ("n",), {"n": (1, 30)}, "False"),
     (lambda x: x - x.mean(0), ("n 2",), {"n": (1, 9)}, "True"),
     (lambda x, y: x + y, ("a", "b"), {"a": (1, 5), "b": (1, 5)}, None),

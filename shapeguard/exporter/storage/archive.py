@@ -63,8 +63,7 @@ def write_archive(path: StrPath, program: dict[str, Any], buffers: Sequence[Any]
             os.fsync(file.fileno())
         temporary.replace(target)
     except OSError as error:
-        error.filename, error.filename2 = os.fspath(path), None
-        raise
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     finally:
         temporary.unlink(missing_ok=True)
 

@@ -154,8 +154,8 @@ class ValueReader:
         return cls
 
     def read_layout(self, form: list[Any]) -> Layout:
-        _, cls, length, keys, attributes = form
-        return Layout(self.read_class(cls), int(length), self.read(keys), self.read(attributes))
+        _, cls, length, *others = form
+        return Layout(self.read_class(cls), int(length), *map(self.read, others))
 
     def read_default(self, form: Any) -> Any:
         def container(layout: list[Any], *children: Any) -> Any:
