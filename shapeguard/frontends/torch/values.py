@@ -7,12 +7,15 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
+from functools import reduce
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 from shapeguard import _C
+from shapeguard._C import statically_known_true as known
 from shapeguard.frontends.shapes.sizes import greater, lesser, need, numel
 from shapeguard.frontends.shapes.slicing import need_indices_in_range
 from shapeguard.frontends.torch.proxy import Proxy
@@ -24,6 +27,7 @@ from shapeguard.frontends.torch.strides import is_one
 from shapeguard.inputs import ArrayMeta, Shape, Size
 
 _WIDE = (torch.int64, torch.int32)
+_SIZES = (int, _C.SymInt)
 _LARGEST_TABLE = 1 << 16
 
 
@@ -36,13 +40,24 @@ class Values(NamedTuple):
     line: tuple[Size, Size] | None = None
     # As `tolist` would give them, for a tensor written out in the program.
     literal: Any = None
+    # Every integer from `least` to `greatest` is there.
+    gapless: bool = False
 
 
 def _known(tensor: Any) -> Values | None:
     if type(tensor) is not Proxy or tensor.memory.writes:
         return None
     found: Values | None = tensor.known_values
+    if found and found.literal is not None and found.least is None and tensor.dtype in _WIDE:
+        elements = np.array(found.literal)
+        if elements.size:
+            found = found._replace(least=int(elements.min()), greatest=int(elements.max()))
     return found
+
+
+def _is_gapless(value: Any) -> bool:
+    found = _known(value)
+    return found is not None and found.gapless
 
 
 def constant_of(tensor: Proxy) -> Any:
@@ -51,7 +66,7 @@ def constant_of(tensor: Proxy) -> Any:
 
 
 def _range_of(value: Any) -> tuple[Size, Size] | None:
-    if type(number := lower(value)) in (int, _C.SymInt):
+    if type(number := lower(value)) in _SIZES:
         return number, number
     found = _known(value)
     if found is None or found.least is None or found.greatest is None:
@@ -63,9 +78,10 @@ def _on_line(tensor: Proxy, start: Size, step: Size) -> Values:
     form = tensor.form
     span = _C.sym_sum([(n - 1) * s for n, s in zip(form.shape, form.strides, strict=True)])
     first, last = start + step * form.offset, start + step * (form.offset + span)
-    if _C.statically_known_true(step < 0):
+    if known(step < 0):
         first, last = last, first
-    return Values(first, last, (start, step))
+    is_unit = type(step) is int and abs(step) == 1 and form.is_row_major
+    return Values(first, last, (start, step), gapless=is_unit or known(step == 0))
 
 
 def of_buffer(tensor: Proxy, real: torch.Tensor) -> Values | None:
@@ -100,28 +116,75 @@ def _whole(result: Proxy, x: Proxy, *args: Any, **options: Any) -> Values | None
     if found is None:
         return None
     on_line = result.memory is x.memory and result.form.exact and x.form.is_row_major
-    return Values(found.least, found.greatest, found.line if on_line else None)
+    return Values(found.least, found.greatest, found.line if on_line else None, None, found.gapless)
 
 
-def _combined(combine: Callable[..., Any]) -> Callable[..., Values | None]:
+def _combined(combine: Callable[..., Any], *, shifts: bool = False) -> Callable[..., Values | None]:
     def follow(result: Proxy, a: Any, b: Any, alpha: Any = 1, **options: Any) -> Values | None:
         left, right = _range_of(a), _range_of(b)
         if left is None or right is None or type(alpha) is not int or alpha != 1:
             return None
-        if type(a) is Proxy and type(b) is Proxy:
+        tensors = [each for each in (a, b) if type(each) is Proxy]
+        if len(tensors) == 2:
             # The extremes meet only if no axis varies in both operands.
             axes = zip(reversed(a.form.shape), reversed(b.form.shape), strict=False)
-            if not all(is_one(m) or is_one(n) for m, n in axes):
+            varies = not (known(left[0] == left[1]) or known(right[0] == right[1]))
+            if varies and not all(is_one(m) or is_one(n) for m, n in axes):
                 return None
-        return Values(*combine(*left, *right))
+        low, high = combine(*left, *right)
+        return Values(low, high, gapless=shifts and all(map(_is_gapless, tensors)))
 
     return follow
 
 
 def _scaled(low: Size, high: Size, factor: Size, same_factor: Size) -> tuple[Any, Any]:
-    if factor is not same_factor:
+    if not known(factor == same_factor):
         return None, None
     return lesser(low * factor, high * factor), greater(low * factor, high * factor)
+
+
+def _divided(result: Proxy, x: Any, by: Any, rounding_mode: str = "floor") -> Values | None:
+    ends, by = _range_of(x), lower(by)
+    if ends is None or type(by) not in _SIZES or not known(by > 0):
+        return None
+    if rounding_mode != "floor" and not known(ends[0] >= 0):
+        return None
+    return Values(ends[0] // by, ends[1] // by, gapless=_is_gapless(x))
+
+
+def _remainder(result: Proxy, x: Any, by: Any) -> Values | None:
+    ends, by = _range_of(x), lower(by)
+    if ends and _is_gapless(x) and type(by) in _SIZES and known(by > 0) and known(ends[0] == 0):
+        return Values(0, lesser(ends[1], by - 1), gapless=True)
+    return None
+
+
+def _negated(result: Proxy, x: Proxy) -> Values | None:
+    ends = _range_of(x)
+    return ends and Values(-ends[1], -ends[0], gapless=_is_gapless(x))
+
+
+def _absolute(result: Proxy, x: Proxy) -> Values | None:
+    if (ends := _range_of(x)) is None or not _is_gapless(x):
+        return None
+    low, high = ends
+    return Values(greater(greater(low, -high), 0), greater(-low, high), gapless=True)
+
+
+def _counted(result: Proxy, x: Proxy, dim: int, **options: Any) -> Values | None:
+    """`ones.cumsum(dim)`."""
+    ends = _range_of(x)
+    if ends is None or not x.ndim or not all(known(end == 1) for end in ends):
+        return None
+    return Values(1, x.form.shape[dim], gapless=True)
+
+
+def _joined(result: Proxy, parts: list[Proxy], dim: int = 0) -> Values | None:
+    ranges = [ends for each in parts if (ends := _range_of(each))]
+    if len(ranges) < len(parts) or not all(known(numel(each.form.shape) > 0) for each in parts):
+        return None
+    lows, highs = zip(*ranges, strict=True)
+    return Values(reduce(lesser, lows), reduce(greater, highs))
 
 
 def _clamped(result: Proxy, x: Proxy, low: Any = None, high: Any = None) -> Values | None:
@@ -135,18 +198,30 @@ def _clamped(result: Proxy, x: Proxy, low: Any = None, high: Any = None) -> Valu
 
 _FOLLOWERS: dict[str, Callable[..., Values | None]] = {
     "arange": _arange,
-    "zeros": lambda result, *args, **options: _filled(result, 0),
-    "ones": lambda result, *args, **options: _filled(result, 1),
-    "full": lambda result, size, value, **options: _filled(result, value),
-    "add": _combined(lambda a, b, c, d: (a + c, b + d)),
-    "sub": _combined(lambda a, b, c, d: (a - d, b - c)),
-    "rsub": _combined(lambda a, b, c, d: (c - b, d - a)),
+    "randperm": lambda result, n, **options: Values(0, lower(n) - 1, gapless=True),
+    **dict.fromkeys(
+        ("zeros", "zeros_like", "new_zeros"), lambda result, *_, **__: _filled(result, 0)
+    ),
+    **dict.fromkeys(("ones", "ones_like", "new_ones"), lambda result, *_, **__: _filled(result, 1)),
+    **dict.fromkeys(
+        ("full", "full_like", "new_full"), lambda result, *args, **_: _filled(result, args[-1])
+    ),
+    "add": _combined(lambda a, b, c, d: (a + c, b + d), shifts=True),
+    "sub": _combined(lambda a, b, c, d: (a - d, b - c), shifts=True),
+    "rsub": _combined(lambda a, b, c, d: (c - b, d - a), shifts=True),
+    **dict.fromkeys(("floor_divide", "div"), _divided),
+    "remainder": _remainder,
+    "neg": _negated,
+    "abs": _absolute,
+    "cumsum": _counted,
+    **dict.fromkeys(("cat", "stack"), _joined),
     "mul": _combined(_scaled),
     "clamp": _clamped,
     **dict.fromkeys(("slice", "select", "narrow"), _part),
     **dict.fromkeys(("view", "reshape", "flatten", "unsqueeze", "squeeze", "expand"), _whole),
     **dict.fromkeys(("expand_as", "view_as", "repeat", "permute", "transpose", "t"), _whole),
     **dict.fromkeys(("alias", "detach", "clone", "contiguous", "to", "_to_copy", "flip"), _whole),
+    **dict.fromkeys(("roll", "tile", "unflatten", "type_as"), _whole),
 }
 
 
@@ -193,9 +268,19 @@ def _per_axis(x: Proxy, indices: list[Proxy | None], *args: Any) -> None:
                 _need_in_range(index, size, wraps=True, beside=tuple(result))
 
 
+def _classes(x: Proxy, target: Proxy, weight: Any, reduction: int, ignored: Any) -> None:
+    """The ignored class may lie outside the range, so a target that may hold it is not followed."""
+    ends, ignored = _range_of(target), lower(ignored)
+    if ends is not None and known(ignored < ends[0]):
+        _need_in_range(target, x.form.shape[min(x.ndim - 1, 1)])
+    else:
+        target.tracing.recorder.assume("each target is one of the classes, or is ignored")
+
+
 # Each takes the operator's positional arguments.
 INDEX_CHECKS: dict[str, Callable[..., None]] = {
     "embedding": lambda weight, index, *args: _along_axis(weight, 0, index),
+    **dict.fromkeys(("nll_loss_forward", "nll_loss2d_forward"), _classes),
     "take": lambda x, index: _need_in_range(index, numel(x.form.shape), wraps=True),
     **dict.fromkeys(("index", "index_put", "index_put_"), _per_axis),
     **dict.fromkeys(("index_add", "index_add_", "index_copy", "index_copy_"), _of_slices),
