@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dis
-import inspect
 import re
 from functools import lru_cache
 from types import CodeType, FrameType, ModuleType
@@ -76,23 +75,6 @@ def answer_that_passes_validation(frame: FrameType) -> bool | None:
     while not listed[after][0].opname.startswith(("JUMP", "POP_JUMP", "RETURN", "RAISE")):
         after = listed[after][1]
     return "TRUE" in test.opname if listed[after][0].opname == "RAISE_VARARGS" else None
-
-
-def tests_attribute(cls: type, name: str) -> bool:
-    """Whether a method asks if the attribute is there, or is None."""
-    methods = (member for each in cls.__mro__ for member in vars(each).values())
-    for method in filter(inspect.isfunction, methods):
-        code = inspect.unwrap(method).__code__
-        if name in code.co_consts and {"hasattr", "getattr"} & {*code.co_names}:
-            return True
-        listed = _instructions(code) if name in code.co_names else {}
-        for step, after in listed.values():
-            if step.opname == "LOAD_ATTR" and step.argval == name:
-                following = listed[after][0]
-                is_none = following.opname == "LOAD_CONST" and following.argval is None
-                if is_none or "JUMP" in following.opname:
-                    return True
-    return False
 
 
 def _first_jump(listed: dict[int, tuple[dis.Instruction, int]], offset: int) -> str:

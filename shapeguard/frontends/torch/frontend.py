@@ -59,14 +59,14 @@ class TorchFrontend(Frontend):
         finally:
             running.trace = outer
             private.set_grad_enabled(trace.began_with_grad)
-            changes = trace.state.undo_changes()
+            trace.state.attributes.undo()
             made_state = trace.state.undo_optimizer_changes()
         if made_state:
             raise unsupported(
                 "the optimiser has yet to make its state; take one step before tracing"
             )
         trace.gradients.refuse_unused_hooks()
-        trace.state.record_changes(changes)
+        trace.state.attributes.record()
         for source, value in modes.items():
             if trace.depends_on_grad_mode or source not in _GRAD_MODES:
                 self.recorder.expect("value", source, value)

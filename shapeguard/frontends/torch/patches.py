@@ -25,6 +25,7 @@ from shapeguard.frontends.torch.trace import Trace, running
 from shapeguard.fx.recorder import unsupported
 
 _MISSING: Any = object()
+_MODULES = vars(torch.nn.modules.module)
 _lock = threading.RLock()
 _users = 0
 # The namespace, the name and the earlier value of each hook in place.
@@ -52,7 +53,6 @@ def _replace(owner: Any, name: str, value: Any) -> None:
 
 
 def _call_module(trace: Trace, original: Any, module: Any, /, *args: Any, **kwargs: Any) -> Any:
-    trace.state.watch(module)
     shadow_builtins(module.forward)
     return original(module, *args, **kwargs)
 
@@ -67,15 +67,16 @@ def _same(function: Any) -> Any:
     return function
 
 
-def _set_training(trace: Trace, original: Any, module: Any, mode: bool = True) -> Any:
-    trace.state.watch(module)
-    return original(module, mode)
-
-
-def _read_module(trace: Trace, original: Any, module: Any, name: str) -> Any:
-    found = original(module, name)
-    trace.state.watch(module)
-    return found
+def _read_attribute(module: Any, name: str) -> Any:
+    """`Module.__getattribute__`. It runs too often to go through `_hook`."""
+    if (trace := running.trace) is not None:
+        state = trace.state
+        if id(module) not in state.modules:
+            state.watch(module)
+        # torch itself looks an attribute up before it assigns it.
+        if state.attributes.is_news(module, name) and sys._getframe(1).f_globals is not _MODULES:
+            state.attributes.note_read(module, name)
+    return object.__getattribute__(module, name)
 
 
 def _clear_gradients(trace: Trace, original: Any, owner: Any, set_to_none: bool = True) -> None:
@@ -83,7 +84,6 @@ def _clear_gradients(trace: Trace, original: Any, owner: Any, set_to_none: bool 
     if not set_to_none:
         original(owner, False)
     elif isinstance(owner, torch.nn.Module):
-        trace.state.watch(owner)
         for parameter in owner.parameters():
             trace.adopt(parameter).grad = None
     else:
@@ -184,7 +184,7 @@ def _install() -> None:
         sys.meta_path.insert(0, _DYNAMO_IMPORT)
     module = torch.nn.Module
     _hook(module, private.MODULE_CALL, _call_module)
-    _hook(module, "__getattr__", _read_module)
+    _replace(module, "__getattribute__", _read_attribute)
     _hook(module, "zero_grad", _clear_gradients)
     _hook(torch.optim.Optimizer, "zero_grad", _clear_gradients)
     # Libraries such as transformers then skip their shortcuts that depend on a tensor's values.
@@ -193,7 +193,6 @@ def _install() -> None:
     _hook(torch.compiler, "is_exporting", lambda trace, original: trace.state.admits_small_sizes())
     _handles.append(register_optimizer_step_pre_hook(_before_step))
     _hook(type(torch.autograd.Variable), "__call__", _make_variable)
-    _hook(module, "train", _set_training)
     _hook(torch.nn.TransformerEncoder, "forward", encode)
     _hook(
         *private.CAUSAL_DETECTOR, lambda trace, _, mask, is_causal=None, size=None: bool(is_causal)

@@ -159,6 +159,10 @@ def check_message() -> Any:
     return frame.f_locals.get("message") if frame.f_back is not None else None
 
 
+def is_initialised(module: Any) -> bool:
+    return "_modules" in vars(module)
+
+
 def module_tables(module: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
     """Its parameters, buffers and submodules."""
     return module._parameters, module._buffers, module._modules

@@ -6,35 +6,24 @@ changed: their tensors are swapped for proxies only as operators receive them.
 
 from __future__ import annotations
 
-import operator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import torch
 
 from shapeguard._C import statically_known_true as known
 from shapeguard.frontends.torch import private, subclasses, values
-from shapeguard.frontends.torch.bytecode import tests_attribute
+from shapeguard.frontends.torch.attributes import Attributes, entry
 from shapeguard.frontends.torch.forms import Form
 from shapeguard.frontends.torch.proxy import Proxy
 from shapeguard.frontends.torch.scalars import TORCH_SCALARS
-from shapeguard.fx.graph import Node, map_leaves
+from shapeguard.fx.graph import Node
 from shapeguard.fx.recorder import unsupported
 from shapeguard.inputs import ArrayMeta, Source
 
 if TYPE_CHECKING:
     from shapeguard.frontends.torch.trace import Trace
 
-_MISSING = object()
 _STAND_IN_SEED = 0x5EED_0F_57A7E
-
-
-class _Table(NamedTuple):
-    """A module's attributes, parameters or buffers, and what they were when it was first met."""
-
-    held: dict[str, Any]
-    before: dict[str, Any]
-    label: str
-    module_class: type
 
 
 class _History(torch.autograd.Function):
@@ -75,7 +64,7 @@ class State:
         self._proxies: dict[int, Proxy] = {}
         self._places: dict[int, tuple[Source, str]] = {}
         self.modules: dict[int, torch.nn.Module] = {}
-        self._tables: list[_Table] = []
+        self.attributes = Attributes(trace)
         self._optimizers: list[tuple[torch.optim.Optimizer, dict[Any, Any]]] = []
         self._generators: dict[int, tuple[Node, torch.Generator]] = {}
 
@@ -134,25 +123,27 @@ class State:
         if id(module) in self.modules:
             return
         self.modules[id(module)] = module
+        if not private.is_initialised(module):  # the function is making it
+            return
         subclasses.refuse_untraceable_module(module)
         root = root or type(module).__name__
         expect, label = self._recorder.expect, f"{root}.{path}"[:-1]
         attributes = vars(module)
         parameters, buffers, children = private.module_tables(module)
         expect("value", Source.object(module, label).attribute("training"), module.training)
+        self.attributes.watch(module, label)
         for table in (attributes, parameters, buffers):
-            self._tables.append(_Table(table, dict(table), label, type(module)))
             for key, value in table.items():
                 if issubclass(type(value), torch.Tensor):
-                    self._note_place(value, _entry(table, label, key), path + key)
+                    self.note_place(value, entry(table, label, key), path + key)
                 elif table is not attributes:
-                    expect("value", _entry(table, label, key), None)
+                    expect("value", entry(table, label, key), None)
         if isinstance(module, (torch.nn.ParameterList, torch.nn.ParameterDict)):
             expect("keys", Source.object(parameters, label), tuple(parameters))
         if children:
             expect("keys", Source.object(children, f"the submodules of {label}"), tuple(children))
         for key, child in children.items():
-            expect("identity", _entry(children, label, key), child)
+            expect("identity", entry(children, label, key), child)
             if child is not None:
                 self.watch(child, root, f"{path}{key}.")
 
@@ -166,7 +157,7 @@ class State:
             for key, value in group.items():
                 source = root.attribute("param_groups").item(index).item(key)
                 if isinstance(value, torch.Tensor):
-                    self._note_place(value, source, f"{label}.{key}")
+                    self.note_place(value, source, f"{label}.{key}")
                 elif key == "params":
                     self._recorder.expect("length", source, len(value))
                 else:
@@ -176,7 +167,7 @@ class State:
             for key, value in kept.items():
                 if isinstance(value, torch.Tensor):
                     source = root.attribute("state").item(parameter, index).item(key)
-                    self._note_place(value, source, f"{label}.{key}")
+                    self.note_place(value, source, f"{label}.{key}")
         self._optimizers.append((optimizer, before))
 
     def undo_optimizer_changes(self) -> bool:
@@ -197,7 +188,7 @@ class State:
         sizes = (size for proxy in self.given.values() for size in proxy.form.shape)
         return any(type(size) is not int and not known(size > 1) for size in sizes)
 
-    def _note_place(self, tensor: torch.Tensor, source: Source, name: str) -> None:
+    def note_place(self, tensor: torch.Tensor, source: Source, name: str) -> None:
         if id(tensor) in self._places:
             self._recorder.expect("same", source, self._places[id(tensor)][0])
         elif id(tensor) in self._proxies:
@@ -205,37 +196,8 @@ class State:
         else:
             self._places[id(tensor)] = source, name
 
-    def undo_changes(self) -> list[tuple[_Table, str, Any]]:
-        """Take what the function stored in modules back out. Gives the traced values among it."""
-        changes = []
-        for table in self._tables:
-            held, before, *_ = table
-            if len(held) == len(before) and all(map(operator.is_, held.values(), before.values())):
-                continue
-            for key, value in list(held.items()):
-                old = before.get(key, _MISSING)
-                is_replayed = key == "training" or _holds_tensors(value) or _holds_tensors(old)
-                if value is not old and is_replayed:
-                    changes.append((table, key, value))
-                    if old is _MISSING:
-                        del held[key]
-                    else:
-                        held[key] = old
-        return changes
-
-    def record_changes(self, changes: list[tuple[_Table, str, Any]]) -> None:
-        for (held, before, label, module_class), key, value in changes:
-            # A cache that the module fills on its first call must not be filled on every call.
-            if before.get(key) is None and tests_attribute(module_class, key):
-                if key in before:
-                    self._recorder.expect("value", _entry(held, label, key), None)
-                else:
-                    self._recorder.expect(
-                        "keys", Source.object(held, f"vars({label})"), tuple(held)
-                    )
-            table = self._recorder.add_constant(held, None)
-            stored = map_leaves(value, self._trace.argument)
-            self._trace.record(operator.setitem, (table, key, stored))
+    def was_written(self, real: Any) -> bool:
+        return id(real) in self._proxies and self._proxies[id(real)].memory.writes > 0
 
     def generator(self, source: Source) -> torch.Generator:
         """A stand-in for a generator argument. Its seed tells the two apart, and shows a reseed."""
@@ -253,10 +215,6 @@ class State:
                 "a torch.Generator must be an argument of the function, and be seeded outside it"
             )
         return self._generators[generator.initial_seed()][0]
-
-
-def _entry(table: dict[str, Any], label: str, key: str) -> Source:
-    return Source("item", Source.object(table, label), key, f"{label}.{key}")
 
 
 def _holds_tensors(value: Any) -> bool:

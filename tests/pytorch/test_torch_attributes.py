@@ -1,0 +1,144 @@
+"""Modules that keep state in their attributes."""
+
+import pytest
+
+import shapeguard as sg
+
+torch = pytest.importorskip("torch")
+nn = torch.nn
+
+
+class Rotary(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.length, self.table = 0, None
+
+    def forward(self, x):
+        if x.shape[0] != self.length:
+            self.length = x.shape[0]
+            self.table = torch.arange(self.length).cos()
+        return x * self.table[:, None]
+
+
+class InitialisedFromData(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.shift, self.ready = nn.Parameter(torch.zeros(4)), False
+
+    def forward(self, x):
+        if not self.ready:
+            self.shift.data.copy_(x.mean(0))
+            self.ready = True
+        return x - self.shift
+
+
+class Cursor(nn.Module):
+    position = 0
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("rows", torch.zeros(32, 4))
+
+    def forward(self, x):
+        self.rows[self.position : self.position + len(x)] = x
+        self.position += len(x)
+        return self.rows.sum(0)
+
+
+class Recurrent(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.hidden = torch.zeros(4), torch.ones(4)
+        self.layers = [torch.zeros(4), None]
+
+    def forward(self, x):
+        self.hidden = self.hidden[1] + x.sum(0), self.hidden[0]
+        self.layers[0] = self.layers[0] + self.hidden[0]
+        return self.layers[0] * 2
+
+
+class Store:
+    def __init__(self):
+        self.seen = {"means": []}
+
+
+class History(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.store = Store()
+
+    def forward(self, x):
+        self.store.seen["means"].append(x.mean(0))
+        return x - torch.stack(self.store.seen["means"]).mean(0)
+
+
+class WritesFirst(nn.Module):
+    def forward(self, x):
+        self.height = x.shape[0]
+        self.pool = nn.AvgPool1d(2)
+        return self.pool(x) / self.height
+
+
+MODELS = [Rotary, InitialisedFromData, Cursor, Recurrent, History, WritesFirst]
+BATCHES = [torch.arange(4.0 * rows).view(rows, 4) + i for i, rows in enumerate((3, 3, 5, 2))]
+
+
+def assert_runs_like(program, twin):
+    for x in BATCHES:
+        torch.testing.assert_close(program(x), twin(x))
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("kind", MODELS)
+def test_tracing_leaves_the_module_as_it_was(kind, dynamic):
+    model = kind()
+    sg.minimal_fx_tracer(model, dynamic=dynamic)(torch.ones(3, 4))
+    assert_runs_like(model, kind())
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_a_compiled_module_follows_its_state(kind):
+    assert_runs_like(sg.compile(kind()), kind())
+
+
+@pytest.mark.parametrize("kind", [Recurrent, WritesFirst])
+def test_one_graph_serves_where_only_tensors_change(kind, tmp_path):
+    program = sg.export(kind(), (torch.ones(3, 4),), dynamic_shapes=("n 4",))
+    program.save(tmp_path / "model.sg")
+    assert_runs_like(program, kind())
+    assert_runs_like(sg.load(tmp_path / "model.sg"), kind())
+
+
+def test_a_replay_from_another_state_is_refused():
+    model = InitialisedFromData()
+    traced = sg.minimal_fx_tracer(lambda x: model(x))(BATCHES[0])
+    traced(BATCHES[0])
+    with pytest.raises(sg.GuardFailure, match=r"InitialisedFromData\.ready"):
+        traced(BATCHES[1])
+
+
+def test_a_count_of_calls_is_a_python_side_effect():
+    class Counted(nn.Module):
+        calls = 0
+
+        def forward(self, x):
+            self.calls += 1
+            return x + 1
+
+    model = Counted()
+    traced = sg.minimal_fx_tracer(model)(BATCHES[0])
+    traced(BATCHES[0]), traced(BATCHES[1])
+    assert model.calls == 1
+
+
+def test_a_layer_made_on_the_first_call_is_refused():
+    class Late(nn.Module):
+        def forward(self, x):
+            if not hasattr(self, "layer"):
+                self.layer = nn.Linear(4, 2)
+            return self.layer(x)
+
+    model = Late()
+    with pytest.raises(sg.UnsupportedError, match="call it once"):
+        sg.minimal_fx_tracer(model)(BATCHES[0])
+    assert not hasattr(model, "layer")
