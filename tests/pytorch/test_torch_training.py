@@ -187,7 +187,15 @@ def written_through_views(x):
     return out.t().reshape(-1).relu_()
 
 
+def viewed_again_after_a_write(x):
+    base = x * 2
+    rows = base.view(-1, 2)
+    base.mul_(x)
+    return rows.view(-1).sin()
+
+
 DIFFERENTIABLE = [
+    viewed_again_after_a_write,
     without_grad,
     written_through_views,
     lambda x: x * x.detach() + x.data,
@@ -296,6 +304,17 @@ def test_a_schedulers_step_is_refused_before_it_changes_anything():
     with pytest.raises(sg.UnsupportedError, match="scheduler"):
         trace(lambda x: scheduler.step(), torch.ones(3))
     assert scheduler.get_last_lr() == [0.1]
+
+
+def test_a_backward_pass_through_a_base_transposed_in_place_is_refused():
+    def step(x):
+        base = x * 2
+        view = base[1:]
+        base.t_()
+        return torch.autograd.grad(view.sum(), x)
+
+    with pytest.raises(sg.UnsupportedError, match="in place"):
+        trace(step, _input(3, 3))
 
 
 def test_the_backward_is_made_of_operators():

@@ -73,7 +73,7 @@ class Program:
         self.mark = MARKS[seed % len(MARKS)]
         self.axes = [rng.choices("abc", k=rng.randint(1, 3)) for _ in range(2)]
         self.transposed = rng.random() < 0.25
-        self.differentiates = rng.random() < 0.3
+        self.differentiates = rng.random() < 0.4
         self.example = {axis: rng.choice([1, 2, 3, 4, 4, 5, 6, 6]) for axis in "abc"}
         self.lines = []
         if self.differentiates:
@@ -86,7 +86,7 @@ class Program:
         self.result = "x, y"
         values = dict(zip(names, self.inputs(self.example), strict=True))
         for _ in range(length * 3):
-            is_statement = self.rng.random() < 0.2
+            is_statement = self.rng.random() < 0.3
             template = self.rng.choice(_choices(STATEMENTS if is_statement else EXPRESSIONS))
             line = _fill(template, self.rng, values)
             new = [] if is_statement else [f"v{len(names)}"]
@@ -137,7 +137,7 @@ class Program:
     def outcome(self, function, sizes):
         inputs = self.inputs(sizes)
         try:
-            return function(*inputs), inputs
+            return [each.detach() for each in function(*inputs)], inputs
         except Exception as error:
             return error
 

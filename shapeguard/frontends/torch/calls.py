@@ -32,13 +32,14 @@ class RealOperand(Exception):
 class Call:
     __slots__ = (
         *("_cuts_history", "_node_args", "_node_kwargs", "_trace", "args", "grad_mode"),
-        *("key", "kwargs", "needs_grad", "operands", "operator"),
+        *("_is_internal", "key", "kwargs", "needs_grad", "operands", "operator"),
     )
 
     def __init__(self, trace: Trace, operator: Operator, args: Any, kwargs: Any) -> None:
         self._trace, self.operator, self.args, self.kwargs = trace, operator, args, kwargs
         self.grad_mode = private.is_grad_enabled()
         self._cuts_history = trace.began_with_grad and not self.grad_mode
+        self._is_internal = trace.depth or trace.differentiating or trace.awaited is not None
         self.operands: list[Proxy] = []
         key: list[Any] = [operator]
         self._node_args = tuple(self._read(args, key))
@@ -99,7 +100,7 @@ class Call:
         """The target, args and kwargs that replay it."""
         trace, target = self._trace, self.operator.op
         # torch's own code calls `view` where the predicted strides allow it, and these may be off.
-        if (trace.depth or trace.differentiating) and target in _STRICT_VIEWS:
+        if self._is_internal and target in _STRICT_VIEWS:
             target = aten.reshape.default
         if trace.began_with_autocast and (self.operator.is_autocast or self.operator.is_composite):
             target = runtime.wrapped("without_autocast", target)

@@ -31,7 +31,7 @@ from shapeguard.frontends.torch.proxy import Proxy
 from shapeguard.frontends.torch.rules.table import decide_or_need, need_rank, need_shape, with_size
 from shapeguard.frontends.torch.rules.windows import UPSAMPLERS
 from shapeguard.frontends.torch.scalars import lift, lower
-from shapeguard.frontends.torch.strides import same
+from shapeguard.frontends.torch.strides import is_one, same
 
 
 def _chunk(split: Any, x: Proxy, chunks: int, dim: int = 0) -> Any:
@@ -212,6 +212,11 @@ def _max_pool1d(
     return aten.max_pool2d_with_indices.default(x.unsqueeze(-2), *window, ceil)[0].squeeze(-2)
 
 
+def _global_average(x: Proxy, size: list[Any]) -> Any:
+    is_global = x.ndim > 2 and len(size) == 2 and all(is_one(lower(each)) for each in size)
+    return x.mean((-2, -1), keepdim=True) if is_global else NotImplemented
+
+
 def _take_along(x: Proxy, index: Proxy, dim: int | None = None) -> Any:
     if dim is None or x.ndim != index.ndim or index.dtype is not torch.int64:
         return NotImplemented
@@ -256,6 +261,7 @@ COMPOSITES: dict[str, Callable[..., Any]] = {
     "take_along_dim.default": _take_along,
     "tensordot.default": tensordot,
     "stft.default": _short_time_fft,
+    "adaptive_avg_pool2d.default": _global_average,
     "diff.default": _difference,
     **{f"{name}.vec": partial(_upsample, name) for name in UPSAMPLERS},
 }

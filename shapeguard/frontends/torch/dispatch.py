@@ -25,7 +25,7 @@ from shapeguard.frontends.torch.probing import eager_error
 from shapeguard.frontends.torch.proxy import Proxy, proxies_in
 from shapeguard.frontends.torch.rules.table import unknowns
 from shapeguard.frontends.torch.scalars import Asker, asking, lower
-from shapeguard.frontends.torch.trace import Trace
+from shapeguard.frontends.torch.trace import Awaited, Trace
 from shapeguard.frontends.torch.writing import record_write
 from shapeguard.fx.graph import map_leaves
 from shapeguard.fx.recorder import SYMBOLIC_TYPES
@@ -58,9 +58,8 @@ class Dispatcher(private.DispatchMode):
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         awaited = self.trace.awaited
-        if awaited is not None and op is awaited[0]:
-            self.trace.awaited = None, awaited[1]
-            return awaited[1]()
+        if awaited is not None and awaited.is_call(op, args):
+            return awaited.finish()
         handling = _handlings.get(id(op))
         if handling is None:
             handling = _handlings[id(op)] = _Handling(operator_of(op))
@@ -90,7 +89,7 @@ class Dispatcher(private.DispatchMode):
 
     def through_autograd(self, op: Any, args: Any, kwargs: Any, finish: Callable[[], Any]) -> Any:
         """Give the result of `finish` the history that `op(*args, **kwargs)` would have."""
-        self.trace.awaited = op, finish
+        self.trace.awaited = Awaited(op, args, finish)
         try:
             return self.reenter(private.fastest_call(op), args, kwargs, autograd=True)
         finally:

@@ -44,6 +44,8 @@ class Gradients:
         # A proxy, None, or `_UNREAD` for one that a replay will have by now.
         self._grads: dict[Node, Any] = {}
         self._hooks_waiting = False
+        # Autograd derives a proxy's views by redoing them, which goes wrong for these.
+        self.reshaped_views: list[Proxy] = []
 
     def grad(self, outputs: Any, inputs: Any, *args: Any, **options: Any) -> Any:
         """`torch.autograd.grad`."""
@@ -102,6 +104,10 @@ class Gradients:
         trace = self._trace
         if trace.differentiating or trace.depth:
             raise unsupported("a backward pass inside another cannot be traced")
+        if any(each.requires_grad and not each.is_leaf for each in self.reshaped_views):
+            raise unsupported(
+                "a backward pass after changing the shape of a view or its base in place"
+            )
         trace.folds.unfold_all()
         trace.layouts.expect_input_strides()
         trace.layouts.check_guesses()

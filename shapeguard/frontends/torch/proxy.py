@@ -25,10 +25,11 @@ if TYPE_CHECKING:
 class Memory:
     """One storage. Tensors that may or may not be views of each other share one too."""
 
-    __slots__ = ("is_gradient", "writes")
+    __slots__ = ("is_gradient", "is_shared", "writes")
 
     def __init__(self, is_gradient: bool = False) -> None:
         self.writes = 0
+        self.is_shared = False
         self.is_gradient = is_gradient
 
 

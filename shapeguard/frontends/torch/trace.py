@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -32,6 +32,18 @@ class _Running(threading.local):
 running = _Running()
 
 
+class Awaited(NamedTuple):
+    """A call that was handed to autograd, and what records it once autograd passes it on."""
+
+    op: Any
+    args: Any
+    finish: Callable[[], Any]
+
+    def is_call(self, op: Any, args: Any) -> bool:
+        """Autograd makes calls of its own first, such as to redo a view whose base was written."""
+        return op is self.op and (type(args[0]) is not Proxy or args[0] is self.args[0])
+
+
 class Trace:
     def __init__(self, recorder: Recorder) -> None:
         self.recorder = recorder
@@ -50,8 +62,7 @@ class Trace:
         # A meta kernel is running, whose operators are no part of the graph.
         self.discarding = False
         self.differentiating = False
-        # While autograd has an operator: the one that it will pass on, and what records that.
-        self.awaited: tuple[Any, Callable[[], Any]] | None = None
+        self.awaited: Awaited | None = None
         self.detached: dict[Node, Node] = {}
 
     def record(self, target: Any, args: Any, val: Any = None, kwargs: Any = None) -> Node:
@@ -67,7 +78,10 @@ class Trace:
             form.make = private.tensor_maker(Proxy, *layout, **options)
         made: Proxy = form.make()
         made.tracing, made.node, made.form = self, node, form
-        made.memory = memory or Memory(self.differentiating)
+        if memory is None:
+            made.memory = Memory(self.differentiating)
+        else:
+            made.memory, memory.is_shared = memory, True
         return made
 
     def call(self, target: Any, args: Any, form: Form, kwargs: Any = None) -> Proxy:
@@ -104,6 +118,8 @@ class Trace:
     def reform(self, tensor: Proxy, form: Form, node: Node, memory: Memory) -> None:
         """Change a tensor's sizes or strides in place."""
         private.take_metadata(tensor, self.proxy(node, form))
+        if tensor.memory.is_shared:
+            self.gradients.reshaped_views.append(tensor)
         self.recorder.needs_distinct_inputs = True
         self.detached.pop(tensor.node, None)
         tensor.node, tensor.form, tensor.memory, tensor.known_values = node, form, memory, None
