@@ -10,6 +10,8 @@ from __future__ import annotations
 import sys
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterator
+from dataclasses import is_dataclass
+from enum import Enum
 from functools import lru_cache
 from types import MemberDescriptorType, SimpleNamespace
 from typing import Any, NamedTuple
@@ -20,7 +22,7 @@ from shapeguard.inputs import Source
 MAX_NESTING = 100
 
 _BASES = (OrderedDict, defaultdict, dict, list, tuple, deque, SimpleNamespace)
-_PLAIN_STDLIB_CLASSES = {"Namespace", "UserDict", "UserList"}
+_PLAIN_STDLIB_CLASSES = {"ChainMap", "Namespace", "UserDict", "UserList"}
 _HEAP_TYPE = 1 << 9
 _IMMUTABLE_TYPE = 1 << 8
 
@@ -32,6 +34,9 @@ class Layout(NamedTuple):
     length: int = 0
     keys: tuple[Any, ...] | None = None
     attributes: tuple[str, ...] = ()
+    maxlen: int | None = None
+    # After `self.__dict__ = self`, a dict's items are its attributes too.
+    is_own_dict: bool = False
 
     def sources(self, parent: Source) -> list[Source]:
         """The path to each child."""
@@ -50,16 +55,14 @@ def _base_of(cls: type) -> Any:
         if issubclass(cls, base):
             return base
     in_stdlib = cls.__module__.partition(".")[0] in sys.stdlib_module_names
-    if in_stdlib and cls.__name__ not in _PLAIN_STDLIB_CLASSES:
+    # `make_dataclass` may leave its class in the module `types`.
+    if in_stdlib and cls.__name__ not in _PLAIN_STDLIB_CLASSES and not is_dataclass(cls):
         return None
     written_in_python = all(
         each.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE or each.__name__ == "Generic"
         for each in cls.__mro__[:-1]
     )
-    # A copy of an object with a finaliser would release what the original holds.
-    constructor: object = cls.__new__
-    copyable = constructor is object.__new__ and not hasattr(cls, "__del__")
-    return object if written_in_python and copyable else None
+    return object if written_in_python and not issubclass(cls, Enum) else None
 
 
 def is_container_class(cls: type) -> bool:
@@ -83,7 +86,7 @@ def take_apart(value: Any) -> tuple[Layout, list[Any]] | None:
     if cls is tuple or cls is list:
         return Layout(cls, len(value)), list(value)
     base = _base_of(cls)
-    if base is None or (base is deque and value.maxlen is not None):
+    if base is None:
         return None
     keys = None
     items: list[Any] = []
@@ -92,19 +95,31 @@ def take_apart(value: Any) -> tuple[Layout, list[Any]] | None:
     elif base in (list, tuple, deque):
         items = list(base.__iter__(value))
     attributes = {name: getattr(value, name) for name in _slots_of(cls) if hasattr(value, name)}
-    if cls.__dictoffset__:
+    is_own_dict = bool(cls.__dictoffset__) and vars(value) is value
+    if cls.__dictoffset__ and not is_own_dict:
         attributes.update(vars(value))
-    return Layout(cls, len(items), keys, tuple(attributes)), [*items, *attributes.values()]
+    maxlen = value.maxlen if base is deque else None
+    layout = Layout(cls, len(items), keys, tuple(attributes), maxlen, is_own_dict)
+    return layout, [*items, *attributes.values()]
 
 
 def rebuild(layout: Layout, *children: Any) -> Any:
     cls, base = layout.cls, _base_of(layout.cls)
+    if hasattr(cls, "__del__"):
+        raise UnsupportedError(
+            f"a {cls.__qualname__} holds traced values, but cannot be copied: its __del__ would "
+            "release what the original holds. Pass or return its arrays by themselves."
+        )
     if base is not tuple:
         container = base.__new__(cls)
     elif hasattr(cls, "_fields") or not _made_in_c(cls):
         container = tuple.__new__(cls, children[: layout.length])
     else:
         container = cls(children[: layout.length])
+    if layout.maxlen is not None:
+        deque.__init__(container, (), layout.maxlen)
+    if layout.is_own_dict:
+        object.__setattr__(container, "__dict__", container)
     write_back(container, layout, *children)
     return container
 
@@ -131,7 +146,7 @@ def write_back(container: Any, layout: Layout, *children: Any) -> None:
             getattr(cls, name).__set__(container, attributes.pop(name))
         elif hasattr(container, name):
             getattr(cls, name).__delete__(container)
-    if cls.__dictoffset__:
+    if cls.__dictoffset__ and not layout.is_own_dict:
         vars(container).clear()
         vars(container).update(attributes)
 

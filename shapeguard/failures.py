@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from shapeguard import _C
+from shapeguard.errors import UnsupportedError
 from shapeguard.inputs import Expectation, Source
 
 _MOST_VALUES = 8
@@ -79,6 +80,11 @@ class Explainer:
 
     def array_failed(self, step: int, actual: Any, kind: str, axis: int, reason: str) -> Failure:
         _, source, expected = self._origins[step]
+        if kind == "type" and type(actual).__module__.startswith("shapeguard.frontends."):
+            raise UnsupportedError(
+                f"{source.text} is a traced array, which a traced or exported program cannot "
+                "take. Inside a trace, call the original function or one made by sg.compile."
+            )
         return self._worded(Failure(kind, reason, source, expected, actual, axis))
 
     def guard_failed(

@@ -5,8 +5,9 @@ from __future__ import annotations
 import copy
 import dataclasses
 import random
+import threading
 from collections import deque
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, MappingView
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ from shapeguard.tracer.policy import ShapePolicy
 from shapeguard.tracer.strides import symbolic_strides
 
 _IMMUTABLE = frozenset((type(None), bool, int, float, complex, str, bytes))
+_STATEFUL = (Iterator, MappingView, random.Random, threading.local)
 
 
 class PassedContainer(NamedTuple):
@@ -163,8 +165,12 @@ class ArgumentWalker:
             expect("keys", source, layout.keys)
         elif isinstance(value, (tuple, list, deque)):
             expect("length", source, layout.length)
-        if layout.cls.__dictoffset__:
-            attributes = source.attribute("__dict__")
+        if isinstance(value, deque):
+            expect("value", source.attribute("maxlen"), layout.maxlen)
+        attributes = source.attribute("__dict__")
+        if layout.is_own_dict:
+            expect("same", attributes, source)
+        elif layout.cls.__dictoffset__:
             expect("type", attributes, dict)
             expect("keys", attributes, tuple(vars(value)))
 
@@ -174,7 +180,7 @@ class ArgumentWalker:
             self._recorder.expect("value", source, copy.copy(value))
             self._mutable_leaves.append((source, value, passed := copy.copy(value)))
             return passed
-        stateful = isinstance(value, (Iterator, random.Random)) or hasattr(value, "bit_generator")
+        stateful = isinstance(value, _STATEFUL) or hasattr(value, "bit_generator")
         if stateful or not isinstance(value, Hashable):
             cls = type(value)
             raise UnsupportedError(

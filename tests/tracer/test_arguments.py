@@ -3,6 +3,7 @@ import dataclasses
 import enum
 import functools
 import random
+import threading
 import types
 from typing import NamedTuple
 
@@ -41,6 +42,17 @@ class Plain:
         self.left, self.right = left, right
 
 
+class Constructed(Plain):
+    def __new__(cls, left, right):
+        return super().__new__(cls)
+
+
+class OwnDict(dict):
+    def __init__(self, left, right):
+        super().__init__(left=left, right=right)
+        self.__dict__ = self
+
+
 class Mode(enum.Enum):
     FAST = 1
     SLOW = 2
@@ -51,12 +63,17 @@ ATTRIBUTE_HOLDERS = [
     Frozen,
     Doubling,
     Plain,
+    Constructed,
+    OwnDict,
+    dataclasses.make_dataclass("Made", ["left", "right"]),
     lambda left, right: types.SimpleNamespace(left=left, right=right),
 ]
 ITEM_HOLDERS = [
     tuple,
     list,
     collections.deque,
+    lambda items: collections.deque(items, maxlen=5),
+    lambda items: collections.ChainMap(dict(enumerate(items))),
     lambda items: dict(enumerate(items)),
     lambda items: collections.OrderedDict(enumerate(items)),
     lambda items: collections.defaultdict(list, enumerate(items)),
@@ -84,6 +101,56 @@ def test_collections_go_in_and_out(make):
     assert not traced.check(make([np.ones(3), np.ones(4), np.ones(4)]))
 
 
+def test_a_full_deque_drops_its_oldest_item():
+    def push(window, x):
+        window.append(x)
+        return sum(window)
+
+    compiled, window = sg.compile(push), collections.deque(maxlen=2)
+    assert [compiled(window, np.full(1, value)).item() for value in (1, 2, 4, 8)] == [1, 3, 6, 12]
+
+
+def test_a_dict_that_is_its_own_attributes_stays_so():
+    def step(state):
+        state.left = state.left + 1
+        return state["left"] * 2
+
+    state = OwnDict(np.zeros(3), None)
+    traced = trace(step, state)
+    assert [traced(state)[0], traced(state)[0]] == [2, 4]
+    assert vars(state) is state
+
+
+def test_an_object_with_a_finaliser_is_guarded_and_never_copied():
+    released = []
+
+    class Handle(Plain):
+        def __del__(self):
+            released.append(self.left)
+
+    handle = Handle(2, None)
+    traced = trace(lambda x, handle: x * handle.left, np.ones(3), handle)
+    assert traced.check(np.ones(3), handle)
+    handle.left = 3
+    assert not traced.check(np.ones(3), handle)
+    handle.right = np.ones(3)
+    with pytest.raises(sg.UnsupportedError, match="__del__"):
+        trace(lambda handle: handle.right * 2, handle)
+    assert not released
+
+
+@pytest.mark.parametrize("state", [{"a": 1}.values(), threading.local()])
+def test_views_of_state_that_cannot_be_guarded_are_refused(state):
+    with pytest.raises(sg.UnsupportedError, match="neither record nor guard"):
+        trace(lambda x, state: x, np.ones(3), state)
+
+
+def test_a_traced_program_is_refused_inside_a_trace():
+    inner = trace(lambda x: x * 2, np.ones(3))
+    with pytest.raises(sg.UnsupportedError, match="call the original function"):
+        trace(lambda x: inner(x) + 1, np.ones(3))
+
+
 def test_key_order_is_guarded():
     traced = trace(lambda d: np.concatenate(list(d.values())), {"a": np.ones(2), "b": np.ones(3)})
     assert not traced.check({"b": np.ones(3), "a": np.ones(2)})
@@ -101,6 +168,7 @@ def test_key_order_is_guarded():
         ({1, 2}, [{1}]),
         (slice(1, 2), [slice(1, 3)]),
         (Plain(1, 2), [Plain(1, 3)]),
+        (collections.deque([1], 2), [collections.deque([1], 3), collections.deque([1])]),
     ],
 )
 def test_other_arguments_are_guarded_by_value(example, others):
