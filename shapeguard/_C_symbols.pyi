@@ -170,6 +170,8 @@ class ShapeEnv:
     @property
     def _printed(self) -> set[str]: ...
     @property
+    def _printed_at(self) -> set[tuple[CodeType, int]]: ...
+    @property
     def _symbols(self) -> list[SymbolInfo]: ...
     @property
     def _symbol_count(self) -> int: ...
@@ -201,7 +203,7 @@ class ShapeEnv:
         lineno: int,
         message: str | None,
     ) -> None:
-        """Record a guard or runtime assert as given, for a loaded program or a declared contract."""
+        """Record a guard or runtime assert as given, for a loaded program or a contract."""
     def _smallest(
         self, cond: _Bool, order: Sequence[SymInt]
     ) -> dict[str, int] | Literal["none", "unknown"]:

@@ -77,6 +77,7 @@ static int traverse(PyObject *self, visitproc visit, void *arg) {
     sg_env_object *env = (sg_env_object *)self;
     Py_VISIT(Py_TYPE(self));
     Py_VISIT(env->printed);
+    Py_VISIT(env->printed_at);
     Py_VISIT(env->ufunc_handler);
     return 0;
 }
@@ -84,6 +85,7 @@ static int traverse(PyObject *self, visitproc visit, void *arg) {
 static int clear(PyObject *self) {
     sg_env_object *env = (sg_env_object *)self;
     Py_CLEAR(env->printed);
+    Py_CLEAR(env->printed_at);
     Py_CLEAR(env->ufunc_handler);
     return 0;
 }
@@ -201,13 +203,20 @@ static PyObject *get_symbols(PyObject *self, void *Py_UNUSED(closure)) {
     return list;
 }
 
-static PyObject *get_printed(PyObject *self, void *Py_UNUSED(closure)) {
-    sg_env_object *env = (sg_env_object *)self;
-    if (!env->printed) {
-        PyObject *printed = PySet_New(NULL);
-        Py_XSETREF(env->printed, printed);
+static PyObject *set_made_on_demand(PyObject **slot) {
+    if (!*slot) {
+        PyObject *set = PySet_New(NULL);
+        Py_XSETREF(*slot, set);
     }
-    return Py_XNewRef(env->printed);
+    return Py_XNewRef(*slot);
+}
+
+static PyObject *get_printed(PyObject *self, void *Py_UNUSED(closure)) {
+    return set_made_on_demand(&((sg_env_object *)self)->printed);
+}
+
+static PyObject *get_printed_at(PyObject *self, void *Py_UNUSED(closure)) {
+    return set_made_on_demand(&((sg_env_object *)self)->printed_at);
 }
 
 static PyObject *get_tracing(PyObject *self, void *Py_UNUSED(closure)) {
@@ -300,6 +309,7 @@ static PyGetSetDef attributes[] = {
     {"_symbol_count", get_symbol_count, NULL, NULL, NULL},
     {"_tracing", get_tracing, set_tracing, NULL, NULL},
     {"_printed", get_printed, NULL, NULL, NULL},
+    {"_printed_at", get_printed_at, NULL, NULL, NULL},
     {"_ufunc_handler", get_handler, set_handler, NULL, NULL},
     {NULL, NULL, NULL, NULL, NULL},
 };

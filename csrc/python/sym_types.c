@@ -43,11 +43,23 @@ static Py_hash_t to_hash(PyObject *self) {
     return hash;
 }
 
-static int note_printed(sg_env_object *env, PyObject *text) {
-    PyObject *printed = PyObject_GetAttrString((PyObject *)env, "_printed");
-    int result = printed ? PySet_Add(printed, text) : -1;
-    Py_XDECREF(printed);
+static int add_to(sg_env_object *env, const char *name, PyObject *item) {
+    PyObject *set = PyObject_GetAttrString((PyObject *)env, name);
+    int result = set ? PySet_Add(set, item) : -1;
+    Py_XDECREF(set);
     return result;
+}
+
+static int note_printed(sg_env_object *env, PyObject *text) {
+    int offset = 0;
+    PyCodeObject *code = sg_frames_user_code(env->state, &offset);
+    if (!code) {
+        return 0;
+    }
+    PyObject *place = Py_BuildValue("Ni", code, offset);
+    int result = place ? add_to(env, "_printed_at", place) : -1;
+    Py_XDECREF(place);
+    return result < 0 ? result : add_to(env, "_printed", text);
 }
 
 /* Users see a number simplified by the facts. The package sees it as written, since it names

@@ -19,6 +19,7 @@ from shapeguard.tracer.arguments import ArgumentWalker
 from shapeguard.tracer.calls import bind_call, library_of, name_of, respell_call
 from shapeguard.tracer.policy import ShapePolicy
 from shapeguard.tracer.results import ResultWalker
+from shapeguard.tracer.texts import refuse_computing_with_text
 
 
 @dataclass(eq=False, repr=False)
@@ -72,6 +73,7 @@ def record(
             call_args, call_kwargs = respell_call(bound, len(args), kwargs, stand_ins)
             with hazards.no_frozen_draws(library), hazards.refusals_not_swallowed():
                 result = callee(*call_args, **call_kwargs)
+            refuse_computing_with_text(env)
             inputs.refuse_unreplayable_changes()
             output, output_shapes = ResultWalker(frontend, inputs.containers).record(result)
             _expect_identities(fn, recorder, inputs)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
@@ -15,6 +14,7 @@ from shapeguard.fx.graph import Node
 from shapeguard.fx.recorder import SYMBOLIC_TYPES
 from shapeguard.inputs import ArrayMeta, Shape
 from shapeguard.tracer.arguments import PassedContainer
+from shapeguard.tracer.texts import refuse_returned_text
 
 _CONSTANTS = frozenset((type(None), bool, int, float, complex, bytes))
 
@@ -114,7 +114,7 @@ class ResultWalker:
     def _opaque(self, value: Any, depth: int) -> Any:
         cls = type(value)
         if isinstance(value, str):
-            self._refuse_printed_symbols(value)
+            refuse_returned_text(self._recorder.env, value)
         elif cls is slice:
             bounds = (value.start, value.stop, value.step)
             return slice(*(self._argument(bound, depth + 1) for bound in bounds))
@@ -126,14 +126,6 @@ class ResultWalker:
                 f"the result holds a {cls.__module__}.{cls.__qualname__}, which no replay can make"
             )
         return value
-
-    def _refuse_printed_symbols(self, text: str) -> None:
-        for printed in self._recorder.env._printed:
-            if re.search(rf"{re.escape(printed)}(?!\d)", text):
-                raise UnsupportedError(
-                    f"the result holds the text {text[:60]!r}, made from the symbolic value "
-                    f"{printed}. Format int(n), which adds a guard, or return n itself."
-                )
 
 
 def _is_array(value: Any) -> bool:
