@@ -144,7 +144,7 @@ class Watch(_C.Observer, Learned):
         if problem is not None:
             code, line = _C.user_location()
             text = f"{self._subject.name}, {problem}"
-            warnings.warn_explicit(text, RuntimeWarning, code.co_filename, line)
+            warnings.warn_explicit(text, UserWarning, code.co_filename, line)
 
     def _take_step(
         self, arguments: Mapping[str, Any], given: list[str], description: Description | None

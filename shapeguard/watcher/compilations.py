@@ -186,8 +186,9 @@ def _stride_guards(value: Value, changed: Sequence[bool], is_dynamic: bool) -> l
         stride = (value.strides or ())[axis]
         if stride in (0, 1) and _Extent(axis + 1) not in extents:
             continue
-        if extents and not changed[axis]:
+        decides_density = value.numbers[axis] > 1 and stride > 1
+        if extents and (decides_density or not changed[axis]):
             guards[axis] = extents[-1]
         elif is_dynamic or changed[axis]:
-            guards[axis] = _dynamic(stride) if extents or stride < 2 else _Open.GAP
+            guards[axis] = _Open.GAP if decides_density else _dynamic(stride)
     return guards

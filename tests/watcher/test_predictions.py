@@ -24,6 +24,8 @@ STREAMS = {
     "zero and one": [ones(*s) for s in [(1, 4), (2, 4), (3, 4), (1, 5), (3, 5), (0, 5), (1, 1)]],
     "transposed": [ones(3, 4), ones(4, 3).T, ones(3, 4), ones(5, 4), ones(4, 6).T, ones(4, 7).T],
     "gaps": [*(ones(3, n)[:, :4] for n in (9, 10, 11, 4)), ones(3, 9)[:, :5], ones(3, 9)],
+    "dense again": [BUFFER[:4, :4], ones(4, 4), BUFFER[:4, :4], ones(4, 6)[:, :4]],
+    "one row": [BUFFER[:3, :4], BUFFER[:1, :6], ones(1, 4)],
     "offsets": [BUFFER[0:4], BUFFER[4:8], BUFFER[12:15], BUFFER[20:27], BUFFER[0:5], BUFFER[1:7]],
     "prefixes": [BUFFER[:b, :n] for b, n in [(4, 5), (4, 6), (4, 7), (4, 20), (5, 8), (1, 8)]],
     "ranks": [ones(3, 4), ones(3), ones(4), ones(5, 6), ones(3, 4, 5), ones(1, 4)],

@@ -245,7 +245,7 @@ def test_warn_lets_every_bad_batch_through(frozen):
     if frozen:
         watch.freeze()
     for step in (2, 3):
-        with pytest.warns(RuntimeWarning, match=f"step {step}: axis 0 of x: expected 3") as caught:
+        with pytest.warns(UserWarning, match=f"step {step}: axis 0 of x: expected 3") as caught:
             assert len(watch(z(4))) == 4
         assert caught[0].filename == __file__
 
