@@ -37,7 +37,8 @@ bench: .venv/built .venv/test-tools .venv/bench-tools
 clean:
 	rm -rf .venv build shapeguard/*.so shapeguard.egg-info
 
-C_FLAGS = -std=c11 -Icsrc -DNPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION $(shell $(BIN)/python -c \
+NUMPY_API := -DNPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION -DNPY_TARGET_VERSION=NPY_2_0_API_VERSION
+C_FLAGS = -std=c11 -Icsrc $(NUMPY_API) $(shell $(BIN)/python -c \
 	'import numpy, sysconfig; print("-isystem", numpy.get_include(), "-isystem", sysconfig.get_path("include"))')
 
 .venv/pyvenv.cfg:
