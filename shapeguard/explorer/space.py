@@ -43,6 +43,20 @@ def names_of(cond: Any) -> set[str]:
     return {str(symbol) for symbol in _C.free_symbols(cond)}
 
 
+def names_in_floats(conds: Iterable[Any]) -> set[str]:
+    """The names that these conditions compute with as floats."""
+    names: set[str] = set()
+    pending, seen = list(conds), set()
+    while pending:
+        value = pending.pop()
+        if type(value) is _C.SymFloat:
+            names |= names_of(value)
+        elif type(value) in (_C.SymInt, _C.SymBool) and (key := _C.key(value)) not in seen:
+            seen.add(key)
+            pending += _C.structure(value)[1:]
+    return names
+
+
 class SizeSpace:
     """Its symbols have no hints, so nothing said about them depends on an example."""
 

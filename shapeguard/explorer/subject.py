@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from shapeguard import spec
@@ -57,9 +57,7 @@ class Subject:
             for term in self.terms[text]
             if not isinstance(term, int)
         ]
-        self.space = SizeSpace(
-            self.spans, [*declaration.conditions, *self.nonnegative], self.example
-        )
+        self.space = self._make_space()
         self.state = ModelState(fn, self.changed_call(lambda source, value: None))
         self._given_call = self.call
         self._specs_of_repeats = self._separate_repeats()
@@ -71,6 +69,22 @@ class Subject:
         given = copy.copy(self)
         given.call = self._given_call
         return given
+
+    def limit_axes(self, names: Iterable[str], most: int) -> list[str]:
+        """Gives `most` as a bound to those of these names that size an array and have none."""
+        axes = (term for text in self.declaration.arrays for term in self.terms[text])
+        sizing = {name for term in axes for name in spec.terms.names_in(term)} & {*names}
+        limited = [
+            name
+            for name in self.spans
+            if name in sizing
+            and self.example[name] < most
+            and self.space.bounds((), name)[1] is None
+        ]
+        if limited:
+            self.spans |= {name: (self.spans[name][0], most) for name in limited}
+            self.space = self._make_space()
+        return limited
 
     def sizes(self, source: Source, values: Mapping[str, Any]) -> tuple[Any, ...] | None:
         """The shape of a declared array, or the one value of a declared int."""
@@ -85,6 +99,10 @@ class Subject:
         }
         args, kwargs = respell_call(self.bound, len(self.call[0]), self.call[1], new)
         return tuple(args), kwargs
+
+    def _make_space(self) -> SizeSpace:
+        facts = [*self.declaration.conditions, *self.nonnegative]
+        return SizeSpace(self.spans, facts, self.example)
 
     def _separate_repeats(self) -> list[set[object]]:
         """One array given for two arguments says nothing about the sizes or identity of the two."""

@@ -22,12 +22,14 @@ from shapeguard.explorer import (
     trace_path,
 )
 from shapeguard.explorer.arrays import is_tensor
-from shapeguard.explorer.space import rank
+from shapeguard.explorer.space import names_in_floats, rank
 from shapeguard.explorer.subject import check_call, check_max_paths
 from shapeguard.verifier.confirming import MAX_BYTES, confirm
 from shapeguard.verifier.result import Region, Status, Verification, describe_error, short_place
 
 _MAX_CASES = 3
+# `ceil(n / 4)` goes wrong past 2**53, at sizes that no array has.
+_LONGEST_AXIS_IN_FLOATS = 2**40
 
 
 def verify(
@@ -54,11 +56,27 @@ def verify(
     arrays = subject.state.arrays
     writable = [each for each in arrays if not is_tensor(each) and each.nbytes <= MAX_BYTES]
     with subject.state.preserved(writable):
-        frontier = Frontier(subject.space, [trace_path(subject, subject.example)])
-        for _ in explore(subject, frontier, max_paths - 1):
-            pass
+        frontier, limited = _explored(subject, max_paths)
     frontier.next_point()  # lets the last path take its piece
-    return _Judge(subject, frontier, max_paths).verdict()
+    result = _Judge(subject, frontier, max_paths).verdict()
+    result.assumptions += [f"{name} <= 2**40, since it is used as a float" for name in limited]
+    return result
+
+
+def _explored(subject: Subject, max_paths: int) -> tuple[Frontier, list[str]]:
+    """Also gives the names that were limited on the way. Each new limit starts it again."""
+    limited: list[str] = []
+
+    def limits_more(path: Path) -> bool:
+        names = subject.limit_axes(names_in_floats(path.cube), _LONGEST_AXIS_IN_FLOATS)
+        limited.extend(names)
+        return bool(names)
+
+    while True:
+        if not limits_more(first := trace_path(subject, subject.example)):
+            frontier = Frontier(subject.space, [first])
+            if not any(map(limits_more, explore(subject, frontier, max_paths - 1))):
+                return frontier, limited
 
 
 class _Judge:

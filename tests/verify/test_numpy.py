@@ -1,4 +1,5 @@
 import itertools
+import math
 import random
 import threading
 
@@ -327,6 +328,20 @@ def test_ctrl_c_stops_it_and_leaves_nothing_changed():
         sg.verify(interrupted, (np.ones(3),), dynamic_shapes=("n",))
     assert weights.tolist() == [0, 0]
     assert sg.verify(rotary, (np.ones((3, 4)),), dynamic_shapes=("3 2*d",))
+
+
+@pytest.mark.parametrize("example", [2, 9])
+def test_rounding_is_not_blamed_at_sizes_that_no_array_has(example):
+    def blocks(x):
+        if len(x) < 4:
+            return x
+        count = math.ceil(len(x) / 4)
+        return np.pad(x, (0, 4 * count - len(x))).reshape(count, 4)
+
+    result = sg.verify(blocks, (np.ones(example),), dynamic_shapes=("n",))
+    assert result and result.assumptions == ["n <= 2**40, since it is used as a float"]
+    declared = sg.verify(blocks, (np.ones(example),), dynamic_shapes=("n",), where=["n <= 99"])
+    assert declared and not declared.assumptions
 
 
 def test_eight_threads_verify_at_once():
