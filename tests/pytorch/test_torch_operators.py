@@ -125,6 +125,7 @@ def _reseeded(x):
         lambda x: torch.view_as_real(torch.complex(x, x).conj().resolve_conj()),
         lambda x: torch.vmap(torch.dot)(x, x),
         lambda x: x.max(1),
+        lambda x: [torch.ones(x.tensor_split(torch.tensor([cut]))[0].shape) for cut in (1, 2)],
         lambda x: x[None, None].to(memory_format=torch.channels_last).add_(1),
         lambda x: x.t().to("cpu", torch.float64, memory_format=torch.contiguous_format).view(-1),
     ],

@@ -6,28 +6,21 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from shapeguard.errors import ShapeGuardError
 from shapeguard.frontends.shapes.sizes import ShapeMismatch
 from shapeguard.frontends.torch import private, special, values
 from shapeguard.frontends.torch.calls import Call
-from shapeguard.frontends.torch.composites import COMPOSITES
+from shapeguard.frontends.torch.decomposing import decompose
 from shapeguard.frontends.torch.derivatives import DERIVATIVES
-from shapeguard.frontends.torch.forms import Form
 from shapeguard.frontends.torch.inference import (
     Inference,
-    described,
     rule_for,
-    specialised,
 )
-from shapeguard.frontends.torch.operators import Operator, aten, operator_of
+from shapeguard.frontends.torch.operators import Operator, operator_of
 from shapeguard.frontends.torch.plans import Plan, plan_from_forms, plan_from_result, realise
-from shapeguard.frontends.torch.probing import eager_error
-from shapeguard.frontends.torch.proxy import Proxy, proxies_in
+from shapeguard.frontends.torch.proxy import proxies_in
 from shapeguard.frontends.torch.rules.table import unknowns
-from shapeguard.frontends.torch.scalars import Asker, asking, lower
 from shapeguard.frontends.torch.trace import Awaited, Trace
 from shapeguard.frontends.torch.writing import record_write
-from shapeguard.fx.graph import map_leaves
 from shapeguard.fx.recorder import SYMBOLIC_TYPES
 
 
@@ -39,7 +32,6 @@ class _Handling:
         self.operator = operator
         self.special = special.handler_for(operator)
         self.has_rule = rule_for(operator) is not None
-        self.composite = COMPOSITES.get(name)
         self.derivative = DERIVATIVES.get(name)
         self.follow_values = None if operator.written else values.follower_of(family)
         self.check_indices = values.INDEX_CHECKS.get(family)
@@ -63,24 +55,23 @@ class Dispatcher(private.DispatchMode):
         handling = _handlings.get(id(op))
         if handling is None:
             handling = _handlings[id(op)] = _Handling(operator_of(op))
+        kwargs, result = kwargs or {}, NotImplemented
         if handling.special is not None:
-            result = handling.special(self, handling.operator, args, kwargs or {})
-            if result is not NotImplemented:
-                return result
-        call = Call.of(self.trace, handling.operator, args, kwargs or {})
-        if handling.operator.is_composite and not handling.has_rule:
-            result = self._composite(handling, call)
-        else:
-            result = self._primitive(handling, call)
+            result = handling.special(self, handling.operator, args, kwargs)
+        if result is NotImplemented:
+            call = Call.of(self.trace, handling.operator, args, kwargs)
+            args, kwargs = call.args, call.kwargs
+            is_primitive = handling.has_rule or not handling.operator.is_composite
+            result = (self._primitive if is_primitive else self._composite)(handling, call)
         if handling.follow_values is not None:
-            handling.follow_values(result, call.args, call.kwargs)
+            handling.follow_values(result, args, kwargs)
         return result
 
     def needs_autograd(self, call: Call, aliases: bool) -> bool:
         """Views and writes do even without gradients: those may be written into them later."""
-        if self.trace.awaited is not None:
-            return False
         trace = self.trace
+        if trace.awaited is not None:
+            return False
         if call.needs_grad or not aliases:
             return call.needs_grad
         return call.grad_mode or (
@@ -161,7 +152,7 @@ class Dispatcher(private.DispatchMode):
         trace = self.trace
         start, symbols = len(trace.recorder.nodes), unknowns.count
         autocasts = self._autocasts_inside(call.operator)
-        result = self._run_decomposition(handling, call, autocasts)
+        result = decompose(self, call, autocasts)
         if autocasts or unknowns.count != symbols:
             return result
         made = any(all(r is not x for x in call.operands) for r in proxies_in(result))
@@ -172,59 +163,3 @@ class Dispatcher(private.DispatchMode):
         if not (is_idle or trace.discarding or (call.needs_grad and is_inner)):
             trace.folds.fold(start, *call.as_node(), result, reversible=call.needs_grad)
         return result
-
-    def _run_decomposition(self, handling: _Handling, call: Call, autocasts: bool) -> Any:
-        trace, operator = self.trace, call.operator
-        native = private.native_decomposition(operator.op)
-        ways = [None if autocasts else handling.composite, native]
-        ways += [private.python_decomposition(operator.op), partial(self._with_plain_sizes, native)]
-        reenter = self.reenter_with_autocast if autocasts else self.reenter
-        before = asking.who, trace.autocast
-        trace.depth += 1
-        trace.autocast = autocasts
-        if asking.who is Asker.USER:
-            asking.who = Asker.KERNEL
-        try:
-            return self._first_that_works(filter(None, ways), reenter, call)
-        finally:
-            trace.depth -= 1
-            asking.who, trace.autocast = before
-
-    def _first_that_works(self, ways: Any, reenter: Any, call: Call) -> Any:
-        nodes, failure = self.trace.recorder.nodes, None
-        start = len(nodes)
-        for way in ways:
-            try:
-                result = reenter(way, call.args, call.kwargs)
-                if result is not NotImplemented:
-                    return result
-            except ShapeGuardError:
-                raise
-            except Exception as error:
-                if not private.is_symbolic_size_error(error):
-                    actual = eager_error(call.operator, described(call.args, call.kwargs), error)
-                    if actual is not None:
-                        raise actual from None
-                    if failure is None and not isinstance(error, ShapeMismatch):
-                        raise
-                failure = error
-            nodes[start:] = [node for node in nodes[start:] if node.op == "get_attr"]
-        raise special.cannot_trace(call.operator, str(failure)[:200])
-
-    def _with_plain_sizes(self, native: Any, *args: Any, **kwargs: Any) -> Any:
-        """The last resort, for a C++ decomposition that cannot take symbolic sizes."""
-
-        def fix(leaf: Any) -> Any:
-            if type(leaf) is not Proxy:
-                return specialised(lower(leaf))
-            old = leaf.form
-            shape, strides, offset = map_leaves((old.shape, old.strides, old.offset), specialised)
-            form = self.trace.forms.intern(
-                Form(shape, strides, offset, old.dtype, old.device, old.exact)
-            )
-            call = Call.of(self.trace, operator_of(aten.alias.default), (leaf,), {})
-            finish = partial(self.emit, call, plan_from_forms(form, True))
-            return self.through_autograd(aten.alias.default, (leaf,), {}, finish)
-
-        args, kwargs = map_leaves((args, kwargs), fix)
-        return native(*args, **kwargs)

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import torch
 
 from shapeguard import _C
 from shapeguard.errors import UnsupportedError
-from shapeguard.frontends.torch import private, values
+from shapeguard.frontends.torch import maybe_views, private, values
 from shapeguard.frontends.torch.calls import Call
 from shapeguard.frontends.torch.forms import Form
-from shapeguard.frontends.torch.operators import Operator, aten, operator_of
-from shapeguard.frontends.torch.plans import plan_from_forms
-from shapeguard.frontends.torch.rules.views import is_certainly_a_view
+from shapeguard.frontends.torch.operators import Operator, aten
+from shapeguard.frontends.torch.proxy import Proxy
+from shapeguard.frontends.torch.rules.table import unknowns
 from shapeguard.frontends.torch.scalars import SymNode, lower
 from shapeguard.fx.recorder import unsupported
 
@@ -31,73 +30,6 @@ _LARGEST_LITERAL = 1024
 
 def cannot_trace(operator: Operator, reason: str) -> UnsupportedError:
     return unsupported(f"{operator} cannot be traced: {reason}")
-
-
-def _reshape(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: Any) -> Any:
-    """Recorded whole, for the replay to choose between a view and a copy."""
-    call = Call.of(dispatcher.trace, operator, args, kwargs)
-    plan = dispatcher.plan(call)
-    x = call.operands[0]
-    is_view = is_certainly_a_view(x.form, plan.val)
-    stand_in = aten.view.default if is_view else aten._unsafe_view.default
-    return _maybe_view(dispatcher, call, plan, stand_in, (x, plan.val.size), is_view)
-
-
-def _contiguous(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: Any) -> Any:
-    trace = dispatcher.trace
-    call = Call.of(trace, operator, args, kwargs)
-    plan = dispatcher.plan(call)
-    x = call.operands[0]
-    is_view = plan.val is x.form
-    if is_view and x.form.exact and not trace.recorder.any_layout:
-        return x
-    stand_in = aten.alias.default if is_view else aten.clone.default
-    return _maybe_view(dispatcher, call, plan, stand_in, (x,), is_view)
-
-
-def _maybe_view(
-    dispatcher: Dispatcher, call: Call, plan: Any, stand_in: Any, args: Any, is_view: bool
-) -> Any:
-    """Autograd sees `stand_in`, which has the same derivative and is or is not a view."""
-    if not dispatcher.needs_autograd(call, True):
-        return dispatcher.emit(call, plan)
-    result = dispatcher.through_autograd(stand_in, args, {}, partial(dispatcher.emit, call, plan))
-    trace = dispatcher.trace
-    if call.grad_mode and (call.needs_grad or not trace.depth):
-        trace.layouts.guess_aliasing(args[0], result, is_view)
-    return result
-
-
-def _to(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: Any) -> Any:
-    """Given only a memory format to change, whether `to` copies depends on the strides."""
-    if (
-        kwargs.get("memory_format", torch.preserve_format) is torch.preserve_format
-        and len(args) < 5
-    ):
-        return NotImplemented
-    call = Call.of(dispatcher.trace, operator, args, kwargs)
-    given = dict(zip([each.name for each in operator.parameters], call.args, strict=False)) | kwargs
-    x, memory_format = call.operands[0], given.get("memory_format")
-    wanted = {
-        name: getattr(given.get("other"), name, given.get(name)) for name in ("dtype", "device")
-    }
-    converts = any(value not in (None, getattr(x, name)) for name, value in wanted.items())
-    if converts or given.get("copy") or memory_format in (None, torch.preserve_format):
-        return NotImplemented
-    like = dispatcher.inference.results(
-        operator_of(aten.clone.default), (x,), {"memory_format": memory_format}
-    )
-    form = dispatcher.trace.forms.intern(like.with_doubted_strides())
-    plan = plan_from_forms(form, True)
-    return _maybe_view(dispatcher, call, plan, aten.clone.default, (x,), is_view=False)
-
-
-def _resolve(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: Any) -> Any:
-    """Proxies do not track the lazy conjugate and negative bits, so the replay must look."""
-    call = Call.of(dispatcher.trace, operator, args, kwargs)
-    x = call.operands[0]
-    plan = plan_from_forms(x.form, True)
-    return _maybe_view(dispatcher, call, plan, aten.alias.default, (x,), True)
 
 
 def _detach(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: Any) -> Any:
@@ -122,6 +54,8 @@ def _detach_in_place(dispatcher: Dispatcher, operator: Operator, args: Any, kwar
 def _lift_fresh(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: Any) -> Any:
     """A tensor written out in the program. Each run gets a copy, since it may write to it."""
     trace, (real,) = dispatcher.trace, args
+    if type(real) is Proxy:
+        return NotImplemented
     with private.eager():
         kept = real.clone()  # it may share a NumPy array's memory
         form = trace.forms.intern(
@@ -140,6 +74,7 @@ def _read(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: Any) ->
     call = Call.of(dispatcher.trace, operator, args, kwargs)
     literal = values.constant_of(call.operands[0])
     if len(call.operands) == 1 and type(literal) in (bool, int, float, complex):
+        unknowns.count += 1
         return bool(literal) if operator.family == "is_nonzero" else literal
     return dispatcher.emit(call, dispatcher.plan(call))
 
@@ -196,11 +131,11 @@ def _refusal(reason: str) -> Handler:
 
 
 _HANDLERS: dict[str, Handler] = {
-    "reshape": _reshape,
-    "contiguous": _contiguous,
-    "to": _to,
-    "resolve_conj": _resolve,
-    "resolve_neg": _resolve,
+    "reshape": maybe_views.reshape,
+    "contiguous": maybe_views.contiguous,
+    "to": maybe_views.to,
+    "resolve_conj": maybe_views.resolve,
+    "resolve_neg": maybe_views.resolve,
     "detach": _detach,
     "detach_": _detach_in_place,
     "lift_fresh": _lift_fresh,

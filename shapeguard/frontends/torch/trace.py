@@ -18,6 +18,7 @@ from shapeguard.frontends.torch.layouts import Layouts
 from shapeguard.frontends.torch.operators import aten
 from shapeguard.frontends.torch.proxy import Memory, Proxy
 from shapeguard.frontends.torch.rules.indexing import unknown_scalar
+from shapeguard.frontends.torch.rules.table import unknowns
 from shapeguard.frontends.torch.scalars import TORCH_SCALARS, lift
 from shapeguard.frontends.torch.state import State
 from shapeguard.fx.graph import Node, map_leaves
@@ -128,6 +129,7 @@ class Trace:
         if self.recorder.finished:
             raise unsupported("a traced tensor was used after its trace had ended")
         if (constant := values.constant_of(tensor)) is not None:
+            unknowns.count += 1
             return constant
         shape = [int(size) for size in tensor.form.shape]
         items = [unknown_scalar(tensor.dtype) for _ in range(torch.Size(shape).numel())]

@@ -27,7 +27,8 @@ class _Unknowns(threading.local):
     count = 0
 
 
-# How many symbols this thread has made for data. A call that makes one cannot be memoised.
+# How often this thread has looked at data, or made a symbol for it. The memo, which is keyed by
+# forms alone, must not keep a call that does.
 unknowns = _Unknowns()
 
 
