@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 C_FILES := $(shell find csrc -name '*.[ch]')
 
-.PHONY: demo test lint sanitize fuzz operators bench clean
+.PHONY: demo test lint sanitize fuzz operators install-check bench clean
 
 demo: .venv/built
 	$(BIN)/python -m examples.demo
@@ -30,6 +30,9 @@ fuzz: .venv/built .venv/test-tools
 
 operators: .venv/built .venv/test-tools
 	PYTHONPATH=tests $(BIN)/python tests/fuzz/torch_operators.py
+
+install-check:
+	PYTHON=$(PYTHON) tests/install.sh
 
 bench: .venv/built .venv/test-tools .venv/bench-tools
 	$(BIN)/python -m benchmarks.run_all
