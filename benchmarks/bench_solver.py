@@ -65,13 +65,13 @@ def _compiled(case: Case) -> list[CodeType]:
 
 
 def _measure(solvers: list[Callable[[], str]], passes: int) -> tuple[list[float], list[str]]:
-    """Each case's best seconds over whole passes, so that no case runs twice in a row."""
+    """Each case's best processor time over whole passes, so that no case runs twice in a row."""
     seconds, statuses = [math.inf] * len(solvers), [""] * len(solvers)
     for _ in range(passes):
         for index, solve in enumerate(solvers):
-            start = time.perf_counter()
+            start = time.process_time()
             statuses[index] = solve()
-            seconds[index] = min(seconds[index], time.perf_counter() - start)
+            seconds[index] = min(seconds[index], time.process_time() - start)
     return seconds, statuses
 
 
@@ -139,7 +139,7 @@ def _repeat_rows() -> list[Row]:
 def _sum_seconds(count: int) -> float:
     env = sg.ShapeEnv()
     symbols = [env.create_unbacked_symint(min=0) for _ in range(count)]
-    return time_once(lambda: env.prove(sum(symbols) >= 0))
+    return time_once(lambda: sum(symbols) >= 0)  # the comparison finishes a lazy sum
 
 
 def _crowded_query_seconds(count: int) -> float:
@@ -155,7 +155,7 @@ def _scaling_rows() -> list[Row]:
         ("`sum` over 10,000 symbols", _sum_seconds),
         ("One query among 10,000 unrelated facts", _crowded_query_seconds),
     ):
-        small, large = (min(measure(count) for _ in range(7)) for count in (1_000, 10_000))
+        small, large = (min(measure(count) for _ in range(15)) for count in (1_000, 10_000))
         rows.append(Row(work, large, note=f"{large / small:.1f} times what 1,000 take"))
     return rows
 

@@ -29,36 +29,35 @@ static sg_expr restate(sg_solver *solver, const sg_node *relation, sg_expr quoti
     return sg_state_built(solver, result, SG_NONE);
 }
 
-static bool is_in_every_term(const sg_arena *arena, const sg_poly *poly, sg_expr atom) {
-    bool found = true;
-    for (uint32_t i = 0; found && i < poly->count; i++) {
-        uint32_t count;
-        const sg_expr *atoms = sg_expr_factors(arena, poly->monomials[i], &count);
-        found = false;
-        for (uint32_t j = 0; j < count; j++) {
-            found |= atoms[j] == atom;
-        }
+static bool is_too_large_for_forms(const sg_solver *solver, sg_expr p) {
+    sg_poly poly = sg_expr_poly(solver->arena, p);
+    bool too_large = poly.count >= MAX_ATOMS_TO_FACTOR;
+    for (uint32_t i = 0; i < poly.count; i++) {
+        const sg_node *monomial = sg_state_node(solver, poly.monomials[i]);
+        too_large |= monomial->kind == SG_PRODUCT && monomial->count > SG_FORM_MAX_DEGREE;
     }
-    return found;
+    return too_large;
 }
 
-/* This needs no forms, so it also serves products too long for them. */
+/* This needs no forms, as the constructor of a quotient cancels an atom that is in every term. */
 static sg_expr drop_common_atom(sg_solver *solver, const sg_node *node) {
     sg_arena *arena = solver->arena;
     sg_poly poly = sg_expr_poly(arena, node->args[0]);
+    sg_expr terms = sg_expr_affine(arena, 1, node->args[0], -poly.constant);
     uint32_t count;
     const sg_expr *atoms = sg_expr_factors(arena, poly.monomials[0], &count);
-    for (uint32_t i = 0; i < count && (count > 1 || poly.count > 1); i++) {
+    for (uint32_t i = 0; i < count && sg_work_spend(&solver->work, 8 * (uint64_t)poly.count); i++) {
         sg_span sizes = sg_interval_of(solver, atoms[i]);
-        bool is_equivalent = false;
-        sg_span span = SG_ALL_INTEGERS;
-        if (!sg_span_holds(sizes, 0) && is_in_every_term(arena, &poly, atoms[i])) {
-            span = sg_factor_quotient_span(span_of(node), sizes, sg_span_point(poly.constant),
-                                           &is_equivalent);
+        bool is_equivalent;
+        sg_span span = sg_factor_quotient_span(span_of(node), sizes, sg_span_point(poly.constant),
+                                               &is_equivalent);
+        if (sg_span_holds(sizes, 0) || !is_equivalent) {
+            continue;
         }
-        if (is_equivalent) {
-            sg_expr terms = sg_expr_affine(arena, 1, node->args[0], -poly.constant);
-            return restate(solver, node, sg_expr_floordiv(arena, terms, atoms[i]), span);
+        sg_expr quotient = sg_expr_floordiv(arena, terms, atoms[i]);
+        sg_expr product = sg_state_built(solver, sg_expr_mul(arena, quotient, atoms[i]), SG_NONE);
+        if (product != SG_NONE && product == terms) {
+            return restate(solver, node, quotient, span);
         }
     }
     return SG_NONE;
@@ -89,7 +88,8 @@ sg_expr sg_relation_rewrite(sg_solver *solver, const sg_node *node) {
     if (!(node->flags & SG_HAS_NONLINEAR)) {
         return node->self;
     }
-    sg_expr result = drop_common_atom(solver, node);
-    result = result != SG_NONE ? result : drop_polynomial_factor(solver, node);
+    sg_expr result = is_too_large_for_forms(solver, node->args[0])
+                         ? drop_common_atom(solver, node)
+                         : drop_polynomial_factor(solver, node);
     return result != SG_NONE ? result : node->self;
 }
