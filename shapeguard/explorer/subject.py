@@ -10,13 +10,16 @@ from typing import Any
 from shapeguard import spec
 from shapeguard.containers import check_depth, rebuild, take_apart
 from shapeguard.explorer.arrays import alias
-from shapeguard.explorer.space import Point, SizeSpace, Span
+from shapeguard.explorer.space import Point, SizeSpace, Span, names_in_floats
 from shapeguard.explorer.state import ModelState
 from shapeguard.inputs import Source
 from shapeguard.spec.nesting import is_array
 from shapeguard.tracer.calls import bind_call, is_module, name_of, respell_call
 
 Call = tuple[tuple[Any, ...], dict[str, Any]]
+
+# `ceil(n / 4)` goes wrong past 2**53, at sizes that no array has.
+LONGEST_AXIS = 2**40
 
 
 def check_max_paths(max_paths: object) -> None:
@@ -70,19 +73,21 @@ class Subject:
         given.call = self._given_call
         return given
 
-    def limit_axes(self, names: Iterable[str], most: int) -> list[str]:
-        """Gives `most` as a bound to those of these names that size an array and have none."""
+    def limit_axes(self, conds: Iterable[Any]) -> list[str]:
+        """Gives an upper bound to each axis that has none and that `conds` use as a float."""
         axes = (term for text in self.declaration.arrays for term in self.terms[text])
-        sizing = {name for term in axes for name in spec.terms.names_in(term)} & {*names}
+        sizing = {name for term in axes for name in spec.terms.names_in(term)} & names_in_floats(
+            conds
+        )
         limited = [
             name
             for name in self.spans
             if name in sizing
-            and self.example[name] < most
+            and self.example[name] < LONGEST_AXIS
             and self.space.bounds((), name)[1] is None
         ]
         if limited:
-            self.spans |= {name: (self.spans[name][0], most) for name in limited}
+            self.spans |= {name: (self.spans[name][0], LONGEST_AXIS) for name in limited}
             self.space = self._make_space()
         return limited
 

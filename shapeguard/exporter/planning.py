@@ -7,6 +7,7 @@ from itertools import chain, islice
 from shapeguard import _C
 from shapeguard.explorer import Frontier, Path, Step, Subject, explore, trace_path
 from shapeguard.explorer.space import holds, names_of
+from shapeguard.explorer.subject import LONGEST_AXIS
 from shapeguard.exporter.alike import group_alike
 from shapeguard.exporter.violations import Violation
 from shapeguard.tracer import Recording
@@ -27,7 +28,7 @@ class Planner:
     def __init__(
         self, subject: Subject, max_paths: int, defer_requirements: bool, defer_branches: bool
     ) -> None:
-        self._subject, self._space, self._max_paths = subject, subject.space, max_paths
+        self._subject, self._max_paths = subject, max_paths
         self._defer_requirements, self._defer_branches = defer_requirements, defer_branches
         self._settings = {
             "prefer_deferred_runtime_asserts_over_guards": defer_requirements,
@@ -42,15 +43,26 @@ class Planner:
         chosen = list(chain(*taken))
         if not _is_done(frontier) and self._defer_branches and self._max_paths > 1:
             chosen[0] = self._trace_example(allow_complex_guards_as_runtime_asserts=True)
-            frontier = Frontier(self._space, chosen, self._cuts)
+            frontier = Frontier(self._subject.space, chosen, self._cuts)
         if _is_done(frontier):
             chosen += self._alternatives(chosen, self._max_paths - len(taken))
         fixed = self._fixed_names(chosen)
+        if not fixed and not _is_done(frontier) and self._limits_axes(chosen, frontier):
+            self._traced.clear()
+            return self.recordings()
         if fixed or not _is_done(frontier):
             enough, whole = self._cover(graphs, len(graphs))
             needed = len(enough) if _is_done(whole) and len(enough) > self._max_paths else None
             raise Violation(self._subject, chosen, self._cuts, fixed).error(self._traced, needed)
         return [path.recording for path in chosen if path.recording is not None]
+
+    def _limits_axes(self, chosen: list[Path], frontier: Frontier) -> bool:
+        """Narrows the range, where only float rounding at an impossible size may be to blame."""
+        point = frontier.next_point()
+        if point is not None and max(point.values(), default=0) <= LONGEST_AXIS:
+            return False
+        conds = (step.cond for path in chosen for step in path.steps if self._cuts(step))
+        return bool(self._subject.limit_axes(conds))
 
     def _trace_example(self, **settings: bool) -> Path:
         path = trace_path(self._subject, self._subject.example, **self._settings | settings)
@@ -61,7 +73,7 @@ class Planner:
     def _trace_each_side(self) -> list[Graph]:
         """The most general graph comes first."""
         self._traced.append(self._trace_example())
-        frontier = Frontier(self._space, self._traced, self._cuts)
+        frontier = Frontier(self._subject.space, self._traced, self._cuts)
         paths, most = list(self._traced), self._max_paths + _SPARE_PATHS
         for path in explore(self._subject, frontier, most + _FAILING_TRACES, **self._settings):
             self._traced.append(path)
@@ -83,7 +95,7 @@ class Planner:
         first = next(graph for graph in graphs if not all(map(misses_example, graph)))
         taken = [sorted(first, key=misses_example)]
         while True:
-            frontier = Frontier(self._space, chain(*taken), self._cuts)
+            frontier = Frontier(self._subject.space, chain(*taken), self._cuts)
             if (point := frontier.next_point()) is None or len(taken) == most:
                 return taken, frontier
             fitting = [g for g in graphs if any(frontier.accounts_for(path, point) for path in g)]
@@ -96,7 +108,7 @@ class Planner:
         if not room:
             return []
         failures = [path for path in self._traced if path.error is not None]
-        frontier = Frontier(self._space, chain(chosen, failures))
+        frontier = Frontier(self._subject.space, chain(chosen, failures))
         found = explore(self._subject, frontier, _FAILING_TRACES + room, **self._settings)
         return list(islice((path for path in found if path.error is None), room))
 
@@ -115,22 +127,22 @@ class Planner:
         """As `int(n / 2)` does: the step is an equality that only a few neighbours meet."""
         if _C.structure(step.cond)[0] != "eq":
             return False
-        distance = abs(self._space.symbols[name] - self._subject.example[name])
-        high = self._space.spans[name][1]
+        distance = abs(self._subject.space.symbols[name] - self._subject.example[name])
+        high = self._subject.space.spans[name][1]
         far = _FAR if high is None else min(_FAR, high // 4)
-        return not isinstance(self._space.smallest((step.cond, distance > far)), dict)
+        return not isinstance(self._subject.space.smallest((step.cond, distance > far)), dict)
 
     def _fixed_names(self, chosen: list[Path]) -> list[str]:
         """Those declared dynamic, but for which the graphs take only one value."""
         mentioned = set().union(*(names_of(cond) for path in chosen for cond in path.cube))
         fixed = []
-        for name, symbol in self._space.symbols.items():
+        for name, symbol in self._subject.space.symbols.items():
             hint, other = self._subject.unnamed.get(name), symbol != self._subject.example[name]
             if (
                 name in mentioned
                 and (hint is None or hint.kind == "DYNAMIC")
-                and all(self._space.is_empty((*path.cube, other)) for path in chosen)
-                and not self._space.is_empty((other,))
+                and all(self._subject.space.is_empty((*path.cube, other)) for path in chosen)
+                and not self._subject.space.is_empty((other,))
             ):
                 fixed.append(name)
         return fixed

@@ -22,14 +22,12 @@ from shapeguard.explorer import (
     trace_path,
 )
 from shapeguard.explorer.arrays import is_tensor
-from shapeguard.explorer.space import names_in_floats, rank
+from shapeguard.explorer.space import rank
 from shapeguard.explorer.subject import check_call, check_max_paths
 from shapeguard.verifier.confirming import MAX_BYTES, confirm
 from shapeguard.verifier.result import Region, Status, Verification, describe_error, short_place
 
 _MAX_CASES = 3
-# `ceil(n / 4)` goes wrong past 2**53, at sizes that no array has.
-_LONGEST_AXIS_IN_FLOATS = 2**40
 
 
 def verify(
@@ -68,7 +66,7 @@ def _explored(subject: Subject, max_paths: int) -> tuple[Frontier, list[str]]:
     limited: list[str] = []
 
     def limits_more(path: Path) -> bool:
-        names = subject.limit_axes(names_in_floats(path.cube), _LONGEST_AXIS_IN_FLOATS)
+        names = subject.limit_axes(path.cube)
         limited.extend(names)
         return bool(names)
 

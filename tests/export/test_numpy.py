@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pytest
 from export_support.oracle import (
@@ -322,3 +324,14 @@ def test_random_programs_are_exact_or_refused(seed, max_paths):
         elif declared and point in works:
             # Only another way to broadcast may be refused, and only for want of a graph.
             assert isinstance(refusal, sg.RuntimeAssertError) and max_paths < 32, (point, refusal)
+
+
+def test_rounding_at_sizes_that_no_array_has_is_no_violation():
+    def padded(x):
+        missing = math.ceil(len(x) / 4) * 4 - len(x)
+        assert missing >= 0
+        return np.pad(x, (0, missing))
+
+    program = sg.export(padded, (np.ones(6),), dynamic_shapes=("n",))
+    assert [len(program(np.ones(n))) for n in (1, 4, 9)] == [4, 4, 12]
+    assert not program.check(np.broadcast_to(1.0, 2**41))

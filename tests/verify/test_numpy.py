@@ -216,6 +216,14 @@ def test_it_warns_of_a_changing_rank():
     assert result.warnings == ["the output's rank changes: 1 when batch == 1; 2 when batch >= 2"]
 
 
+def test_a_causal_mask_gets_no_warning():
+    def masked(scores):
+        position = np.arange(len(scores))
+        return np.where(position[:, None] >= position[None, :], scores, 0)
+
+    assert not sg.verify(masked, (np.ones((4, 4)),), dynamic_shapes=("n n",)).warnings
+
+
 def test_it_warns_of_an_axis_that_broadcasts_against_itself():
     args = np.ones((4, 1)), np.ones(4)
     result = sg.verify(lambda p, y: ((p - y) ** 2).mean(), args, dynamic_shapes=("n 1", "n"))

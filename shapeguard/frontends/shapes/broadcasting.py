@@ -52,7 +52,8 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
             extra = len(longer) - len(shorter)
             result = (*longer[:extra], *map(broadcast_size, longer[extra:], shorter))
     recorder = active.recorder
-    if recorder is not None and recorder.any_layout and len(shapes) > 1:
+    # Operands of one rank, as in `i[:, None] >= i[None, :]`, were lined up on purpose.
+    if recorder is not None and recorder.any_layout and len({*map(len, shapes)} - {0}) > 1:
         for size in _repeated_by_broadcast(shapes, result):
             operands = " with ".join(f"[{', '.join(map(str, shape))}]" for shape in shapes)
             recorder.warn(f"axis {size} broadcasts against itself: {operands}")
