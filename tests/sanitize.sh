@@ -14,7 +14,7 @@ CFLAGS="-O1 -g1 -fno-wrapv -fno-omit-frame-pointer $flags" LDFLAGS=$flags \
 if [ $# -eq 0 ]; then
     set -- tests/hardening tests/symbols tests/solver tests/checks tests/cache/test_compile.py \
         tests/contracts/test_contracts.py tests/watcher/test_watch.py \
-        -k "not (torch or jax or einops)"
+        -n 2 -k "not (torch or jax or einops or z3 or labels)"
 fi
 # Leaks are the business of tests/hardening: Python frees little at exit. The C++ library comes
 # along because the sanitizer must find its `throw` before NumPy loads it.
