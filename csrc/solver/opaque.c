@@ -205,11 +205,39 @@ static ratio before_rounding(sg_solver *solver, const sg_node *real) {
     return (ratio){top, sg_expr_mul(solver->arena, a.bottom, b.bottom)};
 }
 
+static bool leaves_room_to_round_twice(sg_solver *solver, sg_expr integer) {
+    return sg_span_within(sg_span_scale(sg_interval_of(solver, integer), 4), EXACT_INTEGERS);
+}
+
+/* As before_rounding, but also for a/b + c with an exact c. That rounds twice, so its numerators
+ * must be smaller. Where the sum is an integer, a/b has few binary places and nothing rounds. */
+static ratio before_offset(sg_solver *solver, const sg_node *real) {
+    if (real->kind != SG_OPAQUE || (real->op != SG_OP_ADD && real->op != SG_OP_SUB)) {
+        return before_rounding(solver, real);
+    }
+    sg_arena *arena = solver->arena;
+    ratio a = before_rounding(solver, sg_state_node(solver, real->args[0]));
+    ratio b = before_rounding(solver, sg_state_node(solver, real->args[1]));
+    if (a.top == SG_NONE || b.top == SG_NONE ||
+        (exact_operand(solver, real->args[0]).top == SG_NONE &&
+         exact_operand(solver, real->args[1]).top == SG_NONE)) {
+        return (ratio){SG_NONE, SG_NONE};
+    }
+    sg_expr left = sg_expr_mul(arena, a.top, b.bottom);
+    sg_expr right = sg_expr_mul(arena, b.top, a.bottom);
+    if (!leaves_room_to_round_twice(solver, left) || !leaves_room_to_round_twice(solver, right)) {
+        return (ratio){SG_NONE, SG_NONE};
+    }
+    sg_expr top =
+        real->op == SG_OP_ADD ? sg_expr_add(arena, left, right) : sg_expr_sub(arena, left, right);
+    return (ratio){top, sg_expr_mul(arena, a.bottom, b.bottom)};
+}
+
 /* A ratio a/b that is no integer is at least 1/|b| from one, and rounding moves it by less than
  * that while |a| < 2**53. So the float has the floor and the ceiling of the ratio. */
 static sg_expr rewrite_rounding(sg_solver *solver, const sg_node *node) {
     sg_arena *arena = solver->arena;
-    ratio exact = before_rounding(solver, sg_state_node(solver, node->args[0]));
+    ratio exact = before_offset(solver, sg_state_node(solver, node->args[0]));
     if (exact.top == SG_NONE || !is_exact(solver, exact.top)) {
         return node->self;
     }
@@ -223,17 +251,27 @@ static sg_expr rewrite_rounding(sg_solver *solver, const sg_node *node) {
     return is_floor ? sg_expr_floordiv(arena, exact.top, exact.bottom) : node->self;
 }
 
-/* Decides a comparison of ranges that do not meet. An int compares exactly with a float, but its
- * range was rounded, so ends that are equal prove nothing. */
+/* Whether a < b is ruled out. An int compares exactly with a float, but its range was rounded, so
+ * large ends that are equal prove nothing. */
+static bool is_never_below(real_range a, real_range b) {
+    return a.low > b.high || (a.low == b.high && fabs(a.low) <= (double)EXACT_INTEGERS.high);
+}
+
+/* Decides a comparison that comes out the same for each order that the ranges allow. */
 static sg_expr rewrite_comparison(sg_solver *solver, const sg_node *node) {
     real_range a = range_of(solver, node->args[0], 0);
     real_range b = range_of(solver, node->args[1], 0);
-    bool is_below = a.high < b.low;
-    if (!is_below && !(a.low > b.high)) {
+    if (!is_known(a) || !is_known(b)) {
         return node->self;
     }
-    sg_value ordered[] = {sg_value_int(!is_below), sg_value_int(is_below)};
-    return apply_or(node->op, ordered[0], ordered[1], 0) ? SG_TRUE : SG_FALSE;
+    bool is_allowed[] = {!is_never_below(a, b), a.low <= b.high && b.low <= a.high,
+                         !is_never_below(b, a)};
+    bool can_be[] = {false, false};
+    for (int order = 0; order < 3; order++) {
+        can_be[apply_or(node->op, sg_value_int(order), sg_value_int(1), 0) != 0] |=
+            is_allowed[order];
+    }
+    return can_be[true] == can_be[false] ? node->self : can_be[true] ? SG_TRUE : SG_FALSE;
 }
 
 sg_expr sg_opaque_rewrite(sg_solver *solver, const sg_node *node) {

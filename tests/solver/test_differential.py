@@ -90,15 +90,17 @@ def test_values_near_the_word_size(bounds, query, truth):
 OPAQUE = [
     *(f"math.{rounding}({real})" for rounding in ("floor", "ceil", "trunc") for real in (
         "a / 3", "a / -4", "a / (b + 9)", "a * 0.75", "a * 0.1", "a / 2.5", "a * 2.0 - b",
-        "1.5 / (b + 9)", "(a + 0.5) * (b - 0.25)",
+        "1.5 / (b + 9)", "(a + 0.5) * (b - 0.25)", "a / 3 + 1", "b - a / 7", "a * 0.75 + 0.5",
+        "a / 3 + a / 6", "a / 3 - a",
     )),
     *("round(a / 2)", "round(a * 3.0)", "2 ** abs(b)", "abs(a) ** abs(b)", "a << abs(b)"),
     *("a >> abs(b)", "a & b", "a | b", "a ^ b", "ite(a * 0.5 < b - 9.5, 1, 0)"),
     *("ite(a / 2 == 4.0, 1, 0)", "ite(a * 1.0 >= 2**53 + 1, 1, 0)"),
+    *(f"ite(a / 2 {relation} 1.5, 1, 0)" for relation in generate.RELATIONS),
 ]  # fmt: skip
 
 
-@pytest.mark.parametrize("start", [-5, 0, 3, 2**53 - 4, 2**62])
+@pytest.mark.parametrize("start", [-5, 0, 3, 2**49, 2**52, 2**53 - 4, 2**62])
 @pytest.mark.parametrize("expression", OPAQUE)
 def test_floats_and_bit_operations_agree_with_python(expression, start):
     for b_start in (-2, 0, 1):

@@ -39,6 +39,8 @@ SIZES = dict.fromkeys("abcn", (1, None))
         ([], "(a + 1)*c <= (a + 1)*n", "c <= n"),
         (["n <= 4096"], "math.ceil(n / 3)", "(n + 2)//3"),
         (["n <= 4096"], "math.floor(n * 2.0)", "2*n"),
+        (["n <= 4096"], "math.trunc((n - 1)/2 + 1)", "(n + 1)//2"),
+        (["n <= 10**7"], "n / 2 >= 0.5", "True"),
     ],
 )
 def test_simplifies(facts, expression, expected):
