@@ -82,6 +82,15 @@ def test_type_tests_take_eagers_branch():
     assert_replays(fn, floats(3), floats(5))
 
 
+def test_a_call_with_nothing_to_do_returns_the_very_array():
+    def fn(x):
+        results = [x.astype(cls, copy=copy) for cls in (float, int) for copy in (False, True)]
+        results += [np.atleast_1d(x), np.atleast_2d(x), x.squeeze(), x.real, x.conj(), x.imag]
+        return [each is x for each in (*results, np.array(x, copy=None), np.array(x))]
+
+    assert_replays(fn, floats(3), floats(5))
+
+
 def test_a_numpy_scalar_argument_is_an_input_until_python_needs_its_value():
     assert_replays(lambda x, k: x * k, (floats(3), np.float32(2)), (floats(4), np.float32(5)))
     traced = trace(lambda x, k: x * 2 if k > 1 else x, floats(3), np.int64(2))

@@ -340,3 +340,42 @@ def test_settings_that_a_replay_would_lack_are_refused():
     for fn in (errors_from_warnings, lambda x: np.seterr(all="raise")):
         with pytest.raises(sg.UnsupportedError, match="replayed"):
             trace(fn, floats(3))
+
+
+def test_no_symbol_enters_a_cache():
+    table = functools.cache(lambda n: np.arange(n) * np.ones(n))
+    traced = assert_replays(lambda x: x + table(len(x)), floats(3))
+    assert not traced.check(floats(4))
+    assert_same(table(3), np.arange(3.0))
+
+
+def test_einops_stays_symbolic_in_one_trace_after_another():
+    einops = pytest.importorskip("einops")
+
+    def fn(x):
+        return einops.reduce(einops.rearrange(x, "a (b c) -> b a c", c=2), "b a c -> a b", "max")
+
+    for _ in range(2):
+        assert_replays(fn, floats(3, 8), floats(5, 6))
+
+
+class Finalised:
+    def __init__(self):
+        self.w = np.ones(3)
+
+    def __del__(self):
+        pass
+
+
+def test_an_array_that_cannot_be_lifted_is_guarded_and_never_written():
+    holder = Finalised()
+
+    def write(x):
+        holder.w += 1
+
+    with pytest.raises(sg.UnsupportedError, match="inside a Finalised"):
+        trace(write, floats(3))
+    assert_same(holder.w, np.ones(3))
+    traced = assert_replays(lambda x: x * (holder.w * 2), floats(4, 3))
+    holder.w += 1
+    assert not traced.check(floats(4, 3))

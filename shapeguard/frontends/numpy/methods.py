@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import threading
 from enum import Enum
-from functools import cached_property
-from types import BuiltinFunctionType, FunctionType, ModuleType
+from functools import cache, cached_property
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,9 @@ from shapeguard.containers import leaves
 from shapeguard.frontends.numpy.proxy import running
 
 _LEFT_ALONE = frozenset(("__new__", "__del__", "__hash__", "__eq__", "__getattribute__"))
+CACHED_FUNCTION = type(cache(len))
 _CODE = (
+    CACHED_FUNCTION,
     FunctionType,
     staticmethod,
     classmethod,
@@ -51,6 +53,8 @@ class _Diverted:
             elif type(member) is cached_property and instance is not None:
                 value = vars(instance)[member.attrname] = _lifted(member.func)(instance)
                 return value
+            elif type(member) is CACHED_FUNCTION and instance is not None:
+                return MethodType(_lifted(member), instance)
             else:
                 member = _lifted(member)
         bind = getattr(type(member), "__get__", None)

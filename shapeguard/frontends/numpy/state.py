@@ -17,8 +17,10 @@ import numpy as np
 
 from shapeguard.containers import MAX_NESTING, Layout, rebuild, take_apart, write_back
 from shapeguard.frontends.numpy import methods
+from shapeguard.frontends.numpy.hidden import checksum
 from shapeguard.frontends.numpy.proxy import PROXIES, VALUE_PROXIES
 from shapeguard.fx.recorder import SYMBOLIC_TYPES
+from shapeguard.inputs import Source
 
 if TYPE_CHECKING:
     from shapeguard.frontends.numpy.trace import Trace
@@ -72,6 +74,12 @@ class OutsideState:
 
     def watch_generator(self, generator: random.Random) -> None:
         self._steps.append(partial(self._settle_generator, generator, generator.getstate()))
+
+    def watch_hidden(self, array: Any, holder: type) -> None:
+        what = f"an array inside a {holder.__name__}"
+        source = Source.call(partial(checksum, array), f"<the checksum of {what}>")
+        self._trace.recorder.expect("value", source, checksum(array))
+        self._steps.append(partial(self._settle_hidden, array, array.copy(), what))
 
     def assign(self, namespace: dict[str, Any], name: str, value: Any) -> None:
         """An assignment to a module's attribute, which takes effect at once."""
@@ -142,6 +150,11 @@ class OutsideState:
                 "the function drew from a random.Random, and the draw would be frozen into a "
                 "constant. Draw with NumPy, or pass the value as an argument."
             )
+
+    def _settle_hidden(self, array: Any, before: Any, what: str) -> None:
+        if checksum(array) != checksum(before):
+            array[...] = before
+            self.faults.append(f"the function writes to {what}, where no trace can record it")
 
     def _settle_cell(self, real: CellType, seen: CellType, old: Any) -> None:
         try:

@@ -17,7 +17,8 @@ import numpy as np
 
 from shapeguard import _C
 from shapeguard.frontends.numpy import custom
-from shapeguard.frontends.numpy.operands import PLAIN_CLASS
+from shapeguard.frontends.numpy.methods import CACHED_FUNCTION
+from shapeguard.frontends.numpy.operands import PLAIN_CLASS, plain
 from shapeguard.frontends.numpy.proxy import (
     VALUE_PROXIES,
     ArrayProxy,
@@ -27,6 +28,7 @@ from shapeguard.frontends.numpy.proxy import (
 )
 from shapeguard.frontends.numpy.rules import ANSWERED_WHILE_TRACING, INDEXERS, UFUNC_METHODS
 from shapeguard.frontends.numpy.table import BY_TARGET
+from shapeguard.fx.graph import map_leaves
 from shapeguard.fx.recorder import unsupported
 from shapeguard.symbols import OPERATORS
 
@@ -143,6 +145,18 @@ def _call_math(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
     return values.read(function, args, values.fresh(bool if "is" in function.__name__ else float))
 
 
+def _call_cached(real: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """A cache outlives the trace, so no symbol may enter it."""
+    if real.__module__.startswith("einops."):  # its caches hold only what it can work out again
+        return running.trace.lift(real.__wrapped__)(*args, **kwargs)
+
+    def fixed(leaf: Any) -> Any:
+        return plain(leaf) if type(leaf) in PLAIN_CLASS or type(leaf) is ScalarProxy else leaf
+
+    args, kwargs = map_leaves((args, kwargs), fixed)
+    return real(*args, **kwargs)
+
+
 def _call_id(real: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     captured = len(args) == 1 and type(args[0]) is CapturedProxy
     return id(args[0]._array) if captured else real(*args, **kwargs)
@@ -173,6 +187,8 @@ def stub_for(value: Any) -> Stub | None:
         return Stub(value, partial(custom.call, rule))
     if type(value) is np.ufunc:
         return Stub(value, _call_ufunc)
+    if type(value) is CACHED_FUNCTION:
+        return Stub(value, _call_cached)
     if (intercept := _INTERCEPTS.get(id(value))) is not None:
         return Stub(value, intercept)
     public = callable(value) and getattr(np, str(getattr(value, "__name__", "")), None) is value

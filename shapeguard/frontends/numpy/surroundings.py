@@ -21,7 +21,7 @@ from typing import Any
 import numpy as np
 
 from shapeguard.containers import rebuild, take_apart, write_back
-from shapeguard.frontends.numpy import methods, stubs
+from shapeguard.frontends.numpy import hidden, methods, stubs
 from shapeguard.frontends.numpy.casts import cast_if_called
 from shapeguard.frontends.numpy.prediction import describe_real, is_traceable
 from shapeguard.frontends.numpy.proxy import PROXIES, CapturedProxy, RandomProxy, running
@@ -48,7 +48,7 @@ def _package(module_name: Any) -> str:
 
 @lru_cache(maxsize=4096)
 def _is_users(module_name: str, own_package: str) -> bool:
-    """The standard library and installed packages are not, except the traced function's."""
+    """The standard library and installed packages are not, but for the function's and einops."""
     package = _package(module_name)
     if package in _NEVER_TRACED:
         return False
@@ -57,7 +57,7 @@ def _is_users(module_name: str, own_package: str) -> bool:
     if package in sys.stdlib_module_names and module is not None:
         return path is not None and not path.startswith(_library_paths())
     installed = path is not None and ("site-packages" in path or "dist-packages" in path)
-    return package == own_package or not installed
+    return package in (own_package, "einops") or not installed
 
 
 class Surroundings:
@@ -67,6 +67,7 @@ class Surroundings:
         inner = fn.func if type(fn) is partial else fn
         self._own_package = _package(getattr(inner, "__module__", None))
         self._lifted: dict[int, tuple[Any, Any]] = {}
+        self._hidden: set[int] = set()
         self._globals: dict[int, _Globals] = {}
         self._diverted: dict[type, bool] = {}
         self._unfinished: list[Callable[[], Any]] = []
@@ -220,13 +221,21 @@ class Surroundings:
                 continue
             parts = self._parts(value)
             inert[id(value)] = value, parts
-            if parts is not None:
+            if parts is None:
+                self._watch_hidden_arrays(value)
+            else:
                 pending += [child for child in parts[1] if type(child) not in _ATOMS]
         for value, parts in inert.values():
             self._lifted[id(value)] = value, value
             if parts is not None:
                 self.state.watch(value, value, parts)
         return False
+
+    def _watch_hidden_arrays(self, holder: Any) -> None:
+        for array in hidden.arrays_in(holder, self.is_users):
+            if id(array) not in self._hidden:
+                self._hidden.add(id(array))
+                self.state.watch_hidden(array, type(holder))
 
     def _copy(self, value: Any) -> Any:
         layout, children = parts = self._parts(value)

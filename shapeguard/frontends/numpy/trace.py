@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import zlib
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -13,6 +12,7 @@ from numpy._core._ufunc_config import _extobj_contextvar as _errstate  # type: i
 from shapeguard import _C
 from shapeguard.frontends.numpy import rules
 from shapeguard.frontends.numpy.dataflow import Dataflow
+from shapeguard.frontends.numpy.hidden import checksum
 from shapeguard.frontends.numpy.layouts import Layouts
 from shapeguard.frontends.numpy.operands import NO_VALUE, PLAIN_CLASS, plain
 from shapeguard.frontends.numpy.prediction import (
@@ -59,10 +59,6 @@ def label_of(function: Any) -> str:
         return f"ndarray.{function}"
     module = getattr(function, "__module__", None) or "numpy"
     return f"{module}.{getattr(function, '__name__', function)}"
-
-
-def _checksum(array: Any) -> int:
-    return zlib.crc32(np.ascontiguousarray(array).view(np.uint8).data if array.size else b"")
 
 
 class Trace:
@@ -119,7 +115,7 @@ class Trace:
             meta = self.interned(describe_real(array))
             node = self.recorder.add_constant(held, meta)
             self.dataflow.frozen[node] = held
-            self._frozen[id(array)] = array, ArrayProxy(self, node, meta), _checksum(array)
+            self._frozen[id(array)] = array, ArrayProxy(self, node, meta), checksum(array)
         return self._frozen[id(array)][1]
 
     def confirm_dtype(self, proxy: Proxy) -> None:
@@ -129,8 +125,8 @@ class Trace:
         self.recorder.call(expect_result, arguments, {}, None)
 
     def refuse_unseen_writes(self) -> None:
-        for array, proxy, checksum in self._frozen.values():
-            if _checksum(array) != checksum:
+        for array, proxy, before in self._frozen.values():
+            if checksum(array) != before:
                 raise unsupported(
                     f"a {proxy._meta!r} made by code that is not traced was changed after the "
                     "trace had used it. Copy it with np.array first."

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from shapeguard.frontends.numpy.operands import Array, is_several, refuse_unless
 from shapeguard.frontends.shapes.broadcasting import broadcast_shapes
 from shapeguard.frontends.shapes.sizes import ShapeMismatch, axis_index, need
@@ -42,6 +44,11 @@ def broadcast(*operands: Array | None) -> Shape:
 def need_native_order(a: Array) -> None:
     """For a function that keeps another byte order at some sizes and not at others."""
     refuse_unless(a.dtype.isnative, "a byte-swapped array")
+
+
+def itself_if(unchanged: bool, a: Array, shape: Shape) -> Any:
+    """For a function that gives back the very array where it has nothing to do."""
+    return a if unchanged and a.value.__class__ is np.ndarray else shape
 
 
 def need_rank(a: Array, least: int, most: int | None = None) -> None:

@@ -11,7 +11,7 @@ from shapeguard import _C
 from shapeguard.frontends.numpy import operands
 from shapeguard.frontends.numpy.operands import Array, Raw, checked, refuse_unless
 from shapeguard.frontends.numpy.proxy import VALUE_PROXIES, current
-from shapeguard.frontends.numpy.rules.axes import at_least, broadcast, need_rank
+from shapeguard.frontends.numpy.rules.axes import at_least, broadcast, itself_if, need_rank
 from shapeguard.frontends.numpy.rules.indexing import need_assignable
 from shapeguard.frontends.numpy.table import older_than, rule
 from shapeguard.frontends.shapes.sizes import axis_index, greater, need, simplified
@@ -22,6 +22,10 @@ from shapeguard.inputs import ArrayMeta, Shape, Size
 def _need_plain_dtype(dtype: Any) -> None:
     """A subarray dtype adds axes, and a structured one takes tuples as its elements."""
     refuse_unless(dtype is None or np.dtype(dtype).kind != "V", "a structured dtype")
+
+
+def _keeps_dtype(a: Array, dtype: Any) -> bool:
+    return dtype is None or bool(getattr(a.value, "dtype", None) is np.dtype(dtype))
 
 
 @rule("zeros ones empty")
@@ -193,17 +197,18 @@ def _array(
     order: Any = "K",
     subok: Any = False,
     ndmin: Any = 0,
-) -> Shape:
+) -> Any:
     _need_plain_dtype(dtype)
-    return at_least(object.shape, ndmin)
+    unchanged = not copy and order == "K" and ndmin <= object.ndim and _keeps_dtype(object, dtype)
+    return itself_if(unchanged, object, at_least(object.shape, ndmin))
 
 
 @rule("asarray asanyarray", view=True)
 def _asarray(
     a: Array, dtype: Any = None, order: Any = None, *, device: Any = None, copy: Any = None
 ) -> Any:
-    unchanged = order is None and not copy and (dtype is None or a.dtype == dtype)
-    return a if unchanged and a.value.__class__ is np.ndarray else _array(a, dtype)
+    unchanged = order is None and not copy and _keeps_dtype(a, dtype)
+    return itself_if(unchanged, a, _array(a, dtype))
 
 
 @rule("ascontiguousarray asfortranarray", view=True)
@@ -236,8 +241,8 @@ def _astype(
     subok: Any = True,
     copy: Any = True,
     device: Any = None,
-) -> Shape:
-    return _array(x, dtype)
+) -> Any:
+    return _array(x, np.dtype(dtype), copy=copy, order=order)
 
 
 _SCALAR_TYPES = {cls.__name__ for cls in np.sctypeDict.values() if np.dtype(cls).kind in "biufc"}

@@ -20,7 +20,7 @@ from shapeguard.frontends.numpy.operands import (
 )
 from shapeguard.frontends.numpy.proxy import ARITHMETIC, COMPARISONS, VALUE_PROXIES
 from shapeguard.frontends.numpy.rules import indexing, reductions
-from shapeguard.frontends.numpy.rules.axes import axes_of, broadcast, need_rank, spliced
+from shapeguard.frontends.numpy.rules.axes import axes_of, broadcast, itself_if, need_rank, spliced
 from shapeguard.frontends.numpy.rules.selecting import nonzero
 from shapeguard.frontends.numpy.table import BY_TARGET, Op, add, older_than, rule
 from shapeguard.frontends.shapes.broadcasting import broadcast_shapes, need_broadcast_to
@@ -255,9 +255,14 @@ for _ufunc in [each for each in vars(np).values() if type(each) is np.ufunc]:
             ufunc_op(_ufunc, _method)
 
 
-@rule("real imag", view=True)
+@rule("real .conj .conjugate", view=True)
+def _same_if_real(x: Array, /) -> Any:
+    is_real = type(x.value) in VALUE_PROXIES and x.dtype.kind in "biuf"
+    return itself_if(is_real, x, x.shape)
+
+
+@rule("imag", view=True)
 @rule("i0 sinc isreal iscomplex")
-@rule(".conj .conjugate", view=True)
 def _same(x: Array, /) -> Shape:
     return x.shape
 

@@ -13,6 +13,7 @@ from shapeguard.frontends.numpy.rules.axes import (
     at_least,
     axes_of,
     broadcast,
+    itself_if,
     need_native_order,
     need_rank,
     spliced,
@@ -101,9 +102,10 @@ def _expand_dims(a: Array, axis: Any) -> Shape:
 
 
 @rule("squeeze .squeeze", view=True)
-def _squeeze(a: Array, axis: Any = None) -> Shape:
+def _squeeze(a: Array, axis: Any = None) -> Any:
     if axis is None or not a.ndim:
-        return tuple(size for size in a.shape if size != 1)
+        shape = tuple(size for size in a.shape if size != 1)
+        return itself_if(len(shape) == a.ndim, a, shape)
     axes = axes_of(axis, a.ndim)
     for each in axes:
         need(a.shape[each] == 1, "only an axis of size 1 can be squeezed")
@@ -114,23 +116,25 @@ def in_three_axes(shape: Shape) -> Shape:
     return shape if len(shape) > 2 else (*at_least(shape, 2), 1)
 
 
-def _one_or_several(shapes: list[Shape]) -> Any:
-    return shapes[0] if len(shapes) == 1 else shapes
+def _one_or_several(arys: tuple[Array, ...], shapes: list[Shape]) -> Any:
+    if len(arys) != 1:
+        return shapes
+    return itself_if(len(shapes[0]) == arys[0].ndim, arys[0], shapes[0])
 
 
 @rule("atleast_1d", view=True)
 def _atleast_1d(*arys: Array) -> Any:
-    return _one_or_several([at_least(each.shape, 1) for each in arys])
+    return _one_or_several(arys, [at_least(each.shape, 1) for each in arys])
 
 
 @rule("atleast_2d", view=True)
 def _atleast_2d(*arys: Array) -> Any:
-    return _one_or_several([at_least(each.shape, 2) for each in arys])
+    return _one_or_several(arys, [at_least(each.shape, 2) for each in arys])
 
 
 @rule("atleast_3d", view=True)
 def _atleast_3d(*arys: Array) -> Any:
-    return _one_or_several([in_three_axes(each.shape) for each in arys])
+    return _one_or_several(arys, [in_three_axes(each.shape) for each in arys])
 
 
 @rule("broadcast_to", view=True)
