@@ -199,7 +199,8 @@ class Surroundings:
     def _parts(self, value: Any) -> Any:
         cls = type(value)
         ours = cls.__module__ in ("builtins", "collections", "types", "argparse")
-        return take_apart(value) if ours or self.is_users(cls.__module__) else None
+        copyable = (ours or self.is_users(cls.__module__)) and not hasattr(cls, "__del__")
+        return take_apart(value) if copyable else None
 
     def _holds_something_to_lift(self, root: Any) -> bool:
         """If not, all that it holds is remembered as lifting to itself."""

@@ -17,13 +17,14 @@ import numpy as np
 
 from shapeguard import _C
 from shapeguard.errors import DataDependentError, UnsupportedError
+from shapeguard.failures import describe_place
 from shapeguard.frontends.numpy import expressions, runtime
 from shapeguard.frontends.numpy.dataflow import Plan
 from shapeguard.frontends.numpy.operands import PLAIN_CLASS, array
 from shapeguard.frontends.numpy.proxy import ScalarProxy, ValueProxy
 from shapeguard.frontends.numpy.table import BY_TARGET
 from shapeguard.fx.graph import Node
-from shapeguard.fx.recorder import describe_place, unsupported, user_place
+from shapeguard.fx.recorder import unsupported, user_place
 from shapeguard.inputs import Size, Source
 
 if TYPE_CHECKING:

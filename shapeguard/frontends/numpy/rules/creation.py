@@ -212,17 +212,17 @@ def _asarray(
 
 
 @rule("ascontiguousarray asfortranarray", view=True)
-def _ascontiguousarray(a: Array, dtype: Any = None) -> Shape:
+def _ascontiguousarray(a: Array, dtype: Any = None) -> Any:
     return _array(a, dtype, ndmin=1)
 
 
 @rule("asarray_chkfinite from_dlpack", view=True)
-def _checked_array(a: Array, /, dtype: Any = None, *, copy: Any = None) -> Shape:
+def _checked_array(a: Array, /, dtype: Any = None, *, copy: Any = None) -> Any:
     return _array(a, dtype)
 
 
 @rule("require", view=True)
-def _require(a: Array, dtype: Any = None, requirements: Any = None) -> Shape:
+def _require(a: Array, dtype: Any = None, requirements: Any = None) -> Any:
     return _array(a, dtype)
 
 
