@@ -166,6 +166,8 @@ typedef struct {
 } sg_sum;
 
 void sg_sum_init(sg_sum *sum, sg_arena *arena);
+/* Optional: makes room for so many more terms at once. */
+void sg_sum_reserve(sg_sum *sum, uint32_t terms);
 /* Adds factor*e for any integer e; SG_ONE adds a constant. */
 void sg_sum_add(sg_sum *sum, sg_int factor, sg_expr e);
 sg_expr sg_sum_finish(sg_sum *sum);

@@ -69,6 +69,12 @@ static sg_status make_room(sg_sum *sum, uint32_t extra) {
     return SG_OK;
 }
 
+void sg_sum_reserve(sg_sum *sum, uint32_t terms) {
+    if (sum->status == SG_OK) {
+        sum->status = make_room(sum, terms);
+    }
+}
+
 static sg_status add_scaled(sg_sum *sum, sg_int factor, sg_expr e) {
     SG_TRY(sg_expr_status(sum->arena, e));
     sg_poly poly = sg_expr_poly(sum->arena, e);

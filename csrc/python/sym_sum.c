@@ -1,8 +1,9 @@
 /* Adding to a long sum, as Python's `sum` does over and over, without interning every prefix.
  *
  * A pending SymInt is the first `pending_count` addends of a list that it shares with the SymInts
- * it grew from. The list is added up when the value is needed, or once the later addends hold as
- * many terms as the first. So the work is linear in all, and a pending sum is never a constant. */
+ * it grew from. The list is added up when the value is needed, or before the later addends could
+ * have cancelled every term. So the work is linear in all, and a pending sum is never a constant.
+ */
 #include "python/symbolic.h"
 
 enum { SHORTEST_PENDING = 16 };
@@ -14,7 +15,8 @@ typedef struct {
 
 struct sg_pending_sum {
     size_t references;
-    uint32_t terms_to_spare;
+    uint32_t terms_to_spare; /* at least this many have not cancelled */
+    sg_expr newest;          /* no addend has a later monomial */
     SG_VECTOR(addend) addends;
 };
 
@@ -31,6 +33,7 @@ sg_status sg_sym_finish_sum(sg_sym_object *sym) {
     sg_arena *arena = &sym->env->core.arena;
     sg_sum sum;
     sg_sum_init(&sum, arena);
+    sg_sum_reserve(&sum, sym->pending->terms_to_spare);
     for (uint32_t i = 0; i < sym->pending_count; i++) {
         addend next = sym->pending->addends.items[i];
         sg_sum_add(&sum, next.sign, next.expr);
@@ -46,13 +49,30 @@ static uint32_t cost_of(const sg_arena *arena, sg_expr e) {
     return terms ? terms : 1;
 }
 
+static sg_expr last_monomial(const sg_arena *arena, sg_expr e) {
+    sg_poly poly = sg_expr_poly(arena, e);
+    return poly.count ? poly.monomials[poly.count - 1] : SG_NONE;
+}
+
+/* Terms that are newer than all before them cancel nothing. */
+static void count_terms(const sg_arena *arena, struct sg_pending_sum *pending, sg_expr e) {
+    sg_poly poly = sg_expr_poly(arena, e);
+    if (poly.count > 0 && poly.monomials[0] > pending->newest) {
+        pending->terms_to_spare += poly.count;
+    } else {
+        pending->terms_to_spare -= cost_of(arena, e);
+    }
+    pending->newest = Py_MAX(pending->newest, last_monomial(arena, e));
+}
+
 /* Makes `total` the pending sum of `a` and one more addend, if that is allowed; else a plain sum.
  */
 static sg_status extend(sg_sym_object *total, sg_sym_object *a, addend next) {
     sg_arena *arena = &a->env->core.arena;
     uint32_t cost = cost_of(arena, next.expr);
     if (a->pending &&
-        (a->pending_count != a->pending->addends.count || a->pending->terms_to_spare <= cost)) {
+        (a->pending_count != a->pending->addends.count || a->pending->terms_to_spare <= cost ||
+         a->pending->terms_to_spare > SG_MAX_TERMS)) {
         SG_TRY(sg_sym_finish_sum(a));
     }
     if (a->pending) {
@@ -64,11 +84,12 @@ static sg_status extend(sg_sym_object *total, sg_sym_object *a, addend next) {
     } else {
         total->pending = sg_memory_allocate(arena->host, 1, sizeof *total->pending);
         SG_TRY(total->pending ? SG_OK : SG_NO_MEMORY);
-        *total->pending = (struct sg_pending_sum){1, cost_of(arena, a->expr), {0}};
+        *total->pending = (struct sg_pending_sum){.references = 1};
+        count_terms(arena, total->pending, a->expr);
         SG_TRY(SG_PUSH(arena->host, &total->pending->addends, (addend){a->expr, 1}));
     }
     SG_TRY(SG_PUSH(arena->host, &total->pending->addends, next));
-    total->pending->terms_to_spare -= cost;
+    count_terms(arena, total->pending, next.expr);
     total->pending_count = total->pending->addends.count;
     return SG_OK;
 }
