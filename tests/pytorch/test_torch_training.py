@@ -194,7 +194,17 @@ def viewed_again_after_a_write(x):
     return rows.view(-1).sin()
 
 
+def written_through_an_einsum(x):
+    y = torch.einsum("sd,ed->es", x, x.cos()[1:])
+    z = y.reshape(-1)[1:].relu_()
+    return z.sin().sum() + F.dropout(y.cos(), 0.5)
+
+
 DIFFERENTIABLE = [
+    written_through_an_einsum,
+    lambda x: F.instance_norm(x[None]).mul_(2).relu_().sin(),
+    lambda x: torch.einsum("ab,...c,ad->...d", x, x[None, :, :1], x[:1]),
+    lambda x: torch.einsum("ab->ba", x * 2).mul_(3),
     viewed_again_after_a_write,
     without_grad,
     written_through_views,

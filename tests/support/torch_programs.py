@@ -28,6 +28,8 @@ EXPRESSIONS = """
     {a} @ {b} | {a} @ {a}.mT | torch.einsum("...i,...i->...", {a}, {b}) | F.linear({a}, {b})
     F.max_pool1d({a}, 2, ceil_mode=True) | F.conv1d({a}[None], {b}[None], padding=1)
     F.interpolate({a}[None], scale_factor=1.5) | F.dropout({a}, 0.5) | torch.rand_like({a}).round()
+    torch.einsum("i...,j...->...ji", {a}, {b}) | torch.tensordot({a}, {a}, ([{i}], [{i}]))
+    {a}.take_along_dim({a}.argsort(dim={i}, stable=True), {i}) | {a}.ravel() | {a}.sum_to_size(1)
     {a}[{a} > 0] | {a}[{b} > 0] | {a}.nonzero().float() | {a}.detach().unique()
     {a}[: ({b} > 0).sum().item()] | {a}.new_ones(({a} > 1).sum().item()) | {a} * {b}.sum().item()
     {a}[torch.arange({n})] | {a}.index_select({i}, torch.arange({n}) // 2)

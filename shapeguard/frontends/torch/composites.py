@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
+from string import ascii_letters
 from typing import Any
 
 import torch
@@ -25,13 +26,12 @@ from shapeguard.frontends.shapes.sizes import (
     numel,
     simplified,
 )
-from shapeguard.frontends.torch.einsum import einsum, tensordot
 from shapeguard.frontends.torch.operators import aten
 from shapeguard.frontends.torch.proxy import Proxy
 from shapeguard.frontends.torch.rules.table import decide_or_need, need_rank, need_shape, with_size
 from shapeguard.frontends.torch.rules.windows import UPSAMPLERS
 from shapeguard.frontends.torch.scalars import lift, lower
-from shapeguard.frontends.torch.strides import is_one, same
+from shapeguard.frontends.torch.strides import is_one, prefers_channels_last, same
 
 
 def _chunk(split: Any, x: Proxy, chunks: int, dim: int = 0) -> Any:
@@ -90,6 +90,8 @@ def _batch_norm(x: Proxy, weight: Any, bias: Any, mean: Any, var: Any, *options:
 def _group_norm(
     x: Proxy, groups: int, weight: Any = None, bias: Any = None, eps: float = 1e-5, *flags: Any
 ) -> Any:
+    if prefers_channels_last(x.form.shape, x.form.strides):
+        return NotImplemented
     need(x.ndim > 1 and groups > 0, "group norm needs a batch, channels and groups")
     batch, channels, *rest = x.form.shape
     sizes = lift((batch, channels, numel(rest)))
@@ -103,7 +105,7 @@ def _fits_flash_kernel(query: Proxy, key: Proxy, value: Proxy, mask: Proxy | Non
     if mask is not None and (mask.requires_grad or mask.ndim not in (2, 4)):
         return False
     alike = same(q[0], k[0]) and same(q[3], k[3]) and all(map(same, k, v))
-    return alike and known(q[1] % k[1] == 0) and all(known(size > 0) for size in (*q, *k))
+    return alike and known(q[1] % k[1] == 0)
 
 
 def _attention(
@@ -119,10 +121,13 @@ def _attention(
 ) -> Any:
     if mask is not None and mask.dtype is torch.bool:
         mask = torch.zeros_like(mask, dtype=query.dtype).masked_fill_(~mask, -math.inf)
-    if dropout or not _fits_flash_kernel(query, key, value, mask):
-        return aten._scaled_dot_product_attention_math.default(
+    fits = not dropout and _fits_flash_kernel(query, key, value, mask)
+    if not (fits and all(known(size > 0) for size in (*query.form.shape, *key.form.shape))):
+        result = aten._scaled_dot_product_attention_math.default(
             query, key, value, mask, dropout, is_causal, scale=scale, enable_gqa=enable_gqa
         )[0]
+        # Where eager would take the other kernel, the result is laid out as that one's is.
+        return torch.empty_like(query).copy_(result) if fits else result
     rows = [
         each if each.form.exact and known(each.form.strides[-1] == 1) else each.contiguous()
         for each in (query, key, value)
@@ -217,6 +222,19 @@ def _global_average(x: Proxy, size: list[Any]) -> Any:
     return x.mean((-2, -1), keepdim=True) if is_global else NotImplemented
 
 
+def _tensordot(a: Proxy, b: Proxy, first: list[int], second: list[int]) -> Any:
+    if len(first) != len(second) or a.ndim + b.ndim > len(ascii_letters) or a.dtype != b.dtype:
+        return NotImplemented
+    letters = list(ascii_letters[: a.ndim + b.ndim])
+    for i, j in zip(first, second, strict=True):
+        letters[a.ndim + axis_index(j, b.ndim)] = letters[axis_index(i, a.ndim)]
+    labels = "".join(letters)
+    kept = "".join(letter for letter in labels if labels.count(letter) == 1)
+    return aten.einsum.default(
+        f"{labels[: a.ndim]},{labels[a.ndim :]}->{kept}", [a, b]
+    ).contiguous()
+
+
 def _take_along(x: Proxy, index: Proxy, dim: int | None = None) -> Any:
     if dim is None or x.ndim != index.ndim or index.dtype is not torch.int64:
         return NotImplemented
@@ -252,14 +270,13 @@ COMPOSITES: dict[str, Callable[..., Any]] = {
     "group_norm.default": _group_norm,
     "batch_norm.default": _batch_norm,
     "scaled_dot_product_attention.default": _attention,
-    "einsum.default": einsum,
     "one_hot.default": _one_hot,
     "nll_loss_nd.default": _nll_loss,
     "repeat_interleave.self_int": _repeat_elements,
     "pad_sequence.default": _pad_sequences,
     "max_pool1d.default": _max_pool1d,
     "take_along_dim.default": _take_along,
-    "tensordot.default": tensordot,
+    "tensordot.default": _tensordot,
     "stft.default": _short_time_fft,
     "adaptive_avg_pool2d.default": _global_average,
     "diff.default": _difference,

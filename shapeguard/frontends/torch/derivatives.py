@@ -16,8 +16,9 @@ from shapeguard.frontends.torch.forms import fresh
 from shapeguard.frontends.torch.operators import Operator, aten
 from shapeguard.frontends.torch.plans import Made, realise
 from shapeguard.frontends.torch.proxy import Proxy, proxies_in
+from shapeguard.frontends.torch.rules.einsum import labels_of
 from shapeguard.frontends.torch.scalars import lift
-from shapeguard.frontends.torch.strides import same
+from shapeguard.frontends.torch.strides import is_one, same
 from shapeguard.fx.graph import map_leaves
 from shapeguard.fx.recorder import unsupported
 
@@ -68,6 +69,39 @@ class _Matmul(torch.autograd.Function):
         return None, left, None if a is None else a.transpose(-1, -2).matmul(grad)
 
 
+class _Einsum(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, call: tuple[Any, ...], *operands: Proxy) -> Any:
+        made, ctx.terms, ctx.result = call
+        wanted = ctx.needs_input_grad[1:]
+        ctx.shapes = [each.shape for each in operands]
+        needed = [sum(wanted) > own for own in wanted]
+        ctx.save_for_backward(
+            *[x if keep else None for x, keep in zip(operands, needed, strict=True)]
+        )
+        return made
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Any) -> Any:
+        factors = list(zip(ctx.terms, ctx.saved_tensors, strict=True))
+        found: list[Any] = [None] * len(factors)
+        for index, (term, shape) in enumerate(zip(ctx.terms, ctx.shapes, strict=True)):
+            if ctx.needs_input_grad[1 + index]:
+                others = [(ctx.result, grads[0]), *factors[:index], *factors[index + 1 :]]
+                found[index] = _einsum_gradient(term, shape, others)
+        return None, *found
+
+
+def _einsum_gradient(term: str, shape: Any, others: list[tuple[str, Any]]) -> Any:
+    given = ",".join(labels for labels, _ in others)
+    shared = "".join(letter for letter in term if letter in given)
+    grad = aten.einsum.default(f"{given}->{shared}", [factor for _, factor in others])
+    # It is the same all along an axis that no other factor varies in.
+    grad = grad[tuple(slice(None) if letter in given else None for letter in term)]
+    sizes = zip(grad.form.shape, shape, strict=True)
+    return grad.expand([size if is_one(own) else -1 for own, size in sizes])
+
+
 class _Rerun(torch.autograd.Function):
     """For an operator whose decomposition loops over a size: autograd does it in the replay."""
 
@@ -108,6 +142,13 @@ def _matmul(operator: Operator, record: Any, a: Proxy, b: Proxy) -> Any:
     return _apply_matmul([record()], a, b)
 
 
+def _einsum(operator: Operator, record: Any, equation: str, operands: list[Proxy]) -> Any:
+    labels = labels_of(equation, [each.form for each in operands])
+    if labels is None or operands[0].dtype.is_complex:
+        return NotImplemented
+    return private.bare_apply(_Einsum)((record(), *labels), *operands)
+
+
 def _recurrent(operator: Operator, record: Any, *args: Any) -> Any:
     return private.bare_apply(_Rerun)((record(), operator.op, args), *proxies_in(args))
 
@@ -115,6 +156,7 @@ def _recurrent(operator: Operator, record: Any, *args: Any) -> Any:
 DERIVATIVES: dict[str, Derivative] = {
     "linear.default": _linear,
     "matmul.default": _matmul,
+    "einsum.default": _einsum,
     "mm.default": _matmul,
     "bmm.default": _matmul,
     **dict.fromkeys(("lstm.input", "gru.input", "rnn_tanh.input", "rnn_relu.input"), _recurrent),

@@ -61,11 +61,19 @@ class Dispatcher(private.DispatchMode):
         if result is NotImplemented:
             call = Call.of(self.trace, handling.operator, args, kwargs)
             args, kwargs = call.args, call.kwargs
-            is_primitive = handling.has_rule or not handling.operator.is_composite
-            result = (self._primitive if is_primitive else self._composite)(handling, call)
+            record = self._primitive if self._is_primitive(handling, args) else self._composite
+            result = record(handling, call)
         if handling.follow_values is not None:
             handling.follow_values(result, args, kwargs)
         return result
+
+    def _is_primitive(self, handling: _Handling, args: Any) -> bool:
+        """Whether the operator's results are found without running its decomposition."""
+        operator = handling.operator
+        if not operator.is_composite:
+            return True
+        is_view = operator.family == "einsum" and len(args[1]) == 1
+        return handling.has_rule and not (is_view or self._autocasts_inside(operator))
 
     def needs_autograd(self, call: Call, aliases: bool) -> bool:
         """Views and writes do even without gradients: those may be written into them later."""

@@ -24,6 +24,9 @@ class Folds:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self._folds: dict[Node, _Fold] = {}
+        self._hidden: set[Node] = set()
+        # After a write, autograd redoes a view from its base, which may be hidden in a fold.
+        self.views_may_be_redone = False
 
     def fold(
         self, start: int, target: Any, args: Any, kwargs: Any, result: Any, *, reversible: bool
@@ -54,6 +57,7 @@ class Folds:
             for node, index in made.items():
                 node.target, node.args, node.kwargs = operator.getitem, (whole, index), {}
                 nodes.append(node)
+        self._hidden.update(inner)
         if reversible:
             self._folds[whole] = _Fold([n for n in inner if n.op != "get_attr"], originals)
 
@@ -71,6 +75,16 @@ class Folds:
                 nodes.append(node)
         self._recorder.nodes[:] = nodes
         self._folds.clear()
+
+    def drop_redone_views(self) -> None:
+        """Autograd wanted them only for their derivatives."""
+        if self.views_may_be_redone and self._hidden:
+            nodes = self._recorder.nodes
+            gone = self._hidden.difference(nodes)
+            for node in nodes:
+                if node.args and type(node.args[0]) is Node and node.args[0] in gone:
+                    gone.add(node)
+            nodes[:] = [node for node in nodes if node not in gone]
 
     @property
     def count(self) -> int:

@@ -66,6 +66,7 @@ class TorchFrontend(Frontend):
                 "the optimiser has yet to make its state; take one step before tracing"
             )
         trace.gradients.refuse_unused_hooks()
+        trace.folds.drop_redone_views()
         trace.state.attributes.record()
         for source, value in modes.items():
             if trace.depends_on_grad_mode or source not in _GRAD_MODES:

@@ -97,6 +97,21 @@ def _spaced(
     )
 
 
+def _einsum(trace: Trace, func: Any, equation: Any, *operands: Any) -> Any:
+    """opt_einsum would fix every size. The order that it picks for the hints is right for all."""
+    tensors, planner = proxies_in(operands), torch.backends.opt_einsum
+    if type(equation) is not str or len(tensors) < 3 or not planner.enabled:
+        return NotImplemented
+    shapes = [tuple(_C.hint(size) or 1 for size in x.form.shape) for x in tensors]
+    try:
+        pairs, _ = planner.get_opt_einsum().contract_path(
+            equation, *shapes, shapes=True, optimize=planner.strategy
+        )
+    except ValueError:
+        return aten.einsum.default(equation, tensors)
+    return aten.einsum.default(equation, tensors, path=[each for pair in pairs for each in pair])
+
+
 def _backward(trace: Trace, func: Any, *args: Any, **kwargs: Any) -> None:
     if "gradient" in kwargs:
         kwargs["grad_tensors"] = kwargs.pop("gradient")
@@ -178,6 +193,7 @@ _INTERCEPTED: dict[Callable[..., Any], tuple[Any, ...]] = {
     tensor_from_data: (torch.tensor, torch.as_tensor, torch.asarray, _Tensor.new_tensor),
     index_tensor: (_Tensor.__getitem__, _Tensor.__setitem__),
     _split: (torch.split, _Tensor.split),
+    _einsum: (torch.einsum,),
     _spaced: (torch.linspace, torch.logspace),
     _compare: (torch.equal, torch.allclose, _Tensor.equal, _Tensor.allclose),
     _backward: (torch.autograd.backward, _Tensor.backward),

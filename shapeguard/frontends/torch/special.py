@@ -89,12 +89,10 @@ def _as_strided(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: A
 
 
 def _group_norm_backward(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: Any) -> Any:
-    """The kernel takes a contiguous gradient on trust, and autograd went by predicted strides."""
+    """The kernel trusts the gradient to be laid out as the input is, which is only predicted."""
     if args[0].form.exact or private.is_grad_enabled():
         return NotImplemented
-    grad = dispatcher.reenter(
-        aten.clone.default, args[:1], {"memory_format": torch.contiguous_format}
-    )
+    grad = dispatcher.reenter(lambda: torch.empty_like(args[1]).copy_(args[0]), (), {})
     call = Call.of(dispatcher.trace, operator, (grad, *args[1:]), kwargs)
     return dispatcher.emit(call, dispatcher.plan(call))
 

@@ -27,9 +27,11 @@ def record_write(dispatcher: Dispatcher, call: Call) -> Any:
     operator = call.operator
     written = [operator.argument(*each, call.args, call.kwargs) for each in operator.written]
     if operator.changes_layout:
+        dispatcher.trace.folds.views_may_be_redone = True
         return _change_layout(dispatcher, call, written[0])
     for tensor in proxies_in(written):
         tensor.memory.writes += 1
+        dispatcher.trace.folds.views_may_be_redone |= tensor.memory.is_shared
     if operator.outs:
         return _fill_outs(dispatcher, call, written[-len(operator.outs) :])
     if any(each.alias_info is None for each in operator.returns):

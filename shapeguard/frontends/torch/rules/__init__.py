@@ -3,6 +3,7 @@ guard needlessly or cannot handle."""
 
 from shapeguard.frontends.torch.rules import (
     arranging,
+    einsum,
     elementwise,
     factories,
     indexing,
@@ -16,6 +17,7 @@ from shapeguard.frontends.torch.rules.table import RULES
 __all__ = [
     "RULES",
     "arranging",
+    "einsum",
     "elementwise",
     "factories",
     "indexing",
