@@ -18,6 +18,7 @@ from shapeguard.frontends.numpy.operands import (
     BadValueShape,
 )
 from shapeguard.frontends.numpy.proxy import VALUE_PROXIES, RandomProxy, ScalarProxy, current
+from shapeguard.frontends.numpy.ranges import value_range
 from shapeguard.frontends.numpy.table import Op, Unruled, parameters, run
 from shapeguard.frontends.shapes.sizes import ShapeMismatch
 from shapeguard.fx.graph import map_leaves
@@ -181,11 +182,19 @@ def _at_hints(leaf: Any) -> Any:
         raise _CannotRehearse
     if (value := current().dataflow.at_hints(leaf._node)) is not None:
         return value.copy()
-    element = np.full(1, leaf._meta.dtype.kind not in "iu").astype(leaf._meta.dtype)
+    element = np.full(1, _typical_element(leaf)).astype(leaf._meta.dtype)
     if type(leaf) is ScalarProxy:
         return element[0]
     spread = np.ndarray(shape, leaf._meta.dtype, element, strides=[0] * len(shape))
     return spread.copy() if spread.size <= _MAX_DENSE_SIZE else spread
+
+
+def _typical_element(proxy: Any) -> int:
+    """Of an index with known ends, as a permutation has, the one that leaves an axis first."""
+    if (ends := value_range(current().dataflow, proxy._node)) is None:
+        return int(proxy._meta.dtype.kind not in "iu")
+    least, greatest = _at_hints(ends.least), _at_hints(ends.greatest)
+    return int(greatest if greatest >= ~least else least)
 
 
 def _run_at_hints(op: Op, args: tuple[Any, ...], kwargs: dict[str, Any], error: Exception) -> Any:

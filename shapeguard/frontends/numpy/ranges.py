@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import operator
-from typing import Any, TypeAlias
+from collections.abc import Callable
+from functools import partial
+from itertools import zip_longest
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,12 +14,21 @@ from shapeguard import _C
 from shapeguard._C import statically_known_true as known
 from shapeguard.frontends.numpy.dataflow import Dataflow
 from shapeguard.frontends.numpy.runtime import bare_target
-from shapeguard.frontends.shapes.sizes import greater, lesser
+from shapeguard.frontends.shapes.sizes import choose, greater, lesser, numel
 from shapeguard.frontends.shapes.slicing import slice_extent
 from shapeguard.fx.graph import Node
 from shapeguard.inputs import ArrayMeta, Shape, Size
 
-Range: TypeAlias = "tuple[Size, Size]"
+
+class Range(NamedTuple):
+    """Both ends are attained unless the array is empty. If gapless, so is all between them."""
+
+    least: Size
+    greatest: Size
+    gapless: bool = False
+
+
+RangeOf = Callable[[Any], Range | None]
 
 _MAX_DEPTH = 12
 _KEEP_EVERY_ELEMENT = {
@@ -24,15 +36,6 @@ _KEEP_EVERY_ELEMENT = {
     *(np.reshape, np.ravel, np.transpose, np.swapaxes, np.squeeze, np.copy, np.astype),
     *(np.array, np.asarray, np.expand_dims, np.broadcast_to, np.tile, np.flip, np.roll, np.sort),
 }
-_ARITHMETIC: dict[Any, Any] = {
-    np.add: operator.add,
-    np.subtract: operator.sub,
-    np.multiply: operator.mul,
-    np.floor_divide: operator.floordiv,
-    np.minimum: lesser,
-    np.maximum: greater,
-}
-_ARITHMETIC.update({each: each for each in list(_ARITHMETIC.values())})
 
 
 def _is_size(value: Any) -> bool:
@@ -40,29 +43,35 @@ def _is_size(value: Any) -> bool:
 
 
 def value_range(dataflow: Dataflow, value: Any, depth: int = 0) -> Range | None:
-    """Both ends are attained unless the array is empty."""
     if _is_size(value):
-        return value, value
+        return Range(value, value, True)
+    if type(value) is list and len(value) == 1:
+        return value_range(dataflow, value[0], depth)
     if type(value) is not Node or type(meta := value.meta["val"]) is not ArrayMeta:
         return None
     if meta.dtype.kind not in "iu" or depth > _MAX_DEPTH or not value.op.startswith("call"):
         return None
     if not depth and (constant := dataflow.constant(value)) is not None:
-        return (int(constant.min()), int(constant.max())) if constant.size else None
+        return Range(int(constant.min()), int(constant.max())) if constant.size else None
     if meta.dtype.kind != "i" or meta.dtype.itemsize < 4 or dataflow.write_count(value):
         return None
     if (progression := _progression(dataflow, value, depth)) is not None:
         first, step = progression
         last = first + (meta.shape[0] - 1) * step
-        return (first, last) if known(step >= 0) else (last, first) if known(step < 0) else None
+        if known(step >= 0):
+            return Range(first, last, known(step == 1))
+        return Range(last, first, known(step == -1)) if known(step < 0) else None
     target, args = bare_target(value.target), value.args
+    range_of = partial(value_range, dataflow, depth=depth + 1)
     if target in _KEEP_EVERY_ELEMENT or (target is operator.getitem and _takes_all(args[1])):
-        return value_range(dataflow, args[0], depth + 1) if args else None
-    if target in _ARITHMETIC and not value.kwargs and _vary_apart(*map(_shape, args)):
-        ranges = [value_range(dataflow, arg, depth + 1) for arg in args]
-        if ranges[0] is not None and ranges[1] is not None:
-            return _combined(_ARITHMETIC[target], ranges[0], ranges[1])
-    return None
+        return range_of(args[0]) if args else None
+    if not args or not value.kwargs.keys() <= {"axis", "dtype", "kind"}:
+        return None
+    if target in _ELEMENTWISE:
+        ranges = [each for arg in args if (each := range_of(arg)) is not None]
+        apart = len(ranges) == len(args) and (len(args) == 1 or _vary_apart(*map(_shape, args)))
+        return _ELEMENTWISE[target](*ranges) if apart else None
+    return _OTHERS[target](value, range_of) if target in _OTHERS else None
 
 
 def _progression(dataflow: Dataflow, node: Node, depth: int) -> tuple[Size, Size] | None:
@@ -89,19 +98,134 @@ def _takes_all(index: Any) -> bool:
 
 
 def _shape(value: Any) -> Shape:
+    if type(value) is list:
+        return (len(value),)
     return value.meta["val"].shape if type(value) is Node else ()
 
 
-def _vary_apart(a: Shape, b: Shape) -> bool:
-    """Whether broadcasting pairs every element of one operand with every element of the other."""
-    return all(known(m == 1) or known(n == 1) for m, n in zip(a[::-1], b[::-1], strict=False))
+def _vary_apart(*shapes: Shape) -> bool:
+    """Whether broadcasting pairs every element of an operand with every element of the others."""
+    axes = zip_longest(*(shape[::-1] for shape in shapes), fillvalue=1)
+    return all(sum(not known(size == 1) for size in sizes) <= 1 for sizes in axes)
 
 
-def _combined(function: Any, a: Range, b: Range) -> Range | None:
-    if function is operator.sub:
-        return a[0] - b[1], a[1] - b[0]
-    if function is operator.floordiv:
-        return (a[0] // b[1], a[1] // b[0]) if known(a[0] >= 0) and known(b[0] > 0) else None
-    if function is operator.mul and not (known(a[0] >= 0) and known(b[0] >= 0)):
+def _rising(function: Callable[[Size, Size], Size], a: Range, b: Range) -> Range:
+    """For a function that grows by at most 1 when an argument does."""
+    ends = function(a.least, b.least), function(a.greatest, b.greatest)
+    return Range(*ends, a.gapless and b.gapless)
+
+
+def _negative(a: Range) -> Range:
+    return Range(-a.greatest, -a.least, a.gapless)
+
+
+def _absolute(a: Range) -> Range | None:
+    if not (a.gapless or known(a.least >= 0) or known(a.greatest <= 0)):
         return None
-    return function(a[0], b[0]), function(a[1], b[1])
+    least = greater(greater(a.least, -a.greatest), 0)
+    return Range(least, greater(-a.least, a.greatest), a.gapless)
+
+
+def _product(a: Range, b: Range) -> Range | None:
+    if not (known(a.least >= 0) and known(b.least >= 0)):
+        return None
+    return Range(a.least * b.least, a.greatest * b.greatest)
+
+
+def _quotient(a: Range, b: Range) -> Range | None:
+    if not (known(a.least >= 0) and known(b.least > 0)):
+        return None
+    gapless = a.gapless and known(b.least == b.greatest)
+    return Range(a.least // b.greatest, a.greatest // b.least, gapless)
+
+
+def _remainder(a: Range, b: Range) -> Range | None:
+    if not (a.gapless and known(b.least == b.greatest) and known(b.least > 0)):
+        return None
+    wraps = a.least // b.least != a.greatest // b.least
+    return Range(
+        choose(wraps, 0, a.least % b.least), choose(wraps, b.least - 1, a.greatest % b.least)
+    )
+
+
+def _clipped(a: Range, *bounds: Range) -> Range | None:
+    return _rising(lesser, _rising(greater, a, bounds[0]), bounds[1]) if len(bounds) == 2 else None
+
+
+def _filled(node: Node, range_of: RangeOf) -> Range | None:
+    return range_of(node.args[1]) if len(node.args) > 1 else None
+
+
+def _repeated(node: Node, range_of: RangeOf) -> Range | None:
+    return range_of(node.args[0]) if len(node.args) > 1 and _is_size(node.args[1]) else None
+
+
+def _axis_length(node: Node, default: int | None) -> Size | None:
+    """Of the axis along which a function of one array and an axis has worked."""
+    axis = node.args[1] if len(node.args) > 1 else node.kwargs.get("axis", default)
+    if axis is None:
+        return numel(_shape(node))
+    return _shape(node)[axis] if type(axis) is int else None
+
+
+def _positions(node: Node, range_of: RangeOf) -> Range | None:
+    length = _axis_length(node, -1)
+    return None if length is None else Range(0, length - 1, True)
+
+
+def _permuted(node: Node, range_of: RangeOf) -> Range | None:
+    return Range(0, node.args[0] - 1, True) if _is_size(node.args[0]) else range_of(node.args[0])
+
+
+def _accumulated(node: Node, range_of: RangeOf) -> Range | None:
+    """Only of one value throughout."""
+    each, length = range_of(node.args[0]), _axis_length(node, None)
+    if each is None or length is None or not known(each.least == each.greatest):
+        return None
+    total = each.least * length
+    return Range(lesser(each.least, total), greater(each.least, total), known(each.least == 1))
+
+
+def _joined(node: Node, range_of: RangeOf) -> Range | None:
+    """An empty part adds neither of its ends."""
+    parts = node.args[:2] if bare_target(node.target) is np.append else node.args[0]
+    if type(parts) not in (tuple, list):
+        return None
+    least: Size = 0
+    greatest: Size = 0
+    count: Size = 0
+    for part in parts:
+        if (each := range_of(part)) is None:
+            return None
+        low = choose(count == 0, each.least, lesser(least, each.least))
+        high = choose(count == 0, each.greatest, greater(greatest, each.greatest))
+        size = numel(_shape(part))
+        least, greatest = choose(size == 0, least, low), choose(size == 0, greatest, high)
+        count += size
+    return Range(least, greatest)
+
+
+_ELEMENTWISE: dict[Any, Callable[..., Range | None]] = {
+    **dict.fromkeys((np.add, operator.add), partial(_rising, operator.add)),
+    **dict.fromkeys(
+        (np.subtract, operator.sub), lambda a, b: _rising(operator.add, a, _negative(b))
+    ),
+    **dict.fromkeys((np.multiply, operator.mul), _product),
+    **dict.fromkeys((np.floor_divide, operator.floordiv), _quotient),
+    **dict.fromkeys((np.remainder, operator.mod), _remainder),
+    **dict.fromkeys((np.negative, operator.neg), _negative),
+    **dict.fromkeys((np.absolute, operator.abs), _absolute),
+    **dict.fromkeys((np.clip, "clip"), _clipped),
+    np.minimum: partial(_rising, lesser),
+    np.maximum: partial(_rising, greater),
+}
+_OTHERS: dict[Any, Callable[[Node, RangeOf], Range | None]] = {
+    **dict.fromkeys((np.zeros, np.zeros_like), lambda node, range_of: range_of(0)),
+    **dict.fromkeys((np.ones, np.ones_like), lambda node, range_of: range_of(1)),
+    **dict.fromkeys((np.full, np.full_like), _filled),
+    **dict.fromkeys((np.repeat, "repeat"), _repeated),
+    **dict.fromkeys((np.argsort, "argsort"), _positions),
+    **dict.fromkeys((np.cumsum, "cumsum"), _accumulated),
+    **dict.fromkeys((np.concatenate, np.stack, np.hstack, np.vstack, np.append), _joined),
+    np.random.permutation: _permuted,
+}

@@ -52,7 +52,8 @@ def _range_of(indices: Array) -> tuple[Size, Size] | None:
     trace, value = current(), indices.value
     if type(value) in VALUE_PROXIES:
         trace.repeatable = False
-        return value_range(trace.dataflow, value._node)
+        found = value_range(trace.dataflow, value._node)
+        return None if found is None else (found.least, found.greatest)
     items: list[Any] = []
     map_leaves(list(value) if type(value) is range else value, items.append)
     if not items or any(type(item) in VALUE_PROXIES for item in items):

@@ -199,4 +199,7 @@ def _zeros(tiny: Any) -> Any:
 def _ravel_multi_index(
     multi_index: Arrays, dims: Shape, mode: Any = "raise", order: Any = "C"
 ) -> Shape:
-    return broadcast(*multi_index)
+    shape = broadcast(*multi_index)
+    for indices, size in zip(multi_index, dims, strict=False) if mode == "raise" else ():
+        need_in_range(indices, size, wraps=False, shape=shape)
+    return shape

@@ -12,7 +12,7 @@ from shapeguard.frontends.numpy.operands import Array, Raw, fresh_size, refuse_u
 from shapeguard.frontends.numpy.rules.axes import at_least, axes_of, need_elements, need_rank
 from shapeguard.frontends.numpy.rules.reductions import reduction
 from shapeguard.frontends.numpy.table import rule
-from shapeguard.frontends.shapes.sizes import equal_size, greater, lesser, need
+from shapeguard.frontends.shapes.sizes import equal_size, greater, lesser, need, numel
 from shapeguard.inputs import Shape, Size
 
 
@@ -60,6 +60,8 @@ def _average(
     if weights is not None:
         along = tuple(a.shape[each] for each in axes_of(axis, a.ndim))
         same_shape(weights.shape, a.shape if weights.ndim == a.ndim else along)
+        sums = numel(reduction(weights, axis, False)) if weights.ndim == a.ndim else 1
+        need((numel(along) > 0) | (sums == 0), "the weights must not sum to zero")
     shape = reduction(a, axis, keepdims)
     return [shape, shape] if returned else shape
 
