@@ -58,11 +58,13 @@ def rows_for(library: Any, cls: type, has_goals: bool) -> Iterator[Row]:
     callees = [*names.keys() - {"layer"}, "layer.bare", "layer.checked"]
     # The sizes differ from call to call. The loop's own cost is taken off.
     loops = [f"for q, k, v in calls: {CALL.format(name)}" for name in callees]
+    for each in loops:  # the first pass builds the check programs
+        exec(each, {**names, "calls": calls})
     *totals, loop = best_time(
         *loops,
         "for q, k, v in calls: pass",
         names={**names, "calls": calls},
-        repeats=60,
+        repeats=100,
         seconds=0.001,
     )
     seconds = {

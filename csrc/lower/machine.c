@@ -199,12 +199,21 @@ static inline sg_run_result execute(const sg_instruction *next, sg_register *reg
     return overflowed ? SG_RUN_OVERFLOWED : SG_RUN_PASSED;
 }
 
+/* Most instructions are these, and two comparisons cost less than the jump in `execute`. */
+static inline bool is_met_requirement(const sg_instruction *next, const sg_register *registers) {
+    int64_t a = registers[next->operands[0]].integer, b = registers[next->operands[1]].integer;
+    return next->kind == SG_DO_REQUIRE_EQ ? a == b : next->kind == SG_DO_REQUIRE_LE && a <= b;
+}
+
 sg_run_result sg_machine_run(const sg_machine *machine, sg_register *registers, uint32_t *stop) {
     if (machine->has_wide_constant) {
         return SG_RUN_OVERFLOWED;
     }
     const sg_instruction *instructions = machine->instructions.items;
     for (uint32_t i = 0, count = machine->instructions.count; i < count; i++) {
+        if (is_met_requirement(&instructions[i], registers)) {
+            continue;
+        }
         sg_run_result result = execute(&instructions[i], registers);
         if (result != SG_RUN_PASSED) {
             *stop = i;

@@ -10,8 +10,9 @@ from shapeguard import _C
 from shapeguard.contracts.contract import Contract
 from shapeguard.contracts.obligations import Bindings, Obligation
 from shapeguard.contracts.reading import Reader, Reading
+from shapeguard.contracts.structure import ours
 from shapeguard.errors import RuntimeAssertError
-from shapeguard.fx.recorder import SYMBOLIC_TYPES, active
+from shapeguard.fx.recorder import active
 from shapeguard.spec.nesting import Mismatch
 
 MAX_UNION_CHOICES = 256
@@ -70,7 +71,7 @@ def _enforce(contract: Contract, reader: Reader, readings: list[Reading]) -> Pas
     holds: Callable[[Obligation], bool] = _holds_in_trace
     plain = active.recorder is None and all(type(each.size) is int for each in readings)
     if active.recorder is not None:
-        readings = [each._replace(size=_ours(each.size)) for each in readings]
+        readings = [each._replace(size=ours(each.size)) for each in readings]
     elif any(hasattr(each.size, "node") for each in readings):
         library, holds = sys.modules["torch"], _holds_in_torch
     bindings = Bindings(contract, readings, library)
@@ -79,14 +80,6 @@ def _enforce(contract: Contract, reader: Reader, readings: list[Reading]) -> Pas
         if not (condition if type(condition) is bool else holds(obligation)):
             raise Mismatch(obligation.explain())
     return Passed(reader, Carried([readings[i] for i in bindings.carried], reader.runs), plain)
-
-
-def _ours(size: Any) -> Any:
-    if type(size) is int or type(size) in SYMBOLIC_TYPES or not hasattr(size, "node"):
-        return size
-    from shapeguard.frontends.torch.scalars import lower
-
-    return lower(size)
 
 
 def _holds_in_trace(obligation: Obligation) -> bool:

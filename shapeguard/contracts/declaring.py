@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import itertools
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -21,7 +22,9 @@ def declared_by(
     fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any] | None = None
 ) -> tuple[dict[str, Any], list[str]] | None:
     """None if `fn` has no contract. Free axes are given names."""
-    target = fn.forward if is_module(fn) else fn  # type: ignore[attr-defined]
+    target = inspect.unwrap(fn, stop=_has_contract)
+    if is_module(target):
+        target = inspect.unwrap(target.forward, stop=_has_contract)
     contract: Contract | None = getattr(target, "_shapeguard_contract", None)
     if contract is None:
         return None
@@ -36,6 +39,10 @@ def declared_by(
         each.source.text: declarer.spec(each) for each in reader.structure if type(each) is Leaf
     }
     return nest_specs(arguments, specs), declarer.where()
+
+
+def _has_contract(fn: Any) -> bool:
+    return is_module(fn) or hasattr(fn, "_shapeguard_contract")
 
 
 def fresh_name(text: str, taken: Iterable[str]) -> str:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from shapeguard import _C
 from shapeguard.contracts.contract import Contract
 from shapeguard.contracts.reading import Reading
+from shapeguard.contracts.structure import shown
 from shapeguard.spec.solving import Solution, equalities, plan_solutions
 from shapeguard.spec.terms import Op, Term, conjuncts, evaluate, names_in, text_of
 
@@ -105,13 +106,13 @@ class Bindings:
             expected += f" for a whole number {solves}"
         elif not isinstance(term, int):
             value = self._evaluate(term)
-            expected += ", which divides by zero" if value is False else f" = {value}"
+            expected += ", which divides by zero" if value is False else f" = {shown(value)}"
         if isinstance(term, str):
             expected += f" (from {self._places[term]})"
         elif others := [name for name in names_in(term) if name != solves]:
             expected += f" ({self._origins(others)})"
         expected += " or 1" * reading.broadcasts
-        return f"{reading.place}: expected {expected}, actual {reading.size}"
+        return f"{reading.place}: expected {expected}, actual {shown(reading.size)}"
 
     def _condition(self, term: Term, advice: str = "") -> Obligation:
         def explain() -> str:
@@ -121,7 +122,9 @@ class Bindings:
         return Obligation(self._evaluate(term), text_of(term), explain)
 
     def _origins(self, names: list[str]) -> str:
-        return ", ".join(f"{name}={self._values[name]} from {self._places[name]}" for name in names)
+        return ", ".join(
+            f"{name}={shown(self._values[name])} from {self._places[name]}" for name in names
+        )
 
 
 _SIZE = "the size"  # no user's name has a space

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from shapeguard.contracts.annotations import ArrayType, Dimension, Each, Either
 from shapeguard.contracts.contract import Contract
-from shapeguard.contracts.structure import container_expectations, label
+from shapeguard.contracts.structure import container_expectations, label, shown
 from shapeguard.inputs import Expectation, Source
 from shapeguard.spec.dim import Hint, is_integer
 from shapeguard.spec.nesting import Mismatch, blaming, is_array, leaves_with_specs
@@ -198,6 +198,7 @@ def _wrong_class(source: Source, value: Any, wanted: str) -> Mismatch:
 
 
 def _wrong_rank(source: Source, shape: tuple[Any, ...], wanted: str) -> Mismatch:
+    shape = tuple(map(shown, shape))
     return Mismatch(
         f"{label(source)}: rank mismatch. expected {wanted}, actual {len(shape)} (shape {shape})"
     )

@@ -6,6 +6,8 @@ import inspect
 from collections import deque
 from typing import Any
 
+from shapeguard import _C
+from shapeguard.fx.recorder import SYMBOLIC_TYPES, active
 from shapeguard.inputs import Expectation, Source
 
 
@@ -13,6 +15,23 @@ def label(source: Source) -> str:
     """A source as the user would write it: `batch['ids']`."""
     root = source.root
     return source.text.replace(root.text, root.key, 1) if root.kind == "argument" else source.text
+
+
+def shown(size: Any) -> Any:
+    """For a message: a symbol's value in the example, where it has one."""
+    if active.recorder is None:
+        return size
+    value = _C.hint(size := ours(size))
+    return size if value is None else value
+
+
+def ours(size: Any) -> Any:
+    """Inside one of our traces, a size without the wrapper that torch needs around it."""
+    if type(size) is int or type(size) in SYMBOLIC_TYPES or not hasattr(size, "node"):
+        return size
+    from shapeguard.frontends.torch.scalars import lower
+
+    return lower(size)
 
 
 def container_expectations(source: Source, value: Any) -> list[Expectation]:

@@ -65,9 +65,7 @@ def predict(steps: Sequence[Step], mark_as: str, marks: Mapping[Column, str] = {
     for step in steps:
         objections = [list(_objections(graph, step)) for graph in reversed(graphs)]
         if all(objections):
-            closest = _closest(graphs[::-1], objections, step)
-            more = f", and {len(closest) - 2} more" if len(closest) > 2 else ""
-            compilation = Compilation(step.number, "; ".join(closest[:2]) + more)
+            compilation = Compilation(step.number, _cause(graphs[::-1], objections, step))
             if len(graphs) >= limit:
                 return Prediction(compilations, compilation)
             compilations.append(compilation)
@@ -75,13 +73,19 @@ def predict(steps: Sequence[Step], mark_as: str, marks: Mapping[Column, str] = {
     return Prediction(compilations)
 
 
-def _closest(graphs: list[_Graph], objections: list[list[str]], step: Step) -> list[str]:
+def _cause(graphs: list[_Graph], objections: list[list[str]], step: Step) -> str:
     """The objections of the graph that came nearest: one of the same dtypes and ranks, if any."""
+    if not graphs:
+        return "the first call"
     distances = [
         (any(changes_between(graph.example, step, layouts=False)), len(reasons))
         for graph, reasons in zip(graphs, objections, strict=True)
     ]
-    return objections[distances.index(min(distances))] if graphs else ["the first call"]
+    nearest = distances.index(min(distances))
+    reasons = objections[nearest]
+    more = f", and {len(reasons) - 2} more" * (len(reasons) > 2)
+    earlier = f" (against the graph of step {graphs[nearest].example.number})" * (nearest > 0)
+    return "; ".join(reasons[:2]) + more + earlier
 
 
 def _objections(graph: _Graph, step: Step) -> Iterator[str]:

@@ -56,7 +56,7 @@ class Journal:
         self._structures: dict[tuple[Any, ...], _Structure] = {}
         self._columns: dict[Column, int] = {}
         self._kept: list[Step] = []
-        self._changes: list[Change] = []
+        self._changes: dict[tuple[str, ...], Change] = {}
         self._by_state: dict[int, Step] = {}
         self._too_large: dict[str, None] = {}
         # Of each structure, with only the arguments that were given.
@@ -92,8 +92,9 @@ class Journal:
         self._kept.append(step)
         self._by_state.setdefault(state, step)
         if is_new_change and before in self._by_state:
-            self._changes += changes_between(self._by_state[before], step, layouts=True)
-            del self._changes[MAX_CHANGES:]
+            for change in changes_between(self._by_state[before], step, layouts=True):
+                if len(self._changes) < MAX_CHANGES:
+                    self._changes.setdefault(change[1:], change)
 
     def expect(self, observer: _C.Observer, description: Description, admission: Admission) -> None:
         """Lets C check `expect` for this structure."""
@@ -131,7 +132,8 @@ class Journal:
             )
         if observer._is_saturated():
             caveats.append("the steps are of too many kinds to predict every later compilation")
-        return Observations(observer.steps, self._kept[:], history, span, self._changes[:], caveats)
+        changes = list(self._changes.values())
+        return Observations(observer.steps, self._kept[:], history, span, changes, caveats)
 
 
 def _relations(witnesses: list[list[int]]) -> Iterator[tuple[int, int, int, int]]:

@@ -43,9 +43,7 @@ class Value(NamedTuple):
         return "channels-last" if len(shape) > 3 and order[-1] == 1 else "transposed"
 
     def __str__(self) -> str:
-        if self.kind == "array":
-            return f"{self.traits['dtype']}{list(self.numbers)}"
-        return self.traits["value"]
+        return "an array" if self.kind == "array" else self.traits["value"]
 
 
 class Step(NamedTuple):

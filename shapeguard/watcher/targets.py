@@ -21,6 +21,13 @@ def idle_hook(module: Any, args: Any, kwargs: Any) -> None:
     """What a copied or unpickled model has in place of the hook: a watch belongs to one model."""
 
 
+def _lent(watch: Watch, target: str, name: str) -> Any:
+    """A public attribute of what the watch stands in for."""
+    if name.startswith("_"):
+        raise AttributeError(f"a watch has no attribute {name!r}")
+    return getattr(getattr(watch, target), name)
+
+
 class ModuleWatch(Watch):
     """It is itself the module's hook."""
 
@@ -57,6 +64,9 @@ class FunctionWatch(Watch):
             return self.__wrapped__(*args, **kwargs)
         return super().__call__(*args, **kwargs)
 
+    def __getattr__(self, name: str) -> Any:
+        return _lent(self, "_function", name)
+
     def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
         return bound_to(self, instance)
 
@@ -83,10 +93,12 @@ class IterableWatch(Watch):
     def __bool__(self) -> bool:
         return True
 
+    def __getitem__(self, index: Any) -> Any:
+        item = self._iterable[index]
+        return item if isinstance(index, slice) else self._pass_on(item)
+
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(f"a watch has no attribute {name!r}")
-        return getattr(self._iterable, name)
+        return _lent(self, "_iterable", name)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return unchanged, (self._iterable,)

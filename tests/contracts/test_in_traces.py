@@ -26,7 +26,7 @@ def test_it_becomes_checks_and_specialises_nothing(ones):
 
 
 def test_a_bad_example_fails_as_it_would_eagerly(ones):
-    with pytest.raises(sg.GuardFailure, match="axis 0 of bias"):
+    with pytest.raises(sg.GuardFailure, match=r"bias: expected b = 3 \(.*\), actual 5"):
         sg.minimal_fx_tracer(halve, dynamic=True)(ones(3, 4), ones(5))
 
 
@@ -46,7 +46,8 @@ def test_the_function_inside_is_traced_like_any_other():
 
 
 def test_verify_proves_a_contract(ones):
-    assert sg.verify(halve, (ones(3, 4), ones(3))).status == "valid"
+    for fn in (halve, sg.compile(halve), sg.watch(halve)):
+        assert repr(sg.verify(fn, (ones(3, 4), ones(3)))).startswith("halve is valid for b >= 1, h")
 
 
 def test_verify_finds_where_the_result_breaks_it(ones):

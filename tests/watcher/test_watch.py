@@ -117,6 +117,25 @@ def test_an_iterable_keeps_its_length_and_its_epochs():
     assert lone.dynamic_shapes() == ("n 3",)
 
 
+def test_it_stands_in_for_a_dataset_and_for_a_callable_object():
+    class Scaler:
+        factor = 2
+
+        def __call__(self, x):
+            return x * self.factor
+
+    dataset = sg.watch([z(2), z(3)])
+    assert (len(dataset[1]), len(dataset[:2]), dataset.steps) == (3, 2, 1)
+    assert sg.watch(Scaler()).factor == 2
+
+
+def test_each_change_is_noted_once():
+    dtypes = ["f4", "f4", "f8", "f8", "f4"]
+    watch = watched(*[(z(2, dtype=t), z(n) if n % 2 else None) for n, t in enumerate(dtypes)])
+    changes = watch.report().partition("torch.compile")[0]
+    assert changes.count("y changed from None to an array") == 1
+
+
 def test_a_mapping_that_is_no_dict():
     watch = sg.watch([UserDict(ids=z(n, 3)) for n in (2, 3)], expect={"ids": "n 3"})
     list(watch)

@@ -46,6 +46,7 @@ int sg_pattern_set_shape(const sg_state *state, sg_pattern *pattern, PyObject *s
             return -1;
         } else {
             pattern->axis_count++;
+            pattern->masked_axes = axis->mask[SG_SIZE] ? pattern->axis_count : pattern->masked_axes;
         }
     }
     return 0;
@@ -63,6 +64,7 @@ int sg_pattern_set_strides(const sg_state *state, sg_pattern *pattern, PyObject 
         }
         pattern->parts |= entry == Py_None ? 0 : SG_READ_STRIDES;
     }
+    pattern->masked_axes = pattern->fixed_rank;
     return 0;
 }
 

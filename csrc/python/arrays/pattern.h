@@ -19,7 +19,8 @@ typedef struct {
 /* Zero it, then set the shape first. */
 typedef struct {
     PyObject *passed_dtype;
-    int32_t fixed_rank; /* -1 if there is a run of axes */
+    int32_t fixed_rank;  /* -1 if there is a run of axes */
+    int32_t masked_axes; /* those past this many are wholly free */
     int32_t axis_count, run_at;
     unsigned parts; /* SG_READ_* */
     sg_pattern_axis *axes;
@@ -68,7 +69,7 @@ static inline bool sg_pattern_compare_ndarray(const sg_checks_state *checks,
     }
     const npy_intp *sizes = PyArray_DIMS(array), *strides = PyArray_STRIDES(array);
 #pragma GCC unroll 4
-    for (int32_t i = 0; i < pattern->fixed_rank; i++) {
+    for (int32_t i = 0; i < pattern->masked_axes; i++) {
         const sg_pattern_axis *axis = &pattern->axes[i];
         *difference |= ((sg_pair){sizes[i], strides[i]} ^ axis->expected) & axis->mask;
     }

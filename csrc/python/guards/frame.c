@@ -99,30 +99,45 @@ static inline int read_scalar(sg_register *target, sg_type type, PyObject *value
     return 1;
 }
 
-static inline int read_array(sg_frame *frame, sg_checks_state *checks, const sg_program_step *step,
-                             PyObject *array) {
-    sg_array_view view;
-    if (sg_pattern_takes_ndarrays(checks, step->pattern, &array, 1)) {
-        sg_reader_view_ndarray(array, &view);
-    } else {
-        int matches = sg_pattern_match(checks, step->pattern, array, &view, &frame->mismatch);
-        if (matches <= 0) {
-            return matches;
-        }
-    }
+static inline void load_registers(sg_frame *frame, const sg_program_step *step,
+                                  const sg_array_view *view) {
     const sg_reading *readings = frame->program->readings;
-    const int64_t *const bases[] = {view.sizes, view.sizes + view.rank, view.strides, &view.offset};
-    for (uint32_t i = step->first_input; i < step->end_input; i++) {
+    const int64_t *const bases[] = {view->sizes, view->sizes + view->rank, view->strides,
+                                    &view->offset};
+    for (uint32_t i = step->first_input, end = step->end_input; i < end; i++) {
         frame->registers[i].integer = bases[readings[i].base][readings[i].axis];
     }
+}
+
+static Py_NO_INLINE int read_any_array(sg_frame *frame, sg_checks_state *checks,
+                                       const sg_program_step *step, PyObject *array) {
+    sg_array_view view;
+    int matches = sg_pattern_match(checks, step->pattern, array, &view, &frame->mismatch);
+    if (matches > 0) {
+        load_registers(frame, step, &view);
+    }
+    return matches;
+}
+
+static inline Py_ALWAYS_INLINE int read_array(sg_frame *frame, sg_checks_state *checks,
+                                              const sg_program_step *step, PyObject *array) {
+    if (!sg_pattern_takes_ndarrays(checks, step->pattern, &array, 1)) {
+        return read_any_array(frame, checks, step, array);
+    }
+    sg_array_view view;
+    sg_reader_view_ndarray(array, &view);
+    load_registers(frame, step, &view);
     return 1;
 }
 
-static inline int run_step(sg_frame *frame, sg_checks_state *checks, const sg_program_step *step,
-                           bool *wide) {
+static inline Py_ALWAYS_INLINE int run_step(sg_frame *frame, sg_checks_state *checks,
+                                            const sg_program_step *step, bool *wide) {
     PyObject *const *subject = &frame->slots[step->slot];
     if (step->kind == SG_STEP_ARRAY) {
         return read_array(frame, checks, step, *subject);
+    }
+    if (step->kind == SG_STEP_GIVEN) {
+        return 1;
     }
     switch (step->kind) {
     case SG_STEP_OBJECT:
