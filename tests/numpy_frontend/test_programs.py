@@ -179,3 +179,14 @@ def test_the_demo_runs(capsys):
     assert printed.count("equal to eager") == 3
     assert printed.count("GuardFailure") == 2
     assert "RuntimeAssertError" in printed
+
+
+def test_the_integer_root_of_a_size_stays_symbolic():
+    def as_grid(tokens):
+        side = math.isqrt(len(tokens))
+        return tokens[: side * side].reshape(side, side)
+
+    traced = sg.minimal_fx_tracer(as_grid)(sg.mark_dynamic(np.ones(10), 0))
+    assert [traced(np.ones(n)).shape for n in (3, 15, 16)] == [(1, 1), (3, 3), (4, 4)]
+    root = sg.compile(math.isqrt, dynamic=True)
+    assert [root(n) for n in (8, 9, 2**60 - 1)] == [2, 3, 2**30 - 1]

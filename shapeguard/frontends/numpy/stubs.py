@@ -145,6 +145,14 @@ def _call_math(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
     return values.read(function, args, values.fresh(bool if "is" in function.__name__ else float))
 
 
+def _call_isqrt(real: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if len(args) == 1 and type(args[0]) is _C.SymInt and not kwargs:
+        root = _C.apply("sqrt", args[0])
+        if _C.require(root < 2.0**26, "isqrt is traced below 2**52, where floats are exact"):
+            return math.trunc(root)
+    return real(*args, **kwargs)
+
+
 def _call_cached(real: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """A cache outlives the trace, so no symbol may enter it."""
     if real.__module__.startswith("einops."):  # its caches hold only what it can work out again
@@ -173,6 +181,7 @@ _INTERCEPTS: dict[int, Callable[[Any, Any, Any], Any]] = {
     id(min): _call_extreme,
     id(max): _call_extreme,
     id(id): _call_id,
+    id(math.isqrt): _call_isqrt,
     id(warnings.simplefilter): _call_warnings_filter,
     id(warnings.filterwarnings): _call_warnings_filter,
     **dict.fromkeys(map(id, MATH_FUNCTIONS), _call_math),
