@@ -33,6 +33,7 @@ class ModelState:
         self.arrays: list[Any] = []
         self._generators: list[Any] = []
         self._holders: list[tuple[Any, Layout, list[Any]]] = []
+        self._in_model: set[int] = set()
         self._rebind: list[Callable[[], None]] = []
         found, seen = list(self.roots), set(map(id, roots))
         for value in found:
@@ -83,12 +84,12 @@ class ModelState:
         return ()
 
     def _visit_container(self, value: Any, layout: Layout, children: list[Any]) -> list[Any]:
-        holders = [value] if is_module(value) or any(map(_is_array, children)) else []
-        if is_module(value):
-            holders += [value._parameters, value._buffers]
-        for holder in holders:
-            if not isinstance(holder, tuple) and (parts := take_apart(holder)):
-                self._holders.append((holder, *parts))
+        # A model's lists and helper objects count even while empty: a call may fill them.
+        in_model = is_module(value) or (id(value) in self._in_model and not callable(value))
+        if in_model:
+            self._in_model.update(map(id, children))
+        if (in_model or any(map(_is_array, children))) and not isinstance(value, tuple):
+            self._holders.append((value, layout, children))
         return children
 
     def _visit_function(self, fn: FunctionType) -> list[Any]:

@@ -142,3 +142,38 @@ def test_a_layer_made_on_the_first_call_is_refused():
     with pytest.raises(sg.UnsupportedError, match="call it once"):
         sg.minimal_fx_tracer(model)(BATCHES[0])
     assert not hasattr(model, "layer")
+
+
+def test_confirming_a_counterexample_leaves_a_cache_empty():
+    model = History()
+    result = sg.verify(lambda x: model(x).view(-1, 8), (torch.ones(2, 4),), dynamic_shapes=("n 4",))
+    assert result.counterexample == {"n": 1}
+    assert model.store.seen == {"means": []}
+
+
+def test_a_stored_shape_is_that_of_each_call():
+    class Remembers(nn.Module):
+        def forward(self, x):
+            self.shape = x.shape
+            return x + 1
+
+    model = Remembers()
+    sg.minimal_fx_tracer(model, dynamic=True)(BATCHES[0])(BATCHES[2])
+    assert type(model.shape) is torch.Size and model.shape == (5, 4)
+
+
+def test_export_does_not_leave_a_hook_without_its_flag():
+    class HooksItself(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.inner, self.hooked = nn.Identity(), False
+
+        def forward(self, x):
+            if not self.hooked:
+                self.inner.register_forward_hook(lambda module, args, result: result * 2)
+                self.hooked = True
+            return self.inner(x)
+
+    model = HooksItself()
+    assert_runs_like(sg.export(model, (BATCHES[0],), dynamic_shapes=("n 4",)), HooksItself())
+    assert_runs_like(model, HooksItself())

@@ -200,6 +200,8 @@ class Attributes:
         stored = [self._stored(child, depth + 1) for child in children]
         if layout.cls in (tuple, list):
             return layout.cls(stored)
+        if layout.cls is torch.Size:
+            return self._trace.record(torch.Size, (stored,))
         if layout.cls is dict and _PLAIN.issuperset(map(type, value)):
             return dict(zip(value, stored, strict=True))
         return self._trace.record(store_in_module, (None, layout, *stored))
