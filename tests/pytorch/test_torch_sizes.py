@@ -44,6 +44,8 @@ STAY_SYMBOLIC = [
     lambda x: x.view(np.prod(x.shape), 1),
     lambda x: torch._assert((x == x).all(), "not a number"),
     lambda x: torch.stft(x, 4, window=torch.hann_window(4), return_complex=True).abs(),
+    lambda x: torch.distributions.Beta(x.exp(), 1.0).sample(),
+    lambda x: torch.cat([x[x > 99], x[None]]),
     lambda x: torch.linspace(0, 1, len(x)),
     lambda x: torch.nn.utils.rnn.pad_sequence([x, x[:5], x[1:]]),
     lambda x: torch.distributions.Normal(x, 1).rsample(),
@@ -89,6 +91,17 @@ def test_what_needs_a_plain_int_fixes_the_size(fn):
     traced = trace(fn, torch.randn(14))
     assert_replays(traced, fn, torch.randn(14))
     assert not traced.check(torch.randn(7))
+
+
+def test_sizes_that_an_assignment_needs_are_asserted_by_an_export():
+    def fn(x, y):
+        x[1::2] = y[None]
+        return x
+
+    program = sg.export(fn, (torch.ones(6), torch.zeros(3)), dynamic_shapes=("n", "m"))
+    assert_replays(program, fn, torch.ones(9), torch.zeros(4))
+    with pytest.raises(sg.RuntimeAssertError):
+        program(torch.ones(9), torch.zeros(3))
 
 
 def test_a_condition_that_cannot_matter_adds_no_guard():

@@ -200,7 +200,16 @@ def written_through_an_einsum(x):
     return z.sin().sum() + F.dropout(y.cos(), 0.5)
 
 
+def written_through_data(x):
+    y = x.exp()
+    y.data[1:].mul_(0.5)
+    return y
+
+
 DIFFERENTIABLE = [
+    written_through_data,
+    lambda x: (torch.fft.rfft2(x) * 1j).real,
+    lambda x: F.ctc_loss(x[:, None].log_softmax(2), torch.tensor([[1, 2]]), (3,), (2,)),
     written_through_an_einsum,
     lambda x: F.instance_norm(x[None]).mul_(2).relu_().sin(),
     lambda x: torch.einsum("ab,...c,ad->...d", x, x[None, :, :1], x[:1]),

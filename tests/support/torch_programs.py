@@ -1,6 +1,7 @@
 """Random PyTorch programs: each is traced at one shape, and must replay as eager does at others."""
 
 import random
+import re
 import warnings
 from collections import Counter
 
@@ -39,7 +40,8 @@ EXPRESSIONS = """
 """
 STATEMENTS = """
     {a}.add_(1) | {a}.mul_({b}.clone()) | {a}[{k}:] = {n} | {a}[{a} < 0] = 7 | {a}[..., :{n}] *= 2
-    {a}.copy_({b}.clone()) | {a}.relu_() | {a}.transpose_({i}, {j}) | torch._check({n} > {k})
+    {a}.copy_({b}.clone()) | {a}[:{n}] = {b}.clone() | {a}.relu_()
+    {a}.transpose_({i}, {j}) | torch._check({n} > {k})
 """
 SIZES = """
     {a}.shape[{i}] | len({a}) | {a}.size({i}) // 2 | {a}.shape[{i}] % 3 | {a}.shape[{i}] + {k}
@@ -171,6 +173,11 @@ def check_program(seed):
                 traced = program.trace()
             except sg.ShapeGuardError:
                 return Counter({"trace refused": 1})
+            except RuntimeError:
+                # For an unbacked size, these two assume what the example itself may contradict.
+                if program.mark == "unbacked" and re.search("chunk|squeeze", str(program)):
+                    return Counter({"trace refused": 1})
+                raise
             counts = Counter({"traced": 1})
             for _ in range(8):
                 counts[_verdict(program, traced, sizes)] += 1

@@ -105,7 +105,8 @@ def _fits_flash_kernel(query: Proxy, key: Proxy, value: Proxy, mask: Proxy | Non
     if mask is not None and (mask.requires_grad or mask.ndim not in (2, 4)):
         return False
     alike = same(q[0], k[0]) and same(q[3], k[3]) and all(map(same, k, v))
-    return alike and known(q[1] % k[1] == 0)
+    spaced = any(known(each.form.strides[-1] != 1) for each in (query, key, value))
+    return alike and not spaced and known(q[1] % k[1] == 0)
 
 
 def _attention(
@@ -235,6 +236,12 @@ def _tensordot(a: Proxy, b: Proxy, first: list[int], second: list[int]) -> Any:
     ).contiguous()
 
 
+def _ctc_loss(scores: Proxy, targets: Proxy, given: Any, wanted: Any, *options: Any) -> Any:
+    """torch would write the lengths straight into a tensor's memory."""
+    lengths = (torch.tensor(list(map(int, each))) for each in (given, wanted))
+    return aten.ctc_loss.Tensor(scores, targets, *lengths, *options)
+
+
 def _take_along(x: Proxy, index: Proxy, dim: int | None = None) -> Any:
     if dim is None or x.ndim != index.ndim or index.dtype is not torch.int64:
         return NotImplemented
@@ -279,6 +286,7 @@ COMPOSITES: dict[str, Callable[..., Any]] = {
     "tensordot.default": _tensordot,
     "stft.default": _short_time_fft,
     "adaptive_avg_pool2d.default": _global_average,
+    "ctc_loss.IntList": _ctc_loss,
     "diff.default": _difference,
     **{f"{name}.vec": partial(_upsample, name) for name in UPSAMPLERS},
 }

@@ -122,6 +122,14 @@ def _grad(trace: Trace, func: Any, *args: Any, **kwargs: Any) -> Any:
     return trace.gradients.grad(*args, **kwargs)
 
 
+def _get_data(trace: Trace, func: Any, tensor: Any) -> Any:
+    """Unlike `detach`, it hides writes from autograd's version check."""
+    if type(tensor) is not Proxy:
+        return NotImplemented
+    node = trace.record(runtime.read_data, (tensor.node,), tensor.form)
+    return trace.proxy(node, tensor.form, tensor.memory)
+
+
 def _set_data(trace: Trace, func: Any, tensor: Proxy, data: Proxy) -> None:
     if tensor.form.dtype != data.form.dtype or tensor.shape != data.shape:
         raise unsupported("assigning `.data` of another shape or dtype cannot be traced")
@@ -199,6 +207,7 @@ _INTERCEPTED: dict[Callable[..., Any], tuple[Any, ...]] = {
     _backward: (torch.autograd.backward, _Tensor.backward),
     _grad: (torch.autograd.grad,),
     _register_hook: (_Tensor.register_hook,),
+    _get_data: (_Tensor.data.__get__,),
     _set_data: (_Tensor.data.__set__,),
     _require_grad: (_Tensor.requires_grad.__set__,),
     _read_history: (

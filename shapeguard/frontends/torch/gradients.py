@@ -81,6 +81,8 @@ class Gradients:
             example = self._trace.state.examples.get(leaf.node)
             if leaf.memory.writes and example is not None and not example.is_leaf:
                 raise unsupported("backward() through an argument that the function writes to")
+        if not leaves and any(each.requires_grad for each in outputs):
+            return
         found = self._differentiate(
             outputs, leaves or outputs, grad_tensors, retain_graph, create_graph, allow_unused=True
         )

@@ -15,6 +15,8 @@ from shapeguard.frontends.torch.scalars import TORCH_SCALARS, Int, lower
 from shapeguard.frontends.torch.trace import Trace
 from shapeguard.fx.graph import map_leaves
 
+_BASIC = frozenset((int, Int, slice, type(None), type(Ellipsis)))
+
 
 def tensor_from_data(trace: Trace, func: Any, *args: Any, **kwargs: Any) -> Any:
     """`torch.tensor` and its kin, where the data holds sizes or traced tensors."""
@@ -54,7 +56,16 @@ def index_tensor(trace: Trace, func: Any, tensor: Any, index: Any, *value: Any) 
         tensor, index = _select_positions(tensor, parts)
     if value and type(value[0]) in TORCH_SCALARS:
         value = (torch.full((), value[0], dtype=tensor.dtype, device=tensor.device),)
+    if value and type(value[0]) is Proxy and _BASIC.issuperset(map(type, parts)):
+        return _assign(tensor[index], value[0])
     return func(tensor, index, *value)
+
+
+def _assign(target: Proxy, value: Any) -> None:
+    """torch would branch on whether the sizes are equal, where it only needs them to fit."""
+    while value.ndim > target.ndim and value.shape[0] == 1:
+        value = value.squeeze(0)
+    target.copy_(value)
 
 
 def _symbolic_part(trace: Trace, part: Any) -> Any:

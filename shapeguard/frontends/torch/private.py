@@ -144,7 +144,10 @@ def python_dispatcher() -> Any:
 def is_symbolic_size_error(error: Exception) -> bool:
     """Whether a C++ kernel failed only because it wanted plain ints."""
     text = str(error)
-    return any(part in text for part in ("symbolic sizes/strides", "only concrete", "NYI Sym"))
+    return any(
+        part in text
+        for part in ("symbolic sizes/strides", "only concrete", "NYI Sym", "not allocated yet")
+    )
 
 
 def is_missing_kernel_error(error: Exception) -> bool:

@@ -112,6 +112,10 @@ def write_grad(tensor: torch.Tensor, gradient: torch.Tensor | None) -> None:
     tensor.grad = gradient
 
 
+def read_data(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.data
+
+
 def write_data(tensor: torch.Tensor, data: torch.Tensor) -> None:
     tensor.data = data
 

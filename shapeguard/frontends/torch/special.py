@@ -97,6 +97,13 @@ def _group_norm_backward(dispatcher: Dispatcher, operator: Operator, args: Any, 
     return dispatcher.emit(call, dispatcher.plan(call))
 
 
+def _conjugate(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: Any) -> Any:
+    """Autograd asks this of the number in `x * 1j`, and needs a tensor back."""
+    if type(args[0]) is not complex:
+        return NotImplemented
+    return dispatcher.reenter(torch.scalar_tensor, (args[0].conjugate(),), {"dtype": torch.cdouble})
+
+
 def _same_size(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: Any) -> Any:
     a, b = (dispatcher.trace.adopt(each).form.shape for each in args)
     return len(a) == len(b) and all(m == n for m, n in zip(a, b, strict=True))
@@ -142,6 +149,7 @@ _HANDLERS: dict[str, Handler] = {
     **dict.fromkeys(("sym_constrain_range", "sym_constrain_range_for_size"), _constrain),
     **{f"sym_{name}": _method(name) for name in ("size", "stride", "numel", "storage_offset")},
     "native_group_norm_backward": _group_norm_backward,
+    **dict.fromkeys(("conj", "_conj"), _conjugate),
     "is_same_size": _same_size,
     **dict.fromkeys(("item", "_local_scalar_dense", "is_nonzero", "equal", "allclose"), _read),
     **dict.fromkeys(("_make_dual", "_unpack_dual"), _refusal("forward-mode AD is not recorded")),

@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 
-from shapeguard import _C
 from shapeguard._C import statically_known_true as known
 from shapeguard.frontends.shapes.rearranging import concatenated
 from shapeguard.frontends.shapes.sizes import ShapeMismatch, axis_index, lesser, need, simplified
@@ -31,12 +30,12 @@ def cat(tensors: list[Form], dim: int = 0) -> Form:
     rank = max((part.ndim for part in tensors), default=0)
     if not rank:
         raise ShapeMismatch("cat needs tensors with at least one axis")
-    # An empty vector may stand beside tensors of any rank.
-    parts = [
-        part
-        for part in tensors
-        if part.ndim != 1 or not (_C.guard_or_false if rank > 1 else known)(part.shape[0] == 0)
-    ]
+    parts = []
+    for part in tensors:
+        if part.ndim == 1 and rank > 1:
+            need(part.shape[0] == 0, "only an empty vector may join tensors of another rank")
+        elif part.ndim != 1 or not known(part.shape[0] == 0):
+            parts.append(part)
     if not parts:
         return _joined((0,), tensors, tensors)
     shape = concatenated([part.shape for part in parts], axis_index(dim, rank))

@@ -88,7 +88,10 @@ def contiguous(x: Form, memory_format: Any = torch.contiguous_format) -> Form:
     return x if strides.is_dense_in(x.shape, x.strides, order) else fresh(x.shape, x.dtype, order)
 
 
-@rule("bernoulli.default bernoulli.p fill.Scalar fill.Tensor zero.default")
+@rule(
+    "bernoulli.default bernoulli.p fill.Scalar fill.Tensor zero.default "
+    "_sample_dirichlet _standard_gamma"
+)
 def same_dtype(x: Form, *args: Any, **kwargs: Any) -> Form:
     return fresh_like(x, x.dtype)
 

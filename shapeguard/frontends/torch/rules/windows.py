@@ -149,6 +149,13 @@ def upsample(x: Form, size: list[Size], *options: Any) -> Form:
     return _image((*x.shape[:2], *size), x.dtype, x)
 
 
+@rule("affine_grid_generator")
+def affine_grid(theta: Form, size: list[Size], align_corners: bool) -> Form:
+    count = len(size) - 2
+    need_shape(theta.shape, (size[0], count, count + 1), "there must be one matrix for each image")
+    return fresh((size[0], *size[2:], count), theta.dtype)
+
+
 @rule("grid_sampler_2d grid_sampler_3d")
 def grid_sample(x: Form, grid: Form, *options: Any) -> Form:
     need(grid.ndim == x.ndim and x.dtype == grid.dtype, "the grid must be like the input")
