@@ -2,6 +2,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import CodeType
 from typing import Any, Literal, Self, TypeAlias, TypeVar, final, type_check_only
 
+from typing_extensions import disjoint_base
+
 from shapeguard.failures import Explainer, Failure
 from shapeguard.symbols import DimDynamic
 
@@ -310,6 +312,7 @@ class CheckProgram:
     ) -> Self: ...
     def diagnose(self, /, *args: Any, **kwargs: Any) -> Failure | None: ...
 
+@disjoint_base
 class GuardedCall:
     """The base of traced programs: checks a call, then calls `run` on its flat inputs."""
 
@@ -318,6 +321,7 @@ class GuardedCall:
     def check(self, /, *args: Any, **kwargs: Any) -> bool: ...
     def check_verbose(self, /, *args: Any, **kwargs: Any) -> Literal[True] | str: ...
 
+@disjoint_base
 class GuardedCache:
     """Sends a call to the first entry that takes it, or else to the subclass's `_miss`."""
 
@@ -347,6 +351,7 @@ def _use_fast_readers(enabled: bool, /) -> tuple[type, ...]:
 
 _T = TypeVar("_T")
 
+@disjoint_base
 class ContractCall:
     """Calls a function between the check of its arguments and that of its result."""
 
@@ -355,6 +360,7 @@ class ContractCall:
     def _add_arguments(self, program: CheckProgram, token: object, /) -> int | None: ...
     def _add_result(self, index: int, program: CheckProgram, /) -> bool: ...
 
+@disjoint_base
 class Observer:
     """The part of a watch that runs at every step."""
 
