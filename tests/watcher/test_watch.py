@@ -316,6 +316,16 @@ def test_memory_is_bounded_over_a_million_steps():
     assert watch.where()[:2] == ["0 <= batch <= 8", "0 <= x_1 <= 59"]
 
 
+def test_the_history_is_exact_for_structures_that_take_turns():
+    rng, watch, lengths = random.Random(0), sg.watch(model), []
+    for _ in range(3000):
+        lengths.append(7 if (is_odd := rng.random() < 0.05) else rng.randint(20, 40))
+        watch(z(lengths[-1]), z(1) if is_odd else None)
+    seen = watch._findings().seen
+    spans = [lengths[start : start + seen.span] for start in range(0, 3000, seen.span)]
+    assert seen.history["x", 1, 0] == [(min(each), max(each)) for each in spans]
+
+
 def test_endless_structures_and_huge_arguments_are_only_counted():
     watch = watched(*[({key: z(2)},) for key in range(200)])
     assert watch.steps == 200

@@ -48,15 +48,28 @@ static inline uint64_t change_of(const observer *self, const sg_sample *sample) 
     return sg_hash_mix(self->last_state * 3, sample->state << 1U);
 }
 
-static inline void commit(observer *self, const sg_form *form, const sg_sample *sample,
-                          uint64_t step) {
+static inline void widen(observer *self, const sg_form *form, uint32_t number, uint64_t span,
+                         const sg_sample *sample) {
+    sg_span_widen(&self->history.columns[form->numbers[number].column][span],
+                  sample->values[number]);
+}
+
+static inline void commit(observer *self, sg_form *form, const sg_sample *sample, uint64_t step) {
     uint64_t span = sg_history_span_of(&self->history, step - 1);
-    sg_span(*columns)[SG_HISTORY_SPANS] = self->history.columns;
-    for (uint32_t i = 0; i < form->count; i++) {
-        if (form->numbers[i].column != SG_NO_COLUMN) {
-            sg_span_widen(&columns[form->numbers[i].column][span], sample->values[i]);
+    uint64_t first_step = (span << self->history.shift) + 1;
+    if (first_step == form->last_span) {
+        for (uint32_t i = 0; i < form->moving_count; i++) {
+            widen(self, form, form->moving[i], span, sample);
+        }
+    } else {
+        for (uint32_t i = 0; i < form->count; i++) {
+            if (form->numbers[i].column != SG_NO_COLUMN) {
+                widen(self, form, i, span, sample);
+            }
         }
     }
+    form->last_span = first_step;
+    form->last_kind = sample->kind;
     self->last_form = form->index;
     self->last_state = sample->state;
 }
@@ -80,7 +93,8 @@ static inline int observe_familiar(observer *self, PyObject *const *values) {
     if (found <= 0) {
         return found;
     }
-    if (!sg_sample_keeps_relations(&sample, form) || sg_seen_vacancy(&self->kinds, sample.kind) ||
+    if (!sg_sample_keeps_relations(&sample, form) ||
+        (sample.kind != form->last_kind && sg_seen_vacancy(&self->kinds, sample.kind)) ||
         (sample.state != self->last_state &&
          sg_seen_vacancy(&self->changes, change_of(self, &sample)))) {
         return 0;
@@ -153,6 +167,17 @@ static PyObject *observer_count_step(observer *self, PyObject *Py_UNUSED(ignored
     return PyLong_FromUnsignedLongLong(++self->steps);
 }
 
+static void list_moving_numbers(sg_form *form) {
+    form->moving_count = 0;
+    for (uint32_t i = 0; i < form->count; i++) {
+        const sg_number *number = &form->numbers[i];
+        bool constant = number->relation.scale == 1 && number->relation.factor == 0;
+        if (number->column != SG_NO_COLUMN && !constant) {
+            form->moving[form->moving_count++] = (uint16_t)i;
+        }
+    }
+}
+
 static int read_columns(observer *self, sg_form *form, PyObject *columns) {
     for (uint32_t i = 0; i < form->count; i++) {
         PyObject *item = PyTuple_GET_ITEM(columns, i);
@@ -193,6 +218,7 @@ static PyObject *observer_add_form(observer *self, PyObject *args) {
         PyMem_Free(form);
         return NULL;
     }
+    list_moving_numbers(form);
     self->forms[self->form_count++] = form;
     return PyLong_FromUnsignedLong(form->index);
 }
@@ -219,6 +245,7 @@ static PyObject *observer_relate(observer *self, PyObject *args) {
         return PyErr_Format(PyExc_IndexError, "the form has %u numbers", form->count);
     }
     form->numbers[number].relation = (sg_relation){scale, factor, shift, (uint32_t)partner};
+    list_moving_numbers(form);
     Py_RETURN_NONE;
 }
 
@@ -258,6 +285,7 @@ static PyObject *observer_record(observer *self, PyObject *args) {
     bool changed = state != before && sg_seen_add(&self->changes, change_of(self, &sample));
     bool new_kind = sg_seen_add(&self->kinds, sample.kind);
     bool related = sg_sample_keeps_relations(&sample, form);
+    form->last_span = 0; /* a constant may just have moved */
     commit(self, form, &sample, step);
     return Py_BuildValue("OOOKK", new_kind ? Py_True : Py_False, related ? Py_False : Py_True,
                          changed ? Py_True : Py_False, before, state);

@@ -28,6 +28,11 @@ typedef struct {
     sg_program *expected; /* NULL until known; it is given the numbers */
     uint32_t index, count;
     bool has_first;
+    uint64_t last_kind;
+    uint64_t last_span; /* its first step. The constants are in that span of the history already */
+    uint32_t moving_count;
+    uint16_t
+        moving[SG_SAMPLE_MAX_NUMBERS]; /* the numbers that have a column and are not constant */
     sg_number numbers[];
 } sg_form;
 
