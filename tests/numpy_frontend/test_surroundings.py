@@ -379,3 +379,20 @@ def test_an_array_that_cannot_be_lifted_is_guarded_and_never_written():
     traced = assert_replays(lambda x: x * (holder.w * 2), floats(4, 3))
     holder.w += 1
     assert not traced.check(floats(4, 3))
+
+
+def test_an_attribute_filled_lazily_is_empty_again():
+    class Layer:
+        def __init__(self):
+            self.mask = None
+
+        def forward(self, x):
+            if self.mask is None:
+                self.mask = np.tri(len(x))
+            self.last = x
+            return self.mask @ x
+
+    layer = Layer()
+    traced = trace(layer.forward, floats(3))
+    assert vars(layer) == {"mask": None}
+    assert_same(traced(np.ones(4)), layer.forward(np.ones(4)))

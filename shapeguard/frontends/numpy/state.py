@@ -1,8 +1,8 @@
 """Carries what the traced function did to Python state back to the user's own objects.
 
 Plain changes, such as a counter or a log, arrive as they would in eager. A traced value replaces
-nothing but None. Replacing an array that the trace has read is refused, since a replay would go on
-reading the old one.
+nothing but None, and stays in no attribute. Replacing an array that the trace has read is refused,
+since a replay would go on reading the old one.
 """
 
 from __future__ import annotations
@@ -125,17 +125,15 @@ class OutsideState:
             return old
         if old is _MISSING or old is None:
             return new
-        held = list(_leaves(new))
         arrays = {id(leaf) for leaf in _leaves(old) if issubclass(type(leaf), np.ndarray)}
-        dropped = arrays if id(old) in arrays else arrays - set(map(id, held))
+        dropped = arrays if id(old) in arrays else arrays - set(map(id, _leaves(new)))
         if dropped & self._trace.used:
             self.faults.append(
                 f"the function replaces the array in {name}, and a replay would go on reading the "
                 "old one. Update it in place, as in `w -= step`, or pass it as an argument."
             )
             return old
-        traced = any(type(leaf) in PROXIES or type(leaf) in SYMBOLIC_TYPES for leaf in held)
-        return old if traced and (arrays or take_apart(old) is None) else new
+        return old if _is_traced(new) and (arrays or take_apart(old) is None) else new
 
     def _settle_class(self, cls: type) -> None:
         for name, old, hook in methods.hooks_of(cls):
@@ -175,6 +173,7 @@ class OutsideState:
         if now_layout.keys is not None:
             keys = tuple(self.originals.get(id(key), key) for key in now_layout.keys)
             now_layout = now_layout._replace(keys=keys)
+        held_layout, held = (now_layout, now) if seen is real else (layout, old)
         if id(real) in self.arguments:
             new = [self.result(child) for child in now]
         elif now_layout == layout and _same(now, old):
@@ -185,9 +184,28 @@ class OutsideState:
                 self._settled(_describe(layout, slot), before.get(slot, _MISSING), child)
                 for slot, child in zip(_slots(now_layout), now, strict=True)
             ]
-        held_layout, held = (now_layout, now) if seen is real else (layout, old)
+            now_layout, new = _without_traced_attributes(now_layout, new, before)
         if now_layout != held_layout or not _same(new, held):
             write_back(real, now_layout, *new)
+
+
+def _is_traced(value: Any) -> bool:
+    return any(type(leaf) in PROXIES or type(leaf) in SYMBOLIC_TYPES for leaf in _leaves(value))
+
+
+def _without_traced_attributes(
+    layout: Layout, children: list[Any], before: dict[Any, Any]
+) -> tuple[Layout, list[Any]]:
+    """An attribute that the trace filled lazily is empty again, so the object still works."""
+    attributes = dict(zip(layout.attributes, children[layout.length :], strict=True))
+    for name in layout.attributes:
+        if before.get(name) is None and _is_traced(attributes[name]):
+            if name in before:
+                attributes[name] = None
+            else:
+                del attributes[name]
+    kept = [*children[: layout.length], *attributes.values()]
+    return layout._replace(attributes=tuple(attributes)), kept
 
 
 def _describe(layout: Layout, slot: Any) -> str:
