@@ -207,6 +207,7 @@ def written_through_data(x):
 
 
 DIFFERENTIABLE = [
+    lambda x: (x * 2).tensor_split(2)[1].mul_(3),
     written_through_data,
     lambda x: (torch.fft.rfft2(x) * 1j).real,
     lambda x: F.ctc_loss(x[:, None].log_softmax(2), torch.tensor([[1, 2]]), (3,), (2,)),

@@ -54,7 +54,8 @@ def _split_in_sections(x: Proxy, sections: Any, dim: int = 0) -> Any:
     need(count > 0, "the number of sections must be positive")
     size, extra = divmod(x.form.shape[axis_index(dim, x.ndim)], count)
     cuts = [index * size + lesser(index, extra) for index in range(count + 1)]
-    return x.split_with_sizes([lift(simplified(b - a)) for a, b in pairwise(cuts)], dim)
+    # Separate views, as in eager: autograd forbids writes to those of one split.
+    return [x.narrow(dim, lift(a), lift(simplified(b - a))) for a, b in pairwise(cuts)]
 
 
 def _split_by_tensor(x: Proxy, cuts: Proxy, dim: int = 0) -> Any:
@@ -256,9 +257,9 @@ def _take_along(x: Proxy, index: Proxy, dim: int | None = None) -> Any:
 def _short_time_fft(x: Proxy, size: int, *options: Any) -> Any:
     hop, width, window, normalized, onesided, return_complex, align = (*options, *[None] * 7)[:7]
     width = size if width is None else width
-    fits = window is not None and window.shape == (width,) and 0 < width <= size
-    if not (fits and return_complex) or align or x.is_complex() or window.is_complex():
+    if window is None or align or not return_complex or x.is_complex() or window.is_complex():
         return NotImplemented
+    need(window.shape == (width,) and 0 < width <= size, "the window must fit the transform")
     need_rank(x.form.shape, 1, 2)
     margin = (size - width) // 2
     frames = x.unfold(-1, size, size // 4 if hop is None else hop)
