@@ -39,7 +39,7 @@ class Sample:
         return self._op(first, *args, **kwargs)
 
     def run(self, function, tensors):
-        torch.manual_seed(0)
+        torch.default_generator.manual_seed(0)
         return function(*tensors)
 
     def compare(self, traced, tensors):
@@ -122,7 +122,7 @@ class Gradients(Sample):
 def check_operator(info, samples=None, other_sizes=False, kind=Sample):
     """None if every sample traces and replays, or the refusal. Raises where one is wrong."""
     refusal = None
-    torch.manual_seed(0)
+    torch.default_generator.manual_seed(0)
     with warnings.catch_warnings(action="ignore"):
         for each in itertools.islice(info.sample_inputs("cpu", torch.float32), samples):
             sample = kind(info, each)

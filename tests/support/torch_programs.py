@@ -117,7 +117,7 @@ class Program:
         return found
 
     def inputs(self, sizes):
-        torch.manual_seed(sum(sizes.values()))
+        torch.default_generator.manual_seed(sum(sizes.values()))
         x, y = (torch.randint(-2, 4, [sizes[a] for a in axes]).float() for axes in self.axes)
         return x.transpose(0, -1).contiguous().transpose(0, -1) if self.transposed else x, y
 
