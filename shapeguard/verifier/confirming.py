@@ -97,7 +97,7 @@ def _bytes_needed(state: ModelState, path: Path, point: Point) -> float:
         if isinstance(meta := node.meta["val"], ArrayMeta):
             if str(meta.device) == "meta":
                 return math.inf
-            if node.op != "get_attr":
+            if node.op != "get_attr" and meta.dtype is not None:  # a generator has none
                 total += math.prod(_size(each, values) for each in meta.shape) * meta.dtype.itemsize
     return total
 

@@ -81,6 +81,15 @@ def verify_against_every_size(fn, shapes, ranges, example, make=np.asarray, **op
     return result
 
 
+def verify_lists_an_assumption(fn, text, make=np.asarray):
+    """For a function of one vector that fails at some length up to 8."""
+    ranges = {"n": (1, 8)}
+    assert any(outcome(fn, inputs_at(("n",), point, make))[1] for point in points(ranges))
+    args = inputs_at(("n",), {"n": 3}, make)
+    result = sg.verify(fn, args, dynamic_shapes=("n",), where=where_of(ranges))
+    assert any(text in each for each in result.assumptions), result
+
+
 def assert_exact_over(program, fn, shapes, ranges, make=np.asarray, refused=lambda point: False):
     """The program gives eager's result at every size, but where eager raises or `refused` holds."""
     for point in points(ranges):

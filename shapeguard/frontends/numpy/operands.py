@@ -22,7 +22,7 @@ import numpy as np
 from shapeguard import _C
 from shapeguard.frontends.numpy.proxy import VALUE_PROXIES, RandomProxy, ScalarProxy, current
 from shapeguard.frontends.numpy.table import Unruled
-from shapeguard.frontends.shapes.sizes import ShapeMismatch, equal_size, need, numel
+from shapeguard.frontends.shapes.sizes import ShapeMismatch, assume, equal_size, need, numel
 from shapeguard.fx.graph import map_leaves
 from shapeguard.inputs import ArrayMeta, Shape, Size
 
@@ -158,6 +158,27 @@ def checked(shape: Shape) -> Shape:
     for each in shape:
         need(each >= 0, "sizes must not be negative")
     return shape
+
+
+def need_storable(value: Any, dtype: Any) -> None:
+    """NumPy refuses a Python integer that an integer dtype cannot hold. Sizes fit 32 bits."""
+    if is_sequence(value) and type(value) is not range:
+        for each in value:
+            need_storable(each, dtype)
+    elif type(value) is _C.SymInt and dtype is not None and np.dtype(dtype).kind in "iu":
+        limits, what = np.iinfo(dtype), f"the value must fit {np.dtype(dtype)}"
+        if limits.bits < 32:
+            need((value >= limits.min) & (value <= limits.max), what)
+        elif limits.min == 0:
+            need(value >= 0, what)
+
+
+def assume_of(what: str, *given: Array | None) -> None:
+    """List a requirement on the values of these arguments, unless all are written out."""
+    leaves: list[Any] = []
+    map_leaves([each.value for each in given if each is not None], leaves.append)
+    if any(type(leaf) in VALUE_PROXIES or type(leaf) in PLAIN_CLASS for leaf in leaves):
+        assume(what)
 
 
 def plain(value: Any) -> Any:

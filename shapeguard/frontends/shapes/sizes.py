@@ -7,6 +7,7 @@ from typing import Any
 
 from shapeguard import _C
 from shapeguard._C import statically_known_true as known
+from shapeguard.fx.recorder import active
 from shapeguard.inputs import Shape, Size
 
 
@@ -18,6 +19,12 @@ def need(cond: Any, what: str) -> None:
     """Record a requirement of the operation. `what` is the message of its runtime assert."""
     if cond is not True and not _C.require(cond, what):
         raise ShapeMismatch(what)
+
+
+def assume(what: str, *, unless: Any = False) -> None:
+    """List a requirement that sizes do not settle, unless it is known to hold. Adds no guard."""
+    if active.recorder is not None and not known(unless):
+        active.recorder.assume(what)
 
 
 def simplified(size: Size) -> Size:

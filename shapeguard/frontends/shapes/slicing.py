@@ -4,8 +4,15 @@ from __future__ import annotations
 
 from shapeguard import _C
 from shapeguard._C import statically_known_true as known
-from shapeguard.frontends.shapes.sizes import ceil_div, choose, greater, lesser, need, simplified
-from shapeguard.fx.recorder import active
+from shapeguard.frontends.shapes.sizes import (
+    assume,
+    ceil_div,
+    choose,
+    greater,
+    lesser,
+    need,
+    simplified,
+)
 from shapeguard.inputs import ArrayMeta, Size
 
 _OUT_OF_RANGE = "index out of range"
@@ -50,8 +57,7 @@ def element_position(index: Size, size: Size) -> Size:
 def need_indices_in_range(indices: ArrayMeta, size: Size, *, wraps: bool = True) -> None:
     """An index array made from sizes gives a requirement; any other, an assumption."""
     if indices.value_range is None:
-        if active.recorder is not None:
-            active.recorder.assume(f"indices are within an axis of size {size}")
+        assume(f"indices are within an axis of size {size}")
         return
     least, greatest = indices.value_range
     for holds in (least >= (-size if wraps else 0), greatest < size):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,8 @@ def _zeros(shape: Shape, dtype: Any = None, order: Any = "C", *, device: Any = N
 def _full(
     shape: Shape, fill_value: Array, dtype: Any = None, order: Any = "C", *, device: Any = None
 ) -> Shape:
+    if not fill_value.ndim and not older_than("2.1"):
+        operands.need_storable(fill_value.value, dtype)
     need_assignable(fill_value.shape, _zeros(shape, dtype))
     return shape
 
@@ -66,7 +69,9 @@ def _full_like(
     *,
     device: Any = None,
 ) -> Shape:
-    return _full(a.shape if shape is None else shape, fill_value, dtype)
+    return _full(
+        a.shape if shape is None else shape, fill_value, a.dtype if dtype is None else dtype
+    )
 
 
 @rule("eye")
@@ -199,6 +204,7 @@ def _array(
     ndmin: Any = 0,
 ) -> Any:
     _need_plain_dtype(dtype)
+    operands.need_storable(object.value, dtype)
     unchanged = not copy and order == "K" and ndmin <= object.ndim and _keeps_dtype(object, dtype)
     return itself_if(unchanged, object, at_least(object.shape, ndmin))
 
@@ -248,9 +254,16 @@ def _astype(
 _SCALAR_TYPES = {cls.__name__ for cls in np.sctypeDict.values() if np.dtype(cls).kind in "biufc"}
 
 
-@rule(" ".join(sorted(_SCALAR_TYPES - {"float64"})), view=True)
-def _scalar_type(value: Array, /) -> Shape:
-    return value.shape
+def _scalar_type(name: str) -> Callable[..., Shape]:
+    def convert(value: Array, /) -> Shape:
+        operands.need_storable(value.value, name)
+        return value.shape
+
+    return convert
+
+
+for _name in sorted(_SCALAR_TYPES - {"float64"}):
+    rule(_name, view=True)(_scalar_type(_name))
 
 
 @rule("float64", view=True)

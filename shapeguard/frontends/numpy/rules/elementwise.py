@@ -15,6 +15,7 @@ from shapeguard.frontends.numpy.operands import (
     Indices,
     Raw,
     array,
+    need_storable,
     refuse_unless,
     same_shape,
 )
@@ -42,9 +43,8 @@ def _need_to_fit(*operands: Array | None) -> None:
     given = [each for each in operands if each is not None]
     for size in (each.value for each in given if type(each.value) is _C.SymInt):
         dtypes = [each.dtype for each in given if type(each.value) not in (int, _C.SymInt)]
-        if len(dtypes) == 1 and dtypes[0].kind in "iu" and dtypes[0].itemsize < 4:
-            limits = np.iinfo(dtypes[0])
-            need((size >= limits.min) & (size <= limits.max), f"the value must fit {dtypes[0]}")
+        if len(dtypes) == 1:
+            need_storable(size, dtypes[0])
 
 
 @rule(_operators([*COMPARISONS.split(), "truediv", "neg", "pos", "abs", "invert"]))
@@ -349,7 +349,10 @@ def _select(condlist: Arrays, choicelist: Arrays, default: Array | None = None) 
 
 @rule("choose .choose")
 def _choose(a: Indices, choices: Arrays, out: Array | None = None, mode: Any = "raise") -> Shape:
-    return broadcast(a, *choices)
+    shape = broadcast(a, *choices)
+    if mode == "raise" and a.dtype.kind != "b":
+        indexing.need_in_range(a, len(choices), wraps=False, shape=shape)
+    return shape
 
 
 @rule("polyval")
@@ -362,9 +365,12 @@ def _polyval(p: Array, x: Array) -> Shape:
 @rule("copyto", writes="dst")
 def _copyto(dst: Array, src: Array, casting: Any = None, where: Array | None = None) -> None:
     indexing.need_assignable(src.shape, dst.shape)
+    if not src.ndim and not older_than("2.1"):
+        need_storable(src.value, dst.dtype)
     need_broadcast_to(broadcast(where), dst.shape)
 
 
 @rule(".fill", writes="a")
 def _fill(a: Array, value: Array) -> None:
     refuse_unless(not value.ndim, "an array")
+    need_storable(value.value, a.dtype)

@@ -216,6 +216,7 @@ def _setitem(a: Array, index: Raw, value: Array | None) -> None:
     if type(index) is str:
         need_assignable(shape, _getitem(a, index).shape)
         return
+    operands.need_storable(value and value.value, a.dtype)
     parts = index if type(index) is tuple else (index,)
     # The count of a mask matters only if one of the value's axes lines up with it.
     rows = len(parts) == 1 and _is_mask(mask := _classified(parts[0]))

@@ -19,9 +19,10 @@ from shapeguard.frontends.numpy.rules.axes import (
 from shapeguard.frontends.numpy.rules.reductions import reduction
 from shapeguard.frontends.numpy.table import older_than, rule
 from shapeguard.frontends.shapes.broadcasting import broadcast_shapes, need_broadcast_to
-from shapeguard.frontends.shapes.sizes import equal_size, lesser, need, numel
+from shapeguard.frontends.shapes.sizes import assume, equal_size, lesser, need, numel
 from shapeguard.inputs import ArrayMeta, Shape, Size
 
+_INVERTIBLE = "the matrix is not singular"
 _ROWS = "the right-hand side must have as many rows as the matrix"
 
 
@@ -35,10 +36,21 @@ def _squares(a: Array) -> tuple[Shape, Size]:
     return batch, equal_size(rows, columns, "the matrix must be square")
 
 
-@rule("linalg.inv linalg.cholesky")
-def _inv(a: Array, *, upper: Any = False) -> Shape:
+def _square_shape(a: Array) -> Shape:
     batch, n = _squares(a)
     return (*batch, n, n)
+
+
+@rule("linalg.inv")
+def _inv(a: Array) -> Shape:
+    assume(_INVERTIBLE)
+    return _square_shape(a)
+
+
+@rule("linalg.cholesky")
+def _cholesky(a: Array, *, upper: Any = False) -> Shape:
+    assume("the matrix is positive definite")
+    return _square_shape(a)
 
 
 @rule("linalg.matrix_power", view=True)
@@ -46,7 +58,8 @@ def _matrix_power(a: Array, n: Size) -> Shape:
     need_native_order(a)
     # A negative power inverts, which turns integers into floats.
     refuse_unless(a.dtype.kind in "fc" or bool(n >= 0), "a negative power of integers")
-    return _inv(a)
+    assume(_INVERTIBLE, unless=n >= 0)
+    return _square_shape(a)
 
 
 @rule("linalg.det")
@@ -62,6 +75,7 @@ def _slogdet(a: Array) -> list[Shape]:
 @rule("linalg.solve")
 def _solve(a: Array, b: Array) -> Shape:
     batch, n = _squares(a)
+    assume(_INVERTIBLE)
     need_rank(b, 1)
     if b.ndim == 1:
         return (*batch, equal_size(n, b.shape[0], _ROWS))
@@ -76,7 +90,7 @@ def _eigvalsh(a: Array, UPLO: Any = "L") -> Shape:
 
 @rule("linalg.eigh")
 def _eigh(a: Array, UPLO: Any = "L") -> list[Shape]:
-    return [_eigvalsh(a), _inv(a)]
+    return [_eigvalsh(a), _square_shape(a)]
 
 
 def _complex(a: Array, shape: Shape) -> ArrayMeta:

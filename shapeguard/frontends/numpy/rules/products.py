@@ -6,6 +6,7 @@ from collections import Counter
 from string import ascii_letters
 from typing import Any
 
+from shapeguard import _C
 from shapeguard.frontends.numpy import operands
 from shapeguard.frontends.numpy.operands import Array, Arrays, Raw, is_sequence, refuse_unless
 from shapeguard.frontends.numpy.rules.axes import at_least, axes_of, spliced
@@ -86,11 +87,10 @@ def _cross(a: Array, b: Array, *, axis: Any = -1) -> Shape:
     loops = []
     for each in (a, b):
         position = axis_index(-1 if axis is None else axis, each.ndim)
-        refuse_unless(
-            not (type(each.shape[position]) is int and each.shape[position] == 2),
-            "vectors of length 2",
-        )
-        equal_size(each.shape[position], 3, "a cross product needs vectors of length 3")
+        length = each.shape[position]
+        # NumPy takes length 2 too, so it must not be counted among the lengths that fail.
+        refuse_unless(_C.hint(length) in (None, 3) or bool(length != 2), "vectors of length 2")
+        equal_size(length, 3, "a cross product needs vectors of length 3")
         loops.append(spliced(each.shape, position))
     loop = broadcast_shapes(*loops)
     position = axis_index(-1 if axis is None else axis, len(loop) + 1)

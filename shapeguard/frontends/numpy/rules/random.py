@@ -110,6 +110,7 @@ def _distribution(parameters: list[str]) -> Callable[..., Any]:
 
     def draw(*args: Any, **kwargs: Any) -> Shape:
         given = signature.bind(*args, **kwargs).arguments
+        operands.assume_of("the distribution's parameters are valid", *map(given.get, parameters))
         return _sized(given.get("size"), *map(given.get, (*parameters, "out")))
 
     draw.__signature__ = signature  # type: ignore[attr-defined]
@@ -150,6 +151,10 @@ def _integers(
     ends = [0 if high is None else low.value, (high or low).value]
     if all(operands.PLAIN_CLASS.get(type(end), type(end)) is int for end in ends):
         need((ends[0] < ends[1] + endpoint) | (numel(shape) == 0), "the range must not be empty")
+        if dtype is not None and np.dtype(dtype).itemsize < 4:
+            operands.assume_of(f"the range fits {np.dtype(dtype)}", low, high)
+    else:
+        operands.assume_of("the range is not empty", low, high)
     return shape
 
 
@@ -177,6 +182,7 @@ def _choice(
     if not replace:
         need(drawn <= shape[position], "the sample must not be larger than the population")
     if p is not None:
+        operands.assume_of("the probabilities are valid", p)
         equal_size(p.size, shape[position], "there must be a probability for each candidate")
     return spliced(shape, position, *(size or ()))
 

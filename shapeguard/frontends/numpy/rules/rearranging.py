@@ -207,6 +207,8 @@ def _pad(
     stat_length: Array | None = None,
     reflect_type: Any = None,
 ) -> Shape:
+    if array.dtype.kind in "iu" and array.dtype.itemsize < 4:
+        operands.assume_of(f"the padding fits {array.dtype}", constant_values, end_values)
     shape = []
     for size, (before, after) in zip(array.shape, _pairs(pad_width, array.ndim), strict=True):
         if mode not in ("constant", "empty"):

@@ -17,8 +17,18 @@ from shapeguard.frontends.numpy.rules.indexing import (
 )
 from shapeguard.frontends.numpy.table import rule
 from shapeguard.frontends.shapes.broadcasting import broadcast_shapes
-from shapeguard.frontends.shapes.sizes import axis_index, equal_size, greater, lesser, need, numel
+from shapeguard.frontends.shapes.sizes import (
+    assume,
+    axis_index,
+    equal_size,
+    greater,
+    lesser,
+    need,
+    numel,
+)
 from shapeguard.inputs import Shape, Size
+
+_SELECTS_WITHIN = "the condition selects nothing past the end of the array"
 
 
 def _as_integers(tiny: Any) -> Any:
@@ -90,6 +100,7 @@ def _argwhere(a: Array) -> Shape:
 def _compress(condition: Array, a: Array, axis: Any = None, out: Array | None = None) -> Shape:
     need_rank(condition, 1, 1)
     shape, position = along(a, axis)
+    assume(_SELECTS_WITHIN, unless=condition.size <= shape[position])
     return spliced(shape, position, count_true(condition))
 
 
@@ -100,6 +111,7 @@ def _compress_method(a: Array, condition: Array, axis: Any = None) -> Shape:
 
 @rule("extract", error=IndexError)
 def _extract(condition: Array, arr: Array) -> Shape:
+    assume(_SELECTS_WITHIN, unless=condition.size <= arr.size)
     return (count_true(condition),)
 
 

@@ -33,6 +33,7 @@ def _quantile(
     keepdims: Any = False,
     weights: Array | None = None,
 ) -> Shape:
+    operands.assume_of("the quantiles asked for are in range", q)
     return q.shape + reduction(a, axis, keepdims, needs_elements=True)
 
 
@@ -121,6 +122,7 @@ def _corrcoef(x: Array, y: Array | None = None, rowvar: Any = True, *, dtype: An
 @rule("bincount", varies=True)
 def _bincount(x: Array, /, weights: Array | None = None, minlength: Size = 0) -> Shape:
     need_rank(x, 1, 1)
+    operands.assume_of("the values counted are not negative", x)
     need(minlength >= 0, "minlength must not be negative")
     if weights is not None:
         equal_size(weights.size, x.size, "there must be a weight for each element")
