@@ -9,13 +9,16 @@ import torch
 
 from shapeguard import _C
 from shapeguard.errors import UnsupportedError
-from shapeguard.frontends.torch import maybe_views, private, values
+from shapeguard.frontends.shapes.sizes import ShapeMismatch
+from shapeguard.frontends.torch import maybe_views, preconditions, private, values
 from shapeguard.frontends.torch.calls import Call
 from shapeguard.frontends.torch.forms import Form
+from shapeguard.frontends.torch.inference import described
 from shapeguard.frontends.torch.operators import Operator, aten
 from shapeguard.frontends.torch.proxy import Proxy
 from shapeguard.frontends.torch.rules.table import unknowns
 from shapeguard.frontends.torch.scalars import SymNode, lower
+from shapeguard.fx.graph import map_leaves
 from shapeguard.fx.recorder import unsupported
 
 if TYPE_CHECKING:
@@ -88,6 +91,24 @@ def _as_strided(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: A
     return NotImplemented
 
 
+def _writes_at_indices(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: Any) -> Any:
+    """Each takes the indices that another operator does."""
+    trace, family = dispatcher.trace, operator.family.removesuffix("_")
+    if trace.discarding or trace.differentiating:
+        return NotImplemented
+    x, index = trace.adopt(args[0]), trace.adopt(args[1 if family == "put" else 2])
+    try:
+        if family == "put":
+            values.INDEX_CHECKS["take"](x, index)
+        elif family == "index_reduce":
+            values.INDEX_CHECKS["index_add"](x, args[1], index)
+        elif -x.ndim <= args[1] < x.ndim:
+            values.INDEX_CHECKS["index"](x, [*[None] * (args[1] % x.ndim), index])
+    except ShapeMismatch:
+        raise IndexError(f"index out of range in {operator.family}") from None
+    return NotImplemented
+
+
 def _group_norm_backward(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: Any) -> Any:
     """The kernel trusts the gradient to be laid out as the input is, which is only predicted."""
     if args[0].form.exact or private.is_grad_enabled():
@@ -145,6 +166,8 @@ _HANDLERS: dict[str, Handler] = {
     "detach_": _detach_in_place,
     "lift_fresh": _lift_fresh,
     "as_strided": _as_strided,
+    **dict.fromkeys(("index_fill", "index_reduce", "put"), _writes_at_indices),
+    **dict.fromkeys(("index_fill_", "index_reduce_", "put_"), _writes_at_indices),
     "_assert_scalar": _assert_scalar,
     **dict.fromkeys(("sym_constrain_range", "sym_constrain_range_for_size"), _constrain),
     **{f"sym_{name}": _method(name) for name in ("size", "stride", "numel", "storage_offset")},
@@ -158,10 +181,31 @@ _HANDLERS: dict[str, Handler] = {
 }
 
 
+def _after_preconditions(check: Callable[..., None] | None, handler: Handler | None) -> Handler:
+    def checked(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: Any) -> Any:
+        trace = dispatcher.trace
+        if not (trace.discarding or trace.differentiating):
+            if operator.written:
+                preconditions.assume_no_overlap(operator, args, kwargs)
+            if check is not None:
+                adopted = map_leaves(
+                    (args, kwargs), lambda x: trace.adopt(x) if isinstance(x, torch.Tensor) else x
+                )
+                forms, options = described(*adopted)
+                try:
+                    check(*forms, **options)
+                except ShapeMismatch as error:
+                    raise RuntimeError(f"{operator.family}: {error}") from None
+        return NotImplemented if handler is None else handler(dispatcher, operator, args, kwargs)
+
+    return checked
+
+
 def handler_for(operator: Operator) -> Handler | None:
     namespace = operator.op.namespace
     if namespace == "profiler":
         return _run_now
     if namespace == "c10d":
         return _refusal("collectives are recorded only as operators on DTensors")
-    return _HANDLERS.get(operator.family)
+    check, handler = preconditions.CHECKS.get(operator.family), _HANDLERS.get(operator.family)
+    return _after_preconditions(check, handler) if check or operator.written else handler

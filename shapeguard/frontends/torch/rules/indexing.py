@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from shapeguard.frontends.shapes.broadcasting import broadcast_shapes, need_broadcast_to
-from shapeguard.frontends.shapes.sizes import ShapeMismatch, choose, equal_size, need, numel
+from shapeguard.frontends.shapes.sizes import ShapeMismatch, assume, choose, equal_size, need, numel
 from shapeguard.frontends.torch.forms import Form, fresh, fresh_like
 from shapeguard.frontends.torch.rules.table import (
     axis_of,
@@ -78,8 +78,8 @@ def index_put(x: Form, indices: list[Form | None], values: Form, *flags: bool) -
         need_broadcast_to(values.shape, (*[1] * extra, *shape))
     else:
         _indexed_shape(x, indices, lambda mask: 1)
-        if not all(map(is_one, values.shape)) and active.recorder is not None:
-            active.recorder.assume("the values fit the elements that the mask selects")
+        if not all(map(is_one, values.shape)):
+            assume("the values fit the elements that the mask selects")
     return fresh_like(x, x.dtype)
 
 
@@ -149,6 +149,7 @@ def masked_select(x: Form, mask: Form) -> Form:
 @rule("repeat_interleave.Tensor")
 def repeat_interleave(repeats: Form, output_size: Size | None = None) -> Form:
     need_rank(repeats.shape, 1)
+    assume("the repeats are not negative, and add up to any output size that is given")
     size = unknown_size() if output_size is None else choose(repeats.shape[0] == 0, 0, output_size)
     return fresh([size], repeats.dtype)
 

@@ -1,0 +1,51 @@
+"""Operators that fail for sizes alone, though the shape of their result is never in doubt."""
+
+import pytest
+from export_support.oracle import verify_against_every_size, verify_lists_an_assumption
+
+torch = pytest.importorskip("torch")
+F = torch.nn.functional
+
+EXACT = [
+    lambda x: torch.zeros(5).index_fill(0, torch.arange(x.shape[0]), 1.0),
+    lambda x: torch.zeros(2, 5).index_fill_(-1, -torch.arange(x.shape[0]), 1.0),
+    lambda x: torch.zeros(5).index_reduce(0, torch.arange(x.shape[0]), x, "amax"),
+    lambda x: torch.zeros(5).put(-torch.arange(x.shape[0]), x),
+    lambda x: torch.full((2,), len(x) * 24, dtype=torch.int8),
+    lambda x: torch.full((), x.shape[0] * 24, dtype=torch.int8),
+    lambda x: torch.full((2,), x.shape[0] * -51, dtype=torch.uint8),
+    lambda x: torch.full_like(x[6:], x.shape[0] * 24, dtype=torch.int8),
+    lambda x: x.new_full((1,), x.shape[0] * 6000, dtype=torch.int16),
+    lambda x: x.to(torch.int8).fill_(int(x.shape[0]) * 24),
+    # These always work, and nothing about them is assumed.
+    lambda x: x.as_strided((x.shape[0],), (1,)),
+    lambda x: x[1:].add_(1).mul_(x[1:]),
+    lambda x: x.long() // x.shape[0] % 2,
+    lambda x: x.half().masked_fill(x > 0, -torch.inf).normal_(-1.0).uniform_(),
+]
+
+ASSUMED = [
+    (lambda x: x.masked_scatter(x > 0, torch.ones(5)), "the source"),
+    (lambda x: x.as_strided((3,), (1,)), "storage"),
+    (lambda x: x[1:].add_(x[:-1]), "overlap"),
+    (lambda x: torch.add(x[1:], 1, out=x[:-1]), "overlap"),
+    (lambda x: torch.ones(1).expand(x.shape[0]).copy_(x), "expanded"),
+    (lambda x: x.half().masked_fill(x > 0, x.shape[0] * 12000), "fits"),
+    (lambda x: F.pad(x.to(torch.int8), (1, 1), value=x.shape[0] * 24), "fits"),
+    (lambda x: x.long() // (x.shape[0] - 2), "divisor"),
+    (lambda x: x.random_(2, x.shape[0]), "range"),
+    (lambda x: x.uniform_(3, x.shape[0]), "range"),
+    (lambda x: x.normal_(0, 5 - x.shape[0]), "deviation"),
+    (lambda x: F.embedding_bag(torch.arange(x.shape[0])[None], torch.ones(5, 2)), "indices"),
+]
+
+
+@pytest.mark.parametrize("fn", EXACT)
+def test_the_verdict_is_that_of_running_every_size(fn):
+    result = verify_against_every_size(fn, ("n",), {"n": (1, 8)}, {"n": 3}, torch.tensor)
+    assert not result.assumptions
+
+
+@pytest.mark.parametrize(("fn", "text"), ASSUMED)
+def test_what_is_not_proved_is_listed(fn, text):
+    verify_lists_an_assumption(fn, text, torch.tensor)
