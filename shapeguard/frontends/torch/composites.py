@@ -189,7 +189,8 @@ def _repeat_elements(x: Any, count: Any, dim: int | None = None, output_size: An
 def _difference(
     x: Proxy, n: int = 1, dim: int = -1, prepend: Any = None, append: Any = None
 ) -> Any:
-    if n != 1 or not x.ndim:
+    # Along an empty axis eager returns `x` itself, which only autograd can tell.
+    if n != 1 or not x.ndim or (x.requires_grad and not known(lower(x.size(dim)) > 0)):
         return NotImplemented
     parts = [each for each in (prepend, x, append) if each is not None]
     joined = torch.cat(parts, dim) if len(parts) > 1 else x
