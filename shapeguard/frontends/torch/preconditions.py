@@ -148,7 +148,8 @@ _assumes("_linalg_check_errors", "the matrix has the inverse or the factors that
 
 
 def _last_offset(shape: Shape, strides: Shape, offset: Size) -> Size:
-    return offset + _C.sym_sum([(n - 1) * s for n, s in zip(shape, strides, strict=False)])
+    span: Size = _C.sym_sum([(n - 1) * s for n, s in zip(shape, strides, strict=False)])
+    return offset + span
 
 
 @_check("as_strided as_strided_copy")
