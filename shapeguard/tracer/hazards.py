@@ -5,6 +5,7 @@ from __future__ import annotations
 import opcode
 import random
 import sys
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from types import CodeType
@@ -55,16 +56,20 @@ def no_frozen_draws(library: str) -> Iterator[None]:
     generators: list[tuple[str, Any, Any]] = [("Python's random", random.getstate, random.setstate)]
     if library != "numpy" and (module := sys.modules.get("numpy.random")):
         generators.append(("np.random", module.get_state, module.set_state))
+    if library == "torch" and threading.active_count() == 1:  # another thread may draw at will
+        direct = sys.modules["torch"].default_generator
+        generators.append(("torch.default_generator", direct.get_state, direct.set_state))
     before = [get_state() for _, get_state, _ in generators]
     yield
     for (name, get_state, set_state), state in zip(generators, before, strict=True):
         if _comparable(get_state()) != _comparable(state):
             set_state(state)
             raise UnsupportedError(
-                f"the function drew from {name}, and the draw would be frozen into a constant. "
-                f"Draw with {library}, or pass the value as an argument."
+                f"the function used {name}, and its draws would be frozen into a constant. "
+                f"Draw with {library}'s own functions, or pass the value as an argument."
             )
 
 
 def _comparable(state: Any) -> list[Any]:
-    return [part.tobytes() if hasattr(part, "tobytes") else part for part in state]
+    parts = state if isinstance(state, tuple) else [state.numpy()]
+    return [part.tobytes() if hasattr(part, "tobytes") else part for part in parts]

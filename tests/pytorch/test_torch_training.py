@@ -493,3 +493,15 @@ def test_eight_threads_trace_at_once():
     assert len(results) == 8
     for traced in results.values():
         assert_replays(traced, model, torch.randn(3, 4))
+
+
+def test_seeding_the_default_generator_directly_is_refused(monkeypatch):
+    def fn(x):
+        torch.default_generator.manual_seed(12345)
+        return x + torch.rand(3)
+
+    monkeypatch.setattr(threading, "active_count", lambda: 1)  # test runners have threads
+    before = torch.get_rng_state()
+    with pytest.raises(sg.UnsupportedError, match=r"torch\.default_generator"):
+        trace(fn, torch.ones(3))
+    assert torch.equal(torch.get_rng_state(), before)
