@@ -5,7 +5,13 @@
 
 /* Above what was measured. Case splits and chains of replacements recurse with the number of
  * nodes rather than their depth, up to the solver's own caps. */
-enum { BYTES_PER_LEVEL = 1536, BYTES_PER_NODE = 512, MOST_NODES = 320, SPARE_BYTES = 24576, ANY_STACK = 49152 };
+enum {
+    BYTES_PER_LEVEL = 1536,
+    BYTES_PER_NODE = 512,
+    MOST_NODES = 320,
+    SPARE_BYTES = 24576,
+    ANY_STACK = 49152
+};
 
 /* The lowest address of this thread's stack, or 0 if there is no telling. */
 static uintptr_t find_stack_end(void) {
@@ -27,8 +33,11 @@ static uintptr_t find_stack_end(void) {
 }
 
 int sg_stack_check(sg_state *state, const sg_arena *arena) {
-size_t needed = SPARE_BYTES + (size_t)arena->depth * BYTES_PER_LEVEL + (size_t)Py_MIN(arena->nodes.count, MOST_NODES) * BYTES_PER_NODE;
-if (needed <= ANY_STACK) { return 0; }
+    size_t needed = SPARE_BYTES + (size_t)arena->depth * BYTES_PER_LEVEL +
+                    (size_t)Py_MIN(arena->nodes.count, MOST_NODES) * BYTES_PER_NODE;
+    if (needed <= ANY_STACK) {
+        return 0;
+    }
     uint64_t thread = PyThreadState_GetID(PyThreadState_Get());
     if (state->measured_thread != thread) {
         state->measured_thread = thread;
@@ -39,6 +48,8 @@ if (needed <= ANY_STACK) { return 0; }
         return 0;
     }
     PyErr_Format(state->errors[SG_ERROR_UNSUPPORTED],
-                 "this ShapeEnv's expressions may need more than the %zu KiB of stack that this thread has left. See threading.stack_size.", (size_t)(room >> 10));
+                 "this ShapeEnv's expressions may need more than the %zu KiB of stack that this "
+                 "thread has left. See threading.stack_size.",
+                 (size_t)(room >> 10));
     return -1;
 }
