@@ -252,7 +252,7 @@ def _take_along(x: Proxy, index: Proxy, dim: int | None = None) -> Any:
     source, picks = (
         each.expand(lift(with_size(common, axis, each.form.shape[axis]))) for each in (x, index)
     )
-    return source.gather(axis, picks % source.shape[axis])
+    return source.gather(axis, picks % lift(greater(x.form.shape[axis], 1)))
 
 
 def _short_time_fft(x: Proxy, size: int, *options: Any) -> Any:
