@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from shapeguard.display import markup
 from shapeguard.display.markup import Html, box, caption, code, faint, joined, tag
-from shapeguard.spec import Term, holds, names_in, parse_condition
+from shapeguard.spec import Op, Term, holds, names_in, parse_condition
 from shapeguard.spec.terms import describe_values
 
 if TYPE_CHECKING:
@@ -54,7 +54,8 @@ def _size_map(result: Verification) -> Html:
         works, fails = parse_condition(result.covered), _failing(result)
     except ValueError:
         return tag("p", faint("The conditions are too long to draw."))
-    declared = [*subject.declaration.conditions, *subject.nonnegative]
+    nonnegative = [Op(">=", size, 0) for size in subject.array_sizes]
+    declared = [*subject.declaration.conditions, *nonnegative]
 
     def status_at(point: Point) -> str | None:
         if not all(holds(condition, point) for condition in declared):

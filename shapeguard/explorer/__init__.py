@@ -3,7 +3,8 @@
 from shapeguard.explorer.formulas import short_condition
 from shapeguard.explorer.frontier import Frontier
 from shapeguard.explorer.paths import Path, Step, explore, trace_path
-from shapeguard.explorer.space import Cube, Point, SizeSpace, point_text
+from shapeguard.explorer.points import Cube, Point, point_text
+from shapeguard.explorer.space import SizeSpace
 from shapeguard.explorer.subject import Subject
 
 __all__ = [

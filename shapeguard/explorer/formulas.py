@@ -15,11 +15,14 @@ from math import gcd
 from typing import Any
 
 from shapeguard import _C
-from shapeguard.explorer.space import Cube, Point, SizeSpace, holds, names_of
+from shapeguard.explorer.points import Cube, Point, holds, names_of
+from shapeguard.explorer.space import SizeSpace
 from shapeguard.explorer.wording import Formula, comparison, from_guard, joined, not_all
 
 # Past this many questions to the solver, the guards are given as they are.
 _MAX_QUESTIONS = 1500
+# What a question counts for if the solver spends its whole budget on it.
+_UNDECIDED_COST = 400
 _MAX_EXCEPTIONS = 6
 _MODULI = (2, 3, 4, 5, 6, 7, 8, 16, 32, 64)
 _SHORT = 20  # no plainer form is sought for a result that costs this little
@@ -29,7 +32,7 @@ def short_condition(space: SizeSpace, inside: Sequence[Cube], outside: Sequence[
     """Holds in every cube of `inside` and in none of `outside`. The two must be disjoint."""
     if not inside or not outside:
         return str(bool(inside))
-    limit = space.questions + _MAX_QUESTIONS
+    limit = _spent(space) + _MAX_QUESTIONS
     texts = []
     with suppress(_TooHard):
         parts = _Separator(space, inside, outside, limit).clauses()
@@ -47,6 +50,10 @@ class _TooHard(Exception):
     pass
 
 
+def _spent(space: SizeSpace) -> int:
+    return space.questions + _UNDECIDED_COST * space.undecided_questions
+
+
 def _cost(parts: Sequence[Formula]) -> int:
     return sum(part.cost for part in parts)
 
@@ -60,7 +67,7 @@ class _Separator:
         self._outside_samples = self._smallest_of(outside)
 
     def _is_empty(self, *conds: Any) -> bool:
-        if self._space.questions > self._limit:
+        if _spent(self._space) > self._limit:
             raise _TooHard
         return self._space.is_empty(conds)
 

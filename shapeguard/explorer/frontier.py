@@ -14,7 +14,8 @@ from typing import NamedTuple
 
 from shapeguard import _C
 from shapeguard.explorer.paths import Path, Step
-from shapeguard.explorer.space import Cube, Point, SizeSpace, holds, rank
+from shapeguard.explorer.points import Cube, Point, holds, rank
+from shapeguard.explorer.space import SizeSpace
 from shapeguard.explorer.wording import without_zero_division
 
 

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from shapeguard import _C
 from shapeguard.errors import DataDependentError, UnsupportedError
+from shapeguard.explorer.points import Cube, Point, names_of, point_text
 from shapeguard.explorer.policy import DeclaredPolicy
 from shapeguard.explorer.progress import Progress
-from shapeguard.explorer.space import Cube, Point, names_of, point_text
 from shapeguard.explorer.subject import Subject
 from shapeguard.fx.recorder import Recorder
 from shapeguard.tracer import Recording, record

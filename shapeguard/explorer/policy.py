@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from shapeguard import _C, spec
-from shapeguard.explorer.space import Point
+from shapeguard.explorer.points import Point
 from shapeguard.explorer.subject import Subject
 from shapeguard.fx.recorder import Recorder, active
 from shapeguard.inputs import ArrayMeta, Shape, Source
@@ -54,8 +54,8 @@ class DeclaredPolicy(SpecPolicy):
         for term in (*unbounded, *conditions):
             if (cond := spec.evaluate(term, self._values)) is not True:
                 env._restore(cond, False, "check", "", 0, f"declared: {spec.text_of(term)}")
-        for term in subject.nonnegative:
-            env._assume(spec.evaluate(term, self._values))
+        for size in subject.array_sizes:
+            env._assume(spec.evaluate(size, self._values) >= 0)
         self.declared_records = len(env._records)
 
     def before_call(self, env: _C.ShapeEnv) -> None:

@@ -4,22 +4,20 @@ from __future__ import annotations
 
 import copy
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from shapeguard import spec
 from shapeguard.containers import check_depth, rebuild, take_apart
 from shapeguard.explorer.arrays import alias
-from shapeguard.explorer.space import Point, SizeSpace, Span, names_in_floats
+from shapeguard.explorer.points import Point, Span
+from shapeguard.explorer.space import SizeSpace
 from shapeguard.explorer.state import ModelState
 from shapeguard.inputs import Source
 from shapeguard.spec.nesting import is_array
 from shapeguard.tracer.calls import bind_call, is_module, name_of, respell_call
 
 Call = tuple[tuple[Any, ...], dict[str, Any]]
-
-# `ceil(n / 4)` goes wrong past 2**53, at sizes that no array has.
-LONGEST_AXIS = 2**40
 
 
 def check_max_paths(max_paths: object) -> None:
@@ -53,15 +51,14 @@ class Subject:
                     self._term(axis, int(leaf.value.shape[index]), f"{text}{index}")
                     for index, axis in enumerate(declaration.arrays[text])
                 )
-        # No array has a negative size, whatever the range of the names in it.
-        self.nonnegative: list[spec.Term] = [
-            spec.Op(">=", term, 0)
+        self.array_sizes: list[spec.Term] = [
+            term
             for text in declaration.arrays
             for term in self.terms[text]
             if not isinstance(term, int)
         ]
-        self.space = self._make_space()
-        self.state = ModelState(fn, self.changed_call(lambda source, value: None))
+        self.space = SizeSpace(self.spans, declaration.conditions, self.array_sizes, self.example)
+        self.state = ModelState(fn, self._changed_call(lambda source, value: None))
         self._given_call = self.call
         self._specs_of_repeats = self._separate_repeats()
 
@@ -73,30 +70,23 @@ class Subject:
         given.call = self._given_call
         return given
 
-    def limit_axes(self, conds: Iterable[Any]) -> list[str]:
-        """Gives an upper bound to each axis that has none and that `conds` use as a float."""
-        axes = (term for text in self.declaration.arrays for term in self.terms[text])
-        sizing = {name for term in axes for name in spec.terms.names_in(term)} & names_in_floats(
-            conds
-        )
-        limited = [
-            name
-            for name in self.spans
-            if name in sizing
-            and self.example[name] < LONGEST_AXIS
-            and self.space.bounds((), name)[1] is None
-        ]
-        if limited:
-            self.spans |= {name: (self.spans[name][0], LONGEST_AXIS) for name in limited}
-            self.space = self._make_space()
-        return limited
-
     def sizes(self, source: Source, values: Mapping[str, Any]) -> tuple[Any, ...] | None:
         """The shape of a declared array, or the one value of a declared int."""
         terms = self.terms.get(source.text)
         return None if terms is None else tuple(spec.evaluate(term, values) for term in terms)
 
-    def changed_call(self, change: Callable[[Source, Any], Any]) -> Call:
+    def call_at(self, point: Point, make: Callable[[Any, tuple[int, ...]], Any]) -> Call:
+        """The example call at other sizes. `make(array, shape)` gives each of its arrays."""
+
+        def at_point(source: Source, value: Any) -> Any:
+            sizes = self.sizes(source, point)
+            if type(value) is int:
+                return value if sizes is None else sizes[0]
+            return make(value, tuple(value.shape) if sizes is None else sizes)
+
+        return self._changed_call(at_point)
+
+    def _changed_call(self, change: Callable[[Source, Any], Any]) -> Call:
         """The example call in new containers, with `change` applied to its arrays and ints."""
         new = {
             name: _changed(Source.argument(name), value, change, ())
@@ -104,10 +94,6 @@ class Subject:
         }
         args, kwargs = respell_call(self.bound, len(self.call[0]), self.call[1], new)
         return tuple(args), kwargs
-
-    def _make_space(self) -> SizeSpace:
-        facts = [*self.declaration.conditions, *self.nonnegative]
-        return SizeSpace(self.spans, facts, self.example)
 
     def _separate_repeats(self) -> list[set[object]]:
         """One array given for two arguments says nothing about the sizes or identity of the two."""
@@ -119,7 +105,7 @@ class Subject:
             specs.setdefault(id(value), []).append(self.terms.get(source.text))
             return alias(value) if len(specs[id(value)]) > 1 else value
 
-        call = self.changed_call(separate)
+        call = self._changed_call(separate)
         if repeats := [set(each) for each in specs.values() if len(each) > 1]:
             self.call = call
         return repeats

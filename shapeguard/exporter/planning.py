@@ -6,8 +6,7 @@ from itertools import chain, islice
 
 from shapeguard import _C
 from shapeguard.explorer import Frontier, Path, Step, Subject, explore, trace_path
-from shapeguard.explorer.space import holds, names_of
-from shapeguard.explorer.subject import LONGEST_AXIS
+from shapeguard.explorer.points import holds, names_of
 from shapeguard.exporter.alike import group_alike
 from shapeguard.exporter.violations import Violation
 from shapeguard.tracer import Recording
@@ -47,22 +46,11 @@ class Planner:
         if _is_done(frontier):
             chosen += self._alternatives(chosen, self._max_paths - len(taken))
         fixed = self._fixed_names(chosen)
-        if not fixed and not _is_done(frontier) and self._limits_axes(chosen, frontier):
-            self._traced.clear()
-            return self.recordings()
         if fixed or not _is_done(frontier):
             enough, whole = self._cover(graphs, len(graphs))
             needed = len(enough) if _is_done(whole) and len(enough) > self._max_paths else None
             raise Violation(self._subject, chosen, self._cuts, fixed).error(self._traced, needed)
         return [path.recording for path in chosen if path.recording is not None]
-
-    def _limits_axes(self, chosen: list[Path], frontier: Frontier) -> bool:
-        """Narrows the range, where only float rounding at an impossible size may be to blame."""
-        point = frontier.next_point()
-        if point is not None and max(point.values(), default=0) <= LONGEST_AXIS:
-            return False
-        conds = (step.cond for path in chosen for step in path.steps if self._cuts(step))
-        return bool(self._subject.limit_axes(conds))
 
     def _trace_example(self, **settings: bool) -> Path:
         path = trace_path(self._subject, self._subject.example, **self._settings | settings)

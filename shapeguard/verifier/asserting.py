@@ -11,7 +11,7 @@ from typing import Any
 from shapeguard.containers import take_apart
 from shapeguard.explorer import Point, Subject
 from shapeguard.explorer.arrays import is_tensor
-from shapeguard.inputs import Source, is_plain_name
+from shapeguard.inputs import is_plain_name
 from shapeguard.verifier.result import Verification
 from shapeguard.verifier.verifying import verify
 
@@ -63,13 +63,7 @@ class _CallSpeller:
         self._names = {id(value): name for name, value in variables.items() if is_plain_name(name)}
 
     def call(self, subject: Subject, point: Point) -> str:
-        def at_point(source: Source, value: Any) -> Any:
-            sizes = subject.sizes(source, point)
-            if type(value) is int:
-                return value if sizes is None else sizes[0]
-            return _Code(_zeros_like(value, sizes or tuple(value.shape)))
-
-        args, kwargs = subject.changed_call(at_point)
+        args, kwargs = subject.call_at(point, lambda array, shape: _Code(_zeros_like(array, shape)))
         callee = self._names.get(id(subject.fn), subject.name.replace("<lambda>", "fn"))
         if inspect.ismethod(subject.fn) and id(subject.fn.__self__) in self._names:
             callee = f"{self._names[id(subject.fn.__self__)]}.{subject.name}"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import threading
 import warnings
+from functools import partial
 from typing import Any, NamedTuple
 
 from shapeguard import _C
@@ -13,7 +14,7 @@ from shapeguard.explorer import Path, Point, Subject
 from shapeguard.explorer.arrays import resized
 from shapeguard.explorer.policy import SpecPolicy
 from shapeguard.explorer.state import ModelState
-from shapeguard.inputs import ArrayMeta, Source
+from shapeguard.inputs import ArrayMeta
 from shapeguard.tracer import record
 from shapeguard.verifier.result import place_of
 from shapeguard.watcher.pausing import unobserved
@@ -56,13 +57,7 @@ def _objects_met(path: Path) -> list[Any]:
 def _real_error(
     subject: Subject, state: ModelState, point: Point, *, zeroed: bool
 ) -> Exception | None:
-    def at_point(source: Source, value: Any) -> Any:
-        sizes = subject.sizes(source, point)
-        if type(value) is int:
-            return value if sizes is None else sizes[0]
-        return resized(value, value.shape if sizes is None else sizes, zeroed)
-
-    args, kwargs = subject.changed_call(at_point)
+    args, kwargs = subject.call_at(point, partial(resized, zeroed=zeroed))
     with _running, state.preserved(state.arrays), unobserved(), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # they would be about inputs that the user never made
         try:

@@ -22,7 +22,8 @@ from shapeguard.explorer import (
     trace_path,
 )
 from shapeguard.explorer.arrays import is_tensor
-from shapeguard.explorer.space import rank
+from shapeguard.explorer.points import rank
+from shapeguard.explorer.space import LONGEST_AXIS_BITS
 from shapeguard.explorer.subject import check_call, check_max_paths
 from shapeguard.verifier.confirming import MAX_BYTES, confirm
 from shapeguard.verifier.result import Region, Status, Verification, describe_error, short_place
@@ -54,27 +55,11 @@ def verify(
     arrays = subject.state.arrays
     writable = [each for each in arrays if not is_tensor(each) and each.nbytes <= MAX_BYTES]
     with subject.state.preserved(writable):
-        frontier, limited = _explored(subject, max_paths)
+        frontier = Frontier(subject.space, [trace_path(subject, subject.example)])
+        for _ in explore(subject, frontier, max_paths - 1):
+            pass
     frontier.next_point()  # lets the last path take its piece
-    result = _Judge(subject, frontier, max_paths).verdict()
-    result.assumptions += [f"{name} <= 2**40, since it is used as a float" for name in limited]
-    return result
-
-
-def _explored(subject: Subject, max_paths: int) -> tuple[Frontier, list[str]]:
-    """Also gives the names that were limited on the way. Each new limit starts it again."""
-    limited: list[str] = []
-
-    def limits_more(path: Path) -> bool:
-        names = subject.limit_axes(path.cube)
-        limited.extend(names)
-        return bool(names)
-
-    while True:
-        if not limits_more(first := trace_path(subject, subject.example)):
-            frontier = Frontier(subject.space, [first])
-            if not any(map(limits_more, explore(subject, frontier, max_paths - 1))):
-                return frontier, limited
+    return _Judge(subject, frontier, max_paths).verdict()
 
 
 class _Judge:
@@ -172,6 +157,9 @@ class _Judge:
                 yield f"{guard} ({short_place(guard.filename, guard.lineno)})"
             for text, filename, lineno in path.recording.assumptions:
                 yield f"{text} ({short_place(filename, lineno)})"
+
+        for name in sorted(self._subject.space.limited):
+            yield f"{name} <= 2**{LONGEST_AXIS_BITS}, since it is used as a float"
 
     def _trace_warnings(self) -> Iterator[str]:
         for path in self._pieces:

@@ -178,6 +178,19 @@ def test_a_guard_over_floats_that_always_holds_is_not_reported():
     )
 
 
+@pytest.mark.parametrize(
+    "test, smallest, fix",
+    [(lambda n: n**0.5 < 100, 10_000, "n <= 9999"), (lambda n: n * 0.1 > 0.35, 1, "n >= 4")],
+)
+def test_the_fix_for_a_branch_on_floats_is_no_accident_of_the_example(test, smallest, fix):
+    def signed(x):
+        return x if test(x.shape[0]) else -x
+
+    error = violation(signed, (np.ones(6),), dynamic_shapes=("n",))
+    assert (error.counterexample, error.suggested_shapes["where"]) == ({"n": smallest}, [fix])
+    assert sg.export(signed, (np.ones(6),), **error.suggested_shapes).check(np.ones(9999))
+
+
 def test_what_the_solver_cannot_decide_is_said():
     def rooted(x):
         return x * 2 if x.shape[0] ** 0.5 < x.shape[0] ** 0.75 + 1 else x
@@ -334,4 +347,5 @@ def test_rounding_at_sizes_that_no_array_has_is_no_violation():
 
     program = sg.export(padded, (np.ones(6),), dynamic_shapes=("n",))
     assert [len(program(np.ones(n))) for n in (1, 4, 9)] == [4, 4, 12]
-    assert not program.check(np.broadcast_to(1.0, 2**41))
+    assert program.check(np.broadcast_to(1.0, 2**50))
+    assert not program.check(np.broadcast_to(1.0, 2**53 + 1))  # there the assert fails

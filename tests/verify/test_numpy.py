@@ -352,6 +352,23 @@ def test_rounding_is_not_blamed_at_sizes_that_no_array_has(example):
     assert declared and not declared.assumptions
 
 
+def split_at(share):
+    return lambda x: x[: int(len(x) * share)].max() + x[int(len(x) * share) :].max()
+
+
+@pytest.mark.parametrize(
+    "fn, precondition", [(split_at(0.8), "n >= 2"), (lambda x: x[round(len(x) / 2) - 1], "True")]
+)
+def test_floats_are_decided_over_an_unbounded_range(fn, precondition):
+    assert sg.verify(fn, (np.ones(6),), dynamic_shapes=("n",)).precondition == precondition
+
+
+def test_the_report_states_the_conditions_on_the_range():
+    where = ["n <= 9", "n % 2 == 0 or n == 1"]
+    result = sg.verify(np.tanh, (np.ones(6),), dynamic_shapes=("n",), where=where)
+    assert str(result) == "tanh is valid for n in 1..9 with (n % 2 == 0 or n == 1)"
+
+
 def test_eight_threads_verify_at_once():
     found = []
 
