@@ -27,6 +27,12 @@ _HEAP_TYPE = 1 << 9
 _IMMUTABLE_TYPE = 1 << 8
 
 
+class Leaf:
+    """The base of our own stand-ins, which are never taken apart."""
+
+    __slots__ = ()
+
+
 class Layout(NamedTuple):
     """All of a container but its children."""
 
@@ -62,7 +68,7 @@ def _base_of(cls: type) -> Any:
         each.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE or each.__name__ == "Generic"
         for each in cls.__mro__[:-1]
     )
-    return object if written_in_python and not issubclass(cls, Enum) else None
+    return object if written_in_python and not issubclass(cls, (Enum, Leaf)) else None
 
 
 def is_container_class(cls: type) -> bool:
@@ -156,15 +162,17 @@ def check_depth(depth: int, what: object) -> None:
         raise UnsupportedError(f"{str(what)[:60]} nests deeper than the limit of {MAX_NESTING}")
 
 
-def leaves(value: Any) -> Iterator[Any]:
-    """Every leaf once, in order."""
+def walk(value: Any) -> Iterator[tuple[Any, bool]]:
+    """Everything in `value` once, in order, and whether it is a container."""
     pending, seen = [value], {}
     while pending:
         item = pending.pop()
         if id(item) not in seen:
             seen[id(item)] = item
             parts = take_apart(item)
-            if parts is None:
-                yield item
-            else:
-                pending.extend(reversed(parts[1]))
+            yield item, parts is not None
+            pending.extend(reversed(parts[1]) if parts else ())
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    return (item for item, is_container in walk(value) if not is_container)

@@ -8,12 +8,14 @@ import sys
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from types import CodeType
 from typing import Any
 
 from shapeguard import errors
 from shapeguard.errors import UnsupportedError
 from shapeguard.failures import describe_place
+from shapeguard.fx.recorder import Recorder
 
 _IS, _LOAD_CONST = opcode.opmap["IS_OP"], opcode.opmap["LOAD_CONST"]
 _LIBRARIES = ("shapeguard", "numpy", "torch", "contextlib")
@@ -51,25 +53,38 @@ def refusals_not_swallowed() -> Iterator[None]:
 
 
 @contextmanager
-def no_frozen_draws(library: str) -> Iterator[None]:
-    """Refuses draws from a global generator that this front end does not record."""
-    generators: list[tuple[str, Any, Any]] = [("Python's random", random.getstate, random.setstate)]
-    if library != "numpy" and (module := sys.modules.get("numpy.random")):
-        generators.append(("np.random", module.get_state, module.set_state))
-    if library == "torch" and threading.active_count() == 1:  # another thread may draw at will
-        direct = sys.modules["torch"].default_generator
-        generators.append(("torch.default_generator", direct.get_state, direct.set_state))
-    before = [get_state() for _, get_state, _ in generators]
+def no_frozen_draws(library: str, recorder: Recorder) -> Iterator[None]:
+    """Refuses a draw from a global generator that the front end did not record."""
+    own = "np.random" if library == "numpy" else "torch.default_generator"
+    generators = _global_generators(library)
+    before = {name: get_state() for name, (get_state, _) in generators.items()}
+    alone = threading.active_count() == 1
     yield
-    for (name, get_state, set_state), state in zip(generators, before, strict=True):
-        if _comparable(get_state()) != _comparable(state):
-            set_state(state)
+    if not alone or threading.active_count() > 1 or recorder.met_other_threads:
+        del generators[own]  # the draw may be another thread's
+    for name, (get_state, set_state) in generators.items():
+        if _comparable(get_state()) != _comparable(before[name]):
+            set_state(before[name])
             raise UnsupportedError(
-                f"the function used {name}, and its draws would be frozen into a constant. "
-                f"Draw with {library}'s own functions, or pass the value as an argument."
+                f"the function used {name} in a way that is not traced, and its draws would be "
+                f"frozen into a constant. Call {library}'s own functions yourself, or pass the "
+                "value as an argument."
             )
 
 
-def _comparable(state: Any) -> list[Any]:
-    parts = state if isinstance(state, tuple) else [state.numpy()]
-    return [part.tobytes() if hasattr(part, "tobytes") else part for part in parts]
+def _global_generators(library: str) -> dict[str, tuple[Any, Any]]:
+    """How to get and set the state of each."""
+    found: dict[str, tuple[Any, Any]] = {"Python's random": (random.getstate, random.setstate)}
+    if module := sys.modules.get("numpy.random"):
+        found["np.random"] = partial(module.get_state, legacy=False), module.set_state
+    if library == "torch":
+        generator = sys.modules["torch"].default_generator
+        found["torch.default_generator"] = generator.get_state, generator.set_state
+    return found
+
+
+def _comparable(state: Any) -> Any:
+    if type(state) is dict:
+        return {key: _comparable(value) for key, value in state.items()}
+    array = state.numpy() if hasattr(state, "numpy") else state
+    return array.tobytes() if hasattr(array, "tobytes") else state

@@ -71,7 +71,7 @@ def record(
             }
             policy.before_call(env)
             call_args, call_kwargs = respell_call(bound, len(args), kwargs, stand_ins)
-            with hazards.no_frozen_draws(library), hazards.refusals_not_swallowed():
+            with hazards.no_frozen_draws(library, recorder), hazards.refusals_not_swallowed():
                 result = callee(*call_args, **call_kwargs)
             refuse_computing_with_text(env)
             inputs.refuse_unreplayable_changes()

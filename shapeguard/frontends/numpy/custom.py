@@ -10,7 +10,7 @@ import numpy as np
 
 from shapeguard.frontends.numpy import operands, runtime
 from shapeguard.frontends.numpy.proxy import PROXIES, current
-from shapeguard.frontends.numpy.trace import label_of
+from shapeguard.frontends.numpy.table import label_of
 from shapeguard.fx.graph import Node, map_leaves, nodes_in
 from shapeguard.inputs import ArrayMeta
 
@@ -45,7 +45,7 @@ def call(rule: Callable[..., Any], function: Any, args: Any, kwargs: dict[str, A
         if isinstance(leaf, (np.ndarray, np.generic)):
             arrays.append(leaf)
         if issubclass(type(leaf), np.ndarray):
-            leaf = trace.adopt(leaf)
+            leaf = trace.untraced.adopt(leaf)
         return trace.node_of(leaf) if type(leaf) in PROXIES else leaf
 
     arguments, keywords = map_leaves((args, kwargs), argument)

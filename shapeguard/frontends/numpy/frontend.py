@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -10,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from shapeguard.containers import take_apart
+from shapeguard.containers import walk
 from shapeguard.errors import UnsupportedError
 from shapeguard.frontends.numpy import names
 from shapeguard.frontends.numpy.proxy import PROXIES, RandomProxy, running
+from shapeguard.frontends.numpy.real_arrays import refuse_array
 from shapeguard.frontends.numpy.rules.random import RANDOM_METAS
 from shapeguard.frontends.numpy.surroundings import Surroundings
-from shapeguard.frontends.numpy.trace import Trace, refuse_array
+from shapeguard.frontends.numpy.trace import Trace
 from shapeguard.frontends.protocol import Frontend
 from shapeguard.fx.graph import Graph, Node
 from shapeguard.fx.recorder import Recorder, unsupported
@@ -69,7 +69,7 @@ class NumpyFrontend(Frontend):
         if type(value) in PROXIES:
             return self._trace.node_of(value)
         if issubclass(type(value), np.ndarray):
-            return self._trace.node_of(self._trace.adopt(value).copy("K"))  # type: ignore[attr-defined]
+            return self._trace.node_of(self._trace.untraced.adopt(value).copy("K"))
         if type(value).__module__.startswith(__package__):
             raise UnsupportedError("the result holds an array's .flat or .flags")
         return value if issubclass(type(value), np.generic) else NotImplemented
@@ -85,29 +85,20 @@ class NumpyFrontend(Frontend):
         return TorchFrontend.to_fx(graph)
 
 
-def _containers(value: Any) -> set[int]:
-    found: set[int] = set()
-    pending = [value]
-    while pending:
-        each = pending.pop()
-        if type(each) not in PROXIES and id(each) not in found and (parts := take_apart(each)):
-            found.add(id(each))
-            pending += parts[1]
-    return found
-
-
 def _run(surroundings: Surroundings, fn: Any, /, *args: Any, **kwargs: Any) -> Any:
     state, lift = surroundings.state, surroundings.lift
-    state.arguments = _containers([*args, *kwargs.values()])
+    state.arguments = {
+        id(each) for each, is_container in walk([*args, *kwargs.values()]) if is_container
+    }
     try:
-        with _no_unseen_draws(), _errstate_kept():
+        with _errstate_kept():
             keywords = {name: lift(value) for name, value in kwargs.items()}
             result = state.result(lift(fn)(*map(lift, args), **keywords))
     finally:
         state.settle()
     if state.faults:
         raise UnsupportedError(state.faults[0])
-    surroundings.trace.refuse_unseen_writes()
+    surroundings.trace.untraced.refuse_unseen_writes()
     return result
 
 
@@ -121,26 +112,3 @@ def _errstate_kept() -> Iterator[None]:
     finally:
         if np.geterr() != before:
             np.seterr(**before)
-
-
-@contextmanager
-def _no_unseen_draws() -> Iterator[None]:
-    """A library that draws from `np.random` by itself would leave a constant in the graph."""
-    before: Any = np.random.get_state(legacy=False)
-    alone = threading.active_count() == 1
-    yield
-    after: Any = np.random.get_state(legacy=False)
-    # With other threads about, the draw may be theirs.
-    alone = alone and threading.active_count() == 1 and not running.trace.met_other_threads
-    if alone and _comparable(before) != _comparable(after):
-        np.random.set_state(before)
-        raise UnsupportedError(
-            "code that is not traced drew from np.random, and the draw would be frozen into a "
-            "constant. Call np.random yourself, or use register_shape_rule."
-        )
-
-
-def _comparable(state: Any) -> Any:
-    if type(state) is dict:
-        return {key: _comparable(value) for key, value in state.items()}
-    return state.tobytes() if type(state) is np.ndarray else state

@@ -8,7 +8,7 @@ from typing import Any
 
 from shapeguard.frontends.numpy import runtime
 from shapeguard.frontends.numpy.runtime import UnderErrstate
-from shapeguard.frontends.numpy.stubs import MATH_FUNCTIONS
+from shapeguard.frontends.numpy.surroundings.standard import MATH_FUNCTIONS
 from shapeguard.frontends.numpy.table import BY_NAME
 from shapeguard.fx.graph import target_name
 

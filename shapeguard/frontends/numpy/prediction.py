@@ -19,6 +19,7 @@ from shapeguard.frontends.numpy.operands import (
 )
 from shapeguard.frontends.numpy.proxy import VALUE_PROXIES, RandomProxy, ScalarProxy, current
 from shapeguard.frontends.numpy.ranges import value_range
+from shapeguard.frontends.numpy.real_arrays import is_traceable
 from shapeguard.frontends.numpy.table import Op, Unruled, parameters, run
 from shapeguard.frontends.shapes.sizes import ShapeMismatch
 from shapeguard.fx.graph import map_leaves
@@ -27,7 +28,6 @@ from shapeguard.inputs import ArrayMeta
 # NumPy is asked for its own error only on arguments with at most this many elements each.
 _MAX_REHEARSED_SIZE = 1 << 24
 _MAX_DENSE_SIZE = 1 << 12
-_TRACEABLE_KINDS = "biufcmMV"
 
 
 class Prediction(NamedTuple):
@@ -38,10 +38,6 @@ class Prediction(NamedTuple):
     returned: int | str | None = None
     # Whether `val` may hold symbols that no node gives yet.
     is_new: bool = False
-
-
-def is_traceable(dtype: Any) -> bool:
-    return dtype.kind in _TRACEABLE_KINDS and not dtype.hasobject
 
 
 def predict(op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Prediction:

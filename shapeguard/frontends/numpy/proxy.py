@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from shapeguard import _C
+from shapeguard.containers import Leaf
 from shapeguard.frontends.numpy import runtime
 from shapeguard.frontends.numpy.table import BY_TARGET
 from shapeguard.frontends.shapes.sizes import numel
@@ -36,7 +37,7 @@ def current() -> Trace:
     return trace
 
 
-class Proxy:
+class Proxy(Leaf):
     """Reports the class of what it stands for, so that `isinstance` takes eager's branch."""
 
     __slots__ = ("__weakref__", "_meta", "_node", "_trace")

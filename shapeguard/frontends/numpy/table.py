@@ -76,6 +76,13 @@ def run(target: Any, args: Any, kwargs: Mapping[str, Any]) -> Any:
     return target(*args, **kwargs)
 
 
+def label_of(function: Any) -> str:
+    if type(function) is str:
+        return f"ndarray.{function}"
+    module = getattr(function, "__module__", None) or "numpy"
+    return f"{module}.{getattr(function, '__name__', function)}"
+
+
 def add(op: Op) -> Op:
     BY_TARGET.setdefault(op.target, op)
     BY_NAME[op.name] = op

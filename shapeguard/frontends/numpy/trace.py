@@ -12,13 +12,11 @@ from numpy._core._ufunc_config import _extobj_contextvar as _errstate  # type: i
 from shapeguard import _C
 from shapeguard.frontends.numpy import rules
 from shapeguard.frontends.numpy.dataflow import Dataflow
-from shapeguard.frontends.numpy.hidden import checksum
 from shapeguard.frontends.numpy.layouts import Layouts
-from shapeguard.frontends.numpy.operands import NO_VALUE, PLAIN_CLASS, plain
+from shapeguard.frontends.numpy.operands import NO_VALUE, PLAIN_CLASS
 from shapeguard.frontends.numpy.prediction import (
     Prediction,
     describe_real,
-    is_traceable,
     like_sequence,
     predict,
 )
@@ -32,33 +30,15 @@ from shapeguard.frontends.numpy.proxy import (
     running,
 )
 from shapeguard.frontends.numpy.runtime import UnderErrstate, expect_result
-from shapeguard.frontends.numpy.table import BY_TARGET, Op, Unruled, run
+from shapeguard.frontends.numpy.table import BY_TARGET, Op, Unruled, label_of, run
+from shapeguard.frontends.numpy.untraced import Untraced
 from shapeguard.frontends.numpy.values import Values
 from shapeguard.fx.graph import Node, map_leaves
 from shapeguard.fx.recorder import Recorder, unsupported
 from shapeguard.inputs import ArrayMeta
 
-ARRAY_CLASSES = (np.ndarray, np.memmap)
 _PLAIN = frozenset((int, float, bool, complex, str, type(None), type(Ellipsis), type, range))
 _MAX_NESTING = 100
-
-
-def refuse_array(array: Any, what: str) -> None:
-    cls = type(array)
-    if isinstance(array, np.ndarray) and cls not in ARRAY_CLASSES:
-        raise unsupported(
-            f"{what} is a {cls.__module__}.{cls.__name__}, a subclass with rules of its own, "
-            "which cannot be traced"
-        )
-    if not is_traceable(array.dtype) or cls is np.void:
-        raise unsupported(f"{what} has dtype {array.dtype}, which cannot be traced")
-
-
-def label_of(function: Any) -> str:
-    if type(function) is str:
-        return f"ndarray.{function}"
-    module = getattr(function, "__module__", None) or "numpy"
-    return f"{module}.{getattr(function, '__name__', function)}"
 
 
 class Trace:
@@ -67,18 +47,17 @@ class Trace:
         self.dataflow = Dataflow(recorder)
         self.values = Values(self)
         self.layouts = Layouts(self)
+        self.untraced = Untraced(self)
         # What the user's code sees in place of an object from its surroundings.
         self.lift: Callable[[Any], Any] = lambda value: value
         # Cleared by whatever makes a prediction depend on more than types, sizes and options.
         self.repeatable = True
         # The ids of the captured arrays that the graph reads.
         self.used: set[int] = set()
-        self.met_other_threads = False
         # Set once a result was taken for complex that is real for some values.
         self.complex_may_be_real = False
         self._predictions: dict[tuple[Any, ...], Prediction] = {}
         self._metas: dict[tuple[Any, ...], ArrayMeta] = {}
-        self._frozen: dict[int, tuple[Any, Proxy, int]] = {}
         self._outer_errstate = _errstate.get()
         self._outer_errors = np.geterr()
 
@@ -106,31 +85,11 @@ class Trace:
         self.used.add(id(array))
         return node
 
-    def adopt(self, array: Any) -> Proxy:
-        """The proxy for a real array that came from code the trace does not see."""
-        if id(array) not in self._frozen:
-            refuse_array(array, "an operand")
-            held = array.view()
-            held.flags.writeable = False
-            meta = self.interned(describe_real(array))
-            node = self.recorder.add_constant(held, meta)
-            self.dataflow.frozen[node] = held
-            self._frozen[id(array)] = array, ArrayProxy(self, node, meta), checksum(array)
-        return self._frozen[id(array)][1]
-
     def confirm_dtype(self, proxy: Proxy) -> None:
         """The user's code is about to rely on the dtype of a complex array."""
         meta = proxy._meta
         arguments = (proxy._node, (-1,) * meta.ndim, meta.dtype, "np.linalg.eig")
         self.recorder.call(expect_result, arguments, {}, None)
-
-    def refuse_unseen_writes(self) -> None:
-        for array, proxy, before in self._frozen.values():
-            if checksum(array) != before:
-                raise unsupported(
-                    f"a {proxy._meta!r} made by code that is not traced was changed after the "
-                    "trace had used it. Copy it with np.array first."
-                )
 
     def call(self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if running.trace is not self:
@@ -146,7 +105,7 @@ class Trace:
             key = tuple(parts)
             prediction = self._predictions.get(key) or self._predict(op, args, kwargs, key)
         except Unruled as unruled:
-            return self.fold(op.target, args, kwargs, f"{op.name} with {unruled}")
+            return self.untraced.call(op.target, args, kwargs, f"{op.name} with {unruled}")
         val, written, returned, is_new = prediction
         target = op.target
         if _errstate.get() is not self._outer_errstate:
@@ -187,7 +146,7 @@ class Trace:
                 key += (cls, len(value))
                 value = cls(self._arguments(value, key, depth + 1))
             elif issubclass(cls, np.ndarray):
-                (value,) = self._arguments([self.adopt(value)], key, depth)
+                (value,) = self._arguments([self.untraced.adopt(value)], key, depth)
             elif (
                 issubclass(cls, (np.generic, np.dtype, type, int, float, str)) or value is NO_VALUE
             ):
@@ -200,7 +159,7 @@ class Trace:
     def _as_operand(self, leaf: Any) -> Any:
         if issubclass(type(leaf), (tuple, list)):
             return map_leaves((list if isinstance(leaf, list) else tuple)(leaf), self._as_operand)
-        return self.adopt(leaf) if issubclass(type(leaf), np.ndarray) else leaf
+        return self.untraced.adopt(leaf) if issubclass(type(leaf), np.ndarray) else leaf
 
     def _predict(self, op: Op, args: Any, kwargs: Any, key: tuple[Any, ...]) -> Prediction:
         args, kwargs = map_leaves((args, kwargs), self._as_operand)
@@ -242,14 +201,7 @@ class Trace:
     def _note_write(self, written: Any, by: Node) -> None:
         for node in written if type(written) is tuple else (written,):
             if type(node) is Node:
-                if self._frozen and not self.dataflow.frozen.keys().isdisjoint(
-                    self.dataflow.owners(node)
-                ):
-                    self.recorder.nodes.pop()
-                    raise unsupported(
-                        "a write to an array made by code that is not traced cannot be replayed. "
-                        "Copy it with np.array first."
-                    )
+                self.untraced.refuse_write(node)
                 self.dataflow.note_write(node, by)
 
     def wrap(self, node: Node, val: Any, is_new: bool = False) -> Any:
@@ -277,7 +229,7 @@ class Trace:
             return self.call(op, args, kwargs)
         if (answer := rules.ANSWERED_WHILE_TRACING.get(function)) is not None:
             return answer(*args, **kwargs)
-        return self.fold(function, args, kwargs, label_of(function))
+        return self.untraced.call(function, args, kwargs, label_of(function))
 
     def call_ufunc(self, ufunc: Any, method: str, inputs: Any, kwargs: dict[str, Any]) -> Any:
         if method == "operator":  # a size has met a complex number
@@ -289,32 +241,6 @@ class Trace:
         if kwargs and type(out := kwargs.get("out")) is tuple and len(out) == 1:
             kwargs = {**kwargs, "out": out[0]}
         return self.call(rules.ufunc_op(ufunc, method), inputs, kwargs)
-
-    def fold(self, function: Any, args: Any, kwargs: Any, what: str) -> Any:
-        """Run a call that has no rule, which is possible if no argument depends on data."""
-
-        def real(leaf: Any) -> Any:
-            if type(leaf) not in PROXIES:
-                return plain(leaf)
-            if type(leaf) is RandomProxy or (value := self.values.if_pinned(leaf)) is None:
-                raise unsupported(f"{what} cannot be traced")
-            return value
-
-        op = BY_TARGET.get(function)
-        if op is not None and (op.opaque or op.writes):
-            raise unsupported(f"{what} cannot be traced")
-        try:
-            result = run(function, *map_leaves((args, kwargs), real))
-        except ValueError as error:
-            if "read-only" in str(error):
-                raise unsupported(f"{what} cannot be traced") from None
-            raise
-        return map_leaves(result, self._fresh_copy)
-
-    def _fresh_copy(self, leaf: Any) -> Any:
-        if type(leaf) is np.ndarray and leaf.flags.writeable and is_traceable(leaf.dtype):
-            return self.call(BY_TARGET["copy"], (leaf, "K"), {})
-        return leaf
 
 
 def _refuse_foreign(owner: Trace) -> None:

@@ -2,10 +2,12 @@
 
 from shapeguard.frontends.numpy.rules import (
     creation,
+    elementwise,
     fourier,
     indexing,
     joining,
     linalg,
+    operators,
     products,
     random,
     rearranging,
@@ -15,19 +17,21 @@ from shapeguard.frontends.numpy.rules import (
     signals,
     statistics,
 )
-from shapeguard.frontends.numpy.rules.elementwise import UFUNC_METHODS, ufunc_op
 from shapeguard.frontends.numpy.rules.grids import INDEXERS
 from shapeguard.frontends.numpy.rules.queries import ANSWERED_WHILE_TRACING
+from shapeguard.frontends.numpy.rules.ufuncs import UFUNC_METHODS, ufunc_op
 
 __all__ = [
     "ANSWERED_WHILE_TRACING",
     "INDEXERS",
     "UFUNC_METHODS",
     "creation",
+    "elementwise",
     "fourier",
     "indexing",
     "joining",
     "linalg",
+    "operators",
     "products",
     "random",
     "rearranging",

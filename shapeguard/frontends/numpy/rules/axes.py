@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from shapeguard.frontends.numpy.operands import Array, is_several, refuse_unless
-from shapeguard.frontends.shapes.broadcasting import broadcast_shapes
+from shapeguard.frontends.shapes.broadcasting import broadcast_shapes, need_broadcast_to
 from shapeguard.frontends.shapes.sizes import ShapeMismatch, axis_index, need
 from shapeguard.inputs import Shape, Size
 
@@ -39,6 +40,18 @@ def at_least(shape: Shape, rank: int) -> Shape:
 
 def broadcast(*operands: Array | None) -> Shape:
     return broadcast_shapes(*[each.shape for each in operands if each is not None])
+
+
+def into(shape: Shape, out: Array | None) -> Shape:
+    if out is None:
+        return shape
+    need_broadcast_to(shape, out.shape)
+    return out.shape
+
+
+def repeated(count: int) -> Callable[[Any], Any]:
+    """For a function that needs more than one element along each axis of a tiny stand-in."""
+    return lambda tiny: np.tile(tiny, (count,) * tiny.ndim) if np.ndim(tiny) else tiny
 
 
 def need_native_order(a: Array) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from shapeguard.frontends.numpy.operands import Array, checked, refuse_unless
-from shapeguard.frontends.numpy.rules.axes import axes_of, spliced
+from shapeguard.frontends.numpy.rules.axes import axes_of, repeated, spliced
 from shapeguard.frontends.numpy.table import rule
 from shapeguard.frontends.shapes.sizes import ShapeMismatch, axis_index, need
 from shapeguard.inputs import Shape, Size
@@ -32,13 +32,6 @@ def _to_real(size: Size, n: Size | None) -> Size:
     return _points(2 * (size - 1) if n is None else n)
 
 
-def _two_points(tiny: Any) -> Any:
-    """An inverse real transform of one point would be empty."""
-    for axis in range(getattr(tiny, "ndim", 0)):
-        tiny = tiny.repeat(2, axis)
-    return tiny
-
-
 def _add_one_axis(names: str, length: Length) -> None:
     def transform(
         a: Array, n: Size | None = None, axis: Any = -1, norm: Any = None, out: Array | None = None
@@ -47,10 +40,8 @@ def _add_one_axis(names: str, length: Length) -> None:
         refuse_unless(out is None or length is not _to_real or n is not None, "out and no n")
         return spliced(a.shape, position, length(a.shape[position], n))
 
-    def grown(tiny: Any) -> Any:
-        return _two_points(tiny) if length is _to_real else tiny
-
-    rule(names, tiny={"a": grown})(transform)
+    # An inverse real transform of one point would be empty.
+    rule(names, tiny={"a": repeated(2 if length is _to_real else 1)})(transform)
 
 
 def _add_several_axes(names: str, last_length: Length, default_axes: Any) -> None:
@@ -69,7 +60,7 @@ def _add_several_axes(names: str, last_length: Length, default_axes: Any) -> Non
             )
         return tuple(sizes)
 
-    rule(names, tiny={"a": _two_points})(transform)
+    rule(names, tiny={"a": repeated(2)})(transform)
 
 
 _add_one_axis("fft.fft fft.ifft", _complex)

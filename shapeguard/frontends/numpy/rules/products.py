@@ -10,6 +10,7 @@ from shapeguard import _C
 from shapeguard.frontends.numpy import operands
 from shapeguard.frontends.numpy.operands import Array, Arrays, Raw, is_sequence, refuse_unless
 from shapeguard.frontends.numpy.rules.axes import at_least, axes_of, spliced
+from shapeguard.frontends.numpy.rules.ufuncs import generalised
 from shapeguard.frontends.numpy.table import rule
 from shapeguard.frontends.shapes.broadcasting import broadcast_shapes, broadcast_size
 from shapeguard.frontends.shapes.rearranging import matmul_shape, reduced
@@ -46,6 +47,11 @@ def _inner(a: Array, b: Array, /) -> Shape:
 def _vdot(a: Array, b: Array, /) -> Shape:
     equal_size(a.size, b.size, _SUMMED)
     return ()
+
+
+@rule("linalg.vecdot")
+def _vecdot(x1: Array, x2: Array, /, *, axis: Any = -1) -> Any:
+    return generalised("(n),(n)->()", x1, x2, axis=axis)
 
 
 @rule("outer linalg.outer")

@@ -6,7 +6,13 @@ from typing import Any
 
 from shapeguard import _C
 from shapeguard.frontends.numpy.operands import Array, refuse_unless
-from shapeguard.frontends.numpy.rules.axes import axes_of, need_elements, need_rank, spliced
+from shapeguard.frontends.numpy.rules.axes import (
+    axes_of,
+    need_elements,
+    need_rank,
+    repeated,
+    spliced,
+)
 from shapeguard.frontends.numpy.table import rule
 from shapeguard.frontends.shapes.broadcasting import need_broadcast_to
 from shapeguard.frontends.shapes.rearranging import concatenated
@@ -32,13 +38,7 @@ def _ediff1d(ary: Array, to_end: Array | None = None, to_begin: Array | None = N
     return (greater(ary.size - 1, 0) + _C.sym_sum(ends),)
 
 
-def _three_points(tiny: Any) -> Any:
-    for axis in range(getattr(tiny, "ndim", 0)):
-        tiny = tiny.repeat(3, axis)
-    return tiny
-
-
-@rule("gradient", tiny={"f": _three_points, "varargs": _three_points})
+@rule("gradient", tiny={"f": repeated(3), "varargs": repeated(3)})
 def _gradient(f: Array, *varargs: Array, axis: Any = None, edge_order: Any = 1) -> Any:
     axes = axes_of(axis, f.ndim)
     for each, spacing in zip(axes, varargs, strict=False):

@@ -7,7 +7,6 @@ is therefore guarded on their contents, and a write to one is undone and refused
 from __future__ import annotations
 
 import gc
-import zlib
 from collections import ChainMap, deque
 from collections.abc import Callable
 from types import MappingProxyType
@@ -15,13 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from shapeguard.frontends.numpy.prediction import is_traceable
+from shapeguard.frontends.numpy.real_arrays import is_traceable
 
 _HOLDERS = (set, frozenset, deque, ChainMap, MappingProxyType, dict, list, tuple)
-
-
-def checksum(array: Any) -> int:
-    return zlib.crc32(np.ascontiguousarray(array).view(np.uint8).data if array.size else b"")
 
 
 def arrays_in(holder: Any, is_users: Callable[[str], bool]) -> list[Any]:

@@ -1,63 +1,29 @@
-"""The traced function's private view of everything outside its arguments.
-
-Lifting an object gives what the tracing thread sees in its place: a proxy for an array, a
-recording stub for a NumPy function, a twin with lifted globals and closure for one of the user's
-functions, and a copy for a container that holds any of those. Modules, builtins and the user's
-objects stay as they are, so other threads notice nothing and there is nothing to undo. Only the
-methods of the user's classes need a hook, which `methods` provides.
-"""
+"""Lifting: what the tracing thread sees in place of each object that the function reaches."""
 
 from __future__ import annotations
 
 import builtins
 import random
 import sys
-import sysconfig
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import partial
 from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-import numpy as np
-
 from shapeguard.containers import rebuild, take_apart, write_back
-from shapeguard.frontends.numpy import hidden, methods, stubs
-from shapeguard.frontends.numpy.casts import cast_if_called
-from shapeguard.frontends.numpy.prediction import describe_real, is_traceable
+from shapeguard.frontends.numpy.prediction import describe_real
 from shapeguard.frontends.numpy.proxy import PROXIES, CapturedProxy, RandomProxy, running
+from shapeguard.frontends.numpy.real_arrays import ARRAY_CLASSES, is_traceable
 from shapeguard.frontends.numpy.rules.random import RANDOM_METAS
-from shapeguard.frontends.numpy.state import OutsideState
-from shapeguard.frontends.numpy.trace import ARRAY_CLASSES, Trace
+from shapeguard.frontends.numpy.surroundings import hidden, methods, stubs
+from shapeguard.frontends.numpy.surroundings.namespaces import LiftedGlobals, LiftedModule
+from shapeguard.frontends.numpy.surroundings.ownership import is_users, package_of
+from shapeguard.frontends.numpy.surroundings.state import OutsideState
+from shapeguard.frontends.numpy.trace import Trace
 
 _ATOMS = frozenset((type(None), bool, int, float, complex, str, bytes, range, *PROXIES))
 _INTERCEPTED_STDLIB = ("builtins", "math", "warnings")
-_NEVER_TRACED = ("shapeguard", "numpy", "torch")
 _THREADING = ("threading", "concurrent", "_thread")
-_MISSING: Any = object()
-
-
-@lru_cache(maxsize=1)
-def _library_paths() -> tuple[str, ...]:
-    paths = sysconfig.get_paths()
-    return (paths["stdlib"], paths["platstdlib"], paths["purelib"], paths["platlib"])
-
-
-def _package(module_name: Any) -> str:
-    return str(module_name).partition(".")[0]
-
-
-@lru_cache(maxsize=4096)
-def _is_users(module_name: str, own_package: str) -> bool:
-    """The standard library and installed packages are not, but for the function's and einops."""
-    package = _package(module_name)
-    if package in _NEVER_TRACED:
-        return False
-    module = sys.modules.get(module_name)
-    path = getattr(module, "__file__", None)
-    if package in sys.stdlib_module_names and module is not None:
-        return path is not None and not path.startswith(_library_paths())
-    installed = path is not None and ("site-packages" in path or "dist-packages" in path)
-    return package in (own_package, "einops") or not installed
 
 
 class Surroundings:
@@ -65,10 +31,10 @@ class Surroundings:
         self.trace = trace
         self.state = OutsideState(trace)
         inner = fn.func if type(fn) is partial else fn
-        self._own_package = _package(getattr(inner, "__module__", None))
+        self._own_package = package_of(getattr(inner, "__module__", None))
         self._lifted: dict[int, tuple[Any, Any]] = {}
         self._hidden: set[int] = set()
-        self._globals: dict[int, _Globals] = {}
+        self._globals: dict[int, LiftedGlobals] = {}
         self._diverted: dict[type, bool] = {}
         self._unfinished: list[Callable[[], Any]] = []
         self.builtins = {**vars(builtins), "__import__": self._import}
@@ -81,7 +47,7 @@ class Surroundings:
         self.state.originals.clear()
 
     def is_users(self, module_name: Any) -> bool:
-        return _is_users(str(module_name), self._own_package)
+        return is_users(str(module_name), self._own_package)
 
     def lift(self, value: Any) -> Any:
         if type(value) in _ATOMS:
@@ -147,24 +113,26 @@ class Surroundings:
 
     def _lift_module(self, module: ModuleType) -> Any:
         name = module.__name__
-        self.trace.met_other_threads |= _package(name) in _THREADING
+        self.trace.recorder.met_other_threads |= package_of(name) in _THREADING
         if self.is_users(name):
-            return _Module(self, module, True)
-        package = _package(name)
+            return LiftedModule(self, module, True)
+        package = package_of(name)
         skipped = package in sys.stdlib_module_names or package in ("shapeguard", "torch")
         return (
-            module if skipped and name not in _INTERCEPTED_STDLIB else _Module(self, module, False)
+            module
+            if skipped and name not in _INTERCEPTED_STDLIB
+            else LiftedModule(self, module, False)
         )
 
     def _lift_function(self, function: FunctionType) -> Any:
         namespace = function.__globals__
-        if type(namespace) is _Globals and namespace.surroundings is self:
+        if type(namespace) is LiftedGlobals and namespace.surroundings is self:
             return function
-        if type(namespace) is _Globals:
+        if type(namespace) is LiftedGlobals:
             namespace = namespace.real
         if self.is_users(namespace.get("__name__")):
             if id(namespace) not in self._globals:
-                self._globals[id(namespace)] = _Globals(self, namespace)
+                self._globals[id(namespace)] = LiftedGlobals(self, namespace)
             namespace = self._globals[id(namespace)]
         elif not hasattr(function, "__wrapped__"):
             return function  # a decorator's wrapper is kept only for the function in its closure
@@ -261,53 +229,12 @@ class Surroundings:
             for each in cls.__mro__:
                 if each not in self._diverted:
                     self._diverted[each] = self.is_users(each.__module__) and methods.divert(each)
-                    self.trace.met_other_threads |= _package(each.__module__) in _THREADING
+                    self.trace.recorder.met_other_threads |= (
+                        package_of(each.__module__) in _THREADING
+                    )
                     if self._diverted[each]:
                         self.state.watch_class(each)
 
     def _import(self, *args: Any, **kwargs: Any) -> Any:
         module = builtins.__import__(*args, **kwargs)
         return self.lift(module) if running.trace is self.trace else module
-
-
-class _Globals(dict[str, Any]):
-    """A module's globals. Assignments land here, and reach the module when the trace ends."""
-
-    def __init__(self, surroundings: Surroundings, real: dict[str, Any]) -> None:
-        super().__init__(real, __builtins__=surroundings.builtins)
-        self.surroundings = surroundings
-        self.real = real
-        self._initial = dict(self)
-        surroundings.state.watch_globals(real, self, self._initial)
-
-    def __getitem__(self, name: str) -> Any:
-        value = self.get(name, _MISSING)
-        if value is not self._initial.get(name, _MISSING) or name.startswith("__"):
-            return super().__getitem__(name)
-        value = self.real[name] if name in self.real else vars(builtins)[name]
-        if running.trace is not self.surroundings.trace:
-            self.surroundings.trace.met_other_threads = True
-            return value
-        return cast_if_called(value) if type(value) is type else self.surroundings.lift(value)
-
-
-class _Module(ModuleType):
-    """Of a library's module only the functions, submodules and arrays are lifted."""
-
-    def __init__(self, surroundings: Surroundings, real: ModuleType, is_users: bool) -> None:
-        ModuleType.__getattribute__(self, "__dict__")["state"] = surroundings, real, is_users
-
-    def __getattribute__(self, name: str) -> Any:
-        surroundings, real, is_users = ModuleType.__getattribute__(self, "state")
-        value = getattr(real, name)
-        if running.trace is not surroundings.trace or name.startswith("__"):
-            return value
-        if type(value) is type:
-            return cast_if_called(value)
-        if is_users or callable(value) or isinstance(value, ModuleType) or real is np:
-            return surroundings.lift(value)
-        return value
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        surroundings, real, _ = ModuleType.__getattribute__(self, "state")
-        surroundings.state.assign(vars(real), name, value)

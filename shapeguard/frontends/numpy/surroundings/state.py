@@ -8,17 +8,17 @@ since a replay would go on reading the old one.
 from __future__ import annotations
 
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from types import CellType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from shapeguard.containers import MAX_NESTING, Layout, rebuild, take_apart, write_back
-from shapeguard.frontends.numpy import methods
-from shapeguard.frontends.numpy.hidden import checksum
+from shapeguard.containers import MAX_NESTING, Layout, leaves, rebuild, take_apart, write_back
 from shapeguard.frontends.numpy.proxy import PROXIES, VALUE_PROXIES
+from shapeguard.frontends.numpy.real_arrays import checksum
+from shapeguard.frontends.numpy.surroundings import methods
 from shapeguard.fx.recorder import SYMBOLIC_TYPES
 from shapeguard.inputs import Source
 
@@ -31,17 +31,6 @@ _MISSING: Any = object()
 def _slots(layout: Layout) -> list[Any]:
     keys = range(layout.length) if layout.keys is None else layout.keys
     return [*((key,) for key in keys), *layout.attributes]
-
-
-def _leaves(value: Any) -> Iterator[Any]:
-    pending, seen = [value], set()
-    while pending:
-        item = pending.pop()
-        if type(item) in PROXIES or (parts := take_apart(item)) is None:
-            yield item
-        elif id(item) not in seen:
-            seen.add(id(item))
-            pending += parts[1]
 
 
 def _same(a: list[Any], b: list[Any]) -> bool:
@@ -125,8 +114,8 @@ class OutsideState:
             return old
         if old is _MISSING or old is None:
             return new
-        arrays = {id(leaf) for leaf in _leaves(old) if issubclass(type(leaf), np.ndarray)}
-        dropped = arrays if id(old) in arrays else arrays - set(map(id, _leaves(new)))
+        arrays = {id(leaf) for leaf in leaves(old) if issubclass(type(leaf), np.ndarray)}
+        dropped = arrays if id(old) in arrays else arrays - set(map(id, leaves(new)))
         if dropped & self._trace.used:
             self.faults.append(
                 f"the function replaces the array in {name}, and a replay would go on reading the "
@@ -190,7 +179,7 @@ class OutsideState:
 
 
 def _is_traced(value: Any) -> bool:
-    return any(type(leaf) in PROXIES or type(leaf) in SYMBOLIC_TYPES for leaf in _leaves(value))
+    return any(type(leaf) in PROXIES or type(leaf) in SYMBOLIC_TYPES for leaf in leaves(value))
 
 
 def _without_traced_attributes(

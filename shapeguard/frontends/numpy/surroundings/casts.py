@@ -18,7 +18,7 @@ from shapeguard import _C
 from shapeguard.frontends.numpy import expressions
 from shapeguard.frontends.numpy.operands import PLAIN_CLASS
 from shapeguard.frontends.numpy.proxy import PROXIES, VALUE_PROXIES, current
-from shapeguard.frontends.numpy.stubs import call_numpy
+from shapeguard.frontends.numpy.surroundings.stubs import call_numpy
 from shapeguard.frontends.numpy.table import BY_TARGET
 
 
