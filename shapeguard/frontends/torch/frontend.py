@@ -10,12 +10,14 @@ from typing import Any
 import torch
 
 from shapeguard.frontends.protocol import Frontend
-from shapeguard.frontends.torch import names, patches, private, runtime, shadows, state
-from shapeguard.frontends.torch.dispatch import Dispatcher
-from shapeguard.frontends.torch.functions import Functions
+from shapeguard.frontends.torch import names, private, runtime
+from shapeguard.frontends.torch.dispatch.dispatcher import Dispatcher
+from shapeguard.frontends.torch.hooks import patches, shadows
+from shapeguard.frontends.torch.hooks.functions import Functions
 from shapeguard.frontends.torch.proxy import Proxy
 from shapeguard.frontends.torch.scalars import TORCH_SCALARS, lift
 from shapeguard.frontends.torch.trace import Trace, running
+from shapeguard.frontends.torch.tracking import state
 from shapeguard.fx.graph import Graph, Node
 from shapeguard.fx.recorder import Recorder, unsupported
 from shapeguard.inputs import ArrayMeta, Source

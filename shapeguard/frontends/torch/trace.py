@@ -10,17 +10,18 @@ from typing import Any, NamedTuple
 import torch
 
 from shapeguard import _C
-from shapeguard.frontends.torch import private, runtime, values
-from shapeguard.frontends.torch.folding import Folds
+from shapeguard.frontends.torch import private, runtime
 from shapeguard.frontends.torch.forms import Form, FormTable
-from shapeguard.frontends.torch.gradients import Gradients
-from shapeguard.frontends.torch.layouts import Layouts
 from shapeguard.frontends.torch.operators import aten
 from shapeguard.frontends.torch.proxy import Memory, Proxy
 from shapeguard.frontends.torch.rules.indexing import unknown_scalar
 from shapeguard.frontends.torch.rules.table import unknowns
 from shapeguard.frontends.torch.scalars import TORCH_SCALARS, lift
-from shapeguard.frontends.torch.state import State
+from shapeguard.frontends.torch.tracking import values
+from shapeguard.frontends.torch.tracking.folding import Folds
+from shapeguard.frontends.torch.tracking.gradients import Gradients
+from shapeguard.frontends.torch.tracking.layouts import Layouts
+from shapeguard.frontends.torch.tracking.state import State
 from shapeguard.fx.graph import Node, map_leaves
 from shapeguard.fx.recorder import Recorder, unsupported
 from shapeguard.symbols import ite

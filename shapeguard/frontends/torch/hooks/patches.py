@@ -15,12 +15,12 @@ import torch
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from shapeguard.frontends.torch import private
-from shapeguard.frontends.torch.custom import apply_function
-from shapeguard.frontends.torch.encoders import encode
+from shapeguard.frontends.torch.dispatch.inference import FakeContext
 from shapeguard.frontends.torch.forms import fresh
-from shapeguard.frontends.torch.inference import FakeContext
+from shapeguard.frontends.torch.hooks.custom_functions import apply_function
+from shapeguard.frontends.torch.hooks.encoders import encode
+from shapeguard.frontends.torch.hooks.shadows import remove_shadows, shadow_builtins
 from shapeguard.frontends.torch.proxy import Proxy
-from shapeguard.frontends.torch.shadows import remove_shadows, shadow_builtins
 from shapeguard.frontends.torch.trace import Trace, running
 from shapeguard.fx.recorder import unsupported
 

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 
 from shapeguard.frontends.torch import private
+from shapeguard.frontends.torch.dispatch.probing import TINY_SCALARS
 from shapeguard.frontends.torch.forms import fresh
-from shapeguard.frontends.torch.probing import TINY_SCALARS
 from shapeguard.frontends.torch.proxy import Proxy
 from shapeguard.frontends.torch.rules.indexing import MASK_DTYPES
 from shapeguard.frontends.torch.scalars import TORCH_SCALARS, Int, lower

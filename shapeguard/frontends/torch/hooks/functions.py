@@ -11,7 +11,7 @@ from torch.overrides import TorchFunctionMode
 from shapeguard import _C
 from shapeguard.errors import DataDependentError
 from shapeguard.frontends.torch import private, runtime
-from shapeguard.frontends.torch.literals import index_tensor, tensor_from_data
+from shapeguard.frontends.torch.hooks.literals import index_tensor, tensor_from_data
 from shapeguard.frontends.torch.operators import aten
 from shapeguard.frontends.torch.proxy import Proxy, proxies_in
 from shapeguard.frontends.torch.rules.factories import linspace

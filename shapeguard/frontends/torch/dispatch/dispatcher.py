@@ -7,20 +7,24 @@ from functools import partial
 from typing import Any
 
 from shapeguard.frontends.shapes.sizes import ShapeMismatch
-from shapeguard.frontends.torch import private, special, values
-from shapeguard.frontends.torch.calls import Call
-from shapeguard.frontends.torch.decomposing import decompose
-from shapeguard.frontends.torch.derivatives import DERIVATIVES
-from shapeguard.frontends.torch.inference import (
-    Inference,
-    rule_for,
+from shapeguard.frontends.torch import private
+from shapeguard.frontends.torch.dispatch import special
+from shapeguard.frontends.torch.dispatch.calls import Call
+from shapeguard.frontends.torch.dispatch.decomposing import decompose
+from shapeguard.frontends.torch.dispatch.derivatives import DERIVATIVES
+from shapeguard.frontends.torch.dispatch.inference import Inference, rule_for
+from shapeguard.frontends.torch.dispatch.plans import (
+    Plan,
+    plan_from_forms,
+    plan_from_result,
+    realise,
 )
+from shapeguard.frontends.torch.dispatch.writing import record_write
 from shapeguard.frontends.torch.operators import Operator, operator_of
-from shapeguard.frontends.torch.plans import Plan, plan_from_forms, plan_from_result, realise
 from shapeguard.frontends.torch.proxy import proxies_in
 from shapeguard.frontends.torch.rules.table import unknowns
 from shapeguard.frontends.torch.trace import Awaited, Trace
-from shapeguard.frontends.torch.writing import record_write
+from shapeguard.frontends.torch.tracking import values
 from shapeguard.fx.recorder import SYMBOLIC_TYPES
 
 

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from shapeguard.frontends.torch.calls import Call
+from shapeguard.frontends.torch.dispatch.calls import Call
+from shapeguard.frontends.torch.dispatch.plans import plan_from_forms
 from shapeguard.frontends.torch.operators import Operator, aten, operator_of
-from shapeguard.frontends.torch.plans import plan_from_forms
 from shapeguard.frontends.torch.rules.views import is_certainly_a_view
 
 if TYPE_CHECKING:
-    from shapeguard.frontends.torch.dispatch import Dispatcher
+    from shapeguard.frontends.torch.dispatch.dispatcher import Dispatcher
 
 
 def reshape(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: Any) -> Any:

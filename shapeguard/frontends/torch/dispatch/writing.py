@@ -9,16 +9,16 @@ import torch
 from shapeguard import _C
 from shapeguard._C import statically_known_true as known
 from shapeguard.frontends.shapes.sizes import ShapeMismatch, numel
-from shapeguard.frontends.torch.calls import Call
+from shapeguard.frontends.torch.dispatch.calls import Call
+from shapeguard.frontends.torch.dispatch.plans import plan_from_forms, realise
+from shapeguard.frontends.torch.dispatch.special import cannot_trace
 from shapeguard.frontends.torch.forms import Form, fresh
-from shapeguard.frontends.torch.plans import plan_from_forms, realise
 from shapeguard.frontends.torch.proxy import Proxy, proxies_in
 from shapeguard.frontends.torch.rules.table import need_shape
 from shapeguard.frontends.torch.scalars import lower
-from shapeguard.frontends.torch.special import cannot_trace
 
 if TYPE_CHECKING:
-    from shapeguard.frontends.torch.dispatch import Dispatcher
+    from shapeguard.frontends.torch.dispatch.dispatcher import Dispatcher
 
 _ROW_MAJOR = (None, torch.contiguous_format)
 

@@ -7,24 +7,22 @@ from typing import TYPE_CHECKING, Any
 
 from shapeguard.errors import ShapeGuardError
 from shapeguard.frontends.shapes.sizes import ShapeMismatch
-from shapeguard.frontends.torch import private, special
-from shapeguard.frontends.torch.calls import Call
-from shapeguard.frontends.torch.composites import COMPOSITES
+from shapeguard.frontends.torch import private
+from shapeguard.frontends.torch.dispatch import special
+from shapeguard.frontends.torch.dispatch.calls import Call
+from shapeguard.frontends.torch.dispatch.composites import COMPOSITES
+from shapeguard.frontends.torch.dispatch.inference import described, specialised
+from shapeguard.frontends.torch.dispatch.plans import plan_from_forms
+from shapeguard.frontends.torch.dispatch.probing import eager_error
 from shapeguard.frontends.torch.forms import Form
-from shapeguard.frontends.torch.inference import (
-    described,
-    specialised,
-)
 from shapeguard.frontends.torch.operators import aten, operator_of
-from shapeguard.frontends.torch.plans import plan_from_forms
-from shapeguard.frontends.torch.probing import eager_error
 from shapeguard.frontends.torch.proxy import Proxy
 from shapeguard.frontends.torch.scalars import Asker, asking, lower
 from shapeguard.frontends.torch.trace import Trace
 from shapeguard.fx.graph import map_leaves
 
 if TYPE_CHECKING:
-    from shapeguard.frontends.torch.dispatch import Dispatcher
+    from shapeguard.frontends.torch.dispatch.dispatcher import Dispatcher
 
 
 def decompose(dispatcher: Dispatcher, call: Call, autocasts: bool) -> Any:

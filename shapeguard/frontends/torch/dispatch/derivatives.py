@@ -12,9 +12,9 @@ import torch
 
 from shapeguard.frontends.shapes.sizes import numel
 from shapeguard.frontends.torch import private, runtime
+from shapeguard.frontends.torch.dispatch.plans import Made, realise
 from shapeguard.frontends.torch.forms import fresh
 from shapeguard.frontends.torch.operators import Operator, aten
-from shapeguard.frontends.torch.plans import Made, realise
 from shapeguard.frontends.torch.proxy import Proxy, proxies_in
 from shapeguard.frontends.torch.rules.einsum import labels_of
 from shapeguard.frontends.torch.scalars import lift

@@ -11,7 +11,8 @@ import torch
 from shapeguard import _C
 from shapeguard.errors import ShapeGuardError
 from shapeguard.frontends.shapes.sizes import ShapeMismatch, simplified
-from shapeguard.frontends.torch import private, probing, strides
+from shapeguard.frontends.torch import private, strides
+from shapeguard.frontends.torch.dispatch import probing
 from shapeguard.frontends.torch.forms import Form, fresh
 from shapeguard.frontends.torch.operators import Operator
 from shapeguard.frontends.torch.proxy import Proxy
@@ -22,7 +23,7 @@ from shapeguard.fx.graph import map_leaves
 from shapeguard.fx.recorder import SYMBOLIC_TYPES, unsupported
 
 if TYPE_CHECKING:
-    from shapeguard.frontends.torch.dispatch import Dispatcher
+    from shapeguard.frontends.torch.dispatch.dispatcher import Dispatcher
 
 _CPU = torch.device("cpu")
 

@@ -10,19 +10,21 @@ import torch
 from shapeguard import _C
 from shapeguard.errors import UnsupportedError
 from shapeguard.frontends.shapes.sizes import ShapeMismatch
-from shapeguard.frontends.torch import maybe_views, preconditions, private, values
-from shapeguard.frontends.torch.calls import Call
+from shapeguard.frontends.torch import private
+from shapeguard.frontends.torch.dispatch import maybe_views, preconditions
+from shapeguard.frontends.torch.dispatch.calls import Call
+from shapeguard.frontends.torch.dispatch.inference import described
 from shapeguard.frontends.torch.forms import Form
-from shapeguard.frontends.torch.inference import described
 from shapeguard.frontends.torch.operators import Operator, aten
 from shapeguard.frontends.torch.proxy import Proxy
 from shapeguard.frontends.torch.rules.table import unknowns
 from shapeguard.frontends.torch.scalars import SymNode, lower
+from shapeguard.frontends.torch.tracking import values
 from shapeguard.fx.graph import map_leaves
 from shapeguard.fx.recorder import unsupported
 
 if TYPE_CHECKING:
-    from shapeguard.frontends.torch.dispatch import Dispatcher
+    from shapeguard.frontends.torch.dispatch.dispatcher import Dispatcher
 
 # A handler may give NotImplemented, to have the operator treated as usual after all.
 Handler = Callable[["Dispatcher", Operator, Any, Any], Any]

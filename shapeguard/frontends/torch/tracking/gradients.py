@@ -12,7 +12,7 @@ from shapeguard.frontends.torch import private, runtime
 from shapeguard.frontends.torch.forms import fresh
 from shapeguard.frontends.torch.proxy import Proxy, proxies_in
 from shapeguard.frontends.torch.scalars import Asker, asking
-from shapeguard.frontends.torch.state import describe
+from shapeguard.frontends.torch.tracking.state import describe
 from shapeguard.fx.graph import Node
 from shapeguard.fx.recorder import unsupported
 

@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from shapeguard._C import statically_known_true as known
-from shapeguard.frontends.torch import private, subclasses, values
-from shapeguard.frontends.torch.attributes import Attributes, entry
+from shapeguard.frontends.torch import private
 from shapeguard.frontends.torch.forms import Form
 from shapeguard.frontends.torch.proxy import Proxy
 from shapeguard.frontends.torch.scalars import TORCH_SCALARS
+from shapeguard.frontends.torch.tracking import subclasses, values
+from shapeguard.frontends.torch.tracking.attributes import Attributes, entry
 from shapeguard.fx.graph import Node
 from shapeguard.fx.recorder import unsupported
 from shapeguard.inputs import ArrayMeta, Source

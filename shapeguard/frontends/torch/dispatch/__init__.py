@@ -1,0 +1,1 @@
+"""The way of one operator: from its arguments to its results, its node and its derivative."""

@@ -1,0 +1,1 @@
+"""Catches in Python what torch's dispatcher never sees, or sees only with its sizes fixed."""
