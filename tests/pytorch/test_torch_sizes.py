@@ -67,6 +67,11 @@ STAY_SYMBOLIC = [
     lambda x: x.expand(2, 3, -1)[..., None, [0, 1], x.shape[0] - 2],
     lambda x: torch.tensor_split(x, 3),
     lambda x: x * torch.tensor([2, 3]).tolist()[1] * int(torch.tensor(4)),
+    lambda x: x.view(x.shape.numel(), 1),
+    lambda x: x * torch.hann_window(len(x)) + torch.fft.fftfreq(len(x)),
+    lambda x: torch.fft.rfftfreq(len(x), 0.5),
+    lambda x: (torch.triu_indices(len(x), 5, 1), torch.tril_indices(9, len(x), -2)),
+    lambda x: torch.outer(x, x).fill_diagonal_(0),
 ]
 
 
@@ -254,3 +259,33 @@ def test_a_trace_needs_no_sympy_and_leaves_torch_compile_working():
         assert torch.compile(fn, backend="eager", fullgraph=True)(x).any()
     """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_tensor_over_an_array_sees_later_changes_to_it():
+    table = np.arange(3.0)
+
+    def fn(x):
+        return x * torch.from_numpy(table) + torch.from_dlpack(table)
+
+    traced = trace(fn, torch.ones(4, 3))
+    table += 5
+    assert_replays(traced, fn, torch.ones(2, 3))
+
+
+def test_a_write_to_an_arrays_memory_is_refused():
+    table = np.arange(3.0)
+    with pytest.raises(sg.UnsupportedError, match="shares with a NumPy array"):
+        trace(lambda x: torch.from_numpy(table).add_(x), torch.ones(3))
+    assert table.tolist() == [0, 1, 2]
+
+    def copies(x):
+        return torch.tensor(table).add_(x)
+
+    assert_replays(trace(copies, torch.ones(3)), copies, torch.ones(3))
+
+
+def test_verify_finds_a_size_that_overflows_a_narrow_dtype():
+    def fn(x):
+        return torch.tensor(len(x) * 24, dtype=torch.int8)
+
+    assert sg.verify(fn, (torch.ones(3),), dynamic_shapes=("n",)).counterexample == {"n": 6}

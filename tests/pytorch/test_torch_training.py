@@ -495,13 +495,71 @@ def test_eight_threads_trace_at_once():
         assert_replays(traced, model, torch.randn(3, 4))
 
 
-def test_seeding_the_default_generator_directly_is_refused(monkeypatch):
+def test_seeding_the_default_generator_directly_is_replayed():
     def fn(x):
+        state = torch.default_generator.get_state()
         torch.default_generator.manual_seed(12345)
-        return x + torch.rand(3)
+        noise = torch.rand(3)
+        torch.default_generator.set_state(state)
+        return x + noise + torch.rand(3)
 
-    monkeypatch.setattr(threading, "active_count", lambda: 1)  # test runners have threads
     before = torch.get_rng_state()
-    with pytest.raises(sg.UnsupportedError, match=r"torch\.default_generator"):
-        trace(fn, torch.ones(3))
+    traced = trace(fn, torch.ones(3))
     assert torch.equal(torch.get_rng_state(), before)
+    assert_replays(traced, fn, torch.zeros(3))
+
+
+def test_a_view_made_without_grad_requires_it_as_its_base_does():
+    weight = nn.Parameter(torch.randn(4, 3))
+
+    def fn(x):
+        with torch.no_grad():
+            views = weight.t(), weight[1:], weight.reshape(12), weight.detach(), weight.split(2)
+            scaled = weight.t() * 2
+        return views, scaled, x @ views[0]
+
+    assert_replays(trace(fn, torch.ones(5, 3)), fn, torch.randn(7, 3))
+
+
+@pytest.mark.parametrize("of_result", [False, True])
+def test_a_write_through_data_reaches_the_backward_pass(of_result):
+    def fn(x):
+        x = x.clone().requires_grad_()
+        y = x.exp()
+        loss = (y * x.sin()).sum()
+        (y if of_result else x).data.mul_(2)
+        return torch.autograd.grad(loss, x)
+
+    assert_replays(trace(fn, torch.randn(5)), fn, torch.randn(7))
+
+
+@pytest.mark.parametrize(
+    "forward",
+    [
+        lambda x: x.prod(),
+        lambda x: x.prod(0),
+        lambda x: x.cumprod(0),
+        lambda x: x.repeat(2, len(x), 3),
+        lambda x: x.masked_select(x > 0),
+        lambda x: torch.block_diag(x, x.t()),
+        lambda x: F.avg_pool2d(x[None], x.shape),
+        lambda x: F.max_pool1d(x, x.shape[1]),
+        lambda x: F.cosine_similarity(x[:, None], x[None], -1),
+    ],
+)
+def test_two_derivatives_keep_the_sizes_dynamic(forward):
+    def fn(x):
+        x = x.clone().requires_grad_()
+        (first,) = torch.autograd.grad(forward(x).sin().sum(), x, create_graph=True)
+        return first, torch.autograd.grad(first.square().sum(), x)
+
+    assert_replays(trace(fn, torch.randn(5, 4).double()), fn, torch.randn(3, 6).double())
+
+
+def test_a_recurrent_layers_backward_sees_the_same_dropout():
+    model = nn.GRU(4, 6, 2, dropout=0.5)
+
+    def fn(x):
+        return torch.autograd.grad(model(x)[0].sum(), list(model.parameters()))
+
+    assert_replays(trace(fn, torch.randn(5, 3, 4)), fn, torch.randn(7, 2, 4))

@@ -14,6 +14,9 @@ _NO_EFFECT = ("NOP", "EXTENDED_ARG", "NOT_TAKEN", "PUSH_NULL", "PRECALL")
 _PREDICATE = re.compile(r"is_\w*(compiling|exporting|tracing)")
 _LOADS = ("LOAD_FAST", "LOAD_FAST_CHECK", "LOAD_FAST_BORROW", "LOAD_DEREF")
 
+# Constraints of distributions that stop at a matrix that is not symmetric. Their caller raises.
+_CHECKS_THAT_RETURN_EARLY = ("_PositiveDefinite.check", "_PositiveSemidefinite.check")
+
 _State = tuple[int, tuple[Any, ...]]
 
 
@@ -57,13 +60,18 @@ def outcome_is_unused(frame: FrameType) -> bool | None:
     return None
 
 
+def is_torchs(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).partition(".")[0] == "torch"
+
+
 def answer_that_passes_validation(frame: FrameType) -> bool | None:
     """In torch's own code, the answer to a truth test whose other answer leads only to `raise`."""
+    if not is_torchs(frame):
+        return None
+    if frame.f_code.co_qualname in _CHECKS_THAT_RETURN_EARLY:
+        return True
     listed = _instructions(frame.f_code)
-    if (
-        frame.f_globals.get("__name__", "").partition(".")[0] != "torch"
-        or frame.f_lasti not in listed
-    ):
+    if frame.f_lasti not in listed:
         return None
     test, after = listed[frame.f_lasti]
     if test.opname == "TO_BOOL":

@@ -13,6 +13,8 @@ from shapeguard.frontends.torch import strides as layouts
 from shapeguard.frontends.torch.scalars import lift
 from shapeguard.inputs import ArrayMeta, Shape, Size
 
+CPU = torch.device("cpu")
+
 
 class Form(ArrayMeta):
     """Sizes are always right. Strides are a prediction, which holds for certain if `exact`.

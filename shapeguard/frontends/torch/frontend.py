@@ -68,6 +68,7 @@ class TorchFrontend(Frontend):
                 "the optimiser has yet to make its state; take one step before tracing"
             )
         trace.gradients.refuse_unused_hooks()
+        trace.constants.refuse_changes_to_borrowed_memory()
         trace.folds.drop_redone_views()
         trace.state.attributes.record()
         for source, value in modes.items():

@@ -16,13 +16,8 @@ _FUNCTIONS: dict[str, Any] = {
         *(torch.Size, torch.tensor, torch.manual_seed, torch.get_rng_state, torch.set_rng_state),
         *(torch.is_grad_enabled, torch.is_inference_mode_enabled, torch.get_default_dtype),
         *(runtime.accumulate_gradients, runtime.underivable, runtime.require_grad),
-        *(
-            runtime.read_grad,
-            runtime.write_grad,
-            runtime.read_data,
-            runtime.write_data,
-            runtime.to_list,
-        ),
+        *(runtime.read_grad, runtime.write_grad, runtime.read_data, runtime.write_data),
+        *(runtime.to_list, runtime.laid_out_like),
         *(runtime.expect_stride, runtime.expect_layout, runtime.expect_contiguity),
         *(runtime.expect_aliasing, runtime.autocast_state, private.is_autocast_on),
     )

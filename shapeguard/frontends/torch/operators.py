@@ -7,7 +7,9 @@ from typing import Any
 
 import torch
 
+from shapeguard.errors import UnsupportedError
 from shapeguard.frontends.torch import private
+from shapeguard.fx.recorder import unsupported
 
 aten: Any = torch.ops.aten
 
@@ -62,8 +64,8 @@ class Operator:
                 return other
         return None
 
-    def argument(self, position: int, name: str, args: Any, kwargs: Any) -> Any:
-        return args[position] if position < len(args) else kwargs.get(name)
+    def refusal(self, reason: str) -> UnsupportedError:
+        return unsupported(f"{self} cannot be traced: {reason}")
 
 
 # By id, which is cheaper than an operator's own hash. Each entry keeps its operator alive.

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+import gc
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -43,6 +45,8 @@ no_autocast: Any = _torch._DisableAutocast
 no_function_modes: Any = _torch.DisableTorchFunction
 no_torch_function: Any = _torch._disabled_torch_function_impl
 
+_IMMUTABLE_TYPE = 1 << 8
+_type_modified = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("PyType_Modified", ctypes.pythonapi))
 _force_keys = _torch._ForceDispatchKeyGuard
 _push_mode, _pop_mode = _torch._push_on_torch_dispatch_stack, _torch._pop_torch_dispatch_stack
 
@@ -160,6 +164,16 @@ def check_message() -> Any:
     while frame.f_back is not None and frame.f_code is not torch._check_with.__code__:
         frame = frame.f_back
     return frame.f_locals.get("message") if frame.f_back is not None else None
+
+
+def overwrite(owner: Any, name: str, value: Any) -> None:
+    """`setattr`, also for the methods of classes that are written in C."""
+    if isinstance(owner, type) and owner.__flags__ & _IMMUTABLE_TYPE:
+        (namespace,) = gc.get_referents(vars(owner))
+        namespace[name] = value
+        _type_modified(owner)
+    else:
+        setattr(owner, name, value)
 
 
 def is_initialised(module: Any) -> bool:

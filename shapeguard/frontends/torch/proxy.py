@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import torch
 
 from shapeguard import _C
+from shapeguard.errors import DataDependentError
 from shapeguard.frontends.shapes.sizes import numel
 from shapeguard.frontends.torch import private
 from shapeguard.frontends.torch.bytecode import answer_that_passes_validation
 from shapeguard.frontends.torch.forms import Form
 from shapeguard.frontends.torch.operators import aten
-from shapeguard.frontends.torch.scalars import lift, lower
+from shapeguard.frontends.torch.scalars import INVALID_ARGUMENT, lift, lower
 from shapeguard.fx.graph import Node
-from shapeguard.fx.recorder import unsupported
+from shapeguard.fx.recorder import unsupported, user_place
 
 if TYPE_CHECKING:
     from shapeguard.frontends.torch.trace import Trace
@@ -155,9 +156,15 @@ class Proxy(torch.Tensor):
         truth = lower(self.item() if self.dtype is torch.bool else self.item() != 0)
         # torch validates arguments by `if not valid.all(): raise`, which makes a runtime assert.
         if (safe := answer_that_passes_validation(sys._getframe(1))) is not None:
-            _C.check(truth if safe else _C.sym_not(truth), "torch found an invalid argument")
+            _C.check(truth if safe else _C.sym_not(truth), INVALID_ARGUMENT)
             return safe
-        return bool(truth)
+        if type(truth) is not bool:
+            raise DataDependentError(
+                f"cannot branch on a tensor's value: it depends on data\n  {user_place()}\n"
+                "Compute both sides and pick with torch.where. If it is true for every input, "
+                "write flag = tensor.item(), then sg.check(flag), and branch on flag."
+            )
+        return truth
 
     def __int__(self) -> int:
         return int(self.item())

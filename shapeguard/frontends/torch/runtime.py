@@ -38,26 +38,54 @@ def _with_grad(op: Any, args: Any, kwargs: Any) -> Any:
         return op(*args, **kwargs)
 
 
+def _without_grad(op: Any, args: Any, kwargs: Any) -> Any:
+    with torch.no_grad():
+        return op(*args, **kwargs)
+
+
 def _without_autocast(op: Any, args: Any, kwargs: Any) -> Any:
     with private.no_autocast():
         return op(*args, **kwargs)
 
 
+def is_differentiable(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and (
+        value.dtype.is_floating_point or value.dtype.is_complex
+    )
+
+
 def _backward(op: Any, args: Any, kwargs: Any) -> Any:
     """Run `op` again and differentiate it. The first argument holds its results' gradients."""
-    leaves = []
+    grads, inputs, histories = args[0], [], [each.requires_grad for each in args[0]]
 
-    def as_leaf(value: Any) -> Any:
-        if isinstance(value, torch.Tensor):
-            leaves.append(value := value.detach().requires_grad_())
+    def as_input(value: Any) -> Any:
+        if is_differentiable(value):
+            histories.append(value.requires_grad)
+            value = value.view_as(value) if value.requires_grad else value.detach().requires_grad_()
+            inputs.append(value)
         return value
 
+    keeps_history = torch.is_grad_enabled()
     with torch.enable_grad():
-        results = op(*map_leaves(args[1:], as_leaf), **kwargs)
-    return torch.autograd.grad(results, leaves, args[0], materialize_grads=True)
+        results = op(*map_leaves(args[1:], as_input), **kwargs)
+    results = results if isinstance(results, (list, tuple)) else [results]
+    pairs = zip(filter(is_differentiable, results), grads, strict=True)
+    outputs, grads = zip(*[pair for pair in pairs if pair[0].requires_grad], strict=True)
+    return torch.autograd.grad(
+        outputs,
+        inputs,
+        grads,
+        create_graph=keeps_history and any(histories),
+        materialize_grads=True,
+    )
 
 
-WRAPPERS = {"with_grad": _with_grad, "without_autocast": _without_autocast, "backward": _backward}
+WRAPPERS = {
+    "with_grad": _with_grad,
+    "without_grad": _without_grad,
+    "without_autocast": _without_autocast,
+    "backward": _backward,
+}
 
 
 class _Feed(torch.autograd.Function):
@@ -122,6 +150,12 @@ def write_data(tensor: torch.Tensor, data: torch.Tensor) -> None:
 
 def require_grad(tensor: torch.Tensor, wanted: bool) -> None:
     tensor.requires_grad_(wanted)
+
+
+def laid_out_like(tensor: torch.Tensor, model: torch.Tensor) -> torch.Tensor:
+    if tensor.stride() == model.stride():
+        return tensor
+    return torch.empty_like(model, dtype=tensor.dtype).copy_(tensor)
 
 
 def to_list(tensor: torch.Tensor) -> Any:

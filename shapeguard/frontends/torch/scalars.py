@@ -21,7 +21,11 @@ import torch
 from shapeguard import _C
 from shapeguard._C import statically_known_true as known
 from shapeguard.frontends.torch import private, strides
-from shapeguard.frontends.torch.bytecode import outcome_is_unused
+from shapeguard.frontends.torch.bytecode import (
+    answer_that_passes_validation,
+    is_torchs,
+    outcome_is_unused,
+)
 
 
 class Asker(Enum):
@@ -39,6 +43,8 @@ class _Asking(threading.local):
 
 
 asking = _Asking()
+INVALID_ARGUMENT = "torch found an invalid argument"
+_OTHER_PATH = "torch takes a path for this size that was not traced"
 
 
 def _binary(apply: Callable[[Any, Any], Any]) -> Callable[[SymNode, SymNode], SymNode]:
@@ -137,7 +143,15 @@ class SymNode(private.SymNodeBase):
     def bool_(self, *place: Any) -> bool:
         return bool(self.value)
 
-    guard_bool = bool_
+    def guard_bool(self, *place: Any) -> bool:
+        """A branch in torch's own code. Its paths for sizes 0 and 1 are no reason to refuse a
+        trace, so an unbacked size is required to take the other one."""
+        value = self.value
+        if _C.hint(value) is not None or self.proved() is not None:
+            return bool(value)
+        answer = _C.guard_size_oblivious(value)
+        _C.require(value if answer else _C.sym_not(value), _OTHER_PATH)
+        return answer
 
     def expect_true(self, file: builtins.str, line: int) -> bool:
         if type(self.value) is bool:
@@ -147,12 +161,12 @@ class SymNode(private.SymNodeBase):
             return True
         return _C.require(self.value)
 
-    def decide_or(self, default: bool | None, is_torchs: bool) -> bool:
+    def decide_or(self, default: bool | None, torch_asks: bool) -> bool:
         """torch asks this way where the default is right at every size, so that needs no guard."""
         value = self.value
         if default is None or type(value) is bool:
             return bool(value)
-        if asking.who is Asker.DERIVATIVE or (is_torchs and _C.hint(value) is default):
+        if asking.who is Asker.DERIVATIVE or (torch_asks and _C.hint(value) is default):
             return self._proved_or(default)
         return _C.guard_or_true(value) if default else _C.guard_or_false(value)
 
@@ -259,12 +273,15 @@ class _Scalar:
 
     def __bool__(self) -> bool:
         value = self.node.value
+        if type(value) is not _C.SymBool or self.node.proved() is not None:
+            return bool(value)
+        frame = sys._getframe(1)
         # Whichever way it goes, the caller may be about to compute the same thing.
-        if type(value) is _C.SymBool and self.node.proved() is None:
-            answer = outcome_is_unused(sys._getframe(1))
-            if answer is not None:
-                return answer
-        return bool(value)
+        if (answer := outcome_is_unused(frame)) is not None:
+            return answer
+        if (safe := answer_that_passes_validation(frame)) is not None:
+            return safe == _C.require(value if safe else _C.sym_not(value), INVALID_ARGUMENT)
+        return self.node.guard_bool() if is_torchs(frame) else bool(value)
 
     def __hash__(self) -> int:
         # einops and torch try a cache first, and go without it for an unhashable size.

@@ -18,6 +18,7 @@ from shapeguard.frontends.torch.rules.indexing import unknown_scalar
 from shapeguard.frontends.torch.rules.table import unknowns
 from shapeguard.frontends.torch.scalars import TORCH_SCALARS, lift
 from shapeguard.frontends.torch.tracking import values
+from shapeguard.frontends.torch.tracking.constants import Constants
 from shapeguard.frontends.torch.tracking.folding import Folds
 from shapeguard.frontends.torch.tracking.gradients import Gradients
 from shapeguard.frontends.torch.tracking.layouts import Layouts
@@ -51,6 +52,7 @@ class Trace:
         self.recorder = recorder
         self.forms = FormTable()
         self.state = State(self)
+        self.constants = Constants(self)
         self.layouts = Layouts(self)
         self.gradients = Gradients(self)
         self.folds = Folds(recorder)

@@ -32,7 +32,7 @@ class RealOperand(Exception):
 class Call:
     __slots__ = (
         *("_cuts_history", "_node_args", "_node_kwargs", "_trace", "args", "grad_mode"),
-        *("_is_internal", "key", "kwargs", "needs_grad", "operands", "operator"),
+        *("_is_cut_view", "_is_internal", "key", "kwargs", "needs_grad", "operands", "operator"),
     )
 
     def __init__(self, trace: Trace, operator: Operator, args: Any, kwargs: Any) -> None:
@@ -40,6 +40,9 @@ class Call:
         self.grad_mode = private.is_grad_enabled()
         self._cuts_history = trace.began_with_grad and not self.grad_mode
         self._is_internal = trace.depth or trace.differentiating or trace.awaited is not None
+        # A view made with grad mode off has no history, but requires grad if its base does.
+        self._is_cut_view = self._cuts_history and operator.is_view and not trace.differentiating
+        self._cuts_history &= not self._is_cut_view
         self.operands: list[Proxy] = []
         key: list[Any] = [operator]
         self._node_args = tuple(self._read(args, key))
@@ -96,6 +99,13 @@ class Call:
             )
             return Call(trace, operator, args, kwargs)
 
+    def written(self) -> list[Any]:
+        """The arguments that it writes to."""
+        return [
+            self.args[position] if position < len(self.args) else self.kwargs.get(name)
+            for position, name in self.operator.written
+        ]
+
     def as_node(self) -> tuple[Any, Any, Any]:
         """The target, args and kwargs that replay it."""
         trace, target = self._trace, self.operator.op
@@ -106,6 +116,8 @@ class Call:
             target = runtime.wrapped("without_autocast", target)
         if self.needs_grad and not trace.began_with_grad:
             target = runtime.wrapped("with_grad", target)
+        if self._is_cut_view and any(x.requires_grad or x.carries_grad for x in self.operands):
+            target = runtime.wrapped("without_grad", target)
         return target, self._node_args, self._node_kwargs
 
     def record(self, val: Any) -> Node:

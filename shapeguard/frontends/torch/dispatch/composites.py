@@ -26,12 +26,14 @@ from shapeguard.frontends.shapes.sizes import (
     numel,
     simplified,
 )
+from shapeguard.frontends.torch import private
 from shapeguard.frontends.torch.operators import aten
 from shapeguard.frontends.torch.proxy import Proxy
 from shapeguard.frontends.torch.rules.table import decide_or_need, need_rank, need_shape, with_size
 from shapeguard.frontends.torch.rules.windows import UPSAMPLERS
 from shapeguard.frontends.torch.scalars import lift, lower
 from shapeguard.frontends.torch.strides import is_one, prefers_channels_last, same
+from shapeguard.inputs import Shape
 
 
 def _chunk(split: Any, x: Proxy, chunks: int, dim: int = 0) -> Any:
@@ -269,6 +271,30 @@ def _short_time_fft(x: Proxy, size: int, *options: Any) -> Any:
     return transform(frames, norm="ortho" if normalized else None).transpose(-1, -2)
 
 
+def _broadcast(tensors: list[Proxy]) -> Any:
+    shape = broadcast_shapes(*[each.form.shape for each in tensors])
+    return [x if _has_shape(x, shape) else x.expand(lift(shape)) for x in tensors]
+
+
+def _has_shape(x: Proxy, shape: Shape) -> bool:
+    return x.ndim == len(shape) and all(map(same, x.form.shape, shape))
+
+
+def _cosine_similarity(a: Proxy, b: Proxy, *options: Any) -> Any:
+    if _has_shape(a, b.form.shape):
+        return NotImplemented
+    return private.native_decomposition(aten.cosine_similarity.default)(
+        *_broadcast([a, b]), *options
+    )
+
+
+def _fill_diagonal(x: Proxy, value: Any, wrap: bool = False) -> Any:
+    if x.ndim != 2 or wrap:
+        return NotImplemented
+    x.diagonal().fill_(value)
+    return x
+
+
 COMPOSITES: dict[str, Callable[..., Any]] = {
     "chunk.default": partial(_chunk, torch.split_with_sizes),
     "unsafe_chunk.default": partial(_chunk, torch.unsafe_split_with_sizes),
@@ -289,6 +315,9 @@ COMPOSITES: dict[str, Callable[..., Any]] = {
     "stft.default": _short_time_fft,
     "adaptive_avg_pool2d.default": _global_average,
     "ctc_loss.IntList": _ctc_loss,
+    "broadcast_tensors.default": _broadcast,
+    "cosine_similarity.default": _cosine_similarity,
+    "fill_diagonal_.default": _fill_diagonal,
     "diff.default": _difference,
     **{f"{name}.vec": partial(_upsample, name) for name in UPSAMPLERS},
 }

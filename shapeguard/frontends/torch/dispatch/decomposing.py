@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from shapeguard.errors import ShapeGuardError
 from shapeguard.frontends.shapes.sizes import ShapeMismatch
 from shapeguard.frontends.torch import private
-from shapeguard.frontends.torch.dispatch import special
 from shapeguard.frontends.torch.dispatch.calls import Call
 from shapeguard.frontends.torch.dispatch.composites import COMPOSITES
 from shapeguard.frontends.torch.dispatch.inference import described, specialised
@@ -67,7 +66,7 @@ def _first_that_works(trace: Trace, ways: Any, reenter: Any, call: Call) -> Any:
                     raise
             failure = error
         nodes[start:] = [node for node in nodes[start:] if node.op == "get_attr"]
-    raise special.cannot_trace(call.operator, str(failure)[:200])
+    raise call.operator.refusal(str(failure)[:200])
 
 
 def _with_plain_sizes(dispatcher: Dispatcher, native: Any, *args: Any, **kwargs: Any) -> Any:

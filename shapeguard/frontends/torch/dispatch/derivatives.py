@@ -11,16 +11,13 @@ from typing import Any
 import torch
 
 from shapeguard.frontends.shapes.sizes import numel
-from shapeguard.frontends.torch import private, runtime
-from shapeguard.frontends.torch.dispatch.plans import Made, realise
-from shapeguard.frontends.torch.forms import fresh
+from shapeguard.frontends.torch import private
+from shapeguard.frontends.torch.dispatch.rerun import with_rerun_derivative
 from shapeguard.frontends.torch.operators import Operator, aten
-from shapeguard.frontends.torch.proxy import Proxy, proxies_in
+from shapeguard.frontends.torch.proxy import Proxy
 from shapeguard.frontends.torch.rules.einsum import labels_of
 from shapeguard.frontends.torch.scalars import lift
 from shapeguard.frontends.torch.strides import is_one, same
-from shapeguard.fx.graph import map_leaves
-from shapeguard.fx.recorder import unsupported
 
 # Takes the operator, a function that records it, and its arguments. It gives the result with its
 # history, or NotImplemented, before recording, for arguments that it does not cover.
@@ -102,26 +99,20 @@ def _einsum_gradient(term: str, shape: Any, others: list[tuple[str, Any]]) -> An
     return grad.expand([size if is_one(own) else -1 for own, size in sizes])
 
 
-class _Rerun(torch.autograd.Function):
-    """For an operator whose decomposition loops over a size: autograd does it in the replay."""
-
+class _Repeat(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, call: tuple[Any, ...], *inputs: Proxy) -> Any:
-        made, ctx.op, ctx.arguments = call
-        ctx.save_for_backward(*inputs)
+    def forward(ctx: Any, call: tuple[Any, ...], x: Proxy) -> Any:
+        made, ctx.repeats = call
+        ctx.shape = x.shape
         return made
 
     @staticmethod
     def backward(ctx: Any, *grads: Any) -> Any:
-        inputs = ctx.saved_tensors
-        trace = inputs[0].tracing
-        *_, dropout, training, _, _ = ctx.arguments
-        if torch.is_grad_enabled() or (dropout and training):
-            raise unsupported("a recurrent layer's backward with dropout or create_graph")
-        forms = [trace.forms.intern(fresh(x.form.shape, x.dtype, device=x.device)) for x in inputs]
-        args = map_leaves((list(grads), *ctx.arguments), trace.argument)
-        node = trace.record(runtime.wrapped("backward", ctx.op), args, forms)
-        return None, *realise(trace, [Made(form) for form in forms], node, [])
+        shape = (1,) * (len(ctx.repeats) - len(ctx.shape)) + tuple(ctx.shape)
+        copies = grads[0].reshape(
+            [n for pair in zip(ctx.repeats, shape, strict=True) for n in pair]
+        )
+        return None, copies.sum(tuple(range(0, copies.ndim, 2))).reshape(ctx.shape)
 
 
 _apply_linear = private.bare_apply(_Linear)
@@ -142,21 +133,40 @@ def _matmul(operator: Operator, record: Any, a: Proxy, b: Proxy) -> Any:
     return _apply_matmul([record()], a, b)
 
 
-def _einsum(operator: Operator, record: Any, equation: str, operands: list[Proxy]) -> Any:
+def _einsum(
+    operator: Operator, record: Any, equation: str, operands: list[Proxy], path: Any = None
+) -> Any:
     labels = labels_of(equation, [each.form for each in operands])
     if labels is None or operands[0].dtype.is_complex:
         return NotImplemented
     return private.bare_apply(_Einsum)((record(), *labels), *operands)
 
 
-def _recurrent(operator: Operator, record: Any, *args: Any) -> Any:
-    return private.bare_apply(_Rerun)((record(), operator.op, args), *proxies_in(args))
+def _repeat(operator: Operator, record: Any, x: Proxy, repeats: list[Any]) -> Any:
+    return private.bare_apply(_Repeat)((record(), repeats), x)
 
 
+def _by_rerun(operator: Operator, record: Any, *args: Any, **kwargs: Any) -> Any:
+    return with_rerun_derivative(record(), operator.op, args, kwargs)
+
+
+def _recurrent(operator: Operator, record: Any, x: Proxy, *args: Any) -> Any:
+    *_, dropout, training, _, _ = args
+    random_state = torch.get_rng_state() if dropout and training else None
+    return with_rerun_derivative(record(), operator.op, (x, *args), {}, random_state)
+
+
+# torch's formulas for these fix a size, or branch on one.
+_RERUN = """
+    prod.default prod.dim_int cumprod.default masked_select.default block_diag.default
+    affine_grid_generator.default
+"""
 DERIVATIVES: dict[str, Derivative] = {
     "linear.default": _linear,
     "matmul.default": _matmul,
     "einsum.default": _einsum,
+    "repeat.default": _repeat,
+    **dict.fromkeys(_RERUN.split(), _by_rerun),
     "mm.default": _matmul,
     "bmm.default": _matmul,
     **dict.fromkeys(("lstm.input", "gru.input", "rnn_tanh.input", "rnn_relu.input"), _recurrent),

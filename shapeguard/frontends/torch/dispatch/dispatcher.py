@@ -6,9 +6,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from shapeguard.frontends.shapes.sizes import ShapeMismatch
 from shapeguard.frontends.torch import private
-from shapeguard.frontends.torch.dispatch import special
+from shapeguard.frontends.torch.dispatch import indices, preconditions, special
 from shapeguard.frontends.torch.dispatch.calls import Call
 from shapeguard.frontends.torch.dispatch.decomposing import decompose
 from shapeguard.frontends.torch.dispatch.derivatives import DERIVATIVES
@@ -38,7 +37,8 @@ class _Handling:
         self.has_rule = rule_for(operator) is not None
         self.derivative = DERIVATIVES.get(name)
         self.follow_values = None if operator.written else values.follower_of(family)
-        self.check_indices = values.INDEX_CHECKS.get(family)
+        self.check_preconditions = preconditions.check_for(operator)
+        self.check_indices = indices.check_for(family)
 
 
 _handlings: dict[int, _Handling] = {}
@@ -53,7 +53,8 @@ class Dispatcher(private.DispatchMode):
         self._checked: set[Any] = set()
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        awaited = self.trace.awaited
+        trace = self.trace
+        awaited = trace.awaited
         if awaited is not None and awaited.is_call(op, args):
             return awaited.finish()
         handling = _handlings.get(id(op))
@@ -63,8 +64,10 @@ class Dispatcher(private.DispatchMode):
         if handling.special is not None:
             result = handling.special(self, handling.operator, args, kwargs)
         if result is NotImplemented:
-            call = Call.of(self.trace, handling.operator, args, kwargs)
+            call = Call.of(trace, handling.operator, args, kwargs)
             args, kwargs = call.args, call.kwargs
+            if handling.check_preconditions and not (trace.discarding or trace.differentiating):
+                handling.check_preconditions(call)
             record = self._primitive if self._is_primitive(handling, args) else self._composite
             result = record(handling, call)
         if handling.follow_values is not None:
@@ -131,15 +134,11 @@ class Dispatcher(private.DispatchMode):
         else:
             finish = partial(self.emit, call, self.plan(call))
         if handling.check_indices is not None and not self.trace.differentiating:
-            try:
-                handling.check_indices(*call.args)
-            except ShapeMismatch:
-                kind = IndexError if operator.family in special.RAISE_INDEX_ERROR else RuntimeError
-                raise kind(f"index out of range in {operator.family}") from None
+            handling.check_indices(call)
         if not self.needs_autograd(call, operator.is_view or bool(operator.written)):
             return finish()
         if handling.derivative is not None:
-            result = self.reenter(handling.derivative, (operator, finish, *call.args), {})
+            result = self.reenter(handling.derivative, (operator, finish, *call.args), call.kwargs)
             if result is not NotImplemented:
                 return result
         if operator.is_composite:

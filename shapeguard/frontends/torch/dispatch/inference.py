@@ -13,7 +13,7 @@ from shapeguard.errors import ShapeGuardError
 from shapeguard.frontends.shapes.sizes import ShapeMismatch, simplified
 from shapeguard.frontends.torch import private, strides
 from shapeguard.frontends.torch.dispatch import probing
-from shapeguard.frontends.torch.forms import Form, fresh
+from shapeguard.frontends.torch.forms import CPU, Form, fresh
 from shapeguard.frontends.torch.operators import Operator
 from shapeguard.frontends.torch.proxy import Proxy
 from shapeguard.frontends.torch.rules import RULES, elementwise
@@ -24,8 +24,6 @@ from shapeguard.fx.recorder import SYMBOLIC_TYPES, unsupported
 
 if TYPE_CHECKING:
     from shapeguard.frontends.torch.dispatch.dispatcher import Dispatcher
-
-_CPU = torch.device("cpu")
 
 
 def rule_for(operator: Operator) -> Rule | None:
@@ -75,7 +73,7 @@ class Inference:
             for form, tensor in zip(forms, _as_tuple(probed), strict=True):
                 form.dtype = form.dtype or tensor.dtype
         operands = _forms_in((*arguments[0], *arguments[1].values()))
-        device = next((each.device for each in operands if each.device.type != "cpu"), _CPU)
+        device = next((each.device for each in operands if each.device.type != "cpu"), CPU)
         subclass = next((each.cls for each in operands if each.cls is not torch.Tensor), None)
         for form in forms:
             form.device = form.device or device
@@ -125,7 +123,7 @@ class Inference:
                 ):
                     raise actual from None
                 reason = f"the sizes of its result cannot be found ({str(error)[:200]})"
-        raise unsupported(f"{operator} cannot be traced: {reason}")
+        raise operator.refusal(reason)
 
     def _by_python_kernel(
         self, operator: Operator, kernel: Any, args: Any, kwargs: Any, arguments: Any

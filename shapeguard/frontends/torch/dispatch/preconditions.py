@@ -14,14 +14,16 @@ import torch
 
 from shapeguard import _C
 from shapeguard._C import statically_known_true as known
-from shapeguard.frontends.shapes.sizes import assume, need
+from shapeguard.frontends.shapes.sizes import ShapeMismatch, assume, need
+from shapeguard.frontends.torch.dispatch.calls import Call
+from shapeguard.frontends.torch.dispatch.inference import described
 from shapeguard.frontends.torch.forms import Form
 from shapeguard.frontends.torch.operators import Operator
 from shapeguard.frontends.torch.proxy import proxies_in
 from shapeguard.inputs import Shape, Size
 
 # Each takes the operator's arguments, with forms in place of tensors.
-CHECKS: dict[str, Callable[..., None]] = {}
+_CHECKS: dict[str, Callable[..., None]] = {}
 
 _NUMBERS = (_C.SymInt, _C.SymFloat)
 _NARROW_INTEGERS = (torch.int8, torch.uint8, torch.int16, torch.uint16)
@@ -30,7 +32,7 @@ _LARGEST_HALF = 65504
 
 def _check(families: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     def register(check: Callable[..., None]) -> Callable[..., None]:
-        CHECKS.update({name + end: check for name in families.split() for end in ("", "_")})
+        _CHECKS.update({name + end: check for name in families.split() for end in ("", "_")})
         return check
 
     return register
@@ -49,7 +51,7 @@ def _fits(value: Any, dtype: Any) -> Any:
 
 
 @_check("scalar_tensor")
-def _fill(value: Any, dtype: Any = None, **options: Any) -> None:
+def need_to_fit(value: Any, dtype: Any = None, **options: Any) -> None:
     fits = _fits(value, dtype)
     if _is_integer(value) and dtype in _NARROW_INTEGERS:
         need(fits, f"the value must fit {dtype}")
@@ -59,17 +61,17 @@ def _fill(value: Any, dtype: Any = None, **options: Any) -> None:
 
 @_check("full")
 def _full(size: Shape, value: Any, dtype: Any = None, **options: Any) -> None:
-    _fill(value, dtype)
+    need_to_fit(value, dtype)
 
 
 @_check("new_full")
 def _new_full(x: Form, size: Shape, value: Any, dtype: Any = None, **options: Any) -> None:
-    _fill(value, dtype or x.dtype)
+    need_to_fit(value, dtype or x.dtype)
 
 
 @_check("full_like fill")
 def _full_like(x: Form, value: Any, dtype: Any = None, **options: Any) -> None:
-    _fill(value, dtype or x.dtype)
+    need_to_fit(value, dtype or x.dtype)
 
 
 @_check("masked_fill clamp clamp_min clamp_max hardtanh threshold constant_pad_nd")
@@ -102,7 +104,7 @@ def _div(x: Any, by: Any, rounding_mode: Any = None, **options: Any) -> None:
 @_check("pow")
 def _power(x: Any, exponent: Any, **options: Any) -> None:
     if _is_integer(x) and type(exponent) in (int, _C.SymInt):
-        assume(f"the exponent {exponent} is not negative", unless=exponent >= 0)
+        need(exponent >= 0, "an integer's exponent must not be negative")
 
 
 @_check("bernoulli exponential geometric cauchy log_normal")
@@ -132,7 +134,7 @@ def _normal(mean: Any = 0.0, deviation: Any = 1.0, *size: Any, **options: Any) -
     assume("the standard deviation is not negative", unless=valid)
 
 
-CHECKS.update(normal=_normal, normal_=lambda x, *args, **options: _normal(*args))
+_CHECKS.update(normal=_normal, normal_=lambda x, *args, **options: _normal(*args))
 
 
 def _assumes(families: str, text: str) -> None:
@@ -160,10 +162,10 @@ def _as_strided(x: Form, size: Shape, stride: Shape, offset: Any = None, **optio
     assume("the strided view stays within its storage", unless=inside)
 
 
-def assume_no_overlap(operator: Operator, args: Any, kwargs: Any) -> None:
+def _assume_no_overlap(call: Call) -> None:
     """torch refuses some writes to memory that is also read, or that is written twice."""
-    operands = proxies_in([*args, *kwargs.values()])
-    for target in proxies_in([operator.argument(*each, args, kwargs) for each in operator.written]):
+    operator, operands = call.operator, call.operands
+    for target in proxies_in(call.written()):
         form = target.form
         if any(each.memory is target.memory and each.form is not form for each in operands):
             assume("the tensor written to does not overlap the views of it that are read")
@@ -172,3 +174,18 @@ def assume_no_overlap(operator: Operator, args: Any, kwargs: Any) -> None:
             for size, stride in zip(form.shape, form.strides, strict=True):
                 if type(stride) is int and stride == 0:
                     assume("the tensor written to is not expanded", unless=size <= 1)
+
+
+def check_for(operator: Operator) -> Callable[[Call], None] | None:
+    check = _CHECKS.get(operator.family)
+
+    def checked(call: Call) -> None:
+        _assume_no_overlap(call)
+        if check is not None:
+            args, kwargs = described(call.args, call.kwargs)
+            try:
+                check(*args, **kwargs)
+            except ShapeMismatch as error:
+                raise RuntimeError(f"{operator.family}: {error}") from None
+
+    return checked if check or operator.written else None

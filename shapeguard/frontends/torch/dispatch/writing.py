@@ -11,7 +11,6 @@ from shapeguard._C import statically_known_true as known
 from shapeguard.frontends.shapes.sizes import ShapeMismatch, numel
 from shapeguard.frontends.torch.dispatch.calls import Call
 from shapeguard.frontends.torch.dispatch.plans import plan_from_forms, realise
-from shapeguard.frontends.torch.dispatch.special import cannot_trace
 from shapeguard.frontends.torch.forms import Form, fresh
 from shapeguard.frontends.torch.proxy import Proxy, proxies_in
 from shapeguard.frontends.torch.rules.table import need_shape
@@ -25,7 +24,7 @@ _ROW_MAJOR = (None, torch.contiguous_format)
 
 def record_write(dispatcher: Dispatcher, call: Call) -> Any:
     operator = call.operator
-    written = [operator.argument(*each, call.args, call.kwargs) for each in operator.written]
+    written = call.written()
     if operator.changes_layout:
         dispatcher.trace.folds.views_may_be_redone = True
         return _change_layout(dispatcher, call, written[0])
@@ -46,7 +45,7 @@ def record_write(dispatcher: Dispatcher, call: Call) -> Any:
 def _change_layout(dispatcher: Dispatcher, call: Call, tensor: Proxy) -> Proxy:
     trace, operator = dispatcher.trace, call.operator
     if trace.began_with_grad and tensor.requires_grad and not call.grad_mode:
-        raise cannot_trace(operator, "it reshapes a tensor that requires grad, with grad mode off")
+        raise operator.refusal("it reshapes a tensor that requires grad, with grad mode off")
     if (
         operator.family in ("resize_", "resize_as_")
         and call.kwargs.get("memory_format") in _ROW_MAJOR
@@ -59,7 +58,7 @@ def _change_layout(dispatcher: Dispatcher, call: Call, tensor: Proxy) -> Proxy:
     elif operator.functional is not None and operator.functional.is_view:
         form = dispatcher.inference.results(operator.functional, call.args, call.kwargs)
     else:
-        raise cannot_trace(operator, "it replaces a tensor's memory")
+        raise operator.refusal("it replaces a tensor's memory")
     trace.reform(tensor, form, call.record(form), tensor.memory)
     return tensor
 
@@ -72,7 +71,7 @@ def _resized(dispatcher: Dispatcher, tensor: Proxy, shape: Any) -> Form:
 def _fill_outs(dispatcher: Dispatcher, call: Call, outs: list[Any]) -> Any:
     trace, operator = dispatcher.trace, call.operator
     if operator.functional is None or any(type(out) is not Proxy for out in outs):
-        raise cannot_trace(operator, "call it without `out=`")
+        raise operator.refusal("call it without `out=`")
     kwargs = {name: value for name, value in call.kwargs.items() if name not in operator.outs}
     found = dispatcher.inference.results(operator.functional, call.args, kwargs)
     results = found if type(found) is tuple else (found,)

@@ -11,13 +11,14 @@ from torch.overrides import TorchFunctionMode
 from shapeguard import _C
 from shapeguard.errors import DataDependentError
 from shapeguard.frontends.torch import private, runtime
-from shapeguard.frontends.torch.hooks.literals import index_tensor, tensor_from_data
+from shapeguard.frontends.torch.hooks import plain_ints
+from shapeguard.frontends.torch.hooks.literals import tensor_from_data
+from shapeguard.frontends.torch.hooks.subscripts import index_tensor
 from shapeguard.frontends.torch.operators import aten
 from shapeguard.frontends.torch.proxy import Proxy, proxies_in
-from shapeguard.frontends.torch.rules.factories import linspace
 from shapeguard.frontends.torch.rules.indexing import unknown_scalar
 from shapeguard.frontends.torch.rules.table import unknowns
-from shapeguard.frontends.torch.scalars import TORCH_SCALARS, Int, lift, lower
+from shapeguard.frontends.torch.scalars import TORCH_SCALARS, lift, lower
 from shapeguard.frontends.torch.trace import Trace
 from shapeguard.fx.graph import map_leaves
 from shapeguard.fx.recorder import unsupported
@@ -82,21 +83,6 @@ def _compare(trace: Trace, func: Any, *args: Any, **kwargs: Any) -> Any:
     return lift(answer)
 
 
-def _spaced(
-    trace: Trace, func: Any, start: Any, end: Any, steps: Any, *base: Any, **options: Any
-) -> Any:
-    """The operators take their count of steps only as a plain int."""
-    if type(steps) is not Int or proxies_in([start, end]) or options.keys() - {"dtype", "device"}:
-        return NotImplemented
-    if (device := options.get("device")) is not None:
-        options["device"] = torch.device(device)
-    form = linspace(*map(lower, (start, end, steps)), **options)
-    form.device = form.device or torch.device("cpu")
-    return trace.call(
-        getattr(aten, func.__name__).default, (start, end, steps, *base), form, options
-    )
-
-
 def _einsum(trace: Trace, func: Any, equation: Any, *operands: Any) -> Any:
     """opt_einsum would fix every size. The order that it picks for the hints is right for all."""
     tensors, planner = proxies_in(operands), torch.backends.opt_einsum
@@ -127,7 +113,9 @@ def _get_data(trace: Trace, func: Any, tensor: Any) -> Any:
     if type(tensor) is not Proxy:
         return NotImplemented
     node = trace.record(runtime.read_data, (tensor.node,), tensor.form)
-    return trace.proxy(node, tensor.form, tensor.memory)
+    data = trace.proxy(node, tensor.form)
+    data.memory = tensor.memory  # without marking it as shared: to autograd this is no view
+    return data
 
 
 def _set_data(trace: Trace, func: Any, tensor: Proxy, data: Proxy) -> None:
@@ -202,7 +190,6 @@ _INTERCEPTED: dict[Callable[..., Any], tuple[Any, ...]] = {
     index_tensor: (_Tensor.__getitem__, _Tensor.__setitem__),
     _split: (torch.split, _Tensor.split),
     _einsum: (torch.einsum,),
-    _spaced: (torch.linspace, torch.logspace),
     _compare: (torch.equal, torch.allclose, _Tensor.equal, _Tensor.allclose),
     _backward: (torch.autograd.backward, _Tensor.backward),
     _grad: (torch.autograd.grad,),
@@ -219,6 +206,8 @@ _INTERCEPTED: dict[Callable[..., Any], tuple[Any, ...]] = {
     _exactly(_C.sym_not): (torch.sym_not,),
     _exactly(_C.sym_sum): (torch.sym_sum,),
 }
-_HANDLERS = _overrides() | {
-    function: handler for handler, functions in _INTERCEPTED.items() for function in functions
-}
+_HANDLERS = (
+    _overrides()
+    | plain_ints.HANDLERS
+    | {function: handler for handler, functions in _INTERCEPTED.items() for function in functions}
+)

@@ -4,6 +4,7 @@ and for every other thread they only pass the call on."""
 from __future__ import annotations
 
 import functools
+import math
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -13,14 +14,14 @@ from typing import Any
 
 import torch
 from torch.optim.optimizer import register_optimizer_step_pre_hook
+from torch.utils import dlpack
 
 from shapeguard.frontends.torch import private
 from shapeguard.frontends.torch.dispatch.inference import FakeContext
-from shapeguard.frontends.torch.forms import fresh
+from shapeguard.frontends.torch.hooks import generators
 from shapeguard.frontends.torch.hooks.custom_functions import apply_function
 from shapeguard.frontends.torch.hooks.encoders import encode
 from shapeguard.frontends.torch.hooks.shadows import remove_shadows, shadow_builtins
-from shapeguard.frontends.torch.proxy import Proxy
 from shapeguard.frontends.torch.trace import Trace, running
 from shapeguard.fx.recorder import unsupported
 
@@ -49,7 +50,7 @@ def _hook(owner: Any, name: str, intercept: Callable[..., Any]) -> None:
 
 def _replace(owner: Any, name: str, value: Any) -> None:
     _installed.append((owner, name, vars(owner).get(name, _MISSING)))
-    setattr(owner, name, value)
+    private.overwrite(owner, name, value)
 
 
 def _call_module(trace: Trace, original: Any, module: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -127,29 +128,13 @@ def _apply_function(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return apply_function(trace, function, args, kwargs)
 
 
-class _DefaultGenerator:
-    """Records `torch.manual_seed`, `get_rng_state` and `set_rng_state`."""
+def _borrow_memory(trace: Trace, original: Any, *args: Any, **kwargs: Any) -> Any:
+    """Unlike `from_numpy`, these do not tell the dispatcher of the tensor that they make."""
+    return trace.constants.lift(original(*args, **kwargs))
 
-    def __getattr__(self, name: str) -> Any:
-        trace = running.trace
-        if trace is None:
-            return getattr(torch.default_generator, name)
-        if name not in ("manual_seed", "get_state", "set_state"):
-            raise unsupported(f"the random generator's {name}() cannot be traced")
-        return functools.partial(getattr(self, f"_{name}"), trace)
 
-    def _manual_seed(self, trace: Trace, seed: int) -> Any:
-        trace.record(torch.manual_seed, (seed,))
-        return torch.default_generator
-
-    def _get_state(self, trace: Trace) -> Proxy:
-        with private.eager():
-            state = torch.default_generator.get_state()
-            form = fresh(state.shape, state.dtype, device=state.device)
-        return trace.call(torch.get_rng_state, (), form)
-
-    def _set_state(self, trace: Trace, state: torch.Tensor) -> None:
-        trace.record(torch.set_rng_state, (trace.argument(state),))
+def _count_elements(trace: Trace, original: Any, shape: torch.Size) -> Any:
+    return math.prod(shape)
 
 
 class _DynamoImport:
@@ -212,7 +197,11 @@ def _install() -> None:
     _hook(torch, "set_default_dtype", _refuse_default_dtype)
     _hook(torch.library, "get_ctx", lambda trace, original: FakeContext())
     _replace(private.FunctionParent, "apply", classmethod(_apply_function))
-    _replace(torch.random, "default_generator", _DefaultGenerator())
+    for name, intercept in generators.METHODS.items():
+        _hook(torch.Generator, name, intercept)
+    _hook(torch.Size, "numel", _count_elements)
+    for place in ((torch, "frombuffer"), (torch, "from_dlpack"), (dlpack, "from_dlpack")):
+        _hook(*place, _borrow_memory)
 
 
 def _remove() -> None:
@@ -221,7 +210,7 @@ def _remove() -> None:
         if earlier is _MISSING:
             delattr(owner, name)
         else:
-            setattr(owner, name, earlier)
+            private.overwrite(owner, name, earlier)
     _handles.pop().remove()
     if _DYNAMO_IMPORT in sys.meta_path:
         sys.meta_path.remove(_DYNAMO_IMPORT)

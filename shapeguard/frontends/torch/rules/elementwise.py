@@ -90,7 +90,7 @@ def contiguous(x: Form, memory_format: Any = torch.contiguous_format) -> Form:
 
 @rule(
     "bernoulli.default bernoulli.p fill.Scalar fill.Tensor zero.default "
-    "_sample_dirichlet _standard_gamma"
+    "_sample_dirichlet _dirichlet_grad _standard_gamma _standard_gamma_grad"
 )
 def same_dtype(x: Form, *args: Any, **kwargs: Any) -> Form:
     return fresh_like(x, x.dtype)

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from shapeguard import _C
-from shapeguard.frontends.shapes.sizes import need
+from shapeguard.frontends.shapes.sizes import greater, need
 from shapeguard.frontends.shapes.slicing import range_length
 from shapeguard.frontends.torch.forms import Form, fresh
 from shapeguard.frontends.torch.rules.elementwise import format_order
@@ -90,6 +90,39 @@ def eye(rows: Size, columns: Size | None = None, **options: Any) -> Form:
 @rule("linspace.default logspace.default")
 def linspace(start: Any, end: Any, steps: Size, base: float = 10.0, **options: Any) -> Form:
     return _made([steps], options, _dtype_of(1j if complex in (type(start), type(end)) else 1.0))
+
+
+def window(length: Size, **options: Any) -> Form:
+    made = _made([length], options)
+    need(made.dtype.is_floating_point, "the dtype must be a float")
+    return made
+
+
+def frequencies(count: Size, spacing: float = 1.0, **options: Any) -> Form:
+    need(count > 0, "there must be samples")
+    return window(count, **options)
+
+
+def real_frequencies(count: Size, spacing: float = 1.0, **options: Any) -> Form:
+    need(count > 0, "there must be samples")
+    return window(count // 2 + 1, **options)
+
+
+def _count_below(rows: Size, columns: Size, diagonal: Size) -> Size:
+    """How many places of a matrix are on or below a diagonal."""
+    sizes_of((rows, columns))
+    ends = (rows + diagonal, diagonal, rows + diagonal - columns, diagonal - columns)
+    a, b, c, d = (n * (n + 1) // 2 for n in (greater(end, 0) for end in ends))
+    return a - b - c + d
+
+
+def tril_indices(rows: Size, columns: Size, diagonal: Size = 0, **options: Any) -> Form:
+    return _made([2, _count_below(rows, columns, diagonal)], options, torch.int64)
+
+
+def triu_indices(rows: Size, columns: Size, diagonal: Size = 0, **options: Any) -> Form:
+    count = rows * columns - _count_below(rows, columns, diagonal - 1)
+    return _made([2, count], options, torch.int64)
 
 
 def arange_bounds(*args: Any) -> tuple[Any, Any, Any]:

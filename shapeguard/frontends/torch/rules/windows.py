@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -19,7 +20,14 @@ from shapeguard.frontends.shapes.sizes import (
 )
 from shapeguard.frontends.torch.forms import Form, fresh
 from shapeguard.frontends.torch.rules.layers import gradients
-from shapeguard.frontends.torch.rules.table import RULES, need_rank, need_shape, rule, sizes_of
+from shapeguard.frontends.torch.rules.table import (
+    RULES,
+    Rule,
+    need_rank,
+    need_shape,
+    rule,
+    sizes_of,
+)
 from shapeguard.frontends.torch.strides import channels_last_order, prefers_channels_last
 from shapeguard.inputs import Shape, Size
 
@@ -87,7 +95,8 @@ def _pooled(x: Form, count: int, kernel: Any, stride: Any, *options: Any) -> Sha
     settings = [_per_axis(each, count) for each in (kernel, stride or kernel, padding, dilation)]
     sizes = []
     for size, width, step, pad, gap in zip(x.shape[-count:], *settings, strict=True):
-        need(min(width, step, gap) > 0 and 0 <= 2 * pad <= width, "the window is not valid")
+        for holds in (width > 0, step > 0, gap > 0, pad >= 0, 2 * pad <= width):
+            need(holds, "the window is not valid")
         room = size + 2 * pad - gap * (width - 1) - 1
         if ceil_mode:  # the last window must start inside the input or its left padding
             windows = lesser(ceil_div(room, step) + 1, ceil_div(size + pad, step))
@@ -98,40 +107,49 @@ def _pooled(x: Form, count: int, kernel: Any, stride: Any, *options: Any) -> Sha
     return (*x.shape[:-count], *sizes)
 
 
-def _register_pools(count: int) -> None:
-    def max_pool(
-        x: Form, kernel: Any, stride: Any = (), pad: Any = 0, gap: Any = 1, ceil: bool = False
-    ) -> tuple[Form, Form]:
-        shape = _pooled(x, count, kernel, stride, pad, gap, ceil)
-        return _image(shape, x.dtype, x), _image(shape, torch.int64, x)
-
-    def avg_pool(
-        x: Form, kernel: Any, stride: Any = (), pad: Any = 0, ceil: bool = False, *options: Any
-    ) -> Form:
-        if count == 3:
-            for size, width in zip(x.shape[-3:], _per_axis(kernel, 3), strict=False):
-                need(size >= width, "the input must be at least as large as the kernel")
-        return _image(_pooled(x, count, kernel, stride, pad, 1, ceil), x.dtype, x)
-
-    def adaptive_avg_pool(x: Form, size: list[Size]) -> Form:
-        need_rank(x.shape, count + 1, count + 2)
-        for length in x.shape[-count:]:
-            need(length > 0, "the pooled axes must not be empty")
-        return _image((*x.shape[:-count], *sizes_of(size)), x.dtype, x)
-
-    def adaptive_max_pool(x: Form, size: list[Size]) -> tuple[Form, Form]:
-        _need_image(x, count)
-        pooled = adaptive_avg_pool(x, size)
-        return pooled, _image(pooled.shape, torch.int64, x)
-
-    RULES[f"max_pool{count}d_with_indices"] = max_pool
-    RULES[f"avg_pool{count}d"] = avg_pool
-    RULES[f"_adaptive_avg_pool{count}d"] = adaptive_avg_pool
-    RULES[f"adaptive_max_pool{count}d"] = adaptive_max_pool
+def max_pool(
+    count: int,
+    x: Form,
+    kernel: Any,
+    stride: Any = (),
+    pad: Any = 0,
+    gap: Any = 1,
+    ceil: bool = False,
+) -> Form:
+    return _image(_pooled(x, count, kernel, stride, pad, gap, ceil), x.dtype, x)
 
 
-_register_pools(2)
-_register_pools(3)
+def avg_pool(
+    count: int, x: Form, kernel: Any, stride: Any = (), pad: Any = 0, ceil: bool = False, *_: Any
+) -> Form:
+    if count == 3:
+        for size, width in zip(x.shape[-3:], _per_axis(kernel, 3), strict=False):
+            need(size >= width, "the input must be at least as large as the kernel")
+    return max_pool(count, x, kernel, stride, pad, 1, ceil)
+
+
+def _adaptive_avg_pool(count: int, x: Form, size: list[Size]) -> Form:
+    need_rank(x.shape, count + 1, count + 2)
+    for length in x.shape[-count:]:
+        need(length > 0, "the pooled axes must not be empty")
+    return _image((*x.shape[:-count], *sizes_of(size)), x.dtype, x)
+
+
+def _adaptive_max_pool(count: int, x: Form, size: list[Size]) -> Form:
+    _need_image(x, count)
+    return _adaptive_avg_pool(count, x, size)
+
+
+def _with_indices(pool: Rule, count: int, x: Form, *options: Any) -> tuple[Form, Form]:
+    pooled = pool(count, x, *options)
+    return pooled, _image(pooled.shape, torch.int64, x)
+
+
+for _count in (2, 3):
+    RULES[f"max_pool{_count}d_with_indices"] = partial(_with_indices, max_pool, _count)
+    RULES[f"avg_pool{_count}d"] = partial(avg_pool, _count)
+    RULES[f"_adaptive_avg_pool{_count}d"] = partial(_adaptive_avg_pool, _count)
+    RULES[f"adaptive_max_pool{_count}d"] = partial(_with_indices, _adaptive_max_pool, _count)
 
 UPSAMPLERS = [
     *[f"upsample_nearest{count}d" for count in (1, 2, 3)],

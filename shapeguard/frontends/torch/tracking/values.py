@@ -8,7 +8,6 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable
 from functools import reduce
-from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,15 +15,12 @@ import torch
 
 from shapeguard import _C
 from shapeguard._C import statically_known_true as known
-from shapeguard.frontends.shapes.sizes import greater, lesser, need, numel
-from shapeguard.frontends.shapes.slicing import need_indices_in_range
+from shapeguard.frontends.shapes.sizes import greater, lesser, numel
 from shapeguard.frontends.torch.proxy import Proxy
 from shapeguard.frontends.torch.rules.factories import arange_bounds
-from shapeguard.frontends.torch.rules.indexing import MASK_DTYPES
-from shapeguard.frontends.torch.rules.table import without
 from shapeguard.frontends.torch.scalars import lower
 from shapeguard.frontends.torch.strides import is_one
-from shapeguard.inputs import ArrayMeta, Shape, Size
+from shapeguard.inputs import Size
 
 _WIDE = (torch.int64, torch.int32)
 _SIZES = (int, _C.SymInt)
@@ -65,7 +61,7 @@ def constant_of(tensor: Proxy) -> Any:
     return None if found is None else copy.deepcopy(found.literal)
 
 
-def _range_of(value: Any) -> tuple[Size, Size] | None:
+def range_of(value: Any) -> tuple[Size, Size] | None:
     if type(number := lower(value)) in _SIZES:
         return number, number
     found = _known(value)
@@ -98,11 +94,11 @@ def of_buffer(tensor: Proxy, real: torch.Tensor) -> Values | None:
 
 def _arange(result: Proxy, *args: Any, **options: Any) -> Values | None:
     start, _, step = map(lower, arange_bounds(*args))
-    return _on_line(result, start, step) if _range_of(start) and type(step) is int else None
+    return _on_line(result, start, step) if range_of(start) and type(step) is int else None
 
 
 def _filled(result: Proxy, value: Any) -> Values | None:
-    return _on_line(result, lower(value), 0) if _range_of(value) else None
+    return _on_line(result, lower(value), 0) if range_of(value) else None
 
 
 def _part(result: Proxy, x: Proxy, *args: Any, **options: Any) -> Values | None:
@@ -121,7 +117,7 @@ def _whole(result: Proxy, x: Proxy, *args: Any, **options: Any) -> Values | None
 
 def _combined(combine: Callable[..., Any], *, shifts: bool = False) -> Callable[..., Values | None]:
     def follow(result: Proxy, a: Any, b: Any, alpha: Any = 1, **options: Any) -> Values | None:
-        left, right = _range_of(a), _range_of(b)
+        left, right = range_of(a), range_of(b)
         if left is None or right is None or type(alpha) is not int or alpha != 1:
             return None
         tensors = [each for each in (a, b) if type(each) is Proxy]
@@ -144,7 +140,7 @@ def _scaled(low: Size, high: Size, factor: Size, same_factor: Size) -> tuple[Any
 
 
 def _divided(result: Proxy, x: Any, by: Any, rounding_mode: str = "floor") -> Values | None:
-    ends, by = _range_of(x), lower(by)
+    ends, by = range_of(x), lower(by)
     if ends is None or type(by) not in _SIZES or not known(by > 0):
         return None
     if rounding_mode != "floor" and not known(ends[0] >= 0):
@@ -153,19 +149,19 @@ def _divided(result: Proxy, x: Any, by: Any, rounding_mode: str = "floor") -> Va
 
 
 def _remainder(result: Proxy, x: Any, by: Any) -> Values | None:
-    ends, by = _range_of(x), lower(by)
+    ends, by = range_of(x), lower(by)
     if ends and _is_gapless(x) and type(by) in _SIZES and known(by > 0) and known(ends[0] == 0):
         return Values(0, lesser(ends[1], by - 1), gapless=True)
     return None
 
 
 def _negated(result: Proxy, x: Proxy) -> Values | None:
-    ends = _range_of(x)
+    ends = range_of(x)
     return ends and Values(-ends[1], -ends[0], gapless=_is_gapless(x))
 
 
 def _absolute(result: Proxy, x: Proxy) -> Values | None:
-    if (ends := _range_of(x)) is None or not _is_gapless(x):
+    if (ends := range_of(x)) is None or not _is_gapless(x):
         return None
     low, high = ends
     return Values(greater(greater(low, -high), 0), greater(-low, high), gapless=True)
@@ -173,14 +169,14 @@ def _absolute(result: Proxy, x: Proxy) -> Values | None:
 
 def _counted(result: Proxy, x: Proxy, dim: int, **options: Any) -> Values | None:
     """`ones.cumsum(dim)`."""
-    ends = _range_of(x)
+    ends = range_of(x)
     if ends is None or not x.ndim or not all(known(end == 1) for end in ends):
         return None
     return Values(1, x.form.shape[dim], gapless=True)
 
 
 def _joined(result: Proxy, parts: list[Proxy], dim: int = 0) -> Values | None:
-    ranges = [ends for each in parts if (ends := _range_of(each))]
+    ranges = [ends for each in parts if (ends := range_of(each))]
     if len(ranges) < len(parts) or not all(known(numel(each.form.shape) > 0) for each in parts):
         return None
     lows, highs = zip(*ranges, strict=True)
@@ -188,10 +184,10 @@ def _joined(result: Proxy, parts: list[Proxy], dim: int = 0) -> Values | None:
 
 
 def _clamped(result: Proxy, x: Proxy, low: Any = None, high: Any = None) -> Values | None:
-    ends = _range_of(x)
+    ends = range_of(x)
     for bound, pick in ((low, greater), (high, lesser)):
         if ends is not None and bound is not None:
-            limit = _range_of(bound) if type(bound) is not Proxy else None
+            limit = range_of(bound) if type(bound) is not Proxy else None
             ends = limit and (pick(ends[0], limit[0]), pick(ends[1], limit[0]))
     return ends and Values(*ends)
 
@@ -236,54 +232,3 @@ def follower_of(family: str) -> Callable[[Any, Any, Any], None] | None:
             result.known_values = follow(result, *args, **kwargs)
 
     return apply
-
-
-def _need_in_range(index: Any, size: Size, *, wraps: bool = False, beside: Shape = ()) -> None:
-    """Nothing is checked if the index, or an axis `beside` it in the result, is empty."""
-    shape = (*index.form.shape, *beside)
-    meta = ArrayMeta("torch", shape, index.dtype, value_range=_range_of(index))
-    need_indices_in_range(meta, size, wraps=wraps)
-
-
-def _along_axis(x: Proxy, dim: int, index: Proxy, *args: Any) -> None:
-    if -x.ndim <= dim < x.ndim:
-        _need_in_range(index, x.form.shape[dim])
-
-
-def _of_slices(x: Proxy, dim: int, index: Proxy, *args: Any) -> None:
-    if -x.ndim <= dim < x.ndim:
-        _need_in_range(index, x.form.shape[dim], beside=without(x.form.shape, dim % x.ndim))
-
-
-def _per_axis(x: Proxy, indices: list[Proxy | None], *args: Any) -> None:
-    if all(each is None or each.dtype not in MASK_DTYPES for each in indices):
-        axes = list(zip_longest(indices, x.form.shape))
-        result = [
-            n for index, size in axes for n in ((size,) if index is None else index.form.shape)
-        ]
-        count = numel(n for index in indices if index is not None for n in index.form.shape)
-        for index, size in axes:
-            if index is not None:
-                need((size != 0) | (count == 0), "index out of range")
-                _need_in_range(index, size, wraps=True, beside=tuple(result))
-
-
-def _classes(x: Proxy, target: Proxy, weight: Any, reduction: int, ignored: Any) -> None:
-    """The ignored class may lie outside the range, so a target that may hold it is not followed."""
-    ends, ignored = _range_of(target), lower(ignored)
-    if ends is not None and known(ignored < ends[0]):
-        _need_in_range(target, x.form.shape[min(x.ndim - 1, 1)])
-    else:
-        target.tracing.recorder.assume("each target is one of the classes, or is ignored")
-
-
-# Each takes the operator's positional arguments.
-INDEX_CHECKS: dict[str, Callable[..., None]] = {
-    "embedding": lambda weight, index, *args: _along_axis(weight, 0, index),
-    **dict.fromkeys(("nll_loss_forward", "nll_loss2d_forward"), _classes),
-    "take": lambda x, index: _need_in_range(index, numel(x.form.shape), wraps=True),
-    **dict.fromkeys(("index", "index_put", "index_put_"), _per_axis),
-    **dict.fromkeys(("index_add", "index_add_", "index_copy", "index_copy_"), _of_slices),
-    **dict.fromkeys(("gather", "index_select", "scatter_reduce", "scatter_reduce_"), _along_axis),
-    **dict.fromkeys(("scatter", "scatter_", "scatter_add", "scatter_add_"), _along_axis),
-}
