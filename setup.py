@@ -21,8 +21,12 @@ setup(
                 ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),
                 ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),
             ],
-            # A fused multiply-add would round differently from Python's floats.
-            extra_compile_args=["-std=c11", "-fvisibility=hidden", "-ffp-contract=off"],
+            extra_compile_args=[
+                "-std=c11",
+                "-fvisibility=hidden",
+                "-ffp-contract=off",  # a fused multiply-add rounds unlike Python's floats
+                "-O2",  # -O3 vectorises loops over a few axes, which slows them
+            ],
         )
     ]
 )

@@ -346,6 +346,16 @@ def lower(
     - "assert": operands are the condition, then its free symbols; payload is (Guard, names).
     """
 
+def set_torch_modes(
+    grad: Callable[[], bool],
+    inference: Callable[[], bool],
+    autocast: Callable[[], bool],
+    default_dtype: Callable[[], object],
+    float32: object,
+    /,
+) -> None:
+    """Names the getters of torch's modes, which a check may then read without calling them."""
+
 def _use_fast_readers(enabled: bool, /) -> tuple[type, ...]:
     """Choose how arrays are read. Gives the classes that are now read directly."""
 

@@ -81,6 +81,11 @@ sg_status sg_machine_build(sg_machine *machine, sg_plan *plan) {
         SG_TRY(compute(machine, plan->outputs.items[i], &index));
         SG_TRY(SG_PUSH(plan->arena.host, &machine->outputs, index));
     }
+    machine->only_compares = !machine->has_wide_constant;
+    for (uint32_t i = 0; i < machine->instructions.count; i++) {
+        uint8_t kind = machine->instructions.items[i].kind;
+        machine->only_compares &= kind == SG_DO_REQUIRE_EQ || kind == SG_DO_REQUIRE_LE;
+    }
     return SG_OK;
 }
 
@@ -199,19 +204,13 @@ static inline sg_run_result execute(const sg_instruction *next, sg_register *reg
     return overflowed ? SG_RUN_OVERFLOWED : SG_RUN_PASSED;
 }
 
-/* Most instructions are these, and two comparisons cost less than the jump in `execute`. */
-static inline bool is_met_requirement(const sg_instruction *next, const sg_register *registers) {
-    int64_t a = registers[next->operands[0]].integer, b = registers[next->operands[1]].integer;
-    return next->kind == SG_DO_REQUIRE_EQ ? a == b : next->kind == SG_DO_REQUIRE_LE && a <= b;
-}
-
 sg_run_result sg_machine_run(const sg_machine *machine, sg_register *registers, uint32_t *stop) {
     if (machine->has_wide_constant) {
         return SG_RUN_OVERFLOWED;
     }
     const sg_instruction *instructions = machine->instructions.items;
     for (uint32_t i = 0, count = machine->instructions.count; i < count; i++) {
-        if (is_met_requirement(&instructions[i], registers)) {
+        if (sg_machine_is_met_requirement(&instructions[i], registers)) {
             continue;
         }
         sg_run_result result = execute(&instructions[i], registers);

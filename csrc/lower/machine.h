@@ -34,6 +34,7 @@ typedef struct {
     sg_code code; /* a step's index is its register */
     SG_VECTOR(sg_instruction) instructions;
     SG_VECTOR(uint32_t) outputs; /* registers */
+    bool only_compares;          /* each instruction requires == or <=, within 64 bits */
     bool has_wide_constant;      /* so only exact arithmetic can run it */
 } sg_machine;
 
@@ -52,6 +53,26 @@ typedef enum { SG_RUN_FAILED, SG_RUN_PASSED, SG_RUN_OVERFLOWED } sg_run_result;
 
 /* Unless it passed, `stop` is the instruction at which it ended. Allocates nothing. */
 sg_run_result sg_machine_run(const sg_machine *machine, sg_register *registers, uint32_t *stop);
+
+/* Most instructions are these, and two comparisons cost less than a jump by kind. */
+static inline bool sg_machine_is_met_requirement(const sg_instruction *next,
+                                                 const sg_register *registers) {
+    int64_t a = registers[next->operands[0]].integer, b = registers[next->operands[1]].integer;
+    return next->kind == SG_DO_REQUIRE_EQ ? a == b : next->kind == SG_DO_REQUIRE_LE && a <= b;
+}
+
+/* The common run, inline. False says nothing: sg_machine_run has the last word. */
+static inline bool sg_machine_is_met(const sg_machine *machine, const sg_register *registers) {
+    if (!machine->only_compares) {
+        return false;
+    }
+    for (size_t i = 0; i < machine->instructions.count; i++) {
+        if (!sg_machine_is_met_requirement(&machine->instructions.items[i], registers)) {
+            return false;
+        }
+    }
+    return true;
+}
 
 /* The check that an instruction works towards; UINT32_MAX if it only computes an output. */
 uint32_t sg_machine_check_at(const sg_machine *machine, uint32_t instruction);

@@ -2,6 +2,7 @@
 
 #include "python/arrays/reader.h"
 #include "python/arrays/tensor_guards.h"
+#include "python/arrays/torch_modes.h"
 #include "python/guards/binder.h"
 #include "python/guards/cache.h"
 #include "python/guards/guarded_call.h"
@@ -16,6 +17,9 @@ static PyMethodDef functions[] = {
     {"lower", sg_lowering_lower, METH_VARARGS,
      "lower($module, env, known, uses, /)\n--\n\n"
      "Straight-line code for the expressions in `uses` and for the runtime asserts."},
+    {"set_torch_modes", sg_modes_set, METH_VARARGS,
+     "set_torch_modes($module, grad, inference, autocast, default_dtype, float32, /)\n--\n\n"
+     "Names the getters of torch's modes, which a check may then read without calling them."},
     {"_use_fast_readers", sg_reader_switch, METH_O,
      "_use_fast_readers($module, enabled, /)\n--\n\n"
      "Choose how arrays are read. Gives the classes that are now read directly."},
@@ -68,6 +72,7 @@ int sg_checks_traverse(sg_state *state, visitproc visit, void *arg) {
     if (checks != NULL) {
         Py_VISIT(checks->tensor);
         Py_VISIT(checks->parameter);
+        Py_VISIT(checks->torch_modes);
         for (int i = 0; i < SG_CHECKS_CLASS_COUNT; i++) {
             Py_VISIT(checks->classes[i]);
         }
@@ -81,6 +86,7 @@ void sg_checks_clear(sg_state *state) {
         checks->fast_tensor = checks->fast_parameter = NULL;
         Py_CLEAR(checks->tensor);
         Py_CLEAR(checks->parameter);
+        Py_CLEAR(checks->torch_modes);
         for (int i = 0; i < SG_CHECKS_CLASS_COUNT; i++) {
             Py_CLEAR(checks->classes[i]);
         }

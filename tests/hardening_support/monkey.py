@@ -13,7 +13,7 @@ from shapeguard import _C
 C_TYPES = [value for value in vars(_C).values() if isinstance(value, type)]
 # These are harmless, but would end the run or blunt it.
 LEFT_OUT = {"_fail_allocation", "_use_fast_readers", "freeze", "_solver_settings", "__class__"}
-LEFT_OUT |= {"__init_subclass__", "__subclasshook__", "__dir__", "__sizeof__"}
+LEFT_OUT |= {"set_torch_modes", "__init_subclass__", "__subclasshook__", "__dir__", "__sizeof__"}
 LEFT_OUT |= {"__getattribute__", "__setattr__", "__delattr__", "to_bytes", "__format__"}
 KEYWORDS = (
     "name",

@@ -27,6 +27,11 @@ static bool find_functions(sg_torch_shim *shim, void *library) {
         {"aoti_torch_get_device_index", (void *)&shim->device_index},
         {"aoti_torch_get_layout", (void *)&shim->layout},
         {"_ZNK3c1010TensorImpl13requires_gradEv", (void *)&shim->requires_grad},
+        {"_ZN3c108GradMode10is_enabledEv", (void *)&shim->is_grad_enabled},
+        {"_ZN3c1013InferenceMode10is_enabledEv", (void *)&shim->is_inference_enabled},
+        {"_ZN3c104impl31tls_is_dispatch_keyset_excludedENS_14DispatchKeySetE",
+         (void *)&shim->excludes_keys},
+        {"_ZN3c1031get_default_dtype_as_scalartypeEv", (void *)&shim->default_dtype},
     };
     for (size_t i = 0; i < sizeof wanted / sizeof *wanted; i++) {
         void *function = dlsym(library, wanted[i].name);

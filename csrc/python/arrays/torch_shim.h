@@ -1,15 +1,15 @@
 /* Reading torch tensors through functions found at run time in the torch that the user loaded.
  *
  * The functions named aoti_torch_* are torch's stable C interface. Where a tensor's handle lies
- * inside its Python object is not stable, and neither is the getter for requires_grad, so the shim
+ * inside its Python object is not stable, and neither are the C++ getters, so the shim
  * is loaded only for the versions that the tests cover. */
 #ifndef SG_PYTHON_ARRAYS_TORCH_SHIM_H
 #define SG_PYTHON_ARRAYS_TORCH_SHIM_H
 
 #include "python/module.h"
 
-/* Each but the last gives 0 for success. */
 typedef struct {
+    /* These give 0 for success. */
     int32_t (*rank)(void *tensor, int64_t *rank);
     int32_t (*sizes)(void *tensor, const int64_t **sizes);
     int32_t (*strides)(void *tensor, const int64_t **strides);
@@ -18,7 +18,12 @@ typedef struct {
     int32_t (*device_type)(void *tensor, int32_t *code);
     int32_t (*device_index)(void *tensor, int32_t *index);
     int32_t (*layout)(void *tensor, int32_t *code);
+
     bool (*requires_grad)(const void *implementation);
+    bool (*is_grad_enabled)(void);
+    bool (*is_inference_enabled)(void);
+    bool (*excludes_keys)(uint64_t dispatch_keys);
+    int8_t (*default_dtype)(void);
 } sg_torch_shim;
 
 /* Tensors of one class with equal fingerprints agree in dtype, device, layout and requires_grad. */
@@ -27,6 +32,8 @@ typedef struct {
 } sg_torch_fingerprint;
 
 #define SG_TORCH_STRIDED 0
+#define SG_TORCH_FLOAT32 6
+#define SG_TORCH_AUTOCAST_KEYS UINT64_C(0x1FF8000000000)
 
 /* 1 if the shim can be used with this `torch` module, 0 if not, -1 with an exception. */
 int sg_shim_load(sg_torch_shim *shim, PyObject *torch);

@@ -4,6 +4,7 @@
 
 #include "python/guards/frame.h"
 #include "python/guards/guarded_call.h"
+#include "python/objects.h"
 
 typedef struct {
     PyObject_HEAD vectorcallfunc vectorcall;
@@ -63,7 +64,7 @@ static int is_tracing(const cache *self) {
 
 static bool is_initialised(const cache *self) {
     if (self->entries == NULL) {
-        PyErr_Format(PyExc_TypeError, "this %s is not initialised", Py_TYPE(self)->tp_name);
+        sg_object_refuse_use(self);
     }
     return self->entries != NULL;
 }
@@ -97,9 +98,8 @@ static PyObject *cache_vectorcall(PyObject *callable, PyObject *const *args, siz
 static PyObject *cache_new(PyTypeObject *type, PyObject *Py_UNUSED(args),
                            PyObject *Py_UNUSED(keywords)) {
     sg_state *state = sg_module_state_of(type);
-    cache *self = state ? (cache *)sg_guarded_call_allocate(type) : NULL;
+    cache *self = state ? (cache *)sg_object_new_callable(type, cache_vectorcall) : NULL;
     if (self != NULL) {
-        self->vectorcall = cache_vectorcall;
         self->state = state;
     }
     return (PyObject *)self;
@@ -114,8 +114,7 @@ static int cache_init(cache *self, PyObject *args, PyObject *keywords) {
         return -1;
     }
     if (self->thread != NULL) {
-        PyErr_Format(PyExc_TypeError, "this %s is initialised already", Py_TYPE(self)->tp_name);
-        return -1;
+        return sg_object_refuse_init(self);
     }
     self->thread = Py_NewRef(thread);
     self->is_method = is_method;
@@ -157,18 +156,15 @@ static int cache_traverse(cache *self, visitproc visit, void *arg) {
     return 0;
 }
 
-static int cache_clear(cache *self) {
+static int cache_clear(PyObject *object) {
+    cache *self = (cache *)object;
     Py_CLEAR(self->entries);
     Py_CLEAR(self->thread);
     return 0;
 }
 
-static void cache_dealloc(cache *self) {
-    PyTypeObject *type = Py_TYPE(self);
-    PyObject_GC_UnTrack(self);
-    cache_clear(self);
-    type->tp_free(self);
-    Py_DECREF(type);
+static void cache_dealloc(PyObject *self) {
+    sg_object_dealloc(self, cache_clear);
 }
 
 static PyGetSetDef properties[] = {

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "python/arrays/torch_modes.h"
 #include "python/guards/constants.h"
 #include "python/guards/exact.h"
 
@@ -62,6 +63,11 @@ static inline PyObject *item_of(PyObject *holder, const sg_program_step *step) {
         return Py_NewRef(PySequence_Fast_GET_ITEM(holder, step->number));
     }
     return PyObject_GetItem(holder, step->operand);
+}
+
+static inline PyObject *result_of(const sg_checks_state *checks, PyObject *getter) {
+    PyObject *answer = sg_modes_answer(checks, getter);
+    return answer ? Py_NewRef(answer) : PyObject_CallNoArgs(getter);
 }
 
 static inline int has_length(PyObject *object, Py_ssize_t expected) {
@@ -143,7 +149,7 @@ static inline Py_ALWAYS_INLINE int run_step(sg_frame *frame, sg_checks_state *ch
     case SG_STEP_OBJECT:
         return fill(frame, Py_NewRef(step->operand));
     case SG_STEP_CALL:
-        return fill(frame, PyObject_CallNoArgs(step->operand));
+        return fill(frame, result_of(checks, step->operand));
     case SG_STEP_ITEM:
         return fill(frame, item_of(*subject, step));
     case SG_STEP_ATTRIBUTE:
@@ -220,16 +226,13 @@ static inline int run_machine(sg_frame *frame, bool wide) {
     return result == SG_RUN_OVERFLOWED ? run_exactly(frame) : result == SG_RUN_PASSED;
 }
 
-int sg_frame_run(sg_frame *frame, PyObject *const *values) {
+static Py_NO_INLINE int run_from(sg_frame *frame, uint32_t first) {
     const sg_program *program = frame->program;
     sg_checks_state *checks = program->state->checks;
-    uint32_t parameters = frame->filled = (uint32_t)program->binder->count;
-    for (uint32_t i = 0; i < parameters; i++) {
-        frame->slots[i] = values[i];
-    }
+    uint32_t machine_at = Py_MAX(first, program->steps_before_machine);
     bool wide = false;
-    for (uint32_t i = 0;; i++) {
-        int passed = i == program->steps_before_machine ? run_machine(frame, wide) : 1;
+    for (uint32_t i = first;; i++) {
+        int passed = i == machine_at ? run_machine(frame, wide) : 1;
         if (passed <= 0 || i == program->step_count) {
             return passed;
         }
@@ -239,6 +242,30 @@ int sg_frame_run(sg_frame *frame, PyObject *const *values) {
             return passed;
         }
     }
+}
+
+/* Many programs are only ndarrays and comparisons. Those pass here, where nothing is called. */
+int sg_frame_run(sg_frame *frame, PyObject *const *values) {
+    const sg_program *program = frame->program;
+    const sg_checks_state *checks = program->state->checks;
+    uint32_t parameters = frame->filled = (uint32_t)program->binder->count;
+    for (uint32_t i = 0; i < parameters; i++) {
+        frame->slots[i] = values[i];
+    }
+    uint32_t at = program->given_count;
+    for (const sg_program_step *step = &program->steps[at]; at < program->end_simple_arrays;
+         at++, step++) {
+        if (!sg_pattern_takes_ndarrays(checks, step->pattern, &values[step->slot], 1)) {
+            return run_from(frame, at);
+        }
+        const npy_intp *sizes = PyArray_DIMS((PyArrayObject *)values[step->slot]);
+        for (size_t i = step->first_input, end = step->end_input; i < end; i++) {
+            frame->registers[i].integer = sizes[program->readings[i].axis];
+        }
+    }
+    bool passed =
+        at == program->step_count && sg_machine_is_met(&program->machine, frame->registers);
+    return passed ? 1 : run_from(frame, at);
 }
 
 PyObject *sg_frame_call(sg_frame *frame, PyObject *function) {

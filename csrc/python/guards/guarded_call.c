@@ -3,11 +3,12 @@
 #include <structmember.h>
 
 #include "python/guards/frame.h"
+#include "python/objects.h"
 
 static inline PyObject *check_call(sg_guarded_call *self, PyObject *const *args, Py_ssize_t count,
                                    PyObject *keywords, sg_conclusion conclude) {
     if (self->program == NULL) {
-        return PyErr_Format(PyExc_TypeError, "this %s is not initialised", Py_TYPE(self)->tp_name);
+        return sg_object_refuse_use(self);
     }
     return sg_frame_check_call(self->program, args, count, keywords, conclude, self->run);
 }
@@ -40,23 +41,9 @@ static PyObject *guarded_check_verbose(sg_guarded_call *self, PyObject *const *a
     return check_call(self, args, count, keywords, true_or_reason);
 }
 
-PyObject *sg_guarded_call_allocate(PyTypeObject *type) {
-#if PY_VERSION_HEX < 0x030C0000
-    /* From 3.12 on, a subclass that keeps `__call__` inherits this flag. */
-    if (type->tp_call == PyVectorcall_Call) {
-        type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
-    }
-#endif
-    return type->tp_alloc(type, 0);
-}
-
 static PyObject *guarded_new(PyTypeObject *type, PyObject *Py_UNUSED(args),
                              PyObject *Py_UNUSED(keywords)) {
-    sg_guarded_call *self = (sg_guarded_call *)sg_guarded_call_allocate(type);
-    if (self != NULL) {
-        self->vectorcall = guarded_vectorcall;
-    }
-    return (PyObject *)self;
+    return sg_object_new_callable(type, guarded_vectorcall);
 }
 
 static int guarded_init(sg_guarded_call *self, PyObject *args, PyObject *keywords) {
@@ -69,8 +56,7 @@ static int guarded_init(sg_guarded_call *self, PyObject *args, PyObject *keyword
         return -1;
     }
     if (self->program != NULL) {
-        PyErr_Format(PyExc_TypeError, "this %s is initialised already", Py_TYPE(self)->tp_name);
-        return -1;
+        return sg_object_refuse_init(self);
     }
     self->program = (sg_program *)Py_NewRef(program);
     self->run = Py_NewRef(run);
@@ -84,18 +70,15 @@ static int guarded_traverse(sg_guarded_call *self, visitproc visit, void *arg) {
     return 0;
 }
 
-static int guarded_clear(sg_guarded_call *self) {
+static int guarded_clear(PyObject *object) {
+    sg_guarded_call *self = (sg_guarded_call *)object;
     Py_CLEAR(self->program);
     Py_CLEAR(self->run);
     return 0;
 }
 
-static void guarded_dealloc(sg_guarded_call *self) {
-    PyTypeObject *type = Py_TYPE(self);
-    PyObject_GC_UnTrack(self);
-    guarded_clear(self);
-    type->tp_free(self);
-    Py_DECREF(type);
+static void guarded_dealloc(PyObject *self) {
+    sg_object_dealloc(self, guarded_clear);
 }
 
 static PyMethodDef methods[] = {

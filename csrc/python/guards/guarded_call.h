@@ -12,7 +12,4 @@ typedef struct {
 
 extern PyType_Spec sg_guarded_call_spec;
 
-/* A zeroed instance of a callable type of ours, or of a subclass, which is then called as fast. */
-PyObject *sg_guarded_call_allocate(PyTypeObject *type);
-
 #endif

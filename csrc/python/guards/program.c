@@ -201,6 +201,26 @@ static int compile_guards(sg_program *self, PyObject *outputs, sg_inputs *inputs
     return 0;
 }
 
+static bool is_simple_array(const sg_program *self, const sg_program_step *step) {
+    bool simple = step->kind == SG_STEP_ARRAY && step->pattern->fixed_rank >= 0;
+    for (uint32_t i = step->first_input; simple && i < step->end_input; i++) {
+        simple = self->readings[i].base == SG_FROM_SIZES;
+    }
+    return simple;
+}
+
+static void find_simple_arrays(sg_program *self) {
+    uint32_t at = 0;
+    while (at < self->step_count && self->steps[at].kind == SG_STEP_GIVEN) {
+        at++;
+    }
+    self->given_count = at;
+    while (at < self->step_count && is_simple_array(self, &self->steps[at])) {
+        at++;
+    }
+    self->end_simple_arrays = at;
+}
+
 static PyObject *program_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
     static const char *const parameters[] = {"env",     "binder",    "steps", "flat",
                                              "outputs", "explainer", NULL};
@@ -232,6 +252,8 @@ static PyObject *program_new(PyTypeObject *type, PyObject *args, PyObject *keywo
     if (sg_inputs_start(&inputs, (sg_env_object *)env) < 0 || read_steps(self, flat, &inputs) < 0 ||
         compile_guards(self, outputs, &inputs) < 0) {
         Py_CLEAR(self);
+    } else {
+        find_simple_arrays(self);
     }
     sg_inputs_free(&inputs);
     return (PyObject *)self;

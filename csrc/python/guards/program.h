@@ -61,7 +61,10 @@ typedef struct sg_program {
     struct sg_frame *idle_frames;
     sg_program_step *steps;
     sg_reading *readings;
-    uint32_t *flat;                /* the slots that are handed to the graph */
+    uint32_t *flat; /* the slots that are handed to the graph */
+    /* The given steps come first. From there to `end_simple_arrays`, each is an array among the
+     * arguments, of one rank, of which only sizes are read. */
+    uint32_t given_count, end_simple_arrays;
     uint32_t steps_before_machine; /* the rest fill no register */
     uint32_t step_count, slot_count, flat_count, most_distinct;
     sg_machine machine;

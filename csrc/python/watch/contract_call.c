@@ -2,6 +2,7 @@
 
 #include <structmember.h>
 
+#include "python/objects.h"
 #include "python/watch/watch.h"
 
 enum { MAX_PROGRAMS = 32, MAX_CARRIED = 64 };
@@ -106,7 +107,7 @@ static PyObject *contract_vectorcall(PyObject *object, PyObject *const *args, si
                                      PyObject *keywords) {
     contract_call *self = (contract_call *)object;
     if (self->function == NULL) {
-        return PyErr_Format(PyExc_TypeError, "this %s is not initialised", Py_TYPE(self)->tp_name);
+        return sg_object_refuse_use(self);
     }
     sg_bound bound;
     carried_sizes carried;
@@ -195,8 +196,7 @@ static int contract_init(contract_call *self, PyObject *args, PyObject *keywords
         return -1;
     }
     if (self->function != NULL) {
-        PyErr_Format(PyExc_TypeError, "this %s is initialised already", Py_TYPE(self)->tp_name);
-        return -1;
+        return sg_object_refuse_init(self);
     }
     self->binder = (sg_binder *)Py_NewRef(binder);
     self->function = Py_NewRef(function);
@@ -234,7 +234,7 @@ static int contract_clear(PyObject *object) {
 }
 
 static void contract_dealloc(PyObject *self) {
-    sg_watch_dealloc(self, contract_clear);
+    sg_object_dealloc(self, contract_clear);
 }
 
 static PyMethodDef methods[] = {

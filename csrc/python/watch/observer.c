@@ -2,6 +2,7 @@
 
 #include <structmember.h>
 
+#include "python/objects.h"
 #include "python/watch/history.h"
 #include "python/watch/sample.h"
 
@@ -39,9 +40,11 @@ static inline int is_expected(sg_program *program, const sg_sample *sample) {
     if (frame == NULL) {
         return -1;
     }
-    sg_run_result result = sg_machine_run(&program->machine, frame->registers, &frame->instruction);
+    const sg_machine *machine = &program->machine;
+    bool passed = sg_machine_is_met(machine, frame->registers) ||
+                  sg_machine_run(machine, frame->registers, &frame->instruction) == SG_RUN_PASSED;
     sg_frame_close(frame);
-    return result == SG_RUN_PASSED;
+    return passed;
 }
 
 static inline uint64_t change_of(const observer *self, const sg_sample *sample) {
@@ -103,19 +106,11 @@ static inline int observe_familiar(observer *self, PyObject *const *values) {
     return 1;
 }
 
-static int require_initialised(const observer *self) {
-    if (self->binder == NULL) {
-        PyErr_Format(PyExc_TypeError, "this %s is not initialised", Py_TYPE(self)->tp_name);
-        return -1;
-    }
-    return 0;
-}
-
 /* Gives what to call next: `function`, what a trace puts in its place, or None. */
 static PyObject *observe(observer *self, PyObject *const *args, Py_ssize_t count,
                          PyObject *keywords) {
-    if (require_initialised(self) < 0) {
-        return NULL;
+    if (self->binder == NULL) {
+        return sg_object_refuse_use(self);
     }
     sg_bound bound;
     int familiar = sg_binder_bind(self->binder, args, count, keywords, &bound) < 0
@@ -196,8 +191,10 @@ static int read_columns(observer *self, sg_form *form, PyObject *columns) {
 
 static PyObject *observer_add_form(observer *self, PyObject *args) {
     PyObject *program = NULL, *columns = NULL;
-    if (require_initialised(self) < 0 ||
-        !PyArg_ParseTuple(args, "OO!:_add_form", &program, &PyTuple_Type, &columns)) {
+    if (self->binder == NULL) {
+        return sg_object_refuse_use(self);
+    }
+    if (!PyArg_ParseTuple(args, "OO!:_add_form", &program, &PyTuple_Type, &columns)) {
         return NULL;
     }
     Py_ssize_t count = PyTuple_GET_SIZE(columns);
@@ -316,8 +313,7 @@ static int observer_init(observer *self, PyObject *args, PyObject *keywords) {
         return -1;
     }
     if (self->binder != NULL) {
-        PyErr_Format(PyExc_TypeError, "this %s is initialised already", Py_TYPE(self)->tp_name);
-        return -1;
+        return sg_object_refuse_init(self);
     }
     self->binder = (sg_binder *)Py_NewRef(binder);
     self->function = Py_NewRef(function);
@@ -351,7 +347,7 @@ static int observer_clear(PyObject *object) {
 }
 
 static void observer_dealloc(PyObject *self) {
-    sg_watch_dealloc(self, observer_clear);
+    sg_object_dealloc(self, observer_clear);
 }
 
 static PyMethodDef methods[] = {

@@ -44,27 +44,35 @@ static void read_layout(sg_sample *sample, sg_number *numbers, bool is_first,
     }
 }
 
-static inline Py_ALWAYS_INLINE int read_array(sg_sample *restrict sample, sg_form *restrict form,
-                                              const sg_array_view *view, uint64_t unit) {
-    const int64_t rank = view->rank, *sizes = view->sizes, *strides = view->strides;
-    if (rank < 0 || rank > form->count - sample->count) {
+/* Copies the sizes and folds them into `codes`. False if the strides are not the usual ones. */
+static inline Py_ALWAYS_INLINE bool read_sizes(int64_t *values, const sg_number *numbers,
+                                               int64_t rank, const int64_t *sizes,
+                                               const int64_t *strides, uint64_t usual,
+                                               uint64_t *codes) {
+    uint64_t unusual = 0;
+    for (int64_t axis = rank - 1; axis >= 0; axis--) {
+        int64_t size = values[axis] = sizes[axis];
+        *codes = (*codes * 5) + code_of(size, numbers[axis].first);
+        unusual |= (uint64_t)strides[axis] ^ usual;
+        usual *= (uint64_t)size;
+    }
+    return unusual == 0;
+}
+
+static int read_array(sg_sample *sample, sg_form *form, const sg_array_view *view, uint64_t unit) {
+    if (view->rank < 0 || view->rank > form->count - sample->count) {
         return 0;
     }
     sg_number *numbers = &form->numbers[sample->count];
-    int64_t *values = &sample->values[sample->count];
-    sample->count += (uint32_t)rank;
-    for (int64_t axis = 0; !form->has_first && axis < rank; axis++) {
-        numbers[axis].first = sizes[axis];
+    for (int64_t axis = 0; !form->has_first && axis < view->rank; axis++) {
+        numbers[axis].first = view->sizes[axis];
     }
-    uint64_t codes = code_of(view->offset, 0), usual = unit, unusual = 0;
-    for (int64_t axis = rank - 1; axis >= 0; axis--) {
-        int64_t size = values[axis] = sizes[axis];
-        codes = (codes * 5) + code_of(size, numbers[axis].first);
-        unusual |= strides ? (uint64_t)strides[axis] ^ usual : 0;
-        usual *= (uint64_t)size;
-    }
+    uint64_t codes = code_of(view->offset, 0);
+    bool usual = read_sizes(&sample->values[sample->count], numbers, view->rank, view->sizes,
+                            view->strides ? view->strides : view->sizes, unit, &codes);
+    sample->count += (uint32_t)view->rank;
     sample->kind = sg_hash_mix(sample->kind, codes << 1U);
-    if (unusual) {
+    if (!usual && view->strides != NULL) {
         read_layout(sample, numbers, !form->has_first, view, unit);
     }
     return 1;
@@ -98,8 +106,7 @@ static inline uint64_t item_size(PyObject *ndarray) {
     return (uint64_t)PyArray_DESCR((PyArrayObject *)ndarray)->elsize;
 }
 
-static Py_NO_INLINE int read_other(sg_sample *sample, sg_form *form, sg_checks_state *checks,
-                                   PyObject *leaf) {
+static int read_leaf(sg_sample *sample, sg_form *form, sg_checks_state *checks, PyObject *leaf) {
     if (PyLong_CheckExact(leaf) || PyFloat_CheckExact(leaf)) {
         return read_scalar(sample, form, leaf);
     }
@@ -113,22 +120,37 @@ static Py_NO_INLINE int read_other(sg_sample *sample, sg_form *form, sg_checks_s
     return read_array(sample, form, &view, in_bytes ? item_size(leaf) : 1);
 }
 
-int sg_sample_read(sg_sample *sample, sg_form *form, const sg_frame *frame) {
+static Py_NO_INLINE int read_from(sg_sample *sample, sg_form *form, const sg_frame *frame,
+                                  uint32_t first) {
     const sg_program *program = form->program;
-    sg_checks_state *checks = program->state->checks;
-    sample->kind = sample->state = sg_hash_mix(0, ((uint64_t)form->index + 1) << 1U);
-    sample->count = 0;
     int read = 1;
-    for (uint32_t i = 0; read > 0 && i < program->flat_count; i++) {
-        PyObject *leaf = frame->slots[program->flat[i]];
-        if (Py_IS_TYPE(leaf, checks->fast_ndarray)) {
-            sg_array_view view;
-            sg_reader_view_ndarray(leaf, &view);
-            read = read_array(sample, form, &view, item_size(leaf));
-        } else {
-            read = read_other(sample, form, checks, leaf);
-        }
+    for (uint32_t i = first; read > 0 && i < program->flat_count; i++) {
+        read = read_leaf(sample, form, program->state->checks, frame->slots[program->flat[i]]);
     }
     form->has_first |= read > 0;
     return read > 0 ? sample->count == form->count : read;
+}
+
+/* Contiguous ndarrays are read here, where nothing is called, as `read_array` would read them. */
+int sg_sample_read(sg_sample *sample, sg_form *form, const sg_frame *frame) {
+    const sg_program *program = form->program;
+    PyTypeObject *ndarray = form->has_first ? program->state->checks->fast_ndarray : NULL;
+    uint64_t kind = sample->state = sg_hash_mix(0, ((uint64_t)form->index + 1) << 1U);
+    uint32_t count = 0, at = 0;
+    for (; at < program->flat_count; at++) {
+        PyArrayObject *leaf = (PyArrayObject *)frame->slots[program->flat[at]];
+        uint64_t codes = 0;
+        if (!Py_IS_TYPE(leaf, ndarray) || (uint32_t)PyArray_NDIM(leaf) > form->count - count ||
+            !read_sizes(&sample->values[count], &form->numbers[count], PyArray_NDIM(leaf),
+                        (const int64_t *)PyArray_DIMS(leaf), (const int64_t *)PyArray_STRIDES(leaf),
+                        item_size((PyObject *)leaf), &codes)) {
+            break;
+        }
+        kind = sg_hash_mix(kind, codes << 1U);
+        count += (uint32_t)PyArray_NDIM(leaf);
+    }
+    sample->kind = kind;
+    sample->count = count;
+    return at == program->flat_count && count == form->count ? 1
+                                                             : read_from(sample, form, frame, at);
 }

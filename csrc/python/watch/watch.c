@@ -1,5 +1,6 @@
 #include "python/watch/watch.h"
 
+#include "python/objects.h"
 #include "python/watch/contract_call.h"
 #include "python/watch/observer.h"
 
@@ -16,20 +17,8 @@ int sg_watch_exec(PyObject *module) {
 }
 
 PyObject *sg_watch_new_callable(PyTypeObject *type, vectorcallfunc vectorcall) {
-    PyObject *self = type->tp_alloc(type, 0);
-    if (self != NULL) {
-        *(vectorcallfunc *)((char *)self + type->tp_vectorcall_offset) = vectorcall;
-        type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
-    }
-    return self;
-}
-
-void sg_watch_dealloc(PyObject *self, inquiry clear) {
-    PyTypeObject *type = Py_TYPE(self);
-    PyObject_GC_UnTrack(self);
-    clear(self);
-    type->tp_free(self);
-    Py_DECREF(type);
+    type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
+    return sg_object_new_callable(type, vectorcall);
 }
 
 PyObject *sg_watch_ask_python(PyObject *self, const char *name, PyObject *const *args,
@@ -51,11 +40,7 @@ PyObject *sg_watch_ask_python(PyObject *self, const char *name, PyObject *const 
 }
 
 static bool takes(const sg_program *program, Py_ssize_t parameters, uint32_t given) {
-    uint32_t count = 0;
-    while (count < program->step_count && program->steps[count].kind == SG_STEP_GIVEN) {
-        count++;
-    }
-    return program->binder->count == parameters && count == given;
+    return program->binder->count == parameters && program->given_count == given;
 }
 
 sg_program *sg_watch_program(PyObject *self, PyObject *object, Py_ssize_t parameters,

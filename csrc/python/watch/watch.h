@@ -6,13 +6,9 @@
 
 int sg_watch_exec(PyObject *module);
 
-/* A `tp_new` for a type that is called through `vectorcall`, which is at `tp_vectorcall_offset`.
- * So are its subclasses: their `__call__` is there for torch.compile to read, and means the same.
- */
+/* sg_object_new_callable, also for a subclass with a `__call__` of its own. That is there for
+ * torch.compile to read, and means the same. */
 PyObject *sg_watch_new_callable(PyTypeObject *type, vectorcallfunc vectorcall);
-
-/* A `tp_dealloc` for a collected heap type whose `tp_clear` is `clear`. */
-void sg_watch_dealloc(PyObject *self, inquiry clear);
 
 /* `self.name(args, kwargs)`, for the arguments of a vectorcall. */
 PyObject *sg_watch_ask_python(PyObject *self, const char *name, PyObject *const *args,
