@@ -32,7 +32,7 @@ ASSUMED = [
     (lambda x: torch.ones(1).expand(x.shape[0]).copy_(x), "expanded"),
     (lambda x: x.half().masked_fill(x > 0, x.shape[0] * 12000), "fits"),
     (lambda x: F.pad(x.to(torch.int8), (1, 1), value=x.shape[0] * 24), "fits"),
-    (lambda x: x.long() // (x.shape[0] - 2), "divisor"),
+    (lambda x: x.long() // (x.long() - 2), "divisor"),
     (lambda x: x.random_(2, x.shape[0]), "range"),
     (lambda x: x.uniform_(3, x.shape[0]), "range"),
     (lambda x: x.normal_(0, 5 - x.shape[0]), "deviation"),
