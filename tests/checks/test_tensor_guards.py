@@ -134,3 +134,14 @@ def test_an_interrupt_is_not_taken_for_a_mismatch():
 def test_misuse(misuse, error, text):
     with pytest.raises(error, match=text):
         misuse(zeros(2))
+
+
+@pytest.mark.parametrize("rank", range(1, 8))
+def test_each_axis_is_compared_at_each_rank(rank):
+    example = np.zeros((3,) * rank)
+    guards = sg.TensorGuards(example)
+    assert guards.check(example)
+    for axis in range(rank):
+        before = (slice(None),) * axis
+        assert not guards.check(example[*before, :2])
+        assert not guards.check(example[*before, ::-1])

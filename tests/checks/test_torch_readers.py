@@ -1,7 +1,10 @@
+import contextlib
 import itertools
 import subprocess
 import sys
 import warnings
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 from checks_support.programs import expecting
@@ -121,3 +124,47 @@ def test_an_offset_is_enforced_only_where_it_is_expected(fast):
     call = expecting(("array", x, meta), ("offset", x, meta))
     assert call.check(buffer[2:4])
     assert call.check_verbose(buffer[5:7]).endswith("storage_offset mismatch. expected 2, actual 5")
+
+
+@contextlib.contextmanager
+def setting(setter, value, usual):
+    setter(value)
+    try:
+        yield
+    finally:
+        setter(usual)
+
+
+MODES = [
+    contextlib.nullcontext,
+    torch.no_grad,
+    torch.inference_mode,
+    *(
+        partial(setting, torch.set_default_dtype, dtype, torch.float32)
+        for dtype in (torch.float64, torch.float16, torch.bfloat16)
+    ),
+    *(
+        partial(setting, partial(torch.set_autocast_enabled, device), True, False)
+        for device in torch._C._autocast_supported_devices()
+    ),
+]
+
+
+@pytest.mark.parametrize("fast", [True, False])
+def test_both_readers_tell_every_mode_from_every_other(fast):
+    _C._use_fast_readers(fast)
+    x = torch.ones(3, requires_grad=True)
+    for traced_in in MODES:
+        with traced_in():
+            traced = sg.minimal_fx_tracer(lambda x: x * 2)(x)
+        for called_in in MODES:
+            with called_in():
+                assert traced.check(x) == (called_in is traced_in)
+
+
+def test_modes_are_read_for_the_calling_thread():
+    x = torch.ones(3, requires_grad=True)
+    traced = sg.minimal_fx_tracer(lambda x: x * 2)(x)
+    with torch.no_grad(), torch.autocast("cpu"), ThreadPoolExecutor(1) as pool:
+        assert not traced.check(x)
+        assert pool.submit(traced.check, x).result()

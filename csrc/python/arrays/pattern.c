@@ -149,8 +149,8 @@ static int match_strides(const sg_pattern *pattern, const sg_array_view *view,
     return 1;
 }
 
-static inline int match_view(const sg_pattern *pattern, const sg_array_view *view,
-                             sg_mismatch *mismatch) {
+static Py_NO_INLINE int match_axis_by_axis(const sg_pattern *pattern, const sg_array_view *view,
+                                           sg_mismatch *mismatch) {
     int64_t run_length = view->rank - pattern->axis_count;
     if (run_length != 0 && (run_length < 0 || pattern->fixed_rank >= 0)) {
         return differ(mismatch, SG_MISMATCH_RANK, 0, pattern->axis_count, view->rank);
@@ -169,6 +169,19 @@ static inline int match_view(const sg_pattern *pattern, const sg_array_view *vie
         return differ(mismatch, SG_MISMATCH_OFFSET, 0, pattern->offset, view->offset);
     }
     return 1;
+}
+
+static inline int match_view(const sg_pattern *pattern, const sg_array_view *view,
+                             sg_mismatch *mismatch) {
+    const int64_t *strides = pattern->parts & SG_READ_STRIDES ? view->strides : view->sizes;
+    if (view->rank == pattern->fixed_rank && strides != NULL && !pattern->fixes_offset) {
+        sg_pair difference = {0};
+        sg_pattern_compare_axes(pattern, view->sizes, strides, &difference);
+        if ((difference[SG_SIZE] | difference[SG_STRIDE]) == 0) {
+            return 1;
+        }
+    }
+    return match_axis_by_axis(pattern, view, mismatch);
 }
 
 static int match_by_attributes(sg_checks_state *checks, sg_pattern *pattern, PyObject *array,

@@ -57,8 +57,31 @@ int sg_pattern_set_strides(const sg_state *state, sg_pattern *pattern, PyObject 
 int sg_pattern_traverse(const sg_pattern *pattern, visitproc visit, void *arg);
 void sg_pattern_free(sg_pattern *pattern);
 
-/* The common case, inline. If the object is an ndarray of the kind and rank that passed before,
- * this sets bits of `difference` for the sizes and strides that do not match. */
+static inline sg_pair sg_pattern_axis_difference(const sg_pattern_axis *axis, int64_t size,
+                                                 int64_t stride) {
+    return ((sg_pair){size, stride} ^ axis->expected) & axis->mask;
+}
+
+/* For an array of the fixed rank, sets bits of `difference` for what does not match. The first
+ * four axes are straight-line code. */
+static inline Py_ALWAYS_INLINE void sg_pattern_compare_axes(const sg_pattern *pattern,
+                                                            const int64_t *sizes,
+                                                            const int64_t *strides,
+                                                            sg_pair *difference) {
+#pragma GCC unroll 4
+    for (int32_t i = 0; i < 4; i++) {
+        if (i >= pattern->masked_axes) {
+            return;
+        }
+        *difference |= sg_pattern_axis_difference(&pattern->axes[i], sizes[i], strides[i]);
+    }
+    for (int32_t i = 4; i < pattern->masked_axes; i++) {
+        *difference |= sg_pattern_axis_difference(&pattern->axes[i], sizes[i], strides[i]);
+    }
+}
+
+/* The common case, inline: compares the axes of an ndarray of the kind and rank that passed before.
+ * False if it is no such array. */
 static inline bool sg_pattern_compare_ndarray(const sg_checks_state *checks,
                                               const sg_pattern *pattern, PyObject *object,
                                               sg_pair *difference) {
@@ -67,12 +90,8 @@ static inline bool sg_pattern_compare_ndarray(const sg_checks_state *checks,
         (PyObject *)PyArray_DESCR(array) != pattern->passed_dtype) {
         return false;
     }
-    const npy_intp *sizes = PyArray_DIMS(array), *strides = PyArray_STRIDES(array);
-#pragma GCC unroll 4
-    for (int32_t i = 0; i < pattern->masked_axes; i++) {
-        const sg_pattern_axis *axis = &pattern->axes[i];
-        *difference |= ((sg_pair){sizes[i], strides[i]} ^ axis->expected) & axis->mask;
-    }
+    sg_pattern_compare_axes(pattern, (const int64_t *)PyArray_DIMS(array),
+                            (const int64_t *)PyArray_STRIDES(array), difference);
     return true;
 }
 

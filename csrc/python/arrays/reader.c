@@ -132,17 +132,6 @@ static bool is_named_like_a_tensor(PyObject *array) {
     return strcmp(name, "Tensor") == 0 || strcmp(name, "Parameter") == 0;
 }
 
-bool sg_reader_view_tensor(const sg_torch_shim *shim, PyObject *tensor, unsigned parts,
-                           sg_array_view *view) {
-    void *handle = sg_shim_handle(tensor);
-    view->strides = NULL;
-    view->offset = 0;
-    return !(shim->rank(handle, &view->rank) || view->rank > SG_MAX_RANK ||
-             shim->sizes(handle, &view->sizes) ||
-             (parts & SG_READ_STRIDES && shim->strides(handle, &view->strides)) ||
-             (parts & SG_READ_OFFSET && shim->offset(handle, &view->offset)));
-}
-
 int sg_reader_view(sg_checks_state *checks, PyObject *array, unsigned parts, sg_array_view *view) {
     if (Py_IS_TYPE(array, checks->fast_ndarray)) {
         sg_reader_view_ndarray(array, view);

@@ -40,8 +40,16 @@ static inline bool sg_reader_is_fast_tensor(const sg_checks_state *checks, PyObj
 }
 
 /* For a strided tensor of a fast class. False if only its attributes can tell. */
-bool sg_reader_view_tensor(const sg_torch_shim *shim, PyObject *tensor, unsigned parts,
-                           sg_array_view *view);
+static inline bool sg_reader_view_tensor(const sg_torch_shim *shim, PyObject *tensor,
+                                         unsigned parts, sg_array_view *view) {
+    void *handle = sg_shim_handle(tensor);
+    view->strides = NULL;
+    view->offset = 0;
+    return !(shim->rank(handle, &view->rank) || view->rank > SG_MAX_RANK ||
+             shim->sizes(handle, &view->sizes) ||
+             (parts & SG_READ_STRIDES && shim->strides(handle, &view->strides)) ||
+             (parts & SG_READ_OFFSET && shim->offset(handle, &view->offset)));
+}
 
 /* 1, or 0 if it has no shape of at most SG_MAX_RANK plain ints, or -1 with an exception. */
 int sg_reader_view(sg_checks_state *checks, PyObject *array, unsigned parts, sg_array_view *view);

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from shapeguard import _C
 from shapeguard.frontends.protocol import Frontend
 from shapeguard.frontends.torch import names, private, runtime
 from shapeguard.frontends.torch.dispatch.dispatcher import Dispatcher
@@ -32,6 +33,13 @@ _DEFAULT_DTYPE = Source.call(torch.get_default_dtype, "torch.get_default_dtype()
 _AUTOCAST = (
     Source.call(private.is_autocast_on, "whether autocast is on"),
     Source.call(runtime.autocast_state, "the autocast state"),
+)
+_C.set_torch_modes(
+    torch.is_grad_enabled,
+    torch.is_inference_mode_enabled,
+    private.is_autocast_on,
+    torch.get_default_dtype,
+    torch.float32,
 )
 
 

@@ -36,7 +36,7 @@ layer_bindings: Any = _torch._nn
 
 assert_scalar: Any = torch.ops.aten._assert_scalar.default
 below_autograd: Any = _torch._AutoDispatchBelowADInplaceOrView
-is_autocast_on: Callable[[], bool] = _torch._is_any_autocast_enabled
+AUTOCAST_DEVICES: list[str] = _torch._autocast_supported_devices()
 is_transformed: Callable[[torch.Tensor], bool] = _torch._functorch.is_functorch_wrapped_tensor
 is_batched: Callable[[torch.Tensor], bool] = _torch._functorch.is_batchedtensor
 is_grad_enabled: Callable[[], bool] = _torch.is_grad_enabled
@@ -49,6 +49,12 @@ _IMMUTABLE_TYPE = 1 << 8
 _type_modified = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("PyType_Modified", ctypes.pythonapi))
 _force_keys = _torch._ForceDispatchKeyGuard
 _push_mode, _pop_mode = _torch._push_on_torch_dispatch_stack, _torch._pop_torch_dispatch_stack
+
+
+def is_autocast_on() -> bool:
+    """For any device. torch's own test leaves out two."""
+    is_on = torch.is_autocast_enabled
+    return _torch._is_any_autocast_enabled() or is_on("mps") or is_on("maia")
 
 
 class DispatchMode(TorchDispatchMode):  # type: ignore[no-untyped-call]

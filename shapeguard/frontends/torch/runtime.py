@@ -189,5 +189,5 @@ def expect_aliasing(source: torch.Tensor, result: torch.Tensor, is_view: bool) -
 
 
 def autocast_state() -> tuple[Any, ...]:
-    devices = filter(torch.is_autocast_enabled, ("cpu", "cuda", "xpu", "mps"))
+    devices = filter(torch.is_autocast_enabled, private.AUTOCAST_DEVICES)
     return tuple((device, torch.get_autocast_dtype(device)) for device in devices)
