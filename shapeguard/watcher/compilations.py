@@ -93,7 +93,7 @@ def _objections(graph: _Graph, step: Step) -> Iterator[str]:
     yield from map(str, changes)
     changed = {change.label for change in changes}
     for label, guards in graph.guards.items():
-        if label not in changed:
+        if label in step.values and label not in changed:
             old, new = graph.example.values[label], step.values[label]
             sizes = list(_number_objections(label, guards, new))
             yield from sizes or _layout_objections(label, guards, old, new)

@@ -81,9 +81,14 @@ def float_bits(value: float) -> int:
 
 
 def changes_between(old: Step, new: Step, *, layouts: bool) -> Iterator[Change]:
-    """All that differs but the sizes."""
+    """All that differs but the sizes. A container that comes or goes stands for its contents."""
+    inside: tuple[str, ...] = ()
     for label in {**old.values, **new.values}:
+        if label.startswith(inside):
+            continue
         before, after = old.values.get(label), new.values.get(label)
+        if before is None or after is None:
+            inside = f"{label}[", f"{label}."
         if before is None or after is None or before.kind != after.kind:
             yield Change(
                 new.number, label, "value", str(before or "absent"), str(after or "absent")

@@ -390,3 +390,14 @@ def test_misuse_of_the_c_type_raises():
         watch._record(0, 1, ())
     with pytest.raises(ValueError, match="small index"):
         watch._add_form(None, (-1,))
+
+
+def test_a_container_that_comes_or_goes_is_one_change():
+    watch = sg.watch(lambda targets: None)
+    for count in (1, 2, 1):
+        watch([{"boxes": np.ones((3, 4)), "labels": np.ones(3)} for _ in range(count)])
+    changes = watch.report().partition("Changes:\n")[2].partition("\ntorch.compile")[0]
+    assert changes.splitlines() == [
+        "  step 2: targets[1] changed from absent to dict",
+        "  step 3: targets[1] changed from dict to absent",
+    ]
