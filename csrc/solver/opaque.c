@@ -11,6 +11,8 @@
 /* Float expressions are followed this deep: they are not remembered, and they may share. */
 enum { MAX_REAL_DEPTH = 8 };
 enum { MAX_BINARY_PLACES = 16 };
+/* The C library does not round powers and logarithms correctly, but is well within this. */
+enum { LIBRARY_ERROR_IN_ULPS = 16 };
 
 /* The range of a number as a float. NaN at both ends if it may be anything, NaN included. */
 typedef struct {
@@ -73,6 +75,21 @@ static real_range widen_quotient(sg_solver *solver, const sg_node *node, real_ra
     return (real_range){exact_low ? range.low : 0, DBL_MAX};
 }
 
+/* Of a power, an exponential or a logarithm. None of them errs across 0, nor a power across 1. */
+static real_range range_of_library_function(sg_op op, real_range a, real_range b) {
+    real_range range = op == SG_OP_EXP || a.low >= 0 ? over_corners(op, a, b) : ANY_REAL;
+    if (!is_known(range)) {
+        return ANY_REAL;
+    }
+    double least = op == SG_OP_POW && a.low >= 1 && b.low >= 0 ? 1 : range.low >= 0 ? 0 : -INFINITY;
+    for (int i = 0; i < LIBRARY_ERROR_IN_ULPS; i++) {
+        range = (real_range){nextafter(range.low, least), nextafter(range.high, INFINITY)};
+    }
+    /* Python takes the logarithm of an int that no float can hold. */
+    range.high = op != SG_OP_POW && a.high == DBL_MAX ? INFINITY : range.high;
+    return range;
+}
+
 static real_range range_of(sg_solver *solver, sg_expr e, uint32_t depth) {
     const sg_node *node = sg_state_node(solver, e);
     if (node->type == SG_TYPE_INT) {
@@ -106,6 +123,12 @@ static real_range range_of(sg_solver *solver, sg_expr e, uint32_t depth) {
     case SG_OP_MAX:
     case SG_OP_SQRT:
         return over_corners(node->op, a, b);
+    case SG_OP_POW:
+    case SG_OP_EXP:
+    case SG_OP_LOG:
+    case SG_OP_LOG2:
+    case SG_OP_LOG10:
+        return range_of_library_function(node->op, a, b);
     default:
         return ANY_REAL;
     }

@@ -91,7 +91,9 @@ OPAQUE = [
     *(f"math.{rounding}({real})" for rounding in ("floor", "ceil", "trunc") for real in (
         "a / 3", "a / -4", "a / (b + 9)", "a * 0.75", "a * 0.1", "a / 2.5", "a * 2.0 - b",
         "1.5 / (b + 9)", "(a + 0.5) * (b - 0.25)", "a / 3 + 1", "b - a / 7", "a * 0.75 + 0.5",
-        "a / 3 + a / 6", "a / 3 - a",
+        "a / 3 + a / 6", "a / 3 - a", "abs(a) ** 0.5", "(abs(a) + 1) ** (b * 0.5)",
+        "apply('log2', abs(a) + 1)", "apply('log', (abs(a) + 1) / 4)", "apply('exp', b)",
+        "apply('log10', abs(a) + 2)",
     )),
     *("round(a / 2)", "round(a * 3.0)", "2 ** abs(b)", "abs(a) ** abs(b)", "a << abs(b)"),
     *("a >> abs(b)", "a & b", "a | b", "a ^ b", "ite(a * 0.5 < b - 9.5, 1, 0)"),

@@ -91,3 +91,17 @@ def test_true_division_stays_a_float_where_it_could_round():
 def test_bounds_are_tight(facts, expression, expected):
     env, names = cases.assume(SIZES, facts)
     assert env.bounds(eval(expression, names)) == expected
+
+
+@pytest.mark.parametrize(
+    ("facts", "expression", "expected"),
+    [
+        ([], "math.trunc(n**0.5)", (1, None)),
+        ([f"n <= {2**40}"], "math.trunc(n**0.5)", (1, 2**20)),
+        ([], "math.ceil(apply('log2', n))", (0, None)),
+        ([f"n <= {3 * 2**40}"], "math.ceil(apply('log2', n))", (0, 42)),
+    ],
+)
+def test_roots_and_logarithms_have_bounds(facts, expression, expected):
+    env, names = cases.assume(SIZES, facts)
+    assert env.bounds(eval(expression, names | {"math": math})) == expected

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import math
 import operator
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +12,7 @@ import shapeguard as sg
 FOLDER = Path(__file__).parent.parent / "solver" / "cases"
 PLAIN = {"min": min, "max": max, "negate": operator.not_, "ite": lambda c, a, b: a if c else b}
 SYMBOLIC = {"min": sg.sym_min, "max": sg.sym_max, "negate": sg.sym_not, "ite": sg.sym_ite}
+PLAIN["apply"], SYMBOLIC["apply"] = lambda name, x: getattr(math, name)(x), sg._C.apply
 
 
 class Case(NamedTuple):
