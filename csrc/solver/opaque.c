@@ -185,6 +185,19 @@ sg_span sg_opaque_span(sg_solver *solver, const sg_node *node) {
     }
 }
 
+sg_expr sg_opaque_below_next_power(sg_solver *solver, const sg_node *node) {
+    sg_int base;
+    if (node->kind != SG_OPAQUE || node->type != SG_TYPE_INT ||
+        (node->op != SG_OP_POW && node->op != SG_OP_LSHIFT) ||
+        !sg_expr_as_int(solver->arena, node->args[0], &base) ||
+        base != (node->op == SG_OP_POW ? 2 : 1)) {
+        return SG_NONE;
+    }
+    const sg_node *exponent = sg_state_node(solver, node->args[1]);
+    return exponent->kind == SG_OPAQUE && exponent->op == SG_OP_BIT_LENGTH ? exponent->args[0]
+                                                                           : SG_NONE;
+}
+
 static bool is_exact(sg_solver *solver, sg_expr integer) {
     return sg_span_within(sg_interval_of(solver, integer), EXACT_INTEGERS);
 }

@@ -1,8 +1,9 @@
-/* Every atom becomes a variable, with a formula that defines it. An opaque atom has none. */
+/* Every atom becomes a variable, with a formula that defines it. Few opaque atoms have one. */
 #include "solver/translate.h"
 
 #include "solver/basis.h"
 #include "solver/interval.h"
+#include "solver/opaque.h"
 
 typedef struct {
     sg_solver *solver;
@@ -159,6 +160,14 @@ static const sg_formula *define_choice(translation *t, const sg_node *node, cons
     return either(t, sides[0], sides[1]);
 }
 
+/* Sizes are padded to 2**x.bit_length(), which is above x and at most 2*x + 1. */
+static const sg_formula *bound_next_power(translation *t, sg_expr x, const sg_form *power) {
+    const sg_form *excess = minus(t, power, x);
+    const sg_formula *is_negative = at_most(t, sg_basis_form(&t->basis, x), -1);
+    return both(t, at_least(t, excess, 1),
+                either(t, is_negative, at_most(t, minus(t, excess, x), 1)));
+}
+
 static void define(translation *t, uint32_t variable) {
     const sg_node *node = sg_state_node(t->solver, t->basis.atoms[variable]);
     const sg_form *p = variable_form(t, variable);
@@ -169,6 +178,8 @@ static void define(translation *t, uint32_t variable) {
         definition = define_max(t, node, p);
     } else if (node->kind == SG_ITE) {
         definition = define_choice(t, node, p);
+    } else if (sg_opaque_below_next_power(t->solver, node) != SG_NONE) {
+        definition = bound_next_power(t, sg_opaque_below_next_power(t->solver, node), p);
     }
     sg_cases_require(t->work, &t->cases, definition, 0);
     /* In a linear problem the definition of a quotient implies its interval. */

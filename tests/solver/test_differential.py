@@ -96,6 +96,7 @@ OPAQUE = [
         "apply('log10', abs(a) + 2)",
     )),
     *("round(a / 2)", "round(a * 3.0)", "2 ** abs(b)", "abs(a) ** abs(b)", "a << abs(b)"),
+    *("(1 << a.bit_length()) - a", "2 ** (a * b - 1).bit_length() - 2 * a"),
     *("a >> abs(b)", "a & b", "a | b", "a ^ b", "ite(a * 0.5 < b - 9.5, 1, 0)"),
     *("ite(a / 2 == 4.0, 1, 0)", "ite(a * 1.0 >= 2**53 + 1, 1, 0)"),
     *(f"ite(a / 2 {relation} 1.5, 1, 0)" for relation in generate.RELATIONS),

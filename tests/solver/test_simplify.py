@@ -105,3 +105,11 @@ def test_bounds_are_tight(facts, expression, expected):
 def test_roots_and_logarithms_have_bounds(facts, expression, expected):
     env, names = cases.assume(SIZES, facts)
     assert env.bounds(eval(expression, names | {"math": math})) == expected
+
+
+@pytest.mark.parametrize("power", ["1 << (n - 1).bit_length()", "2 ** (n - 1).bit_length()"])
+def test_the_next_power_of_two_is_near(power):
+    env, names = cases.assume(SIZES)
+    n, padded = names["n"], eval(power, names)
+    assert env.prove((n <= padded) & (padded < 2 * n)).status == "true"
+    assert env.prove(n < padded).status == "contingent"
