@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from shapeguard.inputs import ArrayMeta
+
 
 def is_tensor(value: Any) -> bool:
     torch = sys.modules.get("torch")
@@ -39,6 +41,16 @@ def resized(array: Any, shape: Sequence[int], zeroed: bool = False) -> Any:
     result = _repeated(permute(data, order), [shape[axis] for axis in order], zeroed)
     result = permute(result, np.argsort(order).tolist())
     return _tensor_like(array, result) if is_tensor(array) else result
+
+
+def filled(meta: ArrayMeta, shape: Sequence[int], zeroed: bool) -> Any:
+    """Zeros, or else numbers between 0 and 1 that round up to 1 in an integer type."""
+    data = np.zeros(shape) if zeroed else np.random.default_rng(0).uniform(0.1, 0.9, shape)
+    if "float" not in str(meta.dtype):
+        data = np.asarray(np.ceil(data))
+    if meta.library == "torch":
+        return sys.modules["torch"].from_numpy(data).to(meta.dtype)
+    return data.astype(meta.dtype)
 
 
 def _repeated(data: Any, shape: list[int], zeroed: bool) -> Any:

@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from shapeguard import _C, spec
-from shapeguard.explorer.points import Cube, Found, Point, Span, names_in_floats, names_of
+from shapeguard.explorer.points import Cube, Found, Point, Span, names_in_floats, names_of, rank
 from shapeguard.explorer.search import Search
 from shapeguard.spec.terms import PRECEDENCE, conjuncts
 
@@ -76,6 +76,11 @@ class SizeSpace:
             else:
                 undecided = True
         return "unknown" if undecided else self._least | found
+
+    def smallest_of(self, cubes: Iterable[Cube]) -> Point | None:
+        """None if no point of any was found."""
+        found = (each for each in map(self.smallest, cubes) if isinstance(each, dict))
+        return min(found, key=rank, default=None)
 
     def is_empty(self, cube: Cube) -> bool:
         """True only by proof."""

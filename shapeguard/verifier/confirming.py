@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import threading
 import warnings
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -16,7 +17,8 @@ from shapeguard.explorer.policy import SpecPolicy
 from shapeguard.explorer.state import ModelState
 from shapeguard.inputs import ArrayMeta
 from shapeguard.tracer import record
-from shapeguard.verifier.result import place_of
+from shapeguard.verifier.excerpts import Raised
+from shapeguard.verifier.places import came_through, place_of
 from shapeguard.watcher.pausing import unobserved
 
 # What a confirming run may allocate, counting every intermediate and a copy of the weights.
@@ -34,17 +36,42 @@ class Confirmation(NamedTuple):
 
 
 def confirm(subject: Subject, path: Path, point: Point) -> Confirmation:
-    """`point` is on `path`."""
+    """`point` is on `path`, which raised."""
+
+    def is_expected(error: Exception) -> bool:
+        return type(error) is type(path.error) and place_of(error) == place_of(path.error)
+
+    error = _run(subject, path, point, is_expected)
+    if isinstance(error, MemoryError):
+        return Confirmation(_error_on_shapes(subject, point), True)
+    return Confirmation(error, False)
+
+
+def confirm_excerpt(subject: Subject, path: Path, point: Point, raised: Raised) -> Confirmation:
+    """`point` is on `path`, whose excerpt raised there. An error on another line does not count."""
+
+    def is_expected(error: Exception) -> bool:
+        return came_through(error, raised.filename, raised.lineno)
+
+    error = _run(subject, path, point, is_expected)
+    if isinstance(error, MemoryError):
+        return Confirmation(raised.error, True)
+    return Confirmation(error if error is not None and is_expected(error) else None, False)
+
+
+def _run(
+    subject: Subject, path: Path, point: Point, is_expected: Callable[[Exception], bool]
+) -> Exception | None:
+    """Gives a MemoryError in place of a run that would take too much."""
     state = ModelState(*subject.state.roots, *_objects_met(path))
-    if _bytes_needed(state, path, point) <= MAX_BYTES:
-        error = _real_error(subject, state, point, zeroed=False)
-        if error is not None and place_of(error) != place_of(path.error):
-            # The example's indices need not suit other sizes, and would hide the real fault.
-            other = _real_error(subject, state, point, zeroed=True)
-            error = other if other is None or place_of(other) == place_of(path.error) else error
-        if not isinstance(error, MemoryError):
-            return Confirmation(error, False)
-    return Confirmation(_error_on_shapes(subject, point), True)
+    if _bytes_needed(state, path, point) > MAX_BYTES:
+        return MemoryError()
+    error = _real_error(subject, state, point, zeroed=False)
+    if error is None or is_expected(error):
+        return error
+    # The example's indices need not suit other sizes, and would hide the real fault.
+    other = _real_error(subject, state, point, zeroed=True)
+    return other if other is None or is_expected(other) else error
 
 
 def _objects_met(path: Path) -> list[Any]:

@@ -2,44 +2,19 @@
 
 from __future__ import annotations
 
-import os
-import traceback
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, TypeAlias
 
-from shapeguard.explorer import Point, Subject, point_text
-from shapeguard.failures import describe_place
+from shapeguard.explorer import Cube, Path, Point, Subject, point_text
 from shapeguard.inputs import Shape
+from shapeguard.verifier.places import describe_error
 
 Status: TypeAlias = Literal["valid", "invalid", "unknown"]
 
-_LIBRARIES = ("shapeguard", "numpy", "torch", "einops", "scipy", "contextlib")
 _MAX_NOTES = 3
-_MAX_ERROR_LINES = 4
 _MAX_WIDTH = 240
-
-
-def short_place(filename: str, lineno: int) -> str:
-    """`model.py:41  x = f(x)`."""
-    return os.path.basename(filename) + describe_place(filename, lineno).removeprefix(filename)
-
-
-def place_of(error: BaseException | None) -> list[str]:
-    """The innermost line of the user's that raised it, if there is one."""
-    places = [
-        (frame.f_code.co_filename, lineno)
-        for frame, lineno in traceback.walk_tb(None if error is None else error.__traceback__)
-        if str(frame.f_globals.get("__name__")).partition(".")[0] not in _LIBRARIES
-    ]
-    return [short_place(*place) for place in places[-1:]]
-
-
-def describe_error(error: BaseException) -> list[str]:
-    """Its place, then the start of its message."""
-    lines = f"{type(error).__name__}: {error}".removesuffix(": ").splitlines()
-    return [*place_of(error), *[line.strip() for line in lines if line.strip()][:_MAX_ERROR_LINES]]
 
 
 @dataclass(eq=False, repr=False)
@@ -52,13 +27,17 @@ class Region:
     output_shapes: list[Shape] | None
     # What the function raises here or, in an unknown region, what stopped the tracer.
     error: Exception | None
-    _describe: Callable[[], str]
-    _on_shapes_alone: bool = False
+    _path: Path
+    _cubes: list[Cube]
+    _describe: Callable[[Sequence[Region]], str]
+    # The line that was tried size by size, if that is what set the region apart.
+    _place: str | None
+    _on_shapes_alone: bool
 
     @cached_property
     def condition(self) -> str:
         """A Python expression over the names, to be read within the declared range."""
-        return self._describe()
+        return self._describe([self])
 
     def __repr__(self) -> str:
         outcome = self.output_shapes if self.error is None else type(self.error).__name__
@@ -80,10 +59,10 @@ class Verification:
     assumptions: list[str]
     warnings: list[str]
     _subject: Subject
-    _is_smallest: bool = True
-    _on_shapes_alone: bool = False
+    _failure: Region | None
+    _is_smallest: bool
     # Why part of the range is undecided.
-    _gaps: list[str] = field(default_factory=list)
+    _gaps: list[str]
 
     @property
     def _name(self) -> str:
@@ -113,16 +92,16 @@ class Verification:
 
     def _verdict(self) -> Iterator[str]:
         scope = f"for {self._range}" if self._range else "at the example's sizes"
-        if self.counterexample is None or self.error is None:
+        if (failure := self._failure) is None or failure.error is None:
             word = "valid" if self else "neither proved nor refuted"
             yield f"{self._name} is {word} {scope}" + ("" if self else " (unknown)")
             return
         if self._range:
             smallest = "smallest of" if self._is_smallest else "smallest found of"
-            scope = f"at {point_text(self.counterexample)} ({smallest} {self._range})"
+            scope = f"at {point_text(failure.example)} ({smallest} {self._range})"
         yield f"{self._name} is invalid {scope}"
-        yield from (f"  {line}" for line in describe_error(self.error))
-        if self._on_shapes_alone:
+        yield from describe_error(failure.error, failure._place)
+        if failure._on_shapes_alone:
             yield "  Confirmed on shapes alone: a real run would take too much memory."
 
     def _coverage(self) -> Iterator[str]:
@@ -147,4 +126,5 @@ def _notes(label: str, notes: Sequence[str]) -> Iterator[str]:
 
 
 def _clipped(line: str) -> str:
+    line = line.replace("__import__('math').", "math.")  # which only `eval` needs
     return line if len(line) <= _MAX_WIDTH else f"{line[: _MAX_WIDTH - 4]} ..."

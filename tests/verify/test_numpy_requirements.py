@@ -25,19 +25,82 @@ EXACT = [
     lambda x: np.random.default_rng(0).choice(x, 3, replace=False),
 ]
 
+
+def rewritten_indices(x):
+    indices = np.zeros_like(x, dtype=int)
+    tail = indices[4:]
+    tail += len(x) + 1
+    return x[indices]
+
+
+# The shape rules prove nothing of these, so they are tried size by size.
+TRIED = [
+    lambda x: np.quantile(x, len(x) / 5),
+    lambda x: np.random.randint(0, len(x) * 24, dtype=np.int8),
+    lambda x: np.bincount(4 - np.arange(len(x))).sum(),
+    lambda x: np.linalg.inv(np.ones((len(x), len(x)))),
+    lambda x: x[np.arange(len(x)) * 2 % 7],
+    lambda x: x[(np.arange(4) * 1.3).astype(int)],
+    lambda x: x[np.arange(len(x)) % 2 == 0].reshape(2, -1).sum(),
+    rewritten_indices,
+]
+
+
+def overwritten_by_data(x):
+    indices = (np.arange(len(x)) * 1.5).astype(int)
+    indices[:][:] = x
+    return x[indices]
+
+
+# These fail at some size for the test's data, and not for all data.
 ASSUMED = [
-    (lambda x: np.quantile(x, len(x) / 5), "quantiles"),
-    (lambda x: np.random.normal(0, 5 - len(x)), "parameters"),
-    (lambda x: np.random.randint(0, len(x) * 24, dtype=np.int8), "fits int8"),
-    (lambda x: np.compress([1, 0, 1], x), "past the end"),
-    (lambda x: np.bincount(4 - np.arange(len(x))), "not negative"),
-    (lambda x: np.linalg.inv(np.ones((len(x), len(x)))), "singular"),
+    (lambda x: np.linalg.inv(np.outer(x, x)), "singular"),
+    (lambda x: np.linalg.solve(np.outer(x, x), np.arange(len(x))), "singular"),
+    (lambda x: np.random.choice(np.arange(len(x)), p=x), ""),
+    (lambda x: np.ones(4)[x.astype(int) + np.arange(len(x))], "indices"),
+    (lambda x: (x > 4)[x > 4].reshape(1), ""),
+    (overwritten_by_data, "indices"),
 ]
 
 
 @pytest.mark.parametrize("fn", EXACT)
 def test_the_verdict_is_that_of_running_every_size(fn):
     assert not verify_against_every_size(fn, ("n",), {"n": (1, 8)}, {"n": 3}).assumptions
+
+
+@pytest.mark.parametrize("fn", TRIED)
+def test_values_made_from_sizes_are_tried_at_every_size(fn):
+    assert verify_against_every_size(fn, ("n",), {"n": (1, 8)}, {"n": 3}).status == "invalid"
+
+
+def test_values_made_from_two_sizes():
+    def pick(x, y):
+        return y[(np.arange(len(x)) / 2).astype(int)]
+
+    result = verify_against_every_size(
+        pick, ("a", "b"), {"a": (1, 9), "b": (1, 4)}, {"a": 1, "b": 1}
+    )
+    assert result.counterexample == {"a": 3, "b": 1}
+
+
+def halved_positions(x):
+    return np.ones(3000)[(np.arange(len(x)) / 2).astype(int)]
+
+
+def test_a_range_too_large_to_try_still_gives_its_failure():
+    result = sg.verify(halved_positions, (np.ones(3),), dynamic_shapes=("n",))
+    assert (result.counterexample, type(result.error)) == ({"n": 6001}, IndexError)
+    assert (result.precondition, result.covered) == (None, "n <= 6000")
+    assert [each.status for each in result.regions] == ["valid", "invalid", "unknown"]
+    assert "too many to try" in str(result)
+
+
+def test_a_function_too_large_to_run_is_judged_by_the_operation_alone():
+    def large(x):
+        return halved_positions(x).sum() * np.ones((10**6, 10**5))
+
+    report = str(sg.verify(large, (np.ones(3),), dynamic_shapes=("n",)))
+    assert "invalid at n=6001" in report and "shapes alone" in report and "np.ones(3000)" in report
 
 
 @pytest.mark.parametrize(("fn", "text"), ASSUMED)

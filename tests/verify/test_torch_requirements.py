@@ -36,7 +36,16 @@ ASSUMED = [
     (lambda x: x.random_(2, x.shape[0]), "range"),
     (lambda x: x.uniform_(3, x.shape[0]), "range"),
     (lambda x: x.normal_(0, 5 - x.shape[0]), "deviation"),
-    (lambda x: F.embedding_bag(torch.arange(x.shape[0])[None], torch.ones(5, 2)), "indices"),
+    (lambda x: F.embedding_bag(x.long()[None], torch.ones(5, 2)), "indices"),
+    (lambda x: torch.ones(5)[torch.arange(x.shape[0]).add_(x.long())], "indices"),
+]
+
+# The shape rules prove nothing of these, so they are tried size by size.
+TRIED = [
+    lambda x: F.embedding_bag(torch.arange(x.shape[0])[None], torch.ones(5, 2)),
+    lambda x: F.embedding((torch.ones_like(x).cumsum(0) * 1.5).long(), torch.ones(6, 2)),
+    lambda x: torch.ones(5)[torch.tensor(x.shape[0])],
+    lambda x: x[torch.arange(x.shape[0]) % 2 == 0].view(2, -1).sum(),
 ]
 
 
@@ -44,6 +53,11 @@ ASSUMED = [
 def test_the_verdict_is_that_of_running_every_size(fn):
     result = verify_against_every_size(fn, ("n",), {"n": (1, 8)}, {"n": 3}, torch.tensor)
     assert not result.assumptions
+
+
+@pytest.mark.parametrize("fn", TRIED)
+def test_values_made_from_sizes_are_tried_at_every_size(fn):
+    assert not verify_against_every_size(fn, ("n",), {"n": (1, 8)}, {"n": 3}, torch.tensor)
 
 
 @pytest.mark.parametrize(("fn", "text"), ASSUMED)

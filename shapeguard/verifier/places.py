@@ -1,0 +1,41 @@
+"""The user's source lines, as a report quotes them."""
+
+from __future__ import annotations
+
+import os
+import traceback
+
+from shapeguard.failures import describe_place
+
+_LIBRARIES = ("shapeguard", "numpy", "torch", "einops", "scipy", "contextlib")
+_MAX_ERROR_LINES = 4
+
+
+def short_place(filename: str, lineno: int) -> str:
+    """`model.py:41  x = f(x)`."""
+    return os.path.basename(filename) + describe_place(filename, lineno).removeprefix(filename)
+
+
+def place_of(error: BaseException | None) -> str | None:
+    """The innermost line of the user's that raised it, if there is one."""
+    places = [
+        (frame.f_code.co_filename, lineno)
+        for frame, lineno in traceback.walk_tb(None if error is None else error.__traceback__)
+        if str(frame.f_globals.get("__name__")).partition(".")[0] not in _LIBRARIES
+    ]
+    return short_place(*places[-1]) if places else None
+
+
+def came_through(error: BaseException, filename: str, lineno: int) -> bool:
+    frames = traceback.walk_tb(error.__traceback__)
+    return any((frame.f_code.co_filename, line) == (filename, lineno) for frame, line in frames)
+
+
+def describe_error(error: BaseException, place: str | None = None) -> list[str]:
+    """Its place, then the start of its message, indented."""
+    lines = f"{type(error).__name__}: {error}".removesuffix(": ").splitlines()
+    lines = [line.strip() for line in lines if line.strip()][:_MAX_ERROR_LINES]
+    place = place_of(error) or place
+    if place is not None and not any(line.endswith(place) for line in lines):
+        lines.insert(0, place)
+    return [f"  {line}" for line in lines]

@@ -1,0 +1,85 @@
+"""Turns the explored paths into regions, each with its outcome."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from shapeguard.explorer import Cube, Frontier, Path, Subject, short_condition
+from shapeguard.explorer.points import rank
+from shapeguard.verifier.confirming import confirm, confirm_excerpt
+from shapeguard.verifier.excerpts import Excerpt
+from shapeguard.verifier.places import short_place
+from shapeguard.verifier.result import Region, Status
+from shapeguard.verifier.sweeping import Sweeper
+
+
+class Partition:
+    """`regions`, smallest first, and what `frontier` has left make up the range."""
+
+    def __init__(self, subject: Subject, frontier: Frontier) -> None:
+        self.subject, self.frontier = subject, frontier
+        self._sweeper = Sweeper(subject.space)
+        regions = [
+            region
+            for path, pieces in frontier.paths.items()
+            if pieces
+            for region in self._regions_of(path, pieces)
+        ]
+        self.regions = sorted(regions, key=lambda region: rank(region.example))
+
+    def having(self, status: Status) -> list[Region]:
+        return [region for region in self.regions if region.status == status]
+
+    def condition(self, regions: Sequence[Region]) -> str:
+        inside: list[Cube] = []
+        outside = [*self.frontier.open, *self.frontier.undecided]
+        for region in self.regions:
+            (inside if region in regions else outside).extend(region._cubes)
+        return short_condition(self.subject.space, inside, outside)
+
+    def _regions_of(self, path: Path, pieces: list[Cube]) -> Iterator[Region]:
+        if path.recording is None:
+            yield self._failing(path, pieces)
+            return
+        excerpt = Excerpt(path)
+        with self.subject.state.preserved(()):
+            division = self._sweeper.divide(excerpt, pieces) if excerpt else None
+        if division is not None:
+            raised = division.raised
+            error, on_shapes_alone = confirm_excerpt(self.subject, path, division.point, raised)
+            if error is not None:
+                pieces = division.works
+                place = short_place(raised.filename, raised.lineno)
+                region = partial(self._region, path, _place=place)
+                yield region(division.fails, "invalid", error, _on_shapes_alone=on_shapes_alone)
+                yield from [region(division.untried, "unknown")] if division.untried else ()
+        if pieces:
+            yield self._region(path, pieces, "valid")
+
+    def _failing(self, path: Path, pieces: list[Cube]) -> Region:
+        region = self._region(path, pieces, "unknown", path.error)
+        if not path.untraceable:
+            error, region._on_shapes_alone = confirm(self.subject, path, region.example)
+            if error is not None:
+                region.status, region.error = "invalid", error
+        return region
+
+    def _region(
+        self,
+        path: Path,
+        cubes: list[Cube],
+        status: Status,
+        error: Exception | None = None,
+        *,
+        _place: str | None = None,
+        _on_shapes_alone: bool = False,
+    ) -> Region:
+        shapes = None
+        if status == "valid" and path.recording is not None:
+            simplify = path.recording.env.simplify
+            shapes = [tuple(map(simplify, shape)) for shape in path.recording.output_shapes]
+        example = self.subject.space.smallest_of(cubes) or path.point
+        return Region(
+            status, example, shapes, error, path, cubes, self.condition, _place, _on_shapes_alone
+        )

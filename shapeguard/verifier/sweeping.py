@@ -1,0 +1,141 @@
+"""Runs a path's excerpt at every size if that is cheap, and otherwise at a few."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import warnings
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from shapeguard import _C
+from shapeguard.explorer import Cube, Point, SizeSpace
+from shapeguard.explorer.points import rank
+from shapeguard.verifier.excerpts import Excerpt, Raised
+
+# In elements, for all the paths together: under a second.
+_BUDGET = 120_000_000
+_MAX_COST_OF_A_PROBE = 5_000_000
+_MAX_CUBES = 64
+# How far above the least size a probe is: each of the first few, then twice as far each time.
+_REACHES = (*range(16), *(2**bits for bits in range(4, 24)))
+
+
+class Division(NamedTuple):
+    """`point` is the smallest in `fails`."""
+
+    works: list[Cube]
+    fails: list[Cube]
+    untried: list[Cube]
+    point: Point
+    raised: Raised
+
+
+class Sweeper:
+    def __init__(self, space: SizeSpace) -> None:
+        self._space, self._budget = space, _BUDGET
+
+    def divide(self, excerpt: Excerpt, pieces: Sequence[Cube]) -> Division | None:
+        """None unless the excerpt raises somewhere in `pieces`."""
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            sides = self._try_all(excerpt) or self._try_some(excerpt, pieces)
+            works, fails, untried = (self._within(pieces, each) for each in sides)
+            point = self._space.smallest_of(fails)
+            raised = None if point is None else excerpt.raised_at(point)
+        return (
+            None if point is None or not raised else Division(works, fails, untried, point, raised)
+        )
+
+    def _within(self, pieces: Sequence[Cube], cubes: list[Cube]) -> list[Cube]:
+        both = ((*piece, *cube) for piece in pieces for cube in cubes)
+        return [cube for cube in both if not self._space.is_empty(cube)]
+
+    def _try_all(self, excerpt: Excerpt) -> list[list[Cube]] | None:
+        sizes = []
+        for low, high in map(self._space.spans.__getitem__, excerpt.names):
+            if low is None or high is None:
+                return None
+            sizes.append(range(low, high + 1))
+        middle = {n: (r[0] + r[-1]) // 2 for n, r in zip(excerpt.names, sizes, strict=True)}
+        cost = math.prod(each.stop - each.start for each in sizes) * excerpt.cost(middle)
+        if cost > self._budget:
+            return None
+        self._budget -= cost
+        sides: tuple[list[tuple[int, ...]], ...] = [], []
+        for values in itertools.product(*sizes):
+            point = dict(zip(excerpt.names, values, strict=True))
+            sides[excerpt.raised_at(point) is not None].append(values)
+        works, fails = (self._boxes(excerpt.names, each) for each in sides)
+        return [works, fails, []] if len(works) + len(fails) <= _MAX_CUBES else None
+
+    def _boxes(self, names: list[str], points: list[tuple[int, ...]]) -> list[Cube]:
+        """Disjoint cubes that hold just these points, which are in order."""
+        if not names or not points:
+            return [()] * len(points)
+        values_by_rest: dict[tuple[tuple[int, ...], ...], list[int]] = {}
+        for value, group in itertools.groupby(points, lambda point: point[0]):
+            values_by_rest.setdefault(tuple(point[1:] for point in group), []).append(value)
+        symbol = self._space.symbols[names[0]]
+        return [
+            (symbol >= run[0], symbol <= run[-1], symbol % run.step == run[0] % run.step, *cube)
+            for rest, values in values_by_rest.items()
+            for cube in self._boxes(names[1:], list(rest))
+            for run in _runs(values)
+        ]
+
+    def _try_some(self, excerpt: Excerpt, pieces: Sequence[Cube]) -> list[list[Cube]]:
+        """One failure tells nothing of the sizes beyond it, which are left untried."""
+        directions = dict.fromkeys([*((name,) for name in excerpt.names), tuple(excerpt.names)])
+        found = (self._walk(excerpt, piece, names) for piece in pieces for names in directions)
+        point = min(filter(None, found), key=rank, default=None)
+        if point is None:
+            return [[()], [], []]
+        excess = [self._space.symbols[name] - point[name] for name in excerpt.names]
+        beyond, total = tuple(each >= 0 for each in excess), _C.sym_sum(excess)
+        below = [(*beyond[:index], each < 0) for index, each in enumerate(excess)]
+        return [below, [(*beyond, total == 0)], [(*beyond, total > 0)]]
+
+    def _walk(self, excerpt: Excerpt, piece: Cube, names: tuple[str, ...]) -> Point | None:
+        """A failing point, sought by making `names` ever larger."""
+        space = self._space
+        if not isinstance(start := space.smallest(piece), dict):
+            return None
+
+        def point_at(reach: int) -> Point | None:
+            return space.smallest_of(
+                [(*piece, *(space.symbols[n] >= start[n] + reach for n in names))]
+            )
+
+        def fails(reach: int) -> bool:
+            point = point_at(reach)
+            if point is None or (cost := excerpt.cost(point)) > _MAX_COST_OF_A_PROBE:
+                return False
+            self._budget -= cost
+            return excerpt.raised_at(point) is not None
+
+        highs = [(space.spans[name][1], start[name]) for name in names]
+        end = min((high - low for high, low in highs if high is not None), default=_REACHES[-1])
+        passed = -1
+        for reach in (*(each for each in _REACHES if each < end), end) if names else (0,):
+            if self._budget <= 0:
+                break
+            if fails(reach):
+                return point_at(bisect_left(range(reach), True, lo=passed + 1, key=fails))
+            passed = reach
+        return None
+
+
+def _runs(values: list[int]) -> Iterator[range]:
+    """Increasing values as arithmetic progressions."""
+    start = 0
+    while start < len(values):
+        end = start + 1
+        step = values[end] - values[start] if end < len(values) else 1
+        while end < len(values) and values[end] - values[end - 1] == step:
+            end += 1
+        if step > 1 and end - start == 2:  # a gap, and no pattern
+            end, step = start + 1, 1
+        yield range(values[start], values[end - 1] + 1, step)
+        start = end
