@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import io
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import IO, Any, Literal, Self
 
 from shapeguard import _C
 from shapeguard.checks import compile_checks
@@ -28,9 +29,23 @@ class ExportedProgram(TracedProgram):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the program, with its weights as they are now, to one file that `load` reads."""
+        from shapeguard.exporter.storage.archive import replacing
+
+        with replacing(path) as file:
+            self._write(file)
+
+    def _write(self, file: IO[bytes]) -> None:
         from shapeguard.exporter.storage.saving import save_recordings
 
-        save_recordings([each._recording for each in self.paths], path)
+        save_recordings([each._recording for each in self.paths], file)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle or a deep copy holds what a file would."""
+        self._write(file := io.BytesIO())
+        return _from_bytes, (file.getvalue(),)
+
+    def __copy__(self) -> Self:
+        return self
 
     def __repr__(self) -> str:
         return super().__repr__().replace("<traced", "<exported", 1)
@@ -107,12 +122,20 @@ def program_of(recordings: Sequence[Recording]) -> ExportedProgram:
 
 def load(path: str | os.PathLike[str]) -> ExportedProgram:
     """The program that `save` wrote. A truncated, altered or newer file raises ValueError."""
+    with open(os.fspath(path), "rb") as file:
+        return _read(file, os.fspath(path))
+
+
+def _from_bytes(saved: bytes) -> ExportedProgram:
+    return _read(io.BytesIO(saved), "the pickled program")
+
+
+def _read(file: IO[bytes], name: str) -> ExportedProgram:
     from shapeguard.exporter.storage.archive import refusing
     from shapeguard.exporter.storage.loading import load_recordings
 
-    recordings = load_recordings(path)
-    with refusing(path):
-        program = program_of(recordings)
+    with refusing(name):
+        program = program_of(load_recordings(file))
         for each in program.paths:
             each._code.source()  # so that a malformed graph is refused now, and not at a call
     return program

@@ -1,7 +1,9 @@
 import collections
+import copy
 import dataclasses
 import enum
 import os
+import pickle
 import subprocess
 import sys
 import zipfile
@@ -63,6 +65,22 @@ def test_a_loaded_program_is_the_saved_one(path):
         assert list(map(str, new.runtime_asserts)) == list(map(str, old.runtime_asserts))
         assert sg.produce_guards(new) == sg.produce_guards(old)
     assert_is_the_numpy_model(reloaded(loaded, path))
+
+
+@pytest.mark.parametrize(
+    "duplicate", [copy.copy, copy.deepcopy, lambda p: pickle.loads(pickle.dumps(p))]
+)
+def test_a_program_can_be_copied_and_pickled(duplicate):
+    assert_is_the_numpy_model(duplicate(saved.export_numpy()))
+    assert_is_the_numpy_model(duplicate(sg.load(KEPT)))
+
+
+def test_a_deep_copy_has_its_own_weights():
+    weights = np.ones(2)
+    program = sg.export(lambda x: x * weights, (np.ones(2),))
+    copied = copy.deepcopy(program)
+    weights += 1
+    assert (program(np.ones(2))[0], copied(np.ones(2))[0]) == (2, 1)
 
 
 def test_the_file_of_version_1_still_loads():

@@ -33,32 +33,27 @@ class BadFile(ShapeGuardError, ValueError):
 
 
 @contextmanager
-def refusing(path: StrPath) -> Iterator[None]:
+def refusing(name: str) -> Iterator[None]:
     """Whatever a malformed file trips over becomes one error that names the file."""
     try:
         yield
     except BadFile as error:
-        raise BadFile(f"cannot load {os.fspath(path)}: {error}") from None
+        raise BadFile(f"cannot load {name}: {error}") from None
     except ImportError:
         raise
     except Exception as error:
         detail = f"{type(error).__name__}: {str(error)[:200]}"
-        raise BadFile(f"cannot load {os.fspath(path)}: it is malformed ({detail})") from error
+        raise BadFile(f"cannot load {name}: it is malformed ({detail})") from error
 
 
-def write_archive(path: StrPath, program: dict[str, Any], buffers: Sequence[Any]) -> None:
-    """`path` holds either what it held before, or the whole new file."""
-    text = json.dumps({"format": FORMAT, "version": VERSION, **program}, separators=(",", ":"))
-    size = len(text) + sum(buffer.nbytes for buffer in buffers)
-    if len(text) > MAX_MANIFEST_BYTES or size > MAX_FILE_BYTES:
-        raise UnsupportedError(f"the program is too large to save: {_limits()}")
+@contextmanager
+def replacing(path: StrPath) -> Iterator[IO[bytes]]:
+    """Afterwards `path` holds either what it held before, or all that was written."""
     target = Path(os.path.realpath(path))
     temporary = target.with_name(f".{secrets.token_hex(8)}.partial")
     try:
         with temporary.open("x+b") as file:
-            _write_members(file, text, buffers)
-            digest = _digest(file, file.tell() - _DIGEST_LENGTH)
-            file.write(digest)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         temporary.replace(target)
@@ -66,6 +61,15 @@ def write_archive(path: StrPath, program: dict[str, Any], buffers: Sequence[Any]
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def write_archive(file: IO[bytes], program: dict[str, Any], buffers: Sequence[Any]) -> None:
+    text = json.dumps({"format": FORMAT, "version": VERSION, **program}, separators=(",", ":"))
+    size = len(text) + sum(buffer.nbytes for buffer in buffers)
+    if len(text) > MAX_MANIFEST_BYTES or size > MAX_FILE_BYTES:
+        raise UnsupportedError(f"the program is too large to save: {_limits()}")
+    _write_members(file, text, buffers)
+    file.write(_digest(file, file.tell() - _DIGEST_LENGTH))
 
 
 def _write_members(file: IO[bytes], text: str, buffers: Sequence[Any]) -> None:
@@ -77,26 +81,25 @@ def _write_members(file: IO[bytes], text: str, buffers: Sequence[Any]) -> None:
                 np.save(member, buffer, allow_pickle=False)
 
 
-def read_archive(path: StrPath) -> tuple[dict[str, Any], list[Any]]:
+def read_archive(file: IO[bytes]) -> tuple[dict[str, Any], list[Any]]:
     """The manifest and the buffers."""
-    with open(os.fspath(path), "rb") as file, refusing(path):
-        size = os.fstat(file.fileno()).st_size
-        if not zipfile.is_zipfile(file):
-            raise BadFile("it is truncated, or is no saved program")
-        if size > MAX_FILE_BYTES:
-            raise BadFile(_limits())
-        intact = _digest(file, size - _DIGEST_LENGTH) == file.read()
-        altered = BadFile("its checksum does not match, so it was altered or damaged after saving")
-        try:
-            archive = zipfile.ZipFile(file)
-            # A newer format may be sealed in another way, so the version is looked at first.
-            program = _read_manifest(archive, size)
-        except Exception as error:
-            raise (error if intact or isinstance(error, BadFile) else altered) from None
-        if not intact:
-            raise altered
-        count = len(archive.namelist()) - 1
-        return program, [_read_buffer(archive, index) for index in range(count)]
+    size = file.seek(0, os.SEEK_END)
+    if not zipfile.is_zipfile(file):
+        raise BadFile("it is truncated, or is no saved program")
+    if size > MAX_FILE_BYTES:
+        raise BadFile(_limits())
+    intact = _digest(file, size - _DIGEST_LENGTH) == file.read()
+    altered = BadFile("its checksum does not match, so it was altered or damaged after saving")
+    try:
+        archive = zipfile.ZipFile(file)
+        # A newer format may be sealed in another way, so the version is looked at first.
+        program = _read_manifest(archive, size)
+    except Exception as error:
+        raise (error if intact or isinstance(error, BadFile) else altered) from None
+    if not intact:
+        raise altered
+    count = len(archive.namelist()) - 1
+    return program, [_read_buffer(archive, index) for index in range(count)]
 
 
 def _read_manifest(archive: zipfile.ZipFile, size: int) -> dict[str, Any]:

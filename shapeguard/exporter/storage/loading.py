@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from shapeguard import _C
 from shapeguard.containers import MAX_NESTING, rebuild, write_back
 from shapeguard.exporter.storage import names
-from shapeguard.exporter.storage.archive import BadFile, StrPath, read_archive, refusing
+from shapeguard.exporter.storage.archive import BadFile, read_archive
 from shapeguard.exporter.storage.arrays import unpack_array
 from shapeguard.exporter.storage.values import ValueReader
 from shapeguard.fx.graph import Graph, Node, nodes_in
@@ -22,21 +22,20 @@ from shapeguard.tracer import Recording
 _MAX_SOURCE_TEXT = 1000 * MAX_NESTING
 
 
-def load_recordings(path: StrPath) -> list[Recording]:
-    program, buffers = read_archive(path)
-    with refusing(path):
-        library = program["library"]
-        _require(library in ("numpy", "torch"), "it is for an unknown array library")
-        has_tensors = any("tensor" in each for each in program["arrays"])
-        _require(library == "torch" or not has_tensors, "a NumPy program holds a tensor")
-        arrays = [unpack_array(each, buffers) for each in program["arrays"]]
-        values = ValueReader(library, arrays, program["generators"])
-        tables = values.read(program["tables"])
-        signature = inspect.Signature([_parameter(values, *each) for each in program["parameters"]])
-        return [
-            _GraphReader(values, tables).read(each, _text(program["name"]), signature)
-            for each in program["graphs"]
-        ]
+def load_recordings(file: IO[bytes]) -> list[Recording]:
+    program, buffers = read_archive(file)
+    library = program["library"]
+    _require(library in ("numpy", "torch"), "it is for an unknown array library")
+    has_tensors = any("tensor" in each for each in program["arrays"])
+    _require(library == "torch" or not has_tensors, "a NumPy program holds a tensor")
+    arrays = [unpack_array(each, buffers) for each in program["arrays"]]
+    values = ValueReader(library, arrays, program["generators"])
+    tables = values.read(program["tables"])
+    signature = inspect.Signature([_parameter(values, *each) for each in program["parameters"]])
+    return [
+        _GraphReader(values, tables).read(each, _text(program["name"]), signature)
+        for each in program["graphs"]
+    ]
 
 
 def _require(holds: object, problem: str) -> None:

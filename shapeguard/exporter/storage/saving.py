@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from shapeguard.checks import compile_checks
 from shapeguard.containers import Layout
 from shapeguard.errors import GuardFailure, UnsupportedError
 from shapeguard.exporter.storage import names
-from shapeguard.exporter.storage.archive import StrPath, write_archive
+from shapeguard.exporter.storage.archive import write_archive
 from shapeguard.exporter.storage.arrays import pack_arrays
 from shapeguard.exporter.storage.values import ValueWriter
 from shapeguard.fx.graph import Node, target_name
@@ -24,7 +24,7 @@ from shapeguard.inputs import ArrayMeta, Expectation, Source
 from shapeguard.tracer import Recording
 
 
-def save_recordings(recordings: Sequence[Recording], path: StrPath) -> None:
+def save_recordings(recordings: Sequence[Recording], file: IO[bytes]) -> None:
     first = recordings[0]
     values, tables = ValueWriter(first.library), _Tables(recordings)
     parameters = [_parameter(each, values) for each in first.signature.parameters.values()]
@@ -38,7 +38,7 @@ def save_recordings(recordings: Sequence[Recording], path: StrPath) -> None:
         "generators": values.generators,
     }
     arrays, buffers = pack_arrays(values.arrays)
-    write_archive(path, program | {"arrays": arrays}, buffers)
+    write_archive(file, program | {"arrays": arrays}, buffers)
 
 
 def _parameter(parameter: inspect.Parameter, values: ValueWriter) -> list[Any]:
