@@ -5,9 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
+from shapeguard import _C
 from shapeguard.cache.history import Change
 from shapeguard.failures import Failure, listed
 from shapeguard.inputs import Source
+from shapeguard.tracer import Recording
 
 _NO_REMEDY = "no mark avoids it"
 # A trace that fails on one of the first of these came closest to serving the call.
@@ -20,9 +24,12 @@ def closest(failures: Iterable[Failure]) -> Failure | None:
     return min(failures, key=lambda each: distance.get(each.kind, len(distance)), default=None)
 
 
-def remedy(failure: Failure | None, changes: Sequence[Change]) -> str:
+def remedy(failure: Failure | None, changes: Sequence[Change], recording: Recording) -> str:
+    """`recording` is the trace that `failure` led to."""
     if failure is None:
         return _NO_REMEDY
+    if _stays_fixed(failure, recording):
+        return f"{_NO_REMEDY}: the function needs this value, as a loop over it would"
     marks = [_mark(each.source, each.axis, each.before, each.now) for each in changes]
     if marks := marks or _marks_for(failure):
         return f"avoid it with {listed(marks)} before the first call"
@@ -32,6 +39,17 @@ def remedy(failure: Failure | None, changes: Sequence[Change]) -> str:
 def obstacle(error: Exception) -> str:
     first_line = str(error).partition("\n")[0]
     return f"{_NO_REMEDY}: with symbols, tracing raised {type(error).__name__}: {first_line}"
+
+
+def _stays_fixed(failure: Failure, recording: Recording) -> bool:
+    """Whether the number that changed was given a symbol, and the function fixed that."""
+    for kind, source, value in recording.expectations:
+        if failure.source is not None and source.text == failure.source.text:
+            if (kind, failure.kind) == ("array", "size") and failure.axis < value.ndim:
+                value = value.shape[failure.axis]
+            if type(value) is _C.SymInt:
+                return type(recording.env.simplify(value)) is int
+    return False
 
 
 def _spell(source: Source) -> str:
@@ -67,11 +85,9 @@ def _other_remedy(failure: Failure) -> str:
         return "avoid it by giving these axes different shape_ids"
     is_argument = failure.source is not None and failure.source.root.kind == "argument"
     same_type = type(failure.actual) is type(failure.expected)
-    if (
-        failure.kind == "value"
-        and is_argument
-        and same_type
-        and type(failure.actual) in (int, float)
-    ):
-        return "avoid it with dynamic=True, which makes numbers symbolic from the first call"
+    if failure.kind == "value" and is_argument and same_type:
+        if type(failure.actual) in (int, float):
+            return "avoid it with dynamic=True, which makes numbers symbolic from the first call"
+        if isinstance(failure.actual, np.integer):
+            return "avoid it by passing a Python int, which can become symbolic"
     return _NO_REMEDY

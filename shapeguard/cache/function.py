@@ -139,7 +139,8 @@ class CompiledFunction(_C.GuardedCache):
         history, mark_as = self._memory.history, self._options.mark_as
         policy = AutomaticPolicy(history, self._options.dynamic, mark_as)
         try:
-            return attempt(policy), policy.history, advice.remedy(failure, policy.changes)
+            recording = attempt(policy)
+            return recording, policy.history, advice.remedy(failure, policy.changes, recording)
         except (DataDependentError, MemoryError):
             raise
         except Exception as error:

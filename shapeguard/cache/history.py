@@ -94,7 +94,7 @@ class AutomaticPolicy(ShapePolicy):
         if mark is None and place in self.history.marks:
             mark = self._recalled(self.history.marks[place], size)
         elif mark is None:
-            if changed:
+            if changed and self._mode is not True:
                 before = int(self.history.first_values[place])
                 self.changes.append(Change(source, place.axis, before, size))
             return self._automatic_mark if self._is_symbolic(place) else None

@@ -181,6 +181,31 @@ def test_reasons_and_explanations():
     assert "dtype mismatch. expected float64, actual float32" in parts[3]
 
 
+def repeated(x, count):
+    return [x[i] for i in range(len(x))] * count
+
+
+@pytest.mark.parametrize(
+    "fn, calls, options, advice",
+    [
+        (repeated, [(np.ones(2), 2), (np.ones(3), 2)], {}, "no mark avoids it: the function needs"),
+        (repeated, [(np.ones(2), 2), (np.ones(2), 3)], {}, "no mark avoids it: the function needs"),
+        (lambda x, n: x[:n], [(np.ones(4), np.int64(n)) for n in (2, 3)], {}, "a Python int"),
+        (
+            np.outer,
+            [(np.ones(4), np.ones(4)), (np.ones(1), np.ones(6))],
+            {"dynamic": True},
+            "with sg.mark_oblivious(a, 0) before",
+        ),
+    ],
+)
+def test_no_advice_that_would_not_help(fn, calls, options, advice):
+    compiled = sg.compile(fn, **options)
+    for args in calls:
+        compiled(*args)
+    assert advice in compiled.explain()
+
+
 def test_the_advised_marks_do_avoid_the_retraces():
     def lengths(f, batch):
         for n in (4, 6, 1):
