@@ -1,4 +1,4 @@
-"""shapeguard's pytest plugin. It imports shapeguard only when a test uses the fixture."""
+"""shapeguard's pytest plugin. It imports shapeguard only for the fixture or the report."""
 
 from __future__ import annotations
 
@@ -17,8 +17,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.getgroup("shapeguard").addoption(
         "--shapeguard-report",
         action="store_true",
-        help="summarise what tests traced and verified through the shapeguard fixture",
+        help="summarise what tests verified, and what they traced through the shapeguard fixture",
     )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if config.getoption("shapeguard_report"):
+        config.pluginmanager.register(_Report(), "shapeguard-report")
 
 
 @pytest.fixture
@@ -30,25 +35,40 @@ def shapeguard(request: pytest.FixtureRequest) -> Iterator[Fixture]:
     fixture = Fixture()
     with fresh_caches():
         yield fixture
-        if request.config.getoption("shapeguard_report"):
-            # As a section of the test's report it also arrives from other processes.
-            request.node.add_report_section("teardown", _SECTION, "\n".join(fixture._summary()))
+        if report := request.config.pluginmanager.get_plugin("shapeguard-report"):
+            report.lines[:0] = fixture._summary()
 
 
-def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
-    if not config.getoption("shapeguard_report"):
-        return
-    summaries = {
-        report.nodeid: text
-        for reports in terminalreporter.stats.values()
-        for report in reports
-        for title, text in getattr(report, "sections", ())
-        if title == f"Captured {_SECTION} teardown"
-    }
-    terminalreporter.section("shapeguard report")
-    for test, text in summaries.items():
-        terminalreporter.line(test)
-        for line in text.splitlines():
-            terminalreporter.line(f"  {line}")
-    if not summaries:
-        terminalreporter.line("no test traced or verified through the shapeguard fixture")
+class _Report:
+    def __init__(self) -> None:
+        self.lines: list[str] = []  # of the running test
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_protocol(self) -> Iterator[None]:
+        from shapeguard.testing import noting_verdicts
+
+        self.lines = []
+        with noting_verdicts(self.lines):
+            yield
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_teardown(self, item: pytest.Item) -> Iterator[None]:
+        yield
+        # As a section of the test's report it also arrives from other processes.
+        item.add_report_section("teardown", _SECTION, "\n".join(self.lines))
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        summaries = {
+            report.nodeid: text
+            for reports in terminalreporter.stats.values()
+            for report in reports
+            for title, text in getattr(report, "sections", ())
+            if title == f"Captured {_SECTION} teardown"
+        }
+        terminalreporter.section("shapeguard report")
+        for test, text in summaries.items():
+            terminalreporter.line(test)
+            for line in text.splitlines():
+                terminalreporter.line(f"  {line}")
+        if not summaries:
+            terminalreporter.line("no test verified anything, or traced through the fixture")

@@ -1,16 +1,17 @@
-"""What the pytest plugin's `shapeguard` fixture gives to a test."""
+"""What the pytest plugin gives to a test, and gathers for its report."""
 
 from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import shapeguard
 from shapeguard import cache
 from shapeguard.tracer.calls import name_of
-from shapeguard.verifier import Verification, verify
-from shapeguard.verifier.asserting import require_valid
+from shapeguard.verifier import Verification
+from shapeguard.verifier.verifying import listeners
 
 _MAX_LINES = 20
 
@@ -20,7 +21,6 @@ class Fixture:
 
     def __init__(self) -> None:
         self._compiled: dict[int, tuple[str, Any]] = {}
-        self._verified: list[Verification] = []
 
     def __getattr__(self, name: str) -> Any:
         """The fixture hides the package's name inside a test, so it lends the rest of it."""
@@ -71,23 +71,25 @@ class Fixture:
             raise AssertionError("\n".join(lines))
         return compiled
 
-    def verify(self, fn: Callable[..., Any], *args: Any, **options: Any) -> Verification:
-        """As `shapeguard.verify`."""
-        self._verified.append(verify(fn, *args, **options))
-        return self._verified[-1]
-
-    def assert_valid(self, fn: Callable[..., Any], *args: Any, **options: Any) -> Verification:
-        """As `shapeguard.assert_valid`."""
-        __tracebackhide__ = True
-        return require_valid(self.verify(fn, *args, **options))
-
     def _summary(self) -> Iterator[str]:
         for name, compiled in self._compiled.values():
             yield f"{name}: {_count(len(compiled.traces), 'trace')}"
             if len(compiled.traces) > 1:
                 yield from (f"  {line}" for line in str(compiled.explain()).splitlines())
-        for result in self._verified:
-            yield f"{str(result).splitlines()[0]}: {_count(len(result.regions), 'path')}"
+
+
+@contextmanager
+def noting_verdicts(lines: list[str]) -> Iterator[None]:
+    """Adds a line for each `verify` and `assert_valid` inside."""
+
+    def note(result: Verification) -> None:
+        lines.append(f"{str(result).splitlines()[0]}: {_count(len(result.regions), 'path')}")
+
+    listeners.append(note)
+    try:
+        yield
+    finally:
+        listeners.remove(note)
 
 
 def _is_cached(compiled: Any, args: tuple[Any, ...]) -> bool:

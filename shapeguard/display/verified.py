@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterator
 from itertools import groupby
 from typing import TYPE_CHECKING
 
 from shapeguard.display import markup
 from shapeguard.display.markup import Html, box, caption, code, faint, joined, tag
-from shapeguard.spec import Op, Term, holds, names_in, parse_condition
+from shapeguard.explorer.points import Point, Span, holds, names_of, point_text
 from shapeguard.spec.terms import describe_values
 
 if TYPE_CHECKING:
@@ -20,8 +21,6 @@ _WORDS = {"valid": "works", "invalid": "fails", "unknown": "undecided"}
 _WINDOW = {1: 96, 2: 40}
 _PALE = "99"  # an alpha, so that the sizes that work differ in lightness as well as hue
 _LEFT, _TOP, _BOTTOM = 64, 8, 36
-
-Point = Mapping[str, int]
 
 
 def verify_html(result: Verification) -> str:
@@ -44,28 +43,21 @@ def _region_row(region: Region) -> tuple[object, ...]:
         outcome = f"{type(region.error).__name__}: {region.error}".splitlines()[0]
     swatch = tag("span", "■ ", style=f"color:{_COLOURS[region.status]}")
     status = tag("span", swatch, _WORDS[region.status], style="white-space:nowrap")
-    example = describe_values(list(region.example), region.example)
+    example = point_text(region.example)
     return status, code(region.condition[:400]), code(example), code(outcome[:200])
 
 
 def _size_map(result: Verification) -> Html:
     subject = result._subject
-    try:
-        works, fails = parse_condition(result.covered), _failing(result)
-    except ValueError:
-        return tag("p", faint("The conditions are too long to draw."))
-    nonnegative = [Op(">=", size, 0) for size in subject.array_sizes]
-    declared = [*subject.declaration.conditions, *nonnegative]
 
     def status_at(point: Point) -> str | None:
-        if not all(holds(condition, point) for condition in declared):
+        if not subject.space.contains(point):
             return None
-        if holds(works, point):
-            return "valid"
-        return "invalid" if any(holds(each, point) for each in fails) else "unknown"
+        found = (r for r in result.regions if any(holds(cube, point) for cube in r._cubes))
+        return next((region.status for region in found), "unknown")
 
     centre = result.counterexample or subject.example
-    deciding = {name for term in (works, *fails) for name in names_in(term)}
+    deciding = _deciding_names(result)
     free = [name for name, (low, high) in subject.spans.items() if low != high]
     names = ([name for name in free if name in deciding] or free)[:2]
     if not names:
@@ -83,13 +75,15 @@ def _size_map(result: Verification) -> Html:
     return joined([markup.heading(title), drawing, markup.legend(keys), *ring])
 
 
-def _failing(result: Verification) -> list[Term]:
+def _deciding_names(result: Verification) -> set[str]:
+    """Those in the precondition or, if it has none, in the way to a size that does not work."""
     if result.precondition is not None:
-        return [True]
-    return [parse_condition(each.condition) for each in result.regions if each.status == "invalid"]
+        return set(re.findall(r"\w+", result.precondition))
+    others = [region for region in result.regions if region.status != "valid"] or result.regions
+    return {n for region in others for cube in region._cubes for c in cube for n in names_of(c)}
 
 
-def _window(span: tuple[int | None, int | None], centre: int, length: int) -> range:
+def _window(span: Span, centre: int, length: int) -> range:
     """From the least size, unless that would leave out `centre`."""
     low, high = span
     start = low if low is not None and centre < low + length else centre - length // 2

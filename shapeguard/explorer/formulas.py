@@ -10,12 +10,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, groupby
 from math import gcd
 from typing import Any
 
 from shapeguard import _C
-from shapeguard.explorer.points import Cube, Point, holds, names_of
+from shapeguard.explorer.points import Cube, Point, Span, holds, names_of
 from shapeguard.explorer.space import SizeSpace
 from shapeguard.explorer.wording import Formula, comparison, from_guard, joined, not_all
 
@@ -32,6 +32,7 @@ def short_condition(space: SizeSpace, inside: Sequence[Cube], outside: Sequence[
     """Holds in every cube of `inside` and in none of `outside`. The two must be disjoint."""
     if not inside or not outside:
         return str(bool(inside))
+    inside, outside = _with_runs_joined(space, inside), _with_runs_joined(space, outside)
     limit = _spent(space) + _MAX_QUESTIONS
     texts = []
     with suppress(_TooHard):
@@ -44,6 +45,27 @@ def short_condition(space: SizeSpace, inside: Sequence[Cube], outside: Sequence[
         texts.append(joined("or", [part.opposite for part in parts]))
     texts.append(joined("or", [joined("and", list(map(str, cube))) for cube in inside]))
     return min(texts, key=len)
+
+
+def _with_runs_joined(space: SizeSpace, cubes: Sequence[Cube]) -> list[Cube]:
+    """A loop gives a cube for each value of a name. Those of consecutive values become one."""
+    others: list[Cube] = []
+    values: dict[str, list[int]] = {}
+    for cube in cubes:
+        names = set().union(*map(names_of, cube))
+        if len(cubes) > 4 and len(names) == 1 and (point := space.smallest_of([cube])):
+            (name,) = names
+            if space.is_empty((*cube, space.symbols[name] != point[name])):
+                values.setdefault(name, []).append(point[name])
+                continue
+        others.append(cube)
+    runs: list[Cube] = []
+    for name, each in values.items():
+        for _, group in groupby(enumerate(sorted(each)), lambda pair: pair[1] - pair[0]):
+            (_, low), *rest = group
+            symbol = space.symbols[name]
+            runs.append((symbol >= low, symbol <= rest[-1][1]) if rest else (symbol == low,))
+    return runs + others
 
 
 class _TooHard(Exception):
@@ -142,8 +164,7 @@ class _Separator:
     def _plain_facts(self) -> Iterator[Formula]:
         symbols, free = self._space.symbols, []
         for name in self._names:
-            lows, highs = zip(*(self._space.bounds(c, name) for c in self._inside), strict=True)
-            low, high = None if None in lows else min(lows), None if None in highs else max(highs)
+            low, high = self._bounds(symbols[name])
             least, most = self._space.spans[name]
             if low is not None and low == high:
                 yield comparison(symbols[name], name, "==", low)
@@ -154,31 +175,36 @@ class _Separator:
                 yield above._replace(opposite=f"{name} == {least}") if least == low - 1 else above
             if high not in (None, most):
                 yield comparison(symbols[name], name, "<=", high)
-            yield from self._congruence(name)
+            yield from self._congruence(symbols[name], name)
         for first, second in combinations(free, 2):
-            if not any({first, second} <= each for each in self._mentions):
-                continue
-            relations = (
-                comparison(symbols[first], first, sign, symbols[second])
-                for sign in ("==", "<=", ">=")
-            )
-            if found := next((each for each in relations if self._holds_inside(each.cond)), None):
-                yield found
+            if any({first, second} <= each for each in self._mentions):
+                yield from self._relations(first, second)
 
-    def _congruence(self, name: str) -> Iterator[Formula]:
+    def _bounds(self, size: Any) -> Span:
+        lows, highs = zip(*(self._space.bounds(c, size) for c in self._inside), strict=True)
+        return None if None in lows else min(lows), None if None in highs else max(highs)
+
+    def _relations(self, first: str, second: str) -> Iterator[Formula]:
+        left, right = self._space.symbols[first], self._space.symbols[second]
+        relations = (comparison(left, first, sign, right) for sign in ("==", "<", ">", "<=", ">="))
+        if found := next((each for each in relations if self._holds_inside(each.cond)), None):
+            yield found
+        yield from self._congruence(left - right, f"({first} - {second})")
+
+    def _congruence(self, size: Any, text: str) -> Iterator[Formula]:
         """With the greatest modulus: that of all differences between the values inside."""
         if not self._samples:
             return
-        symbol, first = self._space.symbols[name], self._samples[0][name]
+        first = _C.evaluate(size, self._samples[0])
         modulus, points = 0, self._samples
         while points:
-            modulus = gcd(modulus, *(point[name] - first for point in points))
+            modulus = gcd(modulus, *(_C.evaluate(size, point) - first for point in points))
             if modulus == 1:
                 return
-            differs = symbol % modulus != first % modulus if modulus else symbol != first
+            differs = size % modulus != first % modulus if modulus else size != first
             points = self._smallest_of(self._inside, differs)
         if modulus:
-            fact = comparison(symbol % modulus, f"{name} % {modulus}", "==", first % modulus)
+            fact = comparison(size % modulus, f"{text} % {modulus}", "==", first % modulus)
             if self._holds_inside(fact.cond):
                 yield fact
 

@@ -7,7 +7,16 @@ from itertools import groupby
 from typing import Any
 
 from shapeguard import _C, spec
-from shapeguard.explorer.points import Cube, Found, Point, Span, names_in_floats, names_of, rank
+from shapeguard.explorer.points import (
+    Cube,
+    Found,
+    Point,
+    Span,
+    holds,
+    names_in_floats,
+    names_of,
+    rank,
+)
 from shapeguard.explorer.search import Search
 from shapeguard.spec.terms import PRECEDENCE, conjuncts
 
@@ -82,13 +91,17 @@ class SizeSpace:
         found = (each for each in map(self.smallest, cubes) if isinstance(each, dict))
         return min(found, key=rank, default=None)
 
+    def contains(self, point: Point) -> bool:
+        """For a point within the spans."""
+        return holds((fact for fact, _ in self._facts), point)
+
     def is_empty(self, cube: Cube) -> bool:
         """True only by proof."""
         return self.smallest(cube) == "none"
 
-    def bounds(self, cube: Cube, name: str) -> Span:
+    def bounds(self, cube: Cube, size: Any) -> Span:
         with self._search.assuming(cube):
-            return self._env.bounds(self.symbols[name])
+            return self._env.bounds(size)
 
     def in_integers(self, cond: Any) -> Any:
         """`cond` with the float arithmetic replaced that is exact up to the longest axis."""

@@ -12,17 +12,22 @@ from typing import Any
 
 import numpy as np
 
-from shapeguard.containers import Layout, take_apart, write_back
+from shapeguard.containers import Layout, leaves, take_apart, write_back
 from shapeguard.explorer.arrays import is_tensor
 from shapeguard.tracer.calls import is_module
 
 # A function that can reach more objects than this holds a data set, and not only a model.
 MAX_OBJECTS = 200_000
+_MAX_CACHE_ITEMS = 16
 _PLAIN = frozenset((type(None), bool, int, float, str, bytes))
 
 
 def _is_array(value: Any) -> bool:
     return type(value) is np.ndarray or is_tensor(value)
+
+
+def _is_traced(value: Any) -> bool:
+    return type(value).__module__.startswith("shapeguard.frontends")
 
 
 class ModelState:
@@ -35,6 +40,8 @@ class ModelState:
         self._holders: list[tuple[Any, Layout, list[Any]]] = []
         self._in_model: set[int] = set()
         self._rebind: list[Callable[[], None]] = []
+        # Dicts that held no array, with their items: a trace may show one to be a cache of arrays.
+        self._possible_caches: dict[int, tuple[dict[Any, Any], dict[Any, Any]]] = {}
         found, seen = list(self.roots), set(map(id, roots))
         for value in found:
             for child in self._visit(value):
@@ -44,6 +51,7 @@ class ModelState:
 
     def restore_bindings(self) -> None:
         """Undo assignments such as `self.mean = ...`. Cheap enough to follow every trace."""
+        self._find_caches()
         for holder, layout, children in self._holders:
             now = take_apart(holder)
             assert now is not None
@@ -65,6 +73,14 @@ class ModelState:
             for each in (*self._generators, *arrays):
                 stack.callback(_undo_for(each))
             yield
+
+    def _find_caches(self) -> None:
+        for key, (cache, before) in list(self._possible_caches.items()):
+            new = [value for name, value in cache.copy().items() if before.get(name) is not value]
+            if new and any(map(_is_traced, leaves(new))):
+                layout = Layout(dict, len(before), tuple(before))
+                self._holders.append((cache, layout, list(before.values())))
+                del self._possible_caches[key]
 
     def _visit(self, value: Any) -> Iterable[Any]:
         if _is_array(value):
@@ -90,6 +106,8 @@ class ModelState:
             self._in_model.update(map(id, children))
         if (in_model or any(map(_is_array, children))) and not isinstance(value, tuple):
             self._holders.append((value, layout, children))
+        elif type(value) is dict and len(value) <= _MAX_CACHE_ITEMS:
+            self._possible_caches[id(value)] = value, value.copy()
         return children
 
     def _visit_function(self, fn: FunctionType) -> list[Any]:

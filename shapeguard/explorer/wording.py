@@ -12,7 +12,7 @@ from shapeguard import _C
 from shapeguard.fx.recorder import SYMBOLIC_TYPES
 from shapeguard.spec.terms import COMPARISONS
 
-_OPPOSITE = {"==": "!=", "!=": "==", "<=": ">", ">=": "<"}
+_OPPOSITE = {"==": "!=", "!=": "==", "<=": ">", ">=": "<", "<": ">=", ">": "<="}
 _BOTH_BOUNDS = re.compile(r"(^|(?<= and ))(\w+) >= (-?\d+) and \2 <= (-?\d+)($|(?= and ))")
 
 
@@ -48,9 +48,30 @@ def from_guard(cond: Any) -> list[Formula]:
     total = without_zero_division(cond, divisors)
     nonzero = [each for divisor in divisors.values() for each in from_guard(divisor != 0)]
     needed = tuple(without_zero_division(divisor, {}) for divisor in divisors.values())
+    if not divisors and (plainer := _congruence(cond)):
+        return [plainer._replace(penalty=3 + 4 * plainer.text.count("//"))]
     text = str(cond)
     penalty = 3 + 4 * text.count("//")
     return [*nonzero, Formula(total, text, str(_C.sym_not(cond)), needed, penalty)]
+
+
+def _congruence(cond: Any) -> Formula | None:
+    """`h % 4 == 0` for `(h + 3) % 4 >= 3`, as the size of a padded axis gives."""
+    op, *operands = _C.structure(cond) if type(cond) is _C.SymBool else ("const",)
+    if op not in ("eq", "ne", "le", "ge") or list(map(type, operands)) != [_C.SymInt, int]:
+        return None
+    remainder, bound = operands
+    inner, *parts = _C.structure(remainder)
+    if inner != "mod" or type(modulus := parts[1]) is not int or modulus < 2:
+        return None
+    if (op, bound) in (("ge", modulus - 1), ("le", modulus - 2)):
+        op, bound = "eq" if op == "ge" else "ne", modulus - 1
+    inner, *terms = _C.structure(parts[0])
+    shift = sum(each for each in terms if type(each) is int) if inner == "add" else 0
+    if op not in ("eq", "ne") or not shift or not 0 <= bound < modulus:
+        return None
+    left = (parts[0] - shift) % modulus
+    return comparison(left, str(left), "==" if op == "eq" else "!=", (bound - shift) % modulus)
 
 
 def without_zero_division(value: Any, divisors: dict[Any, Any]) -> Any:

@@ -27,12 +27,9 @@ def assert_valid(
 ) -> Verification:
     """`verify`, raising AssertionError with the report unless the result is "valid"."""
     __tracebackhide__ = True
-    options = {"dynamic_shapes": dynamic_shapes, "where": where, "max_paths": max_paths}
-    return require_valid(verify(fn, args, kwargs, **options))
-
-
-def require_valid(result: Verification) -> Verification:
-    __tracebackhide__ = True
+    result = verify(
+        fn, args, kwargs, dynamic_shapes=dynamic_shapes, where=where, max_paths=max_paths
+    )
     if result:
         return result
     report = str(result)

@@ -17,8 +17,8 @@ from shapeguard.explorer.policy import SpecPolicy
 from shapeguard.explorer.state import ModelState
 from shapeguard.inputs import ArrayMeta
 from shapeguard.tracer import record
-from shapeguard.verifier.excerpts import Raised
 from shapeguard.verifier.places import came_through, place_of
+from shapeguard.verifier.trials import Raised
 from shapeguard.watcher.pausing import unobserved
 
 # What a confirming run may allocate, counting every intermediate and a copy of the weights.
@@ -91,6 +91,8 @@ def _real_error(
             subject.fn(*args, **kwargs)
         except Exception as error:
             return error
+        finally:
+            subject.state.restore_bindings()  # it knows the caches that the traces filled
     return None
 
 

@@ -8,10 +8,9 @@ from functools import partial
 from shapeguard.explorer import Cube, Frontier, Path, Subject, short_condition
 from shapeguard.explorer.points import rank
 from shapeguard.verifier.confirming import confirm, confirm_excerpt
-from shapeguard.verifier.excerpts import Excerpt
 from shapeguard.verifier.places import short_place
 from shapeguard.verifier.result import Region, Status
-from shapeguard.verifier.sweeping import Sweeper
+from shapeguard.verifier.trials import Sweeper
 
 
 class Partition:
@@ -19,7 +18,7 @@ class Partition:
 
     def __init__(self, subject: Subject, frontier: Frontier) -> None:
         self.subject, self.frontier = subject, frontier
-        self._sweeper = Sweeper(subject.space)
+        self._sweeper = Sweeper(subject)
         regions = [
             region
             for path, pieces in frontier.paths.items()
@@ -42,9 +41,7 @@ class Partition:
         if path.recording is None:
             yield self._failing(path, pieces)
             return
-        excerpt = Excerpt(path)
-        with self.subject.state.preserved(()):
-            division = self._sweeper.divide(excerpt, pieces) if excerpt else None
+        division = self._sweeper.divide(path, pieces)
         if division is not None:
             raised = division.raised
             error, on_shapes_alone = confirm_excerpt(self.subject, path, division.point, raised)

@@ -78,6 +78,11 @@ def test_the_map_of_one_name_is_drawn_around_the_counterexample():
     assert any(row[-1] == f"ValueError: {HOSTILE}" for row in rows(root))
 
 
+def test_a_condition_on_floats_is_drawn():
+    result = sg.verify(lambda x: x[int(len(x) ** 0.5) + 3], (np.ones(9),), dynamic_shapes=("n",))
+    assert tips(page(result))[:2] == ["n=1..5: fails", "n=6..96: works"]
+
+
 def test_results_with_nothing_to_draw_or_left_undecided():
     assert not tips(page(sg.verify(np.sin, (np.ones(2),))))
     looping = sg.verify(lambda x: list(x), (np.ones(2),), dynamic_shapes=("n",), max_paths=3)

@@ -50,6 +50,11 @@ def divides(x, y):
     return x * (y.shape[0] // (x.shape[0] - 2)) if y.shape[0] % (x.shape[0] - 2) == 0 else x[99]
 
 
+def cropped(x, y):
+    margin = (len(x) - len(y)) // 2
+    return np.stack([x[margin:-margin], y])
+
+
 GALLERY = [
     (pool_and_join, ("h w",), {"h": (8, 25), "w": (8, 17)}, "h % 8 == 0 and w % 8 == 0"),
     (rotary, ("3 d",), {"d": (1, 20)}, "d % 2 == 0"),
@@ -66,6 +71,8 @@ GALLERY = [
     (lambda x, y: x + y, ("a", "b"), {"a": (1, 5), "b": (1, 5)}, None),
     (divides, ("a", "b"), {"a": (1, 6), "b": (1, 6)}, None),
     (lambda x: x[int(x.shape[0] * 0.4) + 3], ("n",), {"n": (1, 12)}, "n >= 6"),
+    (cropped, ("a", "b"), {"a": (1, 9), "b": (1, 9)}, "a > b and (a - b) % 2 == 0"),
+    (lambda x: x + np.ones(-(-len(x) // 4) * 4), ("n",), {"n": (1, 20)}, "n == 1 or n % 4 == 0"),
 ]
 
 
@@ -257,13 +264,43 @@ def test_weights_inputs_and_random_state_are_left_as_they_were():
     assert model.mean.tolist() == [0, 0] and (x == 1).all()
 
 
+def test_a_cache_that_the_function_fills_is_emptied_again():
+    tables = {}
+
+    def positions(x):
+        if "table" not in tables:
+            tables["table"] = (np.arange(len(x)),)
+        return (x + tables["table"][0]).reshape(2, -1)
+
+    assert sg.verify(positions, (np.ones(4),), dynamic_shapes=("n",)).precondition == "n % 2 == 0"
+    assert not tables
+
+
+def test_the_sizes_of_a_loop_are_given_as_intervals():
+    def batches(x):
+        return [x[start : start + 8] for start in range(0, len(x), 8)]
+
+    (warning,) = sg.verify(batches, (np.ones(4),), dynamic_shapes=("n",)).warnings
+    assert warning.endswith("1 when n <= 8; 2 when 9 <= n <= 16; 3 when 17 <= n <= 24; ...")
+
+
+def test_a_spent_budget_names_the_branches():
+    def padded(x):
+        for modulus in (2, 3, 5):
+            x = np.pad(x, 15) if len(x) % modulus else x
+        return x
+
+    report = str(sg.verify(padded, (np.ones(4),), dynamic_shapes=("n",), max_paths=3))
+    assert "these branches go one way" in report and "if len(x) % modulus" in report
+
+
 def test_nested_keyword_and_int_arguments():
     def take(batch, *, count):
         return batch["x"][0][count]
 
     spec = {"batch": {"x": ["n"]}, "count": "k"}
     result = sg.verify(take, ({"x": [np.ones(5)]},), {"count": 2}, dynamic_shapes=spec)
-    assert (result.counterexample, result.precondition) == ({"n": 1, "k": 1}, "k < n")
+    assert (result.counterexample, result.precondition) == ({"n": 1, "k": 1}, "n > k")
 
 
 def test_one_example_given_twice_keeps_two_names():

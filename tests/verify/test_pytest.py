@@ -95,6 +95,7 @@ def test_past_the_limit(shapeguard):
 
 def test_without_the_fixture():
     assert len(double.traces) == 1
+    sg.assert_valid(np.tanh, (np.ones(4),), dynamic_shapes=("k",))
 """,
         "--shapeguard-report",
     )
@@ -110,6 +111,8 @@ def test_without_the_fixture():
             "test_model.py::test_second",
             "  add: 1 trace",
             "  pairs is valid for n >= 1: 1 path",
+            "test_model.py::test_without_the_fixture",
+            "  tanh is valid for k >= 1: 1 path",
         ]
     )
     result.stdout.no_re_match_line(r".*shapeguard[/\\]\w+")

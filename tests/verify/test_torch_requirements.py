@@ -31,17 +31,17 @@ ASSUMED = [
     (lambda x: torch.add(x[1:], 1, out=x[:-1]), "overlap"),
     (lambda x: torch.ones(1).expand(x.shape[0]).copy_(x), "expanded"),
     (lambda x: x.half().masked_fill(x > 0, x.shape[0] * 12000), "fits"),
-    (lambda x: F.pad(x.to(torch.int8), (1, 1), value=x.shape[0] * 24), "fits"),
     (lambda x: x.long() // (x.long() - 2), "divisor"),
-    (lambda x: x.random_(2, x.shape[0]), "range"),
-    (lambda x: x.uniform_(3, x.shape[0]), "range"),
-    (lambda x: x.normal_(0, 5 - x.shape[0]), "deviation"),
     (lambda x: F.embedding_bag(x.long()[None], torch.ones(5, 2)), "indices"),
     (lambda x: torch.ones(5)[torch.arange(x.shape[0]).add_(x.long())], "indices"),
 ]
 
 # The shape rules prove nothing of these, so they are tried size by size.
 TRIED = [
+    lambda x: F.pad(x.to(torch.int8), (1, 1), value=x.shape[0] * 24),
+    lambda x: x.random_(2, x.shape[0]),
+    lambda x: x.uniform_(3, x.shape[0]),
+    lambda x: x.normal_(0, 5 - x.shape[0]),
     lambda x: F.embedding_bag(torch.arange(x.shape[0])[None], torch.ones(5, 2)),
     lambda x: F.embedding((torch.ones_like(x).cumsum(0) * 1.5).long(), torch.ones(6, 2)),
     lambda x: torch.ones(5)[torch.tensor(x.shape[0])],

@@ -10,11 +10,11 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from shapeguard import _C
-from shapeguard.explorer import Cube, Point, SizeSpace
+from shapeguard.explorer import Cube, Path, Point, Subject
 from shapeguard.explorer.points import rank
-from shapeguard.verifier.excerpts import Excerpt, Raised
+from shapeguard.verifier.trials.excerpt import Excerpt, Raised
 
-# In elements, for all the paths together: under a second.
+# In elements, for all the paths together: about a second.
 _BUDGET = 120_000_000
 _MAX_COST_OF_A_PROBE = 5_000_000
 _MAX_CUBES = 64
@@ -33,12 +33,14 @@ class Division(NamedTuple):
 
 
 class Sweeper:
-    def __init__(self, space: SizeSpace) -> None:
-        self._space, self._budget = space, _BUDGET
+    def __init__(self, subject: Subject) -> None:
+        self._space, self._state, self._budget = subject.space, subject.state, _BUDGET
 
-    def divide(self, excerpt: Excerpt, pieces: Sequence[Cube]) -> Division | None:
-        """None unless the excerpt raises somewhere in `pieces`."""
-        with warnings.catch_warnings():
+    def divide(self, path: Path, pieces: Sequence[Cube]) -> Division | None:
+        """None unless the path's excerpt raises somewhere in `pieces`."""
+        if not (path.recorder.assumptions or path.data_asserts) or not (excerpt := Excerpt(path)):
+            return None
+        with self._state.preserved(()), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             sides = self._try_all(excerpt) or self._try_some(excerpt, pieces)
             works, fails, untried = (self._within(pieces, each) for each in sides)

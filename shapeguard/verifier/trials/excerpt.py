@@ -1,0 +1,140 @@
+"""The few operations of a path that test its assumptions on sizes, run by themselves."""
+
+from __future__ import annotations
+
+import math
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from shapeguard import _C
+from shapeguard.explorer import Path, Point
+from shapeguard.explorer.arrays import filled, resized
+from shapeguard.explorer.points import holds, names_of
+from shapeguard.fx.graph import Node, map_leaves
+from shapeguard.fx.recorder import SYMBOLIC_TYPES
+from shapeguard.inputs import ArrayMeta
+from shapeguard.verifier.trials import nodes
+from shapeguard.verifier.trials.provenance import Provenance
+
+# What one call costs, in elements.
+_CALL_COST = 2_000
+
+
+class Raised(NamedTuple):
+    error: Exception
+    filename: str
+    lineno: int
+
+
+class Excerpt:
+    """False if the path assumes nothing of sizes alone. `names` are those that it depends on."""
+
+    def __init__(self, path: Path) -> None:
+        self._provenance = origin = Provenance(path.recorder)
+        self._tested = _testable_nodes(path, origin)
+        self._asserts = [g for g in path.data_asserts if origin.are_known(names_of(g.expr))]
+        used = set().union(*(names_of(guard.expr) for guard in self._asserts))
+        needed = origin.closure([*self._tested, *origin.sources(used)])
+        self._steps = [node for node in path.recorder.nodes if node in needed]
+        self._stand_ins = {each for node in needed for each in nodes.operands(node)} - origin.known
+        used.update(*map(nodes.argument_names, needed))
+        used.update(*map(nodes.shape_names, needed | self._stand_ins))
+        self.names = [name for name in path.point if name in used]
+
+    def __bool__(self) -> bool:
+        return bool(self._steps)
+
+    def cost(self, point: Point) -> int:
+        """About how many elements `raised_at` handles."""
+        values, total = self._provenance.hints | point, 0
+        for node in (*self._steps, *(n for n in self._stand_ins if n.op != "get_attr")):
+            total += _CALL_COST
+            if isinstance(meta := node.meta["val"], ArrayMeta):
+                with suppress(ArithmeticError, KeyError, ValueError):
+                    total += abs(math.prod(_C.evaluate(size, values) for size in meta.shape))
+        return total
+
+    def raised_at(self, point: Point) -> Raised | None:
+        """What a tested operation raises, whether the arrays beside it hold zeros or noise."""
+        raised = self._run(point, zeroed=True)
+        needs_data = raised and self._stand_ins and not self._run(point, zeroed=False)
+        return None if needs_data else raised
+
+    def _run(self, point: Point, zeroed: bool) -> Raised | None:
+        values: dict[str, Any] = self._provenance.hints | point
+        results: dict[Node, Any] = {}
+
+        def real(leaf: Any) -> Any:
+            if type(leaf) is not Node:
+                return _C.evaluate(leaf, values) if type(leaf) in SYMBOLIC_TYPES else leaf
+            if leaf not in self._stand_ins:
+                return results[leaf]
+            if leaf.op == "get_attr":
+                return leaf.meta["source"].read({})
+            return filled(leaf.meta["val"], map_leaves(leaf.meta["val"].shape, real), zeroed)
+
+        for node in self._steps:
+            try:
+                results[node] = _result(node, *map_leaves((node.args, node.kwargs), real))
+            except Exception as error:
+                tested = node in self._tested and not isinstance(error, MemoryError)
+                return Raised(error, *node.meta["location"]) if tested else None
+            for name, (_, source, reader, args) in self._provenance.bindings.items():
+                if source is node:
+                    values[name] = reader(results[node], *args) if reader else results[node]
+            for guard in self._asserts:
+                if names_of(guard.expr) <= values.keys() and not holds((guard.expr,), values):
+                    return Raised(ValueError(f"{guard} is false"), guard.filename, guard.lineno)
+        return None
+
+
+def _result(node: Node, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if node.op == "get_attr":
+        held = node.meta["source"].read({})
+        return resized(held, held.shape)
+    if node.op == "call_method":
+        return getattr(args[0], node.target)(*args[1:], **kwargs)
+    return node.target(*args, **kwargs)
+
+
+def _testable_nodes(path: Path, origin: Provenance) -> set[Node]:
+    """An assumption knows its line and not its operation, so it may be about any of these."""
+    lines = {(note.filename, note.lineno) for note in path.recorder.assumptions}
+    on_lines = [node for node in path.recorder.nodes if node.meta.get("location") in lines]
+    # Where data gives the indices, that is what the line's assumption is about.
+    lines -= {node.meta["location"] for node in on_lines if _takes_data_as_indices(node, origin)}
+    guarded = {(step.guard.filename, step.guard.lineno) for step in path.steps}
+
+    def takes_a_size(node: Node) -> bool:
+        place = node.meta["location"]
+        # A guard on the line may have made the size a plain number.
+        kinds = (*SYMBOLIC_TYPES, int, float) if place in guarded else SYMBOLIC_TYPES
+        return place in lines and any(type(n) in kinds for n in (*node.args, *node.kwargs.values()))
+
+    def takes_known_indices(node: Node) -> bool:
+        return any(
+            each in origin.known and nodes.holds_indices(each) for each in nodes.operands(node)
+        )
+
+    return {
+        node
+        for node in on_lines
+        if _runs_alone(node, origin)
+        and (node in origin.known or takes_known_indices(node) or takes_a_size(node))
+    }
+
+
+def _takes_data_as_indices(node: Node, origin: Provenance) -> bool:
+    return any(nodes.holds_indices(n) and n not in origin.known for n in nodes.operands(node)[1:])
+
+
+def _runs_alone(node: Node, origin: Provenance) -> bool:
+    """With arrays of the right shapes in place of those that hold data."""
+    operands = nodes.operands(node)
+    return (
+        origin.are_known(nodes.argument_names(node))
+        and all(map(origin.has_known_shape, operands))
+        and not _takes_data_as_indices(node, origin)
+        and (origin.known.issuperset(operands[1:]) or not nodes.is_random(node))
+        and all(each.op != "get_attr" or each in origin.known for each in nodes.written(node))
+    )

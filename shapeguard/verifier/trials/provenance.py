@@ -1,0 +1,103 @@
+"""Which values of a trace follow from its sizes, whatever the data."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+
+from shapeguard import _C
+from shapeguard.fx.graph import Node
+from shapeguard.fx.recorder import Binding, Recorder
+from shapeguard.verifier.trials import nodes
+
+_SHAPED_LIKE = {"zeros_like", "ones_like", "full_like", "new_zeros", "new_ones", "new_full"}
+# The size of their result depends on the mask, and not on what is picked.
+_PICKING = {"getitem", "index", "masked_select"}
+_MAX_LITERAL_SIZE = 64
+
+
+class Provenance:
+    """`known` has those nodes, and `bindings` the symbols that are read from them."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        self.hints = {i.name: i.hint for i in recorder.env._symbols if i.hint is not None}
+        self.known: set[Node] = set()
+        self.bindings: dict[str, Binding] = {}
+        self._writers: list[Node] = []
+        self._read_from: dict[Node, dict[str, Binding]] = {}
+        for each in recorder.bindings:
+            if _C.structure(each.value)[0] == "symbol" and str(each.value) not in self.hints:
+                self._read_from.setdefault(each.node, {})[str(each.value)] = each
+        if spoilt := self._classify(recorder.nodes, set()):
+            self._classify(recorder.nodes, spoilt)
+
+    def are_known(self, names: Iterable[str]) -> bool:
+        return all(name in self.hints or name in self.bindings for name in names)
+
+    def has_known_shape(self, node: Node) -> bool:
+        is_array = nodes.is_cpu_array(node)
+        return node in self.known or (is_array and self.are_known(nodes.shape_names(node)))
+
+    def sources(self, names: Iterable[str]) -> list[Node]:
+        return [self.bindings[name].node for name in names if name in self.bindings]
+
+    def closure(self, roots: Iterable[Node]) -> set[Node]:
+        """With the known nodes that they are made from, and whatever writes to those."""
+        found: set[Node] = set()
+        pending, writers = list(roots), self._writers
+        while pending:
+            if (node := pending.pop()) not in found:
+                found.add(node)
+                pending += self.sources(nodes.argument_names(node))
+                for each in nodes.operands(node):
+                    is_known = each in self.known
+                    pending += [each] if is_known else self.sources(nodes.shape_names(each))
+            if not pending:
+                pending = [each for each in writers if not found.isdisjoint(_bases(each))]
+                writers = [each for each in writers if each not in pending]
+        return found
+
+    def _classify(self, graph: list[Node], spoilt: set[Node]) -> set[Node]:
+        """Gives the nodes that seemed known, but had data written into them or a view of them."""
+        self.known, self.bindings, self._writers = set(), {}, []
+        overwritten: set[Node] = set()
+        for node in graph:
+            if is_known := node not in spoilt and self._follows_from_sizes(node):
+                self.known.add(node)
+            is_picked = nodes.operation(node) in _PICKING and self._has_known_operands(node, 1)
+            if is_known or is_picked:
+                self.bindings |= self._read_from.get(node, {})
+            if not is_known:
+                overwritten |= self.known.intersection(_bases(node))
+            elif nodes.written(node):
+                self._writers.append(node)
+        return overwritten
+
+    def _follows_from_sizes(self, node: Node) -> bool:
+        if node.op == "get_attr":  # a table of indices, or a literal
+            return nodes.holds_indices(node) or (
+                nodes.is_cpu_array(node)
+                and not node.meta["val"].requires_grad
+                and math.prod(node.meta["val"].shape) <= _MAX_LITERAL_SIZE
+            )
+        name = nodes.operation(node)
+        if nodes.is_random(node) or "empty" in name:
+            return False
+        return self._has_known_operands(node, int(name in _SHAPED_LIKE))
+
+    def _has_known_operands(self, node: Node, shapes_only: int) -> bool:
+        """Of the first `shapes_only` operands, only the shapes need be known."""
+        operands = nodes.operands(node)
+        return (
+            all(map(self.has_known_shape, operands[:shapes_only]))
+            and self.known.issuperset(operands[shapes_only:])
+            and self.are_known(nodes.argument_names(node))
+        )
+
+
+def _bases(node: Node) -> list[Node]:
+    """What it writes to, and all that this may be a view of."""
+    found = nodes.written(node)
+    for each in found:
+        found += nodes.operands(each)[:1]
+    return found
