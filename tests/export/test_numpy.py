@@ -193,7 +193,7 @@ def test_the_fix_for_a_branch_on_floats_is_no_accident_of_the_example(test, smal
 
 def test_what_the_solver_cannot_decide_is_said():
     def rooted(x):
-        return x * 2 if x.shape[0] ** 0.5 < x.shape[0] ** 0.75 + 1 else x
+        return x * 2 if x.shape[0] ** 0.5 < (x.shape[0] + 1) ** 0.5 + 1 else x
 
     error = violation(rooted, (np.ones(4),), dynamic_shapes=("n",))
     assert "the solver cannot decide" in str(error)
