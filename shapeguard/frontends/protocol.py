@@ -73,6 +73,11 @@ class Frontend(ABC):
         return None
 
     @staticmethod
+    def substitutes(graph: Graph) -> Mapping[Node, Node]:
+        """Cheaper calls with the very same results, for a replay to make in place of nodes."""
+        return {}
+
+    @staticmethod
     @abstractmethod
     def to_fx(graph: Graph) -> Any:
         """A lowered graph as a `torch.fx.GraphModule` over the same flat inputs."""

@@ -10,6 +10,7 @@ from __future__ import annotations
 import operator
 import os
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from shapeguard.fx import primitives
@@ -33,8 +34,8 @@ class _Expression(NamedTuple):
     reads: list[Node]
 
 
-def generate(graph: Graph, speller: Speller) -> Generated:
-    return _Writer(graph, speller).write()
+def generate(graph: Graph, speller: Speller, substitutes: Mapping[Node, Node]) -> Generated:
+    return _Writer(graph, speller, substitutes).write()
 
 
 def _operands(node: Node) -> list[Node]:
@@ -55,10 +56,10 @@ def _comment(node: Node) -> str:
 
 
 class _Writer:
-    def __init__(self, graph: Graph, speller: Speller) -> None:
+    def __init__(self, graph: Graph, speller: Speller, substitutes: Mapping[Node, Node]) -> None:
         self._nodes = graph.nodes
-        self._spelling = Spelling(Namer(node.name for node in graph.nodes), speller)
-        self._operands = {node: _operands(node) for node in graph.nodes}
+        self._spelling = Spelling(Namer(node.name for node in graph.nodes), speller, substitutes)
+        self._operands = {node: _operands(substitutes.get(node, node)) for node in graph.nodes}
         self._uses_left = Counter(each for group in self._operands.values() for each in group)
         # Single-use values not yet written. Only the newest can be inlined, which keeps the order.
         self._pending: list[_Expression] = []

@@ -6,7 +6,7 @@ from __future__ import annotations
 import builtins
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import reduce
 from typing import Any, TypeAlias
 
@@ -65,16 +65,18 @@ def is_statement(node: Node) -> bool:
 class Spelling:
     """Spells the nodes of one graph, and gathers the globals that the text needs."""
 
-    def __init__(self, namer: Namer, speller: Speller) -> None:
+    def __init__(self, namer: Namer, speller: Speller, substitutes: Mapping[Node, Node]) -> None:
         self.globals: dict[str, Any] = dict(_MODULES)
         # The text of nodes that stand inside the expression that uses them.
         self.inlined: dict[Node, str] = {}
         self._namer = namer
         self._speller = speller
+        self._substitutes = substitutes
         self._held: dict[int, str] = {}
         self._functions: dict[int, str] = {}
 
     def node(self, node: Node) -> str:
+        node = self._substitutes.get(node, node)
         target, args = node.target, node.args
         if node.op == "output":
             return f"return {self._value(args[0])}"
@@ -117,7 +119,8 @@ class Spelling:
         return self._hold(value, label)
 
     def _operand(self, value: Any) -> str:
-        compound = type(value) is Node and value in self.inlined and id(value.target) in _OPERATIONS
+        inlined = type(value) is Node and value in self.inlined
+        compound = inlined and id(self._substitutes.get(value, value).target) in _OPERATIONS
         text = self._value(value)
         return f"({text})" if compound or text[0] == "-" else text
 

@@ -40,17 +40,20 @@ class GraphCode:
         return self._graph
 
     def source(self) -> str:
+        """With each call as it was recorded, which reads better than its substitute."""
         with self._lock:
             if self._source is None:
-                generated = generate(self.named_graph(), frontend_for(self._library).spell)
-                self._globals.update(generated.globals)
-                self._source = generated.source
+                spell = frontend_for(self._library).spell
+                self._source = generate(self.named_graph(), spell, {}).source
         return self._source
 
     def _compile(self) -> Callable[..., Any]:
         with self._lock:
             if self.function.__code__ is _FIRST_CALL:
-                exec(compile(self.source(), f"<traced {self._name!a}>", "exec"), self._globals)
+                graph, frontend = self.named_graph(), frontend_for(self._library)
+                source, names = generate(graph, frontend.spell, frontend.substitutes(graph))
+                self._globals.update(names)
+                exec(compile(source, f"<traced {self._name!a}>", "exec"), self._globals)
                 self.function.__code__ = self._globals["forward"].__code__
         return self.function
 

@@ -17,7 +17,7 @@ import numpy as np
 from shapeguard import _C
 from shapeguard.frontends.numpy.operands import PLAIN_CLASS
 from shapeguard.frontends.numpy.runtime import bare_target
-from shapeguard.frontends.numpy.table import BY_TARGET, run
+from shapeguard.frontends.numpy.table import BY_TARGET, Op, run
 from shapeguard.fx.graph import Node, map_leaves
 from shapeguard.fx.recorder import Recorder
 from shapeguard.inputs import ArrayMeta
@@ -41,10 +41,16 @@ def is_scalar(node: Node) -> bool:
     return type(val) is ArrayMeta and issubclass(val.cls or type, (np.generic, complex))
 
 
+def op_of(node: Node) -> Op | None:
+    """None for all that is not a call in the table. A user's function need not be hashable."""
+    target = bare_target(node.target)
+    return BY_TARGET.get(target) if node.op.startswith("call") and target.__hash__ else None
+
+
 def may_be_view(node: Node) -> bool:
     if not node.op.startswith("call") or is_scalar(node):
         return False
-    op = BY_TARGET.get(bare_target(node.target))
+    op = op_of(node)
     return op is None or op.view is True or (bool(op.view) and "copy" in node.kwargs)
 
 
@@ -99,6 +105,10 @@ class Dataflow:
         owners = self.owners(node)
         return sum(len(self._writes.get(self._memory(owner), ())) for owner in owners)
 
+    def may_overlap(self, a: Node, b: Node) -> bool:
+        memories = (set(map(self._memory, self.owners(each))) for each in (a, b))
+        return bool(set.intersection(*memories))
+
     def _memory(self, owner: Node) -> Node:
         private = owner.op.startswith("call") or owner in self.frozen or is_scalar(owner)
         return owner if private else _SHARED
@@ -142,7 +152,7 @@ class Dataflow:
             return True
         if node in self.outside:
             return not self._writes.get(node)
-        op = BY_TARGET.get(bare_target(node.target)) if node.op.startswith("call") else None
+        op = op_of(node)
         return op is not None and not op.opaque and not _too_large(node.meta["val"])
 
     def _position(self, node: Node) -> int:

@@ -11,7 +11,7 @@ import numpy as np
 
 from shapeguard.containers import walk
 from shapeguard.errors import UnsupportedError
-from shapeguard.frontends.numpy import names
+from shapeguard.frontends.numpy import names, reuse
 from shapeguard.frontends.numpy.proxy import PROXIES, RandomProxy, running
 from shapeguard.frontends.numpy.real_arrays import refuse_array
 from shapeguard.frontends.numpy.rules.random import RANDOM_METAS
@@ -76,6 +76,7 @@ class NumpyFrontend(Frontend):
 
     operation_name = staticmethod(names.operation_name)
     operation_named = staticmethod(names.operation_named)
+    substitutes = staticmethod(reuse.in_place_calls)
     spell = staticmethod(names.spell)
 
     @staticmethod
