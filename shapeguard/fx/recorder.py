@@ -67,6 +67,8 @@ class Recorder:
         self.warnings: dict[Note, None] = {}
         # The program could tell one array passed twice from two arrays.
         self.needs_distinct_inputs = False
+        # The program used `is` on objects that are not constants.
+        self.compares_identity = False
         # The program reaches threading, so another thread may have run meanwhile.
         self.met_other_threads = False
         self.user_code: dict[int, CodeType] = {}

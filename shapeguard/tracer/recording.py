@@ -104,7 +104,7 @@ def _expect_identities(fn: Any, recorder: Recorder, inputs: ArgumentWalker) -> N
     codes = list(recorder.user_code.values())
     if own := getattr(getattr(fn, "forward", fn), "__code__", None):
         codes.append(own)
-    compares = hazards.compares_identity(codes)
+    compares = recorder.compares_identity or hazards.compares_identity(codes)
     if (compares or recorder.needs_distinct_inputs) and len(inputs.arrays) > 1:
         recorder.expect("distinct", inputs.arrays[0], inputs.arrays[1:])
     for each in inputs.containers:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import linecache
 import re
 import sysconfig
 from collections.abc import Iterator
@@ -14,13 +13,21 @@ from types import CodeType
 from shapeguard import _C
 from shapeguard.errors import UnsupportedError
 from shapeguard.failures import describe_place
+from shapeguard.frontends.source_code import callee_name, syntax_tree
 
 _ADVICE = "Format int(n), which adds a guard"
 _EXTENDING_NODES = (ast.FormattedValue, ast.JoinedStr, ast.BinOp, ast.Tuple, ast.List, ast.IfExp)
 _EXTENDING_CALLS = frozenset(("format", "join", "str"))
 _READING_CALLS = frozenset(
-    ("eval", "float", "get", "getattr", "hasattr", "hash", "int", "len", "pop", "setdefault")
+    (
+        *("crc32", "eval", "float", "get", "getattr", "hasattr", "hash", "int", "len"),
+        *("literal_eval", "loads", "md5", "ord", "pop", "setdefault", "sha1", "sha256"),
+    )
 )
+_EXTENDING_METHODS = frozenset(
+    ("center", "encode", "ljust", "lower", "replace", "rjust", "split", "strip", "upper", "zfill")
+)
+_READING_METHODS = frozenset(("count", "endswith", "find", "index", "isdigit", "startswith"))
 
 
 def refuse_returned_text(env: _C.ShapeEnv, text: str) -> None:
@@ -45,11 +52,11 @@ def refuse_computing_with_text(env: _C.ShapeEnv) -> None:
 
 
 def _reading_line(code: CodeType, offset: int) -> int | None:
-    """The line of the same function that looks into the text which this instruction made."""
+    """The line of the same file that looks into the text which this instruction made."""
     line, end_line, column, end_column = next(islice(code.co_positions(), offset // 2, None))
     if line is None or end_line is None or column is None or end_column is None:
         return None
-    parents = _parents("".join(linecache.getlines(code.co_filename)))
+    parents = _parents(syntax_tree(code.co_filename))
     ending_there: list[ast.AST] = [
         node
         for node in parents
@@ -69,25 +76,18 @@ def _reading_line(code: CodeType, offset: int) -> int | None:
 
 
 @lru_cache(maxsize=8)
-def _parents(source: str) -> dict[ast.AST, ast.AST]:
+def _parents(tree: ast.AST) -> dict[ast.AST, ast.AST]:
     """Outer nodes come first."""
-    try:
-        tree = ast.parse(source)
-    except SyntaxError:  # the file has changed since it was run
-        return {}
     return {child: node for node in ast.walk(tree) for child in ast.iter_child_nodes(node)}
-
-
-def _callee(node: ast.AST) -> str | None:
-    function = node.func if isinstance(node, ast.Call) else None
-    return getattr(function, "id", None) or getattr(function, "attr", None)
 
 
 def _reads(parent: ast.AST, node: ast.AST) -> bool:
     if isinstance(parent, ast.Call):
-        return _callee(parent) in _READING_CALLS and node in parent.args[:2]
+        return callee_name(parent) in _READING_CALLS and node in parent.args[:2]
     if isinstance(parent, ast.Subscript):
         return node is parent.slice and isinstance(parent.ctx, ast.Load)
+    if isinstance(parent, ast.Attribute):
+        return parent.attr in _READING_METHODS
     if isinstance(parent, ast.Compare):
         return not isinstance(parent.ops[0], (ast.Is, ast.IsNot))
     return isinstance(parent, ast.Match)
@@ -96,12 +96,37 @@ def _reads(parent: ast.AST, node: ast.AST) -> bool:
 def _carriers(parents: dict[ast.AST, ast.AST], node: ast.AST) -> Iterator[ast.AST]:
     """The expressions that hold the text of `node` next."""
     parent = parents[node]
-    if isinstance(parent, _EXTENDING_NODES) or _callee(parent) in _EXTENDING_CALLS:
+    function = _enclosing(parents, node, ast.FunctionDef)
+    if isinstance(parent, _EXTENDING_NODES) or callee_name(parent) in _EXTENDING_CALLS:
         yield parent
-    elif isinstance(parent, ast.Assign) and isinstance(name := parent.targets[0], ast.Name):
-        for each in ast.walk(_enclosing(parents, node, ast.FunctionDef)):
-            if isinstance(each, ast.Name) and each.id == name.id and each.lineno > parent.lineno:
-                yield each
+    elif isinstance(parent, ast.Attribute) and parent.attr in _EXTENDING_METHODS:
+        yield parents[parent]
+    elif isinstance(parent, ast.Subscript) and node is parent.value:
+        yield parent
+    elif isinstance(parent, ast.Assign):
+        yield from _uses(function, ast.unparse(parent.targets[0]), parent.lineno)
+    elif isinstance(parent, (ast.For, ast.comprehension)) and node is parent.iter:
+        yield from _uses(function, ast.unparse(parent.target), 0)
+    elif isinstance(parent, ast.Return) and isinstance(function, ast.FunctionDef):
+        yield from (each for each in parents if callee_name(each) == function.name)
+    elif isinstance(call := parents[parent] if type(parent) is ast.keyword else parent, ast.Call):
+        for each in parents:
+            if isinstance(each, ast.FunctionDef) and each.name == callee_name(call):
+                yield from _uses(each, _parameter(each, call, node), 0)
+
+
+def _parameter(function: ast.FunctionDef, call: ast.Call, argument: ast.AST) -> str | None:
+    names = [each.arg for each in (*function.args.posonlyargs, *function.args.args)]
+    positional = zip(call.args, names[names[:1] in (["self"], ["cls"]) :], strict=False)
+    given = [*positional, *((each.value, each.arg) for each in call.keywords)]
+    return next((name for value, name in given if value is argument), None)
+
+
+def _uses(scope: ast.AST, variable: str | None, after_line: int) -> Iterator[ast.AST]:
+    for each in ast.walk(scope):
+        is_later = isinstance(each, (ast.Name, ast.Attribute)) and each.lineno > after_line
+        if is_later and ast.unparse(each) == variable:
+            yield each
 
 
 def _enclosing(parents: dict[ast.AST, ast.AST], node: ast.AST, kind: type) -> ast.AST:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from itertools import islice
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -22,6 +23,10 @@ if TYPE_CHECKING:
     from shapeguard.frontends.numpy.values import Values
 
 _MAX_DEPTH = 24
+_MAX_ELEMENT_DEPTH = 6
+
+# A function, and the scalar nodes and numbers whose values it takes.
+Formula: TypeAlias = tuple[Callable[..., Any], Sequence[Any]]
 
 
 def converted(value: Any, convert: Callable[[Any], Any]) -> Any:
@@ -132,12 +137,12 @@ class Derivation:
             return self._values.pinned(node, plan).item()
         return self._counted(node)
 
-    def _formula(self, node: Node, allowed: str) -> tuple[Any, Any] | None:
+    def _formula(self, node: Node, allowed: str) -> Formula | None:
         target, args, dtype = bare_target(node.target), node.args, node.meta["val"].dtype
         if node.op == "placeholder" or node.kwargs or dtype.kind not in allowed:
             return None
         if target is operator.getitem and type(args[1]) is int:
-            return self._element(args[0], args[1], dtype)
+            return self._sized_element(args[0], args[1])
         if target == "astype" and len(args) == 2:
             target, args = dtype.type, args[:1]
         kinds = set(map(_kind, args))
@@ -154,13 +159,40 @@ class Derivation:
             return None
         return _NUMERIC[target], args
 
-    def _element(self, array: Node, position: int, dtype: Any) -> tuple[Any, Any] | None:
-        """An element of `np.array(x.shape)`."""
-        made = array.target in (np.array, np.asarray) and type(array.args[0]) in (tuple, list)
-        if made and dtype == np.int64 and not self._dataflow.write_count(array):
-            item = array.args[0][position]
-            return (operator.pos, [item]) if _kind(item) == "i" else None
-        return None
+    def _sized_element(self, array: Node, position: int) -> Formula | None:
+        formula = self._element(array, position)
+        # Arithmetic on floats from data proves nothing.
+        from_data = formula and any(
+            type(each) is Node and _kind(each) == "f" for each in formula[1]
+        )
+        return None if from_data else formula
+
+    def _element(self, array: Any, position: int, depth: int = 0) -> Formula | None:
+        """An element of `np.array(x.shape)`, or of arithmetic on such arrays."""
+        if _kind(array) in "if":
+            return operator.pos, [array]
+        if type(array) in (tuple, list):
+            item = array[position if len(array) > 1 else 0]
+            return (operator.pos, [item]) if _kind(item) in "if" else None
+        if type(array) is not Node or depth > _MAX_ELEMENT_DEPTH or not array.args:
+            return None
+        meta, target = array.meta["val"], bare_target(array.target)
+        if type(meta) is not ArrayMeta or meta.dtype not in (np.int64, np.float64):
+            return None
+        if meta.ndim != 1 or self._dataflow.write_count(array) or array.kwargs.keys() - {"dtype"}:
+            return None
+        position = 0 if type(meta.shape[0]) is int and meta.shape[0] == 1 else position
+        if target in (np.array, np.asarray, "astype"):
+            function, operands = operator.pos, array.args[:1]
+        elif target in _NUMERIC and not array.kwargs:
+            function, operands = _NUMERIC[target], array.args
+        else:
+            return None
+        parts = [self._element(each, position, depth + 1) for each in operands]
+        formulas = [each for each in parts if each is not None]
+        if len(formulas) < len(parts):
+            return None
+        return _composed(function, _CASTS[meta.dtype.type], formulas)
 
     def _counted(self, node: Node) -> Any:
         """A new symbol, or the one that the same mask gave before."""
@@ -170,6 +202,14 @@ class Derivation:
         if (mask, 0) not in self._values.counts:
             self._values.counts[mask, 0] = self._values.leaf(node, low, high)
         return self._values.counts[mask, 0]
+
+
+def _composed(function: Callable[..., Any], cast: type, parts: list[Formula]) -> Formula:
+    def evaluate(*values: Any) -> Any:
+        rest = iter(values)
+        return converted(function(*(part(*islice(rest, len(own))) for part, own in parts)), cast)
+
+    return evaluate, [each for _, own in parts for each in own]
 
 
 def _has_fixed_shape(node: Node) -> bool:

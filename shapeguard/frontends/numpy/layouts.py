@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import operator
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from shapeguard import _C
 from shapeguard.frontends.numpy.proxy import CapturedProxy, ValueProxy
@@ -16,6 +19,10 @@ if TYPE_CHECKING:
 
 _ROW_MAJOR = ("c_contiguous", "contiguous", "C_CONTIGUOUS", "CONTIGUOUS", "C")
 _COLUMN_MAJOR = ("f_contiguous", "fortran", "F_CONTIGUOUS", "FORTRAN", "F")
+_ORDER_KEPT: dict[Any, str] = {
+    np.ascontiguousarray: "c_contiguous",
+    np.asfortranarray: "f_contiguous",
+}
 
 
 class Layouts:
@@ -55,6 +62,20 @@ class Layouts:
         for size, stride, wanted in axes:
             contiguous = contiguous & ((size == 1) | (stride == wanted))
         return bool(contiguous | (proxy.size == 0))
+
+    def are_one_array(self, a: ValueProxy, b: ValueProxy) -> bool:
+        """`a is b` for two proxies. Some calls give back their argument if its layout suits."""
+        trace = self._trace
+        nodes = trace.node_of(a), trace.node_of(b)
+        if a.ndim != b.ndim or a.dtype != b.dtype or not trace.dataflow.may_overlap(*nodes):
+            return False
+        for made, given in ((a, b), (b, a)):
+            order = _ORDER_KEPT.get(made._node.target)
+            if order and made._node.args[:1] == (given._node,) and given.__class__ is np.ndarray:
+                return self.flag(given, order)
+        if not all(node.op == "placeholder" for node in nodes):  # those get a guard
+            trace.values.expect(trace.recorder.call(operator.is_, nodes, {}, None), False)
+        return False
 
 
 class _Flags:

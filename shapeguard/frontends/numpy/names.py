@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import re
 from collections.abc import Callable
 from typing import Any
@@ -18,6 +19,7 @@ _TARGETS: dict[str, Any] = {
     **{name: op.target for name, op in BY_NAME.items() if op.name != _UNSAFE},
     **{f"math.{function.__name__}": function for function in MATH_FUNCTIONS},
     **{function.__name__: function for function in (int, float, bool, round)},
+    "operator.is_": operator.is_,
     "expect_value": runtime.expect_value,
     "expect_result": runtime.expect_result,
 }

@@ -38,6 +38,8 @@ class Prediction(NamedTuple):
     returned: int | str | None = None
     # Whether `val` may hold symbols that no node gives yet.
     is_new: bool = False
+    # The classes of Python number that the result may be, in place of a NumPy scalar.
+    plain: frozenset[type] = frozenset()
 
 
 def predict(op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Prediction:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import operator
 import threading
@@ -12,11 +13,12 @@ import numpy as np
 
 from shapeguard import _C
 from shapeguard.containers import Leaf
+from shapeguard.errors import DataDependentError
 from shapeguard.frontends.numpy import runtime
 from shapeguard.frontends.numpy.table import BY_TARGET
 from shapeguard.frontends.shapes.sizes import numel
 from shapeguard.fx.graph import Node
-from shapeguard.fx.recorder import unsupported
+from shapeguard.fx.recorder import unsupported, user_place
 from shapeguard.inputs import ArrayMeta, Shape, Size
 
 if TYPE_CHECKING:
@@ -284,6 +286,47 @@ class ScalarProxy(ValueProxy):
         return self._trace.values.converted(self, math.trunc)
 
 
+class EitherProxy(Proxy):
+    """The NumPy scalar `scalar`, or a Python number of a class in `plain`. See `either`."""
+
+    __slots__ = ("plain", "scalar")
+
+    def __init__(self, scalar: ScalarProxy, plain: frozenset[type]) -> None:
+        # A description of its own, so that no prediction for the scalar is taken for it.
+        super().__init__(scalar._trace, scalar._node, copy.copy(scalar._meta))
+        self.scalar, self.plain = scalar, plain
+
+    def is_integer_either_way(self) -> bool:
+        return self.plain == {int} and self._meta.dtype.kind in "iu"
+
+    def refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise DataDependentError(
+            "the data decides whether min or max gave a NumPy scalar or a Python number, and here "
+            f"that matters. Use np.minimum or np.maximum, or convert with float.\n  {user_place()}"
+        )
+
+    __class__ = property(refuse)
+    __array__ = __float__ = __int__ = __index__ = __hash__ = __round__ = __reduce_ex__ = refuse
+    __pow__ = __rpow__ = refuse
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("_") or not hasattr(self._meta.cls, name):
+            raise AttributeError(f"a number has no attribute {name!r}")
+        self.refuse()
+
+    def __bool__(self) -> bool:
+        return bool(self.scalar)
+
+    def __repr__(self) -> str:
+        return repr(self.scalar)
+
+    def __format__(self, spec: str) -> str:
+        return repr(self)
+
+    __array_ufunc__ = ValueProxy.__array_ufunc__
+    __array_function__ = ValueProxy.__array_function__
+
+
 class _Flat:
     __slots__ = ("_array",)
 
@@ -307,7 +350,7 @@ class _Flat:
 
 
 VALUE_PROXIES = frozenset((ArrayProxy, CapturedProxy, ScalarProxy))
-PROXIES = VALUE_PROXIES | {RandomProxy}
+PROXIES = VALUE_PROXIES | {RandomProxy, EitherProxy}
 
 
 def _unary(target: Any) -> Callable[..., Any]:
@@ -350,6 +393,8 @@ def _refused(name: str) -> property:
 
 ARITHMETIC = "add sub mul truediv floordiv mod pow matmul lshift rshift and or xor"
 COMPARISONS = "eq ne lt le gt ge"
+# Not `**`, where the values decide whether Python gives an int, a float or a complex number.
+_ON_EITHER = f"add sub mul truediv floordiv mod neg pos abs {COMPARISONS}".split()
 
 
 def _add_operators() -> None:
@@ -369,6 +414,9 @@ def _add_operators() -> None:
         "imag": _part(np.imag),
     }.items():
         setattr(ValueProxy, name, member)
+    for name, member in vars(ValueProxy).items():
+        if name.strip("_").removeprefix("r") in _ON_EITHER:
+            setattr(EitherProxy, name, member)
     for name, original in vars(np.ndarray).items():
         if not name.startswith("_") and not hasattr(ValueProxy, name):
             setattr(ValueProxy, name, _method(name) if callable(original) else _refused(name))

@@ -10,7 +10,7 @@ import numpy as np
 from numpy._core._ufunc_config import _extobj_contextvar as _errstate  # type: ignore[attr-defined]
 
 from shapeguard import _C
-from shapeguard.frontends.numpy import rules
+from shapeguard.frontends.numpy import either, rules
 from shapeguard.frontends.numpy.dataflow import Dataflow
 from shapeguard.frontends.numpy.layouts import Layouts
 from shapeguard.frontends.numpy.operands import NO_VALUE, PLAIN_CLASS
@@ -24,6 +24,7 @@ from shapeguard.frontends.numpy.proxy import (
     PROXIES,
     VALUE_PROXIES,
     ArrayProxy,
+    EitherProxy,
     Proxy,
     RandomProxy,
     ScalarProxy,
@@ -106,7 +107,7 @@ class Trace:
             prediction = self._predictions.get(key) or self._predict(op, args, kwargs, key)
         except Unruled as unruled:
             return self.untraced.call(op.target, args, kwargs, f"{op.name} with {unruled}")
-        val, written, returned, is_new = prediction
+        val, written, returned, is_new, plain = prediction
         target = op.target
         if _errstate.get() is not self._outer_errstate:
             target = self._under_errstate(target)
@@ -114,6 +115,8 @@ class Trace:
         node = self.recorder.call(target, arguments, keywords, val, kind)
         for where in written:
             self._note_write(keywords[where] if isinstance(where, str) else arguments[where], node)
+        if plain:
+            return EitherProxy(self.wrap(node, val), plain)
         if returned is None:
             return self.wrap(node, val, is_new)
         given = kwargs[returned] if isinstance(returned, str) else args[returned]
@@ -164,12 +167,14 @@ class Trace:
     def _predict(self, op: Op, args: Any, kwargs: Any, key: tuple[Any, ...]) -> Prediction:
         args, kwargs = map_leaves((args, kwargs), self._as_operand)
         self.repeatable = True
-        if op.varies and (real := self._constants((args, kwargs))) is not None:
+        if either.among((args, kwargs)):
+            prediction = either.predict_for_each_class(op, args, kwargs)
+        elif op.varies and (real := self._constants((args, kwargs))) is not None:
             prediction = Prediction(describe_real(run(op.target, *real)))
         else:
             prediction = predict(op, args, kwargs)
-        val, written, returned, _ = prediction
-        prediction = Prediction(self._all_interned(val), written, returned, not self.repeatable)
+        val = self._all_interned(prediction.val)
+        prediction = prediction._replace(val=val, is_new=not self.repeatable)
         if self.repeatable:
             self._predictions[key] = prediction
         # A rule may itself record calls, and its own result must not be taken for theirs.

@@ -21,7 +21,7 @@ from shapeguard.failures import describe_place
 from shapeguard.frontends.numpy import expressions, runtime
 from shapeguard.frontends.numpy.dataflow import Plan
 from shapeguard.frontends.numpy.operands import PLAIN_CLASS, array
-from shapeguard.frontends.numpy.proxy import ScalarProxy, ValueProxy
+from shapeguard.frontends.numpy.proxy import EitherProxy, ScalarProxy, ValueProxy
 from shapeguard.frontends.numpy.table import BY_TARGET
 from shapeguard.fx.graph import Node
 from shapeguard.fx.recorder import unsupported, user_place
@@ -225,6 +225,9 @@ class Values:
 
         With `pin`, the caller needs a plain number, so guards are better than an unbacked symbol.
         """
+        if type(proxy) is EitherProxy:
+            result = self.fresh(float if convert is float else int)
+            return self.read(convert, (self._trace.node_of(proxy),), result)
         if proxy.ndim:
             convert(np.ones((min(int(proxy.size), 2), *(1,) * (proxy.ndim - 1)), proxy.dtype))
         scalar = self._only_element(proxy)

@@ -10,7 +10,7 @@ from collections import Counter
 
 from shapeguard import _C
 from shapeguard._C import statically_known_true as known
-from shapeguard.frontends.shapes.sizes import ShapeMismatch, equal_size, need
+from shapeguard.frontends.shapes.sizes import ShapeMismatch, choose, equal_size, need
 from shapeguard.fx.recorder import active
 from shapeguard.inputs import Shape, Size
 
@@ -39,7 +39,12 @@ def broadcast_size(a: Size, b: Size) -> Size:
         a, b = b, a
     if _stretches(a, b):
         return b
-    return a if _stretches(b, a) else equal_size(a, b, _WHAT)
+    if _stretches(b, a):
+        return a
+    if _C.hint(a) is None and _C.hint(b) is None and known(a != b):
+        need((a == 1) | (b == 1), "a size must be 1 to stretch")
+        return choose(a == 1, b, a)
+    return equal_size(a, b, _WHAT)
 
 
 def broadcast_shapes(*shapes: Shape) -> Shape:

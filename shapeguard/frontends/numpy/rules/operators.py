@@ -15,7 +15,7 @@ from shapeguard.frontends.numpy.operands import (
     same_shape,
 )
 from shapeguard.frontends.numpy.proxy import ARITHMETIC, COMPARISONS, VALUE_PROXIES
-from shapeguard.frontends.numpy.rules.axes import broadcast
+from shapeguard.frontends.numpy.rules.axes import broadcast, need_elements
 from shapeguard.frontends.numpy.table import Op, add, older_than, rule
 from shapeguard.frontends.shapes.broadcasting import need_broadcast_to
 from shapeguard.frontends.shapes.rearranging import matmul_shape
@@ -85,9 +85,18 @@ def _divmod(a: Array, b: Array) -> list[Shape]:
 
 
 def _extreme(values: Raw) -> Shape:
+    """Of a tuple of scalars, or of an array with one axis."""
+    if type(values) is not tuple:
+        need_elements(values.size)
     return ()
+
+
+def _over_rows(rows: Array) -> Shape:
+    return rows.shape[1:]
 
 
 add(Op("divmod", divmod, _divmod))
 add(Op("min", min, _extreme))
 add(Op("max", max, _extreme))
+for _fold in (sum, any, all):
+    add(Op(_fold.__name__, _fold, _over_rows))

@@ -169,7 +169,7 @@ def _tile(A: Array, reps: Shape) -> Shape:
     return tuple(size * count for size, count in pairs)
 
 
-@rule("repeat .repeat")
+@rule("repeat .repeat", tiny={"repeats": abs})
 def _repeat(a: Array, repeats: Array, axis: Any = None) -> Shape:
     shape, position = along(a, axis)
     need_rank(repeats, 0, 1)

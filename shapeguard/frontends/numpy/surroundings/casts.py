@@ -14,10 +14,12 @@ from functools import lru_cache, partial
 from types import CodeType
 from typing import Any
 
+import numpy as np
+
 from shapeguard import _C
 from shapeguard.frontends.numpy import expressions
 from shapeguard.frontends.numpy.operands import PLAIN_CLASS
-from shapeguard.frontends.numpy.proxy import PROXIES, VALUE_PROXIES, current
+from shapeguard.frontends.numpy.proxy import PROXIES, VALUE_PROXIES, EitherProxy, current
 from shapeguard.frontends.numpy.surroundings.stubs import call_numpy
 from shapeguard.frontends.numpy.table import BY_TARGET
 
@@ -40,10 +42,10 @@ def _callee_offsets(code: CodeType) -> frozenset[int]:
     return frozenset(offsets)
 
 
-def _number(cls: type, *args: Any, **kwargs: Any) -> Any:
+def number(cls: type, *args: Any, **kwargs: Any) -> Any:
     if len(args) == 1 and not kwargs:
         (value,) = args
-        if type(value) in VALUE_PROXIES:
+        if type(value) in VALUE_PROXIES or type(value) is EitherProxy:
             return value._trace.values.converted(value, cls)
         # `int(n)` is how the user asks for a guard.
         if type(value) is _C.SymFloat or (type(value) in PLAIN_CLASS and cls is float):
@@ -56,18 +58,25 @@ def _type(value: Any) -> Any:
     return value.__class__ if cls in PROXIES else PLAIN_CLASS.get(cls, cls)
 
 
-_BUILTIN_CASTS: dict[type, Callable[..., Any]] = {
-    int: partial(_number, int),
-    float: partial(_number, float),
+def _ndarray(*args: Any, **kwargs: Any) -> Any:
+    """Without a buffer it is `np.empty`."""
+    is_empty = len(args) <= 2 and kwargs.keys() <= {"shape", "dtype", "order"}
+    return call_numpy(np.empty, args, kwargs) if is_empty else np.ndarray(*args, **kwargs)
+
+
+_CASTS: dict[type, Callable[..., Any]] = {
+    int: partial(number, int),
+    float: partial(number, float),
+    np.ndarray: _ndarray,
     type: lambda *args, **kwargs: type(*args, **kwargs) if args[1:] else _type(*args, **kwargs),
 }
 
 
 def cast_if_called(cls: type) -> Any:
     """For a lookup made on behalf of the frame two up."""
-    if cls not in _BUILTIN_CASTS and cls not in BY_TARGET:
+    if cls not in _CASTS and cls not in BY_TARGET:
         return current().lift(cls)
     frame = sys._getframe(2)
     if frame.f_lasti not in _callee_offsets(frame.f_code):
         return cls
-    return _BUILTIN_CASTS.get(cls) or (lambda *args, **kwargs: call_numpy(cls, args, kwargs))
+    return _CASTS.get(cls) or (lambda *args, **kwargs: call_numpy(cls, args, kwargs))

@@ -15,7 +15,7 @@ from shapeguard.frontends.numpy.prediction import describe_real
 from shapeguard.frontends.numpy.proxy import PROXIES, CapturedProxy, RandomProxy, running
 from shapeguard.frontends.numpy.real_arrays import ARRAY_CLASSES, is_traceable
 from shapeguard.frontends.numpy.rules.random import RANDOM_METAS
-from shapeguard.frontends.numpy.surroundings import hidden, methods, stubs
+from shapeguard.frontends.numpy.surroundings import hidden, methods, rewriting, stubs, syntax
 from shapeguard.frontends.numpy.surroundings.namespaces import LiftedGlobals, LiftedModule
 from shapeguard.frontends.numpy.surroundings.ownership import is_users, package_of
 from shapeguard.frontends.numpy.surroundings.state import OutsideState
@@ -37,7 +37,7 @@ class Surroundings:
         self._globals: dict[int, LiftedGlobals] = {}
         self._diverted: dict[type, bool] = {}
         self._unfinished: list[Callable[[], Any]] = []
-        self.builtins = {**vars(builtins), "__import__": self._import}
+        self.builtins = {**vars(builtins), "__import__": self._import, rewriting.HOOKS: syntax}
 
     def close(self) -> None:
         for cls, diverted in self._diverted.items():
@@ -125,7 +125,7 @@ class Surroundings:
         )
 
     def _lift_function(self, function: FunctionType) -> Any:
-        namespace = function.__globals__
+        code, namespace = function.__code__, function.__globals__
         if type(namespace) is LiftedGlobals and namespace.surroundings is self:
             return function
         if type(namespace) is LiftedGlobals:
@@ -134,10 +134,11 @@ class Surroundings:
             if id(namespace) not in self._globals:
                 self._globals[id(namespace)] = LiftedGlobals(self, namespace)
             namespace = self._globals[id(namespace)]
+            code = rewriting.rewritten(code)
         elif not hasattr(function, "__wrapped__"):
             return function  # a decorator's wrapper is kept only for the function in its closure
         cells = tuple(map(self._lift_cell, function.__closure__ or ()))
-        twin = FunctionType(function.__code__, namespace, function.__name__, None, cells)
+        twin = FunctionType(code, namespace, function.__name__, None, cells)
         twin.__dict__ = function.__dict__
         for name in ("__qualname__", "__module__", "__doc__"):
             setattr(twin, name, getattr(function, name))

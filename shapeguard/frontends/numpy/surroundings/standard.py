@@ -9,11 +9,14 @@ from types import BuiltinFunctionType
 from typing import Any
 
 from shapeguard import _C
+from shapeguard.errors import DataDependentError
+from shapeguard.frontends.numpy import either
 from shapeguard.frontends.numpy.operands import PLAIN_CLASS
 from shapeguard.frontends.numpy.proxy import (
     VALUE_PROXIES,
     ArrayProxy,
     CapturedProxy,
+    EitherProxy,
     ScalarProxy,
     running,
 )
@@ -21,6 +24,7 @@ from shapeguard.frontends.numpy.table import BY_TARGET
 from shapeguard.fx.recorder import unsupported
 from shapeguard.symbols import OPERATORS
 
+_NUMBER_PROXIES = VALUE_PROXIES | {EitherProxy}
 _ROUNDING = (math.floor, math.ceil, math.trunc)
 # These take iterables or integers, or give more than one number, and work on proxies as they are.
 _UNTOUCHED_MATH = (
@@ -34,8 +38,12 @@ MATH_FUNCTIONS = [
 ]
 
 
+def _is_one_array(args: tuple[Any, ...]) -> bool:
+    return len(args) == 1 and type(args[0]) in (ArrayProxy, CapturedProxy)
+
+
 def _call_len(real: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if len(args) == 1 and type(args[0]) in (ArrayProxy, CapturedProxy):
+    if _is_one_array(args):
         return args[0]._length()
     return real(*args, **kwargs)
 
@@ -43,10 +51,8 @@ def _call_len(real: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
 def _call_extreme(real: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if kwargs or not args:
         return real(*args, **kwargs)
-    if len(args) == 1 and type(args[0]) in (ArrayProxy, CapturedProxy):
-        array = args[0]
-        if array.ndim == 1 and array.dtype.kind in "biu":  # floats differ where there is a NaN
-            return array.min() if real is min else array.max()
+    if _is_one_array(args) and args[0].ndim == 1:
+        return running.trace.call(BY_TARGET[real], args, {})
     values = list(args[0]) if len(args) == 1 else args
     classes = set(map(type, values))
     # Among values of several types the winner decides the type of the result, so that is a branch.
@@ -54,17 +60,40 @@ def _call_extreme(real: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
         return (_C.sym_min if real is min else _C.sym_max)(*values)
     if _C.SymFloat in classes and classes <= {float, _C.SymFloat}:
         return (_C.sym_min if real is min else _C.sym_max)(*values)
-    if ScalarProxy in classes and len({value.__class__ for value in values}) == 1:
+    if classes == {ScalarProxy} and len({value.__class__ for value in values}) == 1:
         return running.trace.call(BY_TARGET[real], (tuple(values),), {})
-    return real(values)
+    try:
+        return real(values)
+    except DataDependentError:
+        if (number := either.extreme(running.trace, real, values)) is None:
+            raise
+        return number
+
+
+def _call_fold(real: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """`sum`, `any` and `all` over an array would fix its length, or branch on each element."""
+    if kwargs or not _is_one_array(args):
+        return real(*args, **kwargs)
+    (array,) = args
+    if real is sum:  # of no rows it is Python's 0
+        recorded = array.ndim and type(rows := array.shape[0]) is not int and _has_rows(rows)
+    else:
+        recorded = array.ndim == 1 and running.trace.values.constant(array) is None
+    return running.trace.call(BY_TARGET[real], args, {}) if recorded else real(array)
+
+
+def _has_rows(count: Any) -> bool:
+    if _C.hint(count) is None:
+        _C.check(count > 0, "the builtin sum is traced only for arrays that have rows")
+    return bool(count > 0)
 
 
 def _call_math(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     values = running.trace.values
-    if function in _ROUNDING and len(args) == 1 and type(args[0]) in VALUE_PROXIES:
+    if function in _ROUNDING and len(args) == 1 and type(args[0]) in _NUMBER_PROXIES:
         return values.converted(args[0], function)
     args = tuple(
-        values.converted(arg, float) if type(arg) in VALUE_PROXIES else arg for arg in args
+        values.converted(arg, float) if type(arg) in _NUMBER_PROXIES else arg for arg in args
     )
     if kwargs or function in _ROUNDING or not any(type(arg) in PLAIN_CLASS for arg in args):
         return function(*args, **kwargs)
@@ -99,6 +128,7 @@ INTERCEPTS: dict[int, Callable[[Any, Any, Any], Any]] = {
     id(len): _call_len,
     id(min): _call_extreme,
     id(max): _call_extreme,
+    **dict.fromkeys(map(id, (sum, any, all)), _call_fold),
     id(id): _call_id,
     id(math.isqrt): _call_isqrt,
     id(warnings.simplefilter): _call_warnings_filter,

@@ -1,0 +1,26 @@
+"""The user's source, for what a proxy cannot see."""
+
+from __future__ import annotations
+
+import ast
+import linecache
+from functools import lru_cache
+
+
+def syntax_tree(filename: str) -> ast.Module:
+    """Empty if there is no source. The tree is shared, so it must not be changed."""
+    return _parsed("".join(linecache.getlines(filename)))
+
+
+@lru_cache(maxsize=32)
+def _parsed(source: str) -> ast.Module:
+    try:
+        return ast.parse(source)
+    except SyntaxError:  # the file has changed since it was run
+        return ast.Module([], [])
+
+
+def callee_name(node: ast.AST) -> str | None:
+    """The last name of what a call calls; None for any other node."""
+    function = node.func if isinstance(node, ast.Call) else None
+    return getattr(function, "id", None) or getattr(function, "attr", None)
