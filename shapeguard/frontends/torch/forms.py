@@ -23,7 +23,7 @@ class Form(ArrayMeta):
     may leave `dtype` and `device` as None, to be found from the operands.
     """
 
-    __slots__ = ("_order", "exact", "make", "size", "torch_offset", "torch_strides")
+    __slots__ = ("_order", "_views", "exact", "make", "size", "torch_offset", "torch_strides")
     strides: Shape
 
     def __init__(
@@ -43,6 +43,7 @@ class Form(ArrayMeta):
         self.torch_offset: Any
         self.make: Any = None
         self._order: list[int] | None = None
+        self._views: dict[Form, bool] = {}
 
     @property
     def order(self) -> list[int]:
@@ -53,6 +54,15 @@ class Form(ArrayMeta):
     @property
     def is_row_major(self) -> bool:
         return layouts.is_row_major(self.shape, self.strides)
+
+    def is_viewable_as(self, result: Form) -> bool:
+        """Whether `reshape` certainly gives `result` without copying."""
+        if result not in self._views:
+            self._views[result] = (
+                all(map(layouts.is_one, self.shape))
+                or layouts.view_strides(self.shape, self.strides, result.shape) is not None
+            )
+        return self._views[result]
 
     def with_doubted_strides(self) -> Form:
         form = Form(self.shape, self.strides, self.offset, self.dtype, self.device, exact=False)

@@ -10,13 +10,11 @@ from typing import Any
 
 import torch
 
-from shapeguard.frontends.shapes.sizes import numel
 from shapeguard.frontends.torch import private
 from shapeguard.frontends.torch.dispatch.rerun import with_rerun_derivative
 from shapeguard.frontends.torch.operators import Operator, aten
 from shapeguard.frontends.torch.proxy import Proxy
 from shapeguard.frontends.torch.rules.einsum import labels_of
-from shapeguard.frontends.torch.scalars import lift
 from shapeguard.frontends.torch.strides import is_one, same
 
 # Takes the operator, a function that records it, and its arguments. It gives the result with its
@@ -24,9 +22,14 @@ from shapeguard.frontends.torch.strides import is_one, same
 Derivative = Callable[..., Any]
 
 
-def _rows(x: Any) -> Any:
-    *outer, last = x.form.shape
-    return x if x.ndim == 2 else aten.reshape.default(x, [lift(numel(outer)), lift(last)])
+def _product_over_rows(a: Proxy, b: Proxy) -> Any:
+    """`a.T @ b`, where every axis but the last counts as rows."""
+    outer = list(range(a.ndim - 1))
+    return aten.tensordot.default(a, b, outer, outer)
+
+
+def _sum_over_rows(x: Proxy) -> Any:
+    return x.sum(list(range(x.ndim - 1))) if x.ndim > 1 else x
 
 
 class _Linear(torch.autograd.Function):
@@ -39,12 +42,11 @@ class _Linear(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *grads: Any) -> Any:
         (grad,), (x, weight), wanted = grads, ctx.saved_tensors, ctx.needs_input_grad
-        rows = _rows(grad) if wanted[2] or wanted[3] else None
         return (
             None,
             grad.matmul(weight) if wanted[1] else None,
-            rows.t().mm(_rows(x)) if wanted[2] else None,  # type: ignore[union-attr]
-            rows.sum(0) if wanted[3] else None,  # type: ignore[union-attr]
+            _product_over_rows(grad, x) if wanted[2] else None,
+            _sum_over_rows(grad) if wanted[3] else None,
         )
 
 
@@ -62,7 +64,7 @@ class _Matmul(torch.autograd.Function):
         (grad,), (a, b) = grads, ctx.saved_tensors
         left = None if b is None else grad.matmul(b.transpose(-1, -2))
         if a is not None and ctx.shared_matrix:
-            a, grad = _rows(a), _rows(grad)
+            return None, left, _product_over_rows(a, grad)
         return None, left, None if a is None else a.transpose(-1, -2).matmul(grad)
 
 

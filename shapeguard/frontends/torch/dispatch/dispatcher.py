@@ -107,8 +107,9 @@ class Dispatcher(private.DispatchMode):
             symbols = unknowns.count
             forms = self.inference.results(call.operator, call.args, call.kwargs)
             plan = plan_from_forms(forms, call.operator.is_view)
-            if unknowns.count == symbols:
-                self._plans[call.key] = plan
+            if unknowns.count != symbols:
+                return plan._replace(has_new_symbols=True)
+            self._plans[call.key] = plan
         return plan
 
     def check_in_place(self, call: Call) -> None:
@@ -120,7 +121,7 @@ class Dispatcher(private.DispatchMode):
         trace = self.trace
         node = None if plan.is_idle else call.record(plan.val)
         result = realise(trace, plan.results, node, call.operands)
-        if call.key not in self._plans and node is not None and not trace.discarding:
+        if plan.has_new_symbols and node is not None and not trace.discarding:
             if type(plan.val) in SYMBOLIC_TYPES:
                 trace.bind(plan.val, node)
             for each in proxies_in(result):
@@ -129,14 +130,14 @@ class Dispatcher(private.DispatchMode):
 
     def _primitive(self, handling: _Handling, call: Call) -> Any:
         operator = call.operator
-        if operator.written:
-            finish = partial(record_write, self, call)
-        else:
-            finish = partial(self.emit, call, self.plan(call))
+        plan = None if operator.written else self.plan(call)
         if handling.check_indices is not None and not self.trace.differentiating:
             handling.check_indices(call)
-        if not self.needs_autograd(call, operator.is_view or bool(operator.written)):
-            return finish()
+        if not self.needs_autograd(call, operator.is_view or plan is None):
+            return record_write(self, call) if plan is None else self.emit(call, plan)
+        finish = (
+            partial(record_write, self, call) if plan is None else partial(self.emit, call, plan)
+        )
         if handling.derivative is not None:
             result = self.reenter(handling.derivative, (operator, finish, *call.args), call.kwargs)
             if result is not NotImplemented:

@@ -10,7 +10,6 @@ import torch
 from shapeguard.frontends.torch.dispatch.calls import Call
 from shapeguard.frontends.torch.dispatch.plans import plan_from_forms
 from shapeguard.frontends.torch.operators import Operator, aten, operator_of
-from shapeguard.frontends.torch.rules.views import is_certainly_a_view
 
 if TYPE_CHECKING:
     from shapeguard.frontends.torch.dispatch.dispatcher import Dispatcher
@@ -20,7 +19,7 @@ def reshape(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: Any) 
     call = Call.of(dispatcher.trace, operator, args, kwargs)
     plan = dispatcher.plan(call)
     x = call.operands[0]
-    is_view = is_certainly_a_view(x.form, plan.val)
+    is_view = x.form.is_viewable_as(plan.val)
     stand_in = aten.view.default if is_view else aten._unsafe_view.default
     return _maybe_view(dispatcher, call, plan, stand_in, (x, plan.val.size), is_view)
 

@@ -29,6 +29,8 @@ class Plan(NamedTuple):
     has_views: bool
     # It does nothing but return operands and plain values, so it needs no node.
     is_idle: bool = False
+    # Its results depend on data, so it serves one call only.
+    has_new_symbols: bool = False
 
 
 def _mapped(results: Any, change: Any) -> Any:

@@ -14,7 +14,7 @@ import torch
 
 from shapeguard import _C
 from shapeguard._C import statically_known_true as known
-from shapeguard.frontends.shapes.sizes import ShapeMismatch, assume, need
+from shapeguard.frontends.shapes.sizes import ShapeMismatch, assume, need, numel
 from shapeguard.frontends.torch.dispatch.calls import Call
 from shapeguard.frontends.torch.dispatch.inference import described
 from shapeguard.frontends.torch.forms import Form
@@ -92,8 +92,8 @@ def _divide(x: Any, by: Any, rounding_mode: Any = "floor", **options: Any) -> No
     if _is_integer(x) and _is_integer(by) and rounding_mode is not None:
         if type(by) is Form:
             assume("no integer divisor is zero")
-        else:
-            assume(f"the divisor {by} is not zero", unless=by != 0)
+        elif type(x) is Form and x.device.type == "cpu":
+            need((by != 0) | (numel(x.shape) == 0), "an integer divisor must not be zero")
 
 
 @_check("div")

@@ -27,6 +27,8 @@ from shapeguard.fx.recorder import unsupported
 
 _MISSING: Any = object()
 _MODULES = vars(torch.nn.modules.module)
+_EVERY_MODULE_HAS = frozenset(dir(torch.nn.Module()))
+_get_attribute = object.__getattribute__
 _lock = threading.RLock()
 _users = 0
 # The namespace, the name and the earlier value of each hook in place.
@@ -74,10 +76,14 @@ def _read_attribute(module: Any, name: str) -> Any:
         state = trace.state
         if id(module) not in state.modules:
             state.watch(module)
-        # torch itself looks an attribute up before it assigns it.
-        if state.attributes.is_news(module, name) and sys._getframe(1).f_globals is not _MODULES:
+        if (
+            name not in _EVERY_MODULE_HAS
+            and state.attributes.is_news(module, name)
+            # torch itself looks an attribute up before it assigns it.
+            and sys._getframe(1).f_globals is not _MODULES
+        ):
             state.attributes.note_read(module, name)
-    return object.__getattribute__(module, name)
+    return _get_attribute(module, name)
 
 
 def _clear_gradients(trace: Trace, original: Any, owner: Any, set_to_none: bool = True) -> None:

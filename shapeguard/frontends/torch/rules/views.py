@@ -31,7 +31,7 @@ from shapeguard.frontends.torch.rules.table import (
     with_size,
     without,
 )
-from shapeguard.frontends.torch.strides import is_one, same, view_strides
+from shapeguard.frontends.torch.strides import same, view_strides
 from shapeguard.inputs import Size
 
 
@@ -226,8 +226,3 @@ def unfold(x: Form, dim: int, size: Size, step: Size) -> Form:
         return x.viewed((size,), (1,))
     windows = _run(x, axis, 0, simplified((x.shape[axis] - size) // step + 1), step)
     return windows.viewed((*windows.shape, size), (*windows.strides, x.strides[axis]))
-
-
-def is_certainly_a_view(x: Form, result: Form) -> bool:
-    """Whether `reshape` gives `result` without copying."""
-    return all(map(is_one, x.shape)) or view_strides(x.shape, x.strides, result.shape) is not None

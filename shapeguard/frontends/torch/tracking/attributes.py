@@ -25,7 +25,6 @@ _MISSING = object()
 _MAX_DEPTH = 8
 _PLAIN = frozenset((type(None), bool, int, float, str, bytes, torch.dtype, torch.device))
 _KEPT_BY_REFERENCE = (torch.nn.Module, torch.optim.Optimizer)
-_EVERY_MODULE_HAS = frozenset(dir(torch.nn.Module()))
 
 
 def entry(table: dict[str, Any], label: str, key: str) -> Source:
@@ -57,8 +56,10 @@ class _Module:
         self.read_first: dict[str, bool] = {}
 
     def is_untouched(self, key: str) -> bool:
-        pairs = zip(self.tables, self.before, strict=True)
-        return all(now.get(key, _MISSING) is old.get(key, _MISSING) for now, old in pairs)
+        for now, old in zip(self.tables, self.before, strict=True):
+            if now.get(key, _MISSING) is not old.get(key, _MISSING):
+                return False
+        return True
 
     def changes(self) -> list[_Change]:
         return [
@@ -84,7 +85,7 @@ class Attributes:
 
     def is_news(self, module: torch.nn.Module, key: str) -> bool:
         watched = self._modules.get(id(module))
-        return not (watched is None or key in watched.read_first or key in _EVERY_MODULE_HAS)
+        return watched is not None and key not in watched.read_first
 
     def note_read(self, module: torch.nn.Module, key: str) -> None:
         watched = self._modules[id(module)]
