@@ -124,6 +124,21 @@ def test_a_recurrent_layer_keeps_its_sequence_dynamic(layer):
         assert_replays(traced, fn, input=torch.randn(2, 9, 4))
 
 
+@pytest.mark.parametrize("is_sorted", [True, False])
+@pytest.mark.parametrize("layer", [torch.nn.LSTM, torch.nn.GRU])
+def test_a_recurrent_layer_takes_packed_sequences(layer, is_sorted):
+    model, rnn = layer(4, 6, 2, dropout=0.3, bidirectional=True), torch.nn.utils.rnn
+
+    def fn(x, lengths):
+        output, state = model(rnn.pack_padded_sequence(x, lengths, True, is_sorted))
+        padded, lengths = rnn.pad_packed_sequence(output, batch_first=True)
+        return padded, lengths, state, torch.autograd.grad(padded.sum(), list(model.parameters()))
+
+    traced = trace(fn, torch.randn(3, 5, 4), torch.tensor([5, 3, 1]))
+    lengths = [7, 7, 4, 2, 2, 1] if is_sorted else [2, 7, 1, 4, 7, 2]
+    assert_replays(traced, fn, torch.randn(6, 9, 4), torch.tensor(lengths))
+
+
 @pytest.mark.parametrize("layer", [torch.nn.LSTMCell, torch.nn.GRUCell])
 def test_a_recurrent_cell(layer):
     step = _gradients_of(layer(4, 6))

@@ -9,7 +9,7 @@ pytest.importorskip("torch")
 
 import torch
 import torch._dynamo
-from support.torch_checks import assert_replays, trace
+from support.torch_checks import assert_replays, targets, trace
 from torch.fx.experimental import symbolic_shapes
 
 import shapeguard as sg
@@ -72,6 +72,13 @@ STAY_SYMBOLIC = [
     lambda x: torch.fft.rfftfreq(len(x), 0.5),
     lambda x: (torch.triu_indices(len(x), 5, 1), torch.tril_indices(9, len(x), -2)),
     lambda x: torch.outer(x, x).fill_diagonal_(0),
+    lambda x: x[: int(len(x) * 0.75)] / float(len(x)),
+    lambda x: x.new_zeros(int((x > 0).sum()) + 1) * float(x.max()),
+    lambda x: (int(x.max() > 1), int(len(x) > 5), float(len(x) > 5)),
+    lambda x: x * math.cos(len(x)) * math.log(len(x), 3) * min(1.0, len(x) / 5),
+    lambda x: x.new_ones(math.isqrt(len(x)), (len(x) - 1).bit_length()),
+    lambda x: torch.nn.functional.one_hot(x.argsort(), len(x)),
+    lambda x: x[None, :, ..., None][:, 1 : len(x) - 1, 0],
 ]
 
 
@@ -89,7 +96,7 @@ def test_arithmetic_on_sizes_stays_symbolic(fn):
         lambda x: x * sum(range(x.shape[0])),
         lambda x: sum(x),
         lambda x: x * torch.from_numpy(np.arange(x.shape[0])),
-        lambda x: x * int(x.shape[0] / 2.0) * float(x.shape[0]),
+        lambda x: x * int(x.shape[0]),
     ],
 )
 def test_what_needs_a_plain_int_fixes_the_size(fn):
@@ -289,3 +296,17 @@ def test_verify_finds_a_size_that_overflows_a_narrow_dtype():
         return torch.tensor(len(x) * 24, dtype=torch.int8)
 
     assert sg.verify(fn, (torch.ones(3),), dynamic_shapes=("n",)).counterexample == {"n": 6}
+
+
+def test_int_and_float_are_themselves_wherever_they_are_not_called():
+    def fn(x):
+        parsed = int("f", 16), float("inf"), int.from_bytes(b"a"), {int: str}.get(int)(4)
+        return parsed, isinstance(3, int), torch.zeros(2, dtype=int), x.to(float), int(len(x) / 2)
+
+    before = dict(globals())
+    assert_replays(trace(fn, torch.ones(3)), fn, torch.ones(8))
+    assert list(globals().items()) == list(before.items())
+
+
+def test_a_slice_of_a_whole_axis_is_no_operation():
+    assert targets(trace(lambda x: x[:, None, :], torch.ones(3, 4))) == ["aten.unsqueeze.default"]

@@ -545,6 +545,15 @@ def test_a_write_through_data_reaches_the_backward_pass(of_result):
         lambda x: F.avg_pool2d(x[None], x.shape),
         lambda x: F.max_pool1d(x, x.shape[1]),
         lambda x: F.cosine_similarity(x[:, None], x[None], -1),
+        lambda x: torch.kron(x, x[0]),
+        lambda x: torch.linalg.multi_dot([x[0], x.t(), x]),
+        lambda x: torch.corrcoef(x),
+        lambda x: torch.cov(x, aweights=x[0].detach().abs()),
+        lambda x: torch.linalg.lstsq(x, x[:, 0].cos()).solution,
+        lambda x: x.trace() + x.diagonal(len(x) // 2 - 2).sum(),
+        lambda x: F.adaptive_avg_pool1d(x, len(x)),
+        lambda x: F.interpolate(x[None, None], scale_factor=7 / len(x), mode="bicubic"),
+        lambda x: torch.istft(torch.stft(x, 4, return_complex=True), 4, length=x.shape[1]),
     ],
 )
 def test_two_derivatives_keep_the_sizes_dynamic(forward):
@@ -563,3 +572,38 @@ def test_a_recurrent_layers_backward_sees_the_same_dropout():
         return torch.autograd.grad(model(x)[0].sum(), list(model.parameters()))
 
     assert_replays(trace(fn, torch.randn(5, 3, 4)), fn, torch.randn(7, 2, 4))
+
+
+@pytest.mark.parametrize(
+    "product", [lambda x, w: x @ w.t(), lambda x, w: x[None] @ w.t(), lambda x, w: w @ x.t()]
+)
+def test_the_gradient_of_a_matrix_product_is_laid_out_as_eagers(product):
+    weight = nn.Parameter(torch.randn(3, 4))
+
+    def fn(x):
+        x = x.clone().requires_grad_()
+        grads = torch.autograd.grad(product(x, weight).sin().sum(), (x, weight))
+        return [(grad + torch.randn_like(grad)).view(-1) for grad in grads]
+
+    assert_replays(trace(fn, torch.randn(5, 4)), fn, torch.randn(7, 4))
+
+
+@pytest.mark.parametrize("options", [{}, {"foreach": True}])
+def test_adam_takes_eagers_steps_to_the_last_bit(options):
+    def make():
+        model = make_model()
+        optimiser = torch.optim.Adam(model.parameters(), **options)
+
+        def step(x):
+            optimiser.zero_grad()
+            model.eval()(x).square().mean().backward()
+            optimiser.step()
+
+        step(torch.ones(2, 4))
+        return model, step
+
+    (model, step), (twin, eager) = make(), make()
+    traced = trace(step, torch.ones(5, 4))
+    for x in torch.randn(3, 7, 4):
+        traced(x), eager(x)
+    assert_same(state_of(model), state_of(twin), rtol=0, atol=0)

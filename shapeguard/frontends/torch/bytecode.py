@@ -1,4 +1,4 @@
-"""What the bytecode shows of how a truth test is used."""
+"""What the bytecode shows of how a truth test or a name is used."""
 
 from __future__ import annotations
 
@@ -58,6 +58,28 @@ def outcome_is_unused(frame: FrameType) -> bool | None:
                 # The answer that drops the condition itself leaves only plain values behind.
                 return "TRUE" not in _first_jump(listed, start)
     return None
+
+
+def is_loading_callee(frame: FrameType) -> bool:
+    """Whether `frame` is looking up the `name` of `name(...)`."""
+    listed = _instructions(frame.f_code)
+    if frame.f_lasti not in listed:
+        return False
+    load, after = listed[frame.f_lasti]
+    if load.opname != "LOAD_GLOBAL" or listed[after][0].opname in ("LOAD_ATTR", "LOAD_METHOD"):
+        return False
+    return _start_of(load) in _call_starts(frame.f_code)
+
+
+def _start_of(instruction: dis.Instruction) -> tuple[int | None, int | None]:
+    place = instruction.positions or dis.Positions()
+    return place.lineno, place.col_offset
+
+
+@lru_cache(maxsize=256)
+def _call_starts(code: CodeType) -> set[tuple[int | None, int | None]]:
+    calls = [each for each, _ in _instructions(code).values() if each.opname == "CALL"]
+    return {start for start in map(_start_of, calls) if None not in start}
 
 
 def is_torchs(frame: FrameType) -> bool:

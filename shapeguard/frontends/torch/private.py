@@ -35,6 +35,8 @@ bindings: Any = _torch._VariableFunctions
 layer_bindings: Any = _torch._nn
 
 assert_scalar: Any = torch.ops.aten._assert_scalar.default
+pad_packed: Any = bindings._pad_packed_sequence
+pad_packed_operator: Any = torch.ops.aten._pad_packed_sequence.default
 below_autograd: Any = _torch._AutoDispatchBelowADInplaceOrView
 AUTOCAST_DEVICES: list[str] = _torch._autocast_supported_devices()
 is_transformed: Callable[[torch.Tensor], bool] = _torch._functorch.is_functorch_wrapped_tensor

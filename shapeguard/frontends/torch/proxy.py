@@ -144,6 +144,9 @@ class Proxy(torch.Tensor):
             raise unsupported("whether a complex tensor is a lazy conjugate is not traced")
         return False
 
+    def is_inference(self) -> bool:
+        raise unsupported("whether a tensor was made in inference mode is not traced")
+
     def item(self) -> Any:
         return lift(lower(aten.item.default(self)))
 

@@ -179,10 +179,10 @@ class SymNode(private.SymNodeBase):
         return self._proved_or(default) if is_about_layout else self.decide_or(default, True)
 
     def guard_or_false(self, file: builtins.str, line: int) -> bool:
-        return self._decide_natively(False, file)
+        return self.value if type(self.value) is bool else self._decide_natively(False, file)
 
     def guard_or_true(self, file: builtins.str, line: int) -> bool:
-        return self._decide_natively(True, file)
+        return self.value if type(self.value) is bool else self._decide_natively(True, file)
 
     def guard_size_oblivious(self, *place: Any) -> bool:
         return _C.guard_size_oblivious(self.value)
@@ -199,6 +199,13 @@ class SymNode(private.SymNodeBase):
         if type(high) is int:
             _C.check(self.value <= high)
 
+    def eq(self, other: SymNode) -> SymNode:
+        """Autograd compares each gradient's sizes with those that it expects."""
+        value = self.value
+        if value is other.value and type(value) is _C.SymInt:
+            return _TRUE
+        return SymNode(value == other.value)
+
     def sym_ite(self, then: SymNode, otherwise: SymNode) -> SymNode:
         return SymNode(_C.sym_ite(self.value, then.value, otherwise.value))
 
@@ -210,7 +217,7 @@ class SymNode(private.SymNodeBase):
     floordiv = int_floordiv = _binary(operator.floordiv)
     pow = float_pow = pow_by_natural = _binary(operator.pow)
     mod = _binary(operator.mod)
-    eq, ne, lt = _binary(operator.eq), _binary(operator.ne), _binary(operator.lt)
+    ne, lt = _binary(operator.ne), _binary(operator.lt)
     le, gt, ge = _binary(operator.le), _binary(operator.gt), _binary(operator.ge)
     sym_min, sym_max = _binary(_C.sym_min), _binary(_C.sym_max)
     sym_and, sym_or = _binary(operator.and_), _binary(operator.or_)
@@ -224,6 +231,9 @@ class SymNode(private.SymNodeBase):
     is_channels_last_contiguous_3d = is_channels_last_contiguous_2d
     is_channels_last_strides_2d = _layout_question(strides.prefers_channels_last)
     is_channels_last_strides_3d = is_channels_last_strides_2d
+
+
+_TRUE = SymNode(True)
 
 
 def _forward(apply: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
@@ -341,6 +351,7 @@ def _posing_as(plain: type) -> Any:
 
 class Int(_Scalar, torch.SymInt):
     __class__ = _posing_as(int)
+    bit_length = _on_value(lambda value: _C.apply("bit_length", value))
 
 
 class Float(_Scalar, torch.SymFloat):

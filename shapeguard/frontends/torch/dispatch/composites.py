@@ -156,7 +156,7 @@ def _upsample(name: str, x: Proxy, size: Any, *options: Any) -> Any:
     return getattr(aten, name).default(x, size, *align_corners, *(factors or ()))
 
 
-def _one_hot(x: Proxy, classes: Any = -1) -> Any:
+def one_hot(x: Proxy, classes: Any = -1) -> Any:
     if x.dtype is not torch.int64:
         return NotImplemented
     if classes == -1:
@@ -260,7 +260,8 @@ def _take_along(x: Proxy, index: Proxy, dim: int | None = None) -> Any:
 def _short_time_fft(x: Proxy, size: int, *options: Any) -> Any:
     hop, width, window, normalized, onesided, return_complex, align = (*options, *[None] * 7)[:7]
     width = size if width is None else width
-    if window is None or align or not return_complex or x.is_complex() or window.is_complex():
+    window = x.new_ones(width) if window is None else window
+    if align or not return_complex or x.is_complex() or window.is_complex():
         return NotImplemented
     need(window.shape == (width,) and 0 < width <= size, "the window must fit the transform")
     need_rank(x.form.shape, 1, 2)
@@ -305,7 +306,7 @@ COMPOSITES: dict[str, Callable[..., Any]] = {
     "group_norm.default": _group_norm,
     "batch_norm.default": _batch_norm,
     "scaled_dot_product_attention.default": _attention,
-    "one_hot.default": _one_hot,
+    "one_hot.default": one_hot,
     "nll_loss_nd.default": _nll_loss,
     "repeat_interleave.self_int": _repeat_elements,
     "pad_sequence.default": _pad_sequences,

@@ -13,7 +13,7 @@ import torch
 from shapeguard.frontends.torch import private
 from shapeguard.frontends.torch.dispatch.rerun import with_rerun_derivative
 from shapeguard.frontends.torch.operators import Operator, aten
-from shapeguard.frontends.torch.proxy import Proxy
+from shapeguard.frontends.torch.proxy import Proxy, proxies_in
 from shapeguard.frontends.torch.rules.einsum import labels_of
 from shapeguard.frontends.torch.strides import is_one, same
 
@@ -22,10 +22,22 @@ from shapeguard.frontends.torch.strides import is_one, same
 Derivative = Callable[..., Any]
 
 
-def _product_over_rows(a: Proxy, b: Proxy) -> Any:
+def _product(a: Proxy, b: Proxy, column_major: bool) -> Any:
+    return b.t().mm(a.t()).t() if column_major else a.matmul(b)
+
+
+def _product_over_rows(a: Proxy, b: Proxy, column_major: bool) -> Any:
     """`a.T @ b`, where every axis but the last counts as rows."""
+    if column_major:
+        return _product_over_rows(b, a, False).t()
     outer = list(range(a.ndim - 1))
     return aten.tensordot.default(a, b, outer, outer)
+
+
+def _is_column_major(x: Proxy) -> bool:
+    """Eager lays the gradient of such a factor out in the same way."""
+    form = x.form
+    return form.ndim == 2 and is_one(form.strides[0]) and same(form.strides[1], form.shape[0])
 
 
 def _sum_over_rows(x: Proxy) -> Any:
@@ -37,16 +49,17 @@ class _Linear(torch.autograd.Function):
     def forward(ctx: Any, made: list[Proxy], x: Proxy, weight: Proxy, bias: Proxy | None) -> Any:
         wanted = ctx.needs_input_grad
         ctx.save_for_backward(x if wanted[2] else None, weight if wanted[1] else None)
+        ctx.flipped = _is_column_major(x), _is_column_major(weight)
         return made[0]
 
     @staticmethod
     def backward(ctx: Any, *grads: Any) -> Any:
-        (grad,), (x, weight), wanted = grads, ctx.saved_tensors, ctx.needs_input_grad
+        (grad,), (x, weight) = grads, ctx.saved_tensors
         return (
             None,
-            grad.matmul(weight) if wanted[1] else None,
-            _product_over_rows(grad, x) if wanted[2] else None,
-            _sum_over_rows(grad) if wanted[3] else None,
+            None if weight is None else _product(grad, weight, ctx.flipped[0]),
+            None if x is None else _product_over_rows(grad, x, ctx.flipped[1]),
+            _sum_over_rows(grad) if ctx.needs_input_grad[3] else None,
         )
 
 
@@ -56,15 +69,16 @@ class _Matmul(torch.autograd.Function):
         wanted = ctx.needs_input_grad
         ctx.save_for_backward(a if wanted[2] else None, b if wanted[1] else None)
         ctx.shared_matrix = b.ndim == 2
+        ctx.flipped = b.ndim == 2 and _is_column_major(a), _is_column_major(b)
         return made[0]
 
     @staticmethod
     def backward(ctx: Any, *grads: Any) -> Any:
         # Autograd itself sums a gradient over the axes that were broadcast.
         (grad,), (a, b) = grads, ctx.saved_tensors
-        left = None if b is None else grad.matmul(b.transpose(-1, -2))
+        left = None if b is None else _product(grad, b.transpose(-1, -2), ctx.flipped[0])
         if a is not None and ctx.shared_matrix:
-            return None, left, _product_over_rows(a, grad)
+            return None, left, _product_over_rows(a, grad, ctx.flipped[1])
         return None, left, None if a is None else a.transpose(-1, -2).matmul(grad)
 
 
@@ -149,11 +163,13 @@ def _repeat(operator: Operator, record: Any, x: Proxy, repeats: list[Any]) -> An
 
 
 def _by_rerun(operator: Operator, record: Any, *args: Any, **kwargs: Any) -> Any:
+    if any(each.requires_grad for each in proxies_in([*kwargs.values()])):
+        return NotImplemented
     return with_rerun_derivative(record(), operator.op, args, kwargs)
 
 
 def _recurrent(operator: Operator, record: Any, x: Proxy, *args: Any) -> Any:
-    *_, dropout, training, _, _ = args
+    dropout, training = args[-4:-2] if operator.name.endswith(".input") else args[-3:-1]
     random_state = torch.get_rng_state() if dropout and training else None
     return with_rerun_derivative(record(), operator.op, (x, *args), {}, random_state)
 
@@ -161,7 +177,8 @@ def _recurrent(operator: Operator, record: Any, x: Proxy, *args: Any) -> Any:
 # torch's formulas for these fix a size, or branch on one.
 _RERUN = """
     prod.default prod.dim_int cumprod.default masked_select.default block_diag.default
-    affine_grid_generator.default
+    affine_grid_generator.default kron.default linalg_multi_dot.default cov.default
+    corrcoef.default linalg_lstsq.default _pack_padded_sequence.default trace.default
 """
 DERIVATIVES: dict[str, Derivative] = {
     "linear.default": _linear,
@@ -171,5 +188,9 @@ DERIVATIVES: dict[str, Derivative] = {
     **dict.fromkeys(_RERUN.split(), _by_rerun),
     "mm.default": _matmul,
     "bmm.default": _matmul,
-    **dict.fromkeys(("lstm.input", "gru.input", "rnn_tanh.input", "rnn_relu.input"), _recurrent),
+    **{
+        f"{layer}.{overload}": _recurrent
+        for layer in ("lstm", "gru", "rnn_tanh", "rnn_relu")
+        for overload in ("input", "data")
+    },
 }

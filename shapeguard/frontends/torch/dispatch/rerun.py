@@ -54,6 +54,7 @@ def _gradients(ctx: Any, given: list[Proxy], inputs: tuple[Proxy, ...]) -> Any:
         for x in filter(runtime.is_differentiable, inputs)
     ]
     args = (given, *ctx.args)
-    node = trace.record(target, map_leaves(args, trace.argument), forms, ctx.kwargs)
+    node_args, node_kwargs = map_leaves((args, ctx.kwargs), trace.argument)
+    node = trace.record(target, node_args, forms, node_kwargs)
     made = realise(trace, tuple(map(Made, forms)), node, [])
     return with_rerun_derivative(made, backward, args, ctx.kwargs, ctx.random_state)

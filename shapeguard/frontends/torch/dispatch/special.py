@@ -135,7 +135,6 @@ _HANDLERS: dict[str, Handler] = {
     "is_same_size": _same_size,
     **dict.fromkeys(("item", "_local_scalar_dense", "is_nonzero", "equal", "allclose"), _read),
     **dict.fromkeys(("_make_dual", "_unpack_dual"), _refusal("forward-mode AD is not recorded")),
-    "_pack_padded_sequence": _refusal("recurrent layers branch on the lengths; use a mask"),
     "from_file": _refusal("it reads a file"),
 }
 

@@ -16,12 +16,14 @@ import torch
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.utils import dlpack
 
+from shapeguard import _C
 from shapeguard.frontends.torch import private
 from shapeguard.frontends.torch.dispatch.inference import FakeContext
 from shapeguard.frontends.torch.hooks import generators
 from shapeguard.frontends.torch.hooks.custom_functions import apply_function
 from shapeguard.frontends.torch.hooks.encoders import encode
 from shapeguard.frontends.torch.hooks.shadows import remove_shadows, shadow_builtins
+from shapeguard.frontends.torch.scalars import lower
 from shapeguard.frontends.torch.trace import Trace, running
 from shapeguard.fx.recorder import unsupported
 
@@ -104,6 +106,11 @@ def _before_step(optimizer: torch.optim.Optimizer, *arguments: Any) -> None:
         running.trace.state.watch_optimizer(optimizer)
 
 
+def _is_compiling(trace: Trace, original: Any) -> bool:
+    """Told so, torch's optimisers would work out their step sizes in single precision."""
+    return not str(sys._getframe(2).f_globals.get("__name__")).startswith("torch.optim.")
+
+
 def _read_grad_mode(trace: Trace, original: Any) -> Any:
     if trace.depends_on_grad_mode:
         return original()
@@ -143,6 +150,17 @@ def _count_elements(trace: Trace, original: Any, shape: torch.Size) -> Any:
     return math.prod(shape)
 
 
+def _check_state(trace: Trace, original: Any, layer: Any, x: Any, state: Any, sizes: Any) -> None:
+    """The batch size of a packed sequence is data, which the original wants as a plain int."""
+    if sizes is None:
+        original(layer, x, state, sizes)
+        return
+    layer.check_input(x, sizes)
+    layers, _, width = layer.get_expected_hidden_size(x, None)
+    layer.check_hidden_size(state, (layers, state.size(1), width))
+    _C.check(lower(state.size(1) == sizes[0].item()), "the state must match the batch")
+
+
 class _DynamoImport:
     """Dynamo notes torch's functions as it is imported, and must not take the hooks for them."""
 
@@ -179,11 +197,12 @@ def _install() -> None:
     _hook(module, "zero_grad", _clear_gradients)
     _hook(torch.optim.Optimizer, "zero_grad", _clear_gradients)
     # Libraries such as transformers then skip their shortcuts that depend on a tensor's values.
-    _hook(torch.compiler, "is_compiling", lambda trace, original: True)
+    _hook(torch.compiler, "is_compiling", _is_compiling)
     # And those for a size of 1, where the trace is to serve such sizes too.
     _hook(torch.compiler, "is_exporting", lambda trace, original: trace.state.admits_small_sizes())
     _handles.append(register_optimizer_step_pre_hook(_before_step))
     _hook(type(torch.autograd.Variable), "__call__", _make_variable)
+    _hook(torch.nn.RNNBase, "check_forward_args", _check_state)
     _hook(torch.nn.TransformerEncoder, "forward", encode)
     _hook(
         *private.CAUSAL_DETECTOR, lambda trace, _, mask, is_causal=None, size=None: bool(is_causal)

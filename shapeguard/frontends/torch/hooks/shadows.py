@@ -1,5 +1,5 @@
-"""Keeps `len`, `min`, `max` and `math.sqrt` symbolic, which would otherwise fix a size, and
-has `type` answer as in eager.
+"""Keeps `len`, `min`, `max` and `math` symbolic, which would otherwise fix a size, and has
+`type` answer as in eager.
 
 Stand-ins go into the globals of the modules that define the traced function and each `forward`,
 for as long as any thread traces. They treat all but traced values as the originals do.
@@ -15,9 +15,12 @@ from typing import Any
 import torch
 
 from shapeguard import _C
+from shapeguard.frontends.torch.hooks import casts
 from shapeguard.frontends.torch.proxy import Proxy
-from shapeguard.frontends.torch.scalars import Bool, Float, Int
+from shapeguard.frontends.torch.scalars import Bool, Float, Int, lower
 from shapeguard.symbols import OPERATORS
+
+_NUMBERS = ((Int, int), (Float, float))
 
 
 def _length(value: Any, /) -> Any:
@@ -29,7 +32,8 @@ def _extreme(real: Any, symbolic: Any) -> Callable[..., Any]:
         values = args[0] if len(args) == 1 else args
         if not kwargs and type(values) in (list, tuple, torch.Size):
             kinds = set(map(type, values))
-            if Int in kinds and kinds <= {int, Int}:
+            # Among ints and floats the winner decides the type of the result, which is a branch.
+            if any(own in kinds and kinds <= {plain, own} for own, plain in _NUMBERS):
                 return symbolic(*values)
         return real(*args, **kwargs)
 
@@ -38,11 +42,22 @@ def _extreme(real: Any, symbolic: Any) -> Callable[..., Any]:
 
 def _math_function(name: str) -> Callable[..., Any]:
     def function(*args: Any) -> Any:
-        if len(args) == 1 and type(args[0]) in (Int, Float):
-            return _C.apply(name, _C.apply("float", args[0]))
-        return OPERATORS[name](*args)
+        if {Int, Float}.isdisjoint(map(type, args)):
+            return OPERATORS[name](*args)
+        if name == "log" and len(args) == 2:
+            return function(args[0]) / function(args[1])
+        (value,) = args
+        return _C.apply(name, _C.apply("float", value))
 
     return function
+
+
+def _integer_root(value: Any, /) -> Any:
+    if type(value) is Int:
+        root = _math_function("sqrt")(value)
+        if _C.require(lower(root < 2.0**26), "isqrt is traced below 2**52, where floats are exact"):
+            return math.trunc(root)
+    return math.isqrt(value)
 
 
 class _LikeType(type):
@@ -71,7 +86,9 @@ class _Type(type, metaclass=_LikeType):
 _PLAIN_CLASSES: dict[type, type] = {Int: int, Float: float, Bool: bool, type: _Type}
 _MATH = ModuleType("math")
 vars(_MATH).update(vars(math))
-vars(_MATH).update({name: _math_function(name) for name in ("sqrt", "exp", "log", "log2", "log10")})
+_REAL_FUNCTIONS = "sqrt exp log log2 log10 sin cos tan asin acos atan sinh cosh tanh"
+vars(_MATH).update({name: _math_function(name) for name in _REAL_FUNCTIONS.split()})
+vars(_MATH).update(isqrt=_integer_root)
 _BUILTINS = {
     "type": _Type,
     "len": _length,
@@ -92,6 +109,7 @@ def shadow_builtins(function: Any) -> None:
             _shadowed[id(namespace)] = namespace
             for name, shadow in _BUILTINS.items():
                 namespace.setdefault(name, shadow)
+            casts.add_casts(namespace)
             if namespace.get("math") is math:
                 namespace["math"] = _MATH
         function = getattr(function, "__wrapped__", None) or getattr(function, "func", None)
@@ -105,3 +123,4 @@ def remove_shadows() -> None:
                 del namespace[name]
         if namespace.get("math") is _MATH:
             namespace["math"] = math
+        casts.remove_casts(namespace)

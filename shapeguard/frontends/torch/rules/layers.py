@@ -1,4 +1,4 @@
-"""Matrix products, normalisation, attention, recurrent layers and losses."""
+"""Matrix products, normalisation, attention and losses."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import torch
 
 from shapeguard.frontends.shapes.broadcasting import broadcast_shapes, need_broadcast_to
 from shapeguard.frontends.shapes.rearranging import matmul_shape
-from shapeguard.frontends.shapes.sizes import ShapeMismatch, equal_size, lesser, need
+from shapeguard.frontends.shapes.sizes import ShapeMismatch, equal_size, need
 from shapeguard.frontends.torch.forms import Form, fresh, fresh_like
 from shapeguard.frontends.torch.rules.table import need_rank, need_shape, rule, unknown_size
 from shapeguard.inputs import Shape, Size
@@ -175,28 +175,17 @@ def flash_attention_backward(grad: Form, *args: Any, **options: Any) -> Any:
     return gradients([True] * 3, *args[:3])
 
 
-@rule("lstm.input gru.input rnn_tanh.input rnn_relu.input")
-def recurrent(x: Form, hidden: Any, weights: list[Form], *options: Any) -> tuple[Form, ...]:
-    *_, bidirectional, batch_first = options
-    states = hidden if type(hidden) is list else [hidden]
-    need_rank(x.shape, 3)
-    need(x.shape[int(batch_first)] > 0, "the sequence must not be empty")
-    equal_size(x.shape[2], weights[0].shape[1], "the input must match the layer's input size")
-    for state in states:
-        equal_size(state.shape[1], x.shape[1 - batch_first], "the state must match the batch")
-    shape = (*x.shape[:2], states[0].shape[2] * (1 + bidirectional))
-    output = fresh(shape, x.dtype, (2, 0, 1) if batch_first else None, exact=False)
-    return output, *[fresh(state.shape, x.dtype, exact=False) for state in states]
-
-
 @rule("nll_loss_forward nll_loss2d_forward")
 def nll_loss(x: Form, target: Form, weight: Any, reduction: int, ignored: Size) -> Any:
-    if x.ndim < 2:
-        return NotImplemented
-    need_shape(target.shape, (x.shape[0], *x.shape[2:]), "there must be one target for each row")
+    need(x.ndim > 0, "there must be an axis of classes")
+    rows = (x.shape[0], *x.shape[2:]) if x.ndim > 1 else ()
+    if rows:
+        need_shape(target.shape, rows, "there must be one target for each row")
+    elif target.shape:
+        need_shape(target.shape, (1,), "a single row must have one target")
     if weight is not None:
-        need_shape(weight.shape, x.shape[1:2], "there must be one weight for each class")
-    return fresh(target.shape if reduction == NO_REDUCTION else (), x.dtype), fresh((), x.dtype)
+        need_shape(weight.shape, x.shape[:2][-1:], "there must be one weight for each class")
+    return fresh(rows if reduction == NO_REDUCTION else (), x.dtype), fresh((), x.dtype)
 
 
 @rule("mse_loss smooth_l1_loss huber_loss")
@@ -228,10 +217,3 @@ def ctc_loss(x: Form, *args: Any) -> tuple[Form, Form]:
 @rule("_ctc_loss_backward")
 def ctc_loss_backward(grad: Form, x: Form, *args: Any) -> Form:
     return fresh(x.shape, x.dtype)
-
-
-@rule("geqrf.default")
-def geqrf(x: Form) -> tuple[Form, Form]:
-    need(x.ndim > 1, "geqrf needs a matrix")
-    scales = (*x.shape[:-2], lesser(*x.shape[-2:]))
-    return fresh(x.shape, x.dtype, exact=False), fresh(scales, x.dtype)

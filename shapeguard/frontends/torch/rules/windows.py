@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -10,6 +11,7 @@ import torch
 
 from shapeguard.frontends.shapes.sizes import (
     ShapeMismatch,
+    assume,
     ceil_div,
     choose,
     equal_size,
@@ -187,3 +189,34 @@ def grid_sample(x: Form, grid: Form, *options: Any) -> Form:
 @rule(" ".join(f"{name}_backward.default" for name in UPSAMPLERS))
 def upsample_backward(grad: Form, size: list[Size], input_size: list[Size], *options: Any) -> Form:
     return fresh(input_size, grad.dtype, exact=False)
+
+
+def scaled(x: Form, size: None, *options: Any) -> Form:
+    """Upsampling by factors, the last of `options`."""
+    _need_image(x, len(options[-1]))
+    need_rank(x.shape, len(options[-1]) + 2)
+    sizes = [math.trunc(n * factor) for n, factor in zip(x.shape[2:], options[-1], strict=True)]
+    for each in sizes:
+        need(each > 0, "the scaled image must not be empty")
+    return _image((*x.shape[:2], *sizes), x.dtype, x)
+
+
+def inverse_short_time_fft(x: Form, size: Size, hop: Size | None, *options: Any) -> Form:
+    width, window, center, _, onesided, length, is_complex = options
+    need_rank(x.shape, 2, 3)
+    *batch, frequencies, frames = x.shape
+    hop, width = size // 4 if hop is None else hop, size if width is None else width
+    need(x.dtype.is_complex and not is_complex, "it must take a spectrum to a real signal")
+    need(numel(x.shape) > 0, "the spectrum must not be empty")
+    need((hop > 0) & (hop <= width) & (width <= size), "the window must fit the transform")
+    half, whole = frequencies == size // 2 + 1, frequencies == size
+    fits = half | whole if onesided is None else half if onesided else whole
+    need(fits, "the spectrum must have the transform's frequencies")
+    if window is not None:
+        need_shape(window.shape, (width,), "the window must have its stated length")
+        need(window.dtype == x.dtype.to_real(), "the window must have the signal's dtype")
+    assume("the windows overlap everywhere")
+    if length is None:
+        length = size + hop * (frames - 1) - center * (size // 2 * 2)
+    need(length > 0, "the signal must not be empty")
+    return fresh((*batch, length), x.dtype.to_real(), exact=False)

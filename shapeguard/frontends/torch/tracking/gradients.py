@@ -49,6 +49,8 @@ class Gradients:
 
     def grad(self, outputs: Any, inputs: Any, *args: Any, **options: Any) -> Any:
         """`torch.autograd.grad`."""
+        if options.get("is_grads_batched"):
+            raise unsupported("a batched backward pass cannot be traced; pass vectorize=False")
         state = self._trace.state
         outside = [each for each in proxies_in(inputs) if each.node in state.given]
         for each in outside:
