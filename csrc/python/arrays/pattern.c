@@ -173,8 +173,10 @@ static Py_NO_INLINE int match_axis_by_axis(const sg_pattern *pattern, const sg_a
 
 static inline int match_view(const sg_pattern *pattern, const sg_array_view *view,
                              sg_mismatch *mismatch) {
-    const int64_t *strides = pattern->parts & SG_READ_STRIDES ? view->strides : view->sizes;
-    if (view->rank == pattern->fixed_rank && strides != NULL && !pattern->fixes_offset) {
+    bool reads_strides = pattern->parts & SG_READ_STRIDES;
+    if (view->rank == pattern->fixed_rank && !pattern->fixes_offset &&
+        (!reads_strides || view->strides != NULL)) {
+        const int64_t *strides = reads_strides ? view->strides : view->sizes; /* else masked out */
         sg_pair difference = {0};
         sg_pattern_compare_axes(pattern, view->sizes, strides, &difference);
         if ((difference[SG_SIZE] | difference[SG_STRIDE]) == 0) {
