@@ -133,6 +133,16 @@ def test_two_ways_into_one_branch_are_one_graph():
     assert_exact_over(program, either, ("n m",), {"n": (1, 6), "m": (1, 6)})
 
 
+def test_a_size_that_one_way_into_a_branch_fixes_makes_no_other_graph():
+    def resized(x):
+        h, w = x.shape
+        return x if h * w == 16 and h == w else x + np.ones(h * w + 1).sum()
+
+    ranges = {"h": (1, 8), "w": (1, 8)}
+    program = export_over(resized, ("h w",), ranges, {"h": 4, "w": 4}, max_paths=2)
+    assert_exact_over(program, resized, ("h w",), ranges)
+
+
 def test_a_later_assert_does_not_hide_a_branch():
     error = violation(lambda x: x[3] if x.shape[0] > 1 else x, (np.ones(6),), dynamic_shapes=("n",))
     assert (error.counterexample, error.suggested_shapes["where"]) == ({"n": 1}, ["n >= 2"])
