@@ -126,6 +126,12 @@ def _check_example(declaration: Declaration, sizes: list[tuple[Term | Hint, int,
                 f"{place} is {size} in the example, but the spec says {text_of(axis)}"
                 + (f", with {given}" if given else "")
             )
+    for name, span in declaration.ranges.items():
+        if values[name] == 0 and span.min == 1:
+            raise ValueError(
+                f"the example is outside the spec: {name} >= 1 at {name}=0. "
+                f"To allow that, add '{name} >= 0' to where"
+            )
     bounds = [each for name, span in declaration.ranges.items() for each in span.conditions(name)]
     for condition in (*declaration.conditions, *bounds):
         if not holds(condition, values):

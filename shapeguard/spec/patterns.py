@@ -79,6 +79,8 @@ def read_pattern(spec: Any, ranges: dict[str, Range]) -> Pattern:
             else read_axis(each, ranges)
             for each in spec
         ]  # fmt: skip
+    elif isinstance(spec, (Dim, Hint)) or from_torch(spec) is not None:
+        raise TypeError(f"{spec!r:.60} is one dim, and not a shape. Say which axis: {{0: dim}}")
     else:
         raise TypeError(
             "the spec of an array is None, a string, a tuple of dims or {axis: dim}, "

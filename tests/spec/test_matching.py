@@ -121,6 +121,8 @@ def test_a_range_loses_no_size_that_its_condition_allows():
         (("b 2*h",), (), ValueError, r"is 5 in the example, but the spec says 2\*h"),
         (("a*b _",), (), ValueError, "do not determine a, b"),
         (("b _",), ["b % 3 == 0"], ValueError, "outside the spec: b % 3 == 0 at b=4"),
+        (("b+4 _",), (), ValueError, "add 'b >= 0' to where"),
+        ((B,), (), TypeError, "is one dim, and not a shape"),
         (("b _",), ["c > 1"], ValueError, "mentions c, which no shape names"),
         (("b _",), [3], TypeError, "must be a string"),
         (((sg.Dim("b", max=9), sg.Dim("b", max=8) + 1),), (), ValueError, "two ranges"),
