@@ -10,11 +10,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import combinations, groupby
+from itertools import chain, combinations
 from math import gcd
 from typing import Any
 
 from shapeguard import _C
+from shapeguard.explorer.listing import cubes_of
 from shapeguard.explorer.points import Cube, Point, Span, holds, names_of
 from shapeguard.explorer.space import SizeSpace
 from shapeguard.explorer.wording import Formula, comparison, from_guard, joined, not_all
@@ -48,7 +49,7 @@ def short_condition(space: SizeSpace, inside: Sequence[Cube], outside: Sequence[
 
 
 def _with_runs_joined(space: SizeSpace, cubes: Sequence[Cube]) -> list[Cube]:
-    """A loop gives a cube for each value of a name. Those of consecutive values become one."""
+    """A loop gives a cube for each value of a name. Those of evenly spaced values become one."""
     others: list[Cube] = []
     values: dict[str, list[int]] = {}
     for cube in cubes:
@@ -59,13 +60,8 @@ def _with_runs_joined(space: SizeSpace, cubes: Sequence[Cube]) -> list[Cube]:
                 values.setdefault(name, []).append(point[name])
                 continue
         others.append(cube)
-    runs: list[Cube] = []
-    for name, each in values.items():
-        for _, group in groupby(enumerate(sorted(each)), lambda pair: pair[1] - pair[0]):
-            (_, low), *rest = group
-            symbol = space.symbols[name]
-            runs.append((symbol >= low, symbol <= rest[-1][1]) if rest else (symbol == low,))
-    return runs + others
+    runs = (cubes_of([space.symbols[n]], sorted(zip(each))) for n, each in values.items())
+    return [*chain(*runs), *others]
 
 
 class _TooHard(Exception):

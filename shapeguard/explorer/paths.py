@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from shapeguard import _C
 from shapeguard.errors import DataDependentError, UnsupportedError
+from shapeguard.explorer.formatting import only_words
 from shapeguard.explorer.points import Cube, Point, names_of, point_text
 from shapeguard.explorer.policy import DeclaredPolicy
 from shapeguard.explorer.progress import Progress
@@ -72,22 +72,9 @@ def trace_path(subject: Subject, point: Point, **settings: bool) -> Path:
             path.data_asserts.append(guard)
         elif (cond := _C.evaluate(guard.expr, values)) is not True:
             path.steps.append(Step(cond, guard))
-    if error is not None:
-        _drop_formatting(path.steps, error)
+    while error is not None and path.steps and only_words(error, *path.steps[-1]):
+        path.steps.pop()
     return path
-
-
-def _drop_formatting(steps: list[Step], error: Exception) -> None:
-    """A size that is fixed only for the message of a `raise` would make each size a path."""
-    last = traceback.extract_tb(error.__traceback__)[-1]
-    if not (last.lineno and last.end_lineno and (last.line or "").startswith("raise ")):
-        return
-    while steps:
-        cond, guard = steps[-1]
-        inside = guard.filename == last.filename and last.lineno <= guard.lineno <= last.end_lineno
-        if not inside or _C.structure(cond)[0] != "eq":
-            return
-        steps.pop()
 
 
 def explore(subject: Subject, frontier: Frontier, budget: int, **settings: bool) -> Iterator[Path]:

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import dataclasses
+import operator
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
 from shapeguard import _C, spec
 from shapeguard.explorer import Frontier, Path, Step, Subject, short_condition
-from shapeguard.explorer.points import Cube, Point, names_of
+from shapeguard.explorer.listing import cubes_of
+from shapeguard.explorer.points import Cube, Point, holds, names_of
 from shapeguard.explorer.space import SizeSpace
 
 # How far a bound is moved out where the solver can find no size that breaks the condition.
 _BLIND_REACH = 1024
+_MAX_SIZES_LISTED = 16_384
+_MAX_ALTERNATIVES = 16
 
 
 class Fix:
@@ -87,13 +92,15 @@ class Fix:
 
 
 def _spellable(space: SizeSpace, cond: Any, point: Point) -> Cube:
-    """`cond` in integers or, failing that, the widest box around `point` in which it holds."""
+    """`cond` in integers, as a list of sizes, or else as the widest box around `point`."""
     for form in (cond, space.in_integers(cond)):
         try:
             spec.parse_condition(str(form))
         except ValueError:
             continue
         return (form,)
+    if (listed := _listed(space, cond)) is not None:
+        return (listed,)
     # Each wall says how far one name may move from the point in one direction.
     moves = [
         way * (symbol - point[name])
@@ -106,6 +113,18 @@ def _spellable(space: SizeSpace, cond: Any, point: Point) -> Cube:
         walls[index] = True
         walls[index] = _farthest_wall(space, (*walls, _C.sym_not(cond)), move)
     return tuple(wall for wall in walls if wall is not True)
+
+
+def _listed(space: SizeSpace, cond: Any) -> Any | None:
+    """For a condition on one name with a short range, such as being a power of two."""
+    name, *others = names_of(cond)
+    low, high = space.spans[name]
+    if others or low is None or high is None or high - low > _MAX_SIZES_LISTED:
+        return None
+    sizes = [(size,) for size in range(low, high + 1) if holds((cond,), {name: size})]
+    cubes = cubes_of([space.symbols[name]], sizes)
+    alternatives = (reduce(operator.and_, cube) for cube in cubes)
+    return reduce(operator.or_, alternatives) if len(cubes) <= _MAX_ALTERNATIVES else None
 
 
 def _farthest_wall(space: SizeSpace, broken: Cube, move: Any) -> Any:

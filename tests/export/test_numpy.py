@@ -201,6 +201,15 @@ def test_the_fix_for_a_branch_on_floats_is_no_accident_of_the_example(test, smal
     assert sg.export(signed, (np.ones(6),), **error.suggested_shapes).check(np.ones(9999))
 
 
+def test_a_condition_that_where_cannot_state_is_given_as_its_sizes():
+    def radix_two(x):
+        return -x if len(x) & (len(x) - 1) else x
+
+    error = violation(radix_two, (np.ones(8),), dynamic_shapes=("n",), where=["n <= 40"])
+    program = sg.export(radix_two, (np.ones(8),), **error.suggested_shapes)
+    assert [n for n in range(1, 41) if program.check(np.ones(n))] == [1, 2, 4, 8, 16, 32]
+
+
 def test_what_the_solver_cannot_decide_is_said():
     def rooted(x):
         return x * 2 if x.shape[0] ** 0.5 < (x.shape[0] + 1) ** 0.5 + 1 else x

@@ -35,6 +35,15 @@ STEPS = [
 SHAPES = ("n m", "m")
 
 
+def function_of(source, label, scope):
+    """The `program` that `source` defines, with lines that a report can quote."""
+    filename = f"<program {label}>"
+    linecache.cache[filename] = len(source), None, source.splitlines(True), filename
+    exec(compile(source, filename, "exec"), scope)
+    scope["program"].__doc__ = source
+    return scope["program"]
+
+
 def random_program(seed, xp):
     rng = random.Random(seed)
     lines = [
@@ -42,11 +51,7 @@ def random_program(seed, xp):
         for _ in range(rng.randint(1, 4))
     ]
     source = "\n    ".join(["def program(x, y):", *lines, "return x, y"]) + "\n"
-    filename = f"<program {seed}>"
-    linecache.cache[filename] = len(source), None, source.splitlines(True), filename
-    scope = {"xp": xp}
-    exec(compile(source, filename, "exec"), scope)
-    scope["program"].__doc__ = source
+    program = function_of(source, seed, {"xp": xp})
     low = rng.choice([0, 1, 1])
     example = {"n": rng.randint(low, 8), "m": rng.randint(low, 6)}
-    return scope["program"], {"n": (low, 8), "m": (low, 6)}, example
+    return program, {"n": (low, 8), "m": (low, 6)}, example

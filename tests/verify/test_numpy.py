@@ -6,7 +6,7 @@ import threading
 import numpy as np
 import pytest
 from export_support.oracle import verify_against_every_size
-from export_support.programs import SHAPES, random_program
+from export_support.programs import SHAPES, function_of, random_program
 
 import shapeguard as sg
 from shapeguard.explorer import progress
@@ -206,15 +206,43 @@ def test_a_failure_that_the_function_catches_is_a_path():
     assert verify_against_every_size(pairs, ("n",), {"n": (1, 9)}, {"n": 4})
 
 
-def test_a_message_that_formats_a_size_costs_no_paths():
-    def picky(x):
-        if x.shape[0] % 4:
-            raise ValueError("%d is no multiple of 4" % x.shape[0])  # noqa: UP031
-        return x
+def raises_with_a_size(x):
+    if x.shape[0] % 4:
+        raise ValueError("%d is no multiple of 4" % x.shape[0])  # noqa: UP031
 
-    result = sg.verify(picky, (np.ones(4),), dynamic_shapes=("n",))
+
+def words_and_raises(x):
+    if x.shape[0] % 4:
+        message = f"{x.shape[0]:d} is no multiple of 4"
+        raise ValueError(message)
+
+
+def asserts_with_a_size(x):
+    assert x.shape[0] % 4 == 0, f"{x.shape[0]:d} is no multiple of 4"
+
+
+@pytest.mark.parametrize("fn", [raises_with_a_size, words_and_raises, asserts_with_a_size])
+def test_a_message_that_formats_a_size_costs_no_paths(fn):
+    result = sg.verify(fn, (np.ones(4),), dynamic_shapes=("n",))
     assert (result.precondition, len(result.regions)) == ("n % 4 == 0", 2)
-    assert str(result.error) == "1 is no multiple of 4"
+    assert str(result.error).startswith("1 is no multiple of 4")
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "assert len(x) != 3, '%d' % len(x)",
+        "assert int(len(x)) < 3, '%d' % len(x)",
+        "assert [0, 1, 0, 1, 0, 0, 0][len(x)] == 1, '%d' % len(x)",
+        "assert len(x) % 2 == 1, '%d 0' % len(x)",
+        "assert len(x) > 1 and len(x) < 6, '%d' % len(x)",
+        "if len(x) == 3: raise ValueError('%d' % len(x))",
+    ],
+)
+@pytest.mark.parametrize("example", [1, 3, 4])
+def test_the_test_on_a_line_that_formats_is_kept(statement, example):
+    fn = function_of(f"def program(x):\n    {statement}\n", statement, {})
+    verify_against_every_size(fn, ("n",), {"n": (1, 6)}, {"n": example})
 
 
 def test_it_warns_of_a_changing_rank():

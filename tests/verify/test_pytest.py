@@ -137,6 +137,17 @@ def test_the_line_to_paste_reproduces_the_failure():
         eval(str(caught.value).splitlines()[-1])
 
 
+def test_the_line_to_paste_has_the_function_as_it_was_written():
+    models = {"third": lambda x, dtype, fill, rng: x.astype(dtype)[2] * fill + rng.random()}
+    args = np.ones(3), np.float32, float("inf"), np.random.default_rng(0)
+    with pytest.raises(AssertionError) as caught:
+        sg.assert_valid(models["third"], args, dynamic_shapes={"x": "n"})
+    with pytest.raises(IndexError, match="index 2 is out of bounds"):
+        eval(str(caught.value).splitlines()[-1])
+    with pytest.raises(AssertionError, match=re.escape("(lambda x: x[1])(np.zeros((1,)))")):
+        sg.assert_valid(lambda x: x[1], (np.ones(2),), dynamic_shapes=("n",))
+
+
 def test_assert_valid_takes_unknown_for_a_failure():
     assert sg.assert_valid(np.tanh, (np.ones(2),), dynamic_shapes=("n",)).status == "valid"
     with pytest.raises(AssertionError, match="unknown"):

@@ -6,11 +6,12 @@ import itertools
 import math
 import warnings
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from shapeguard import _C
 from shapeguard.explorer import Cube, Path, Point, Subject
+from shapeguard.explorer.listing import cubes_of
 from shapeguard.explorer.points import rank
 from shapeguard.verifier.trials.excerpt import Excerpt, Raised
 
@@ -69,23 +70,9 @@ class Sweeper:
         for values in itertools.product(*sizes):
             point = dict(zip(excerpt.names, values, strict=True))
             sides[excerpt.raised_at(point) is not None].append(values)
-        works, fails = (self._boxes(excerpt.names, each) for each in sides)
+        symbols = [self._space.symbols[name] for name in excerpt.names]
+        works, fails = (cubes_of(symbols, each) for each in sides)
         return [works, fails, []] if len(works) + len(fails) <= _MAX_CUBES else None
-
-    def _boxes(self, names: list[str], points: list[tuple[int, ...]]) -> list[Cube]:
-        """Disjoint cubes that hold just these points, which are in order."""
-        if not names or not points:
-            return [()] * len(points)
-        values_by_rest: dict[tuple[tuple[int, ...], ...], list[int]] = {}
-        for value, group in itertools.groupby(points, lambda point: point[0]):
-            values_by_rest.setdefault(tuple(point[1:] for point in group), []).append(value)
-        symbol = self._space.symbols[names[0]]
-        return [
-            (symbol >= run[0], symbol <= run[-1], symbol % run.step == run[0] % run.step, *cube)
-            for rest, values in values_by_rest.items()
-            for cube in self._boxes(names[1:], list(rest))
-            for run in _runs(values)
-        ]
 
     def _try_some(self, excerpt: Excerpt, pieces: Sequence[Cube]) -> list[list[Cube]]:
         """One failure tells nothing of the sizes beyond it, which are left untried."""
@@ -127,17 +114,3 @@ class Sweeper:
                 return point_at(bisect_left(range(reach), True, lo=passed + 1, key=fails))
             passed = reach
         return None
-
-
-def _runs(values: list[int]) -> Iterator[range]:
-    """Increasing values as arithmetic progressions."""
-    start = 0
-    while start < len(values):
-        end = start + 1
-        step = values[end] - values[start] if end < len(values) else 1
-        while end < len(values) and values[end] - values[end - 1] == step:
-            end += 1
-        if step > 1 and end - start == 2:  # a gap, and no pattern
-            end, step = start + 1, 1
-        yield range(values[start], values[end - 1] + 1, step)
-        start = end
