@@ -71,6 +71,7 @@ class Recorder:
         self.compares_identity = False
         # The program reaches threading, so another thread may have run meanwhile.
         self.met_other_threads = False
+        self._began_alone = threading.active_count() == 1
         self.user_code: dict[int, CodeType] = {}
         # What to call in place of a user's function that a wrapper of ours holds.
         self.adapt: Callable[[Any], Any] = lambda fn: fn
@@ -87,6 +88,10 @@ class Recorder:
         finally:
             self.env._tracing = False
             active.recorder = outer
+
+    def ran_alone(self) -> bool:
+        """Whether no other thread can have run since the trace began."""
+        return self._began_alone and threading.active_count() == 1 and not self.met_other_threads
 
     def call(
         self,

@@ -5,7 +5,6 @@ from __future__ import annotations
 import opcode
 import random
 import sys
-import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -58,9 +57,8 @@ def no_frozen_draws(library: str, recorder: Recorder) -> Iterator[None]:
     own = "np.random" if library == "numpy" else "torch.default_generator"
     generators = _global_generators(library)
     before = {name: get_state() for name, (get_state, _) in generators.items()}
-    alone = threading.active_count() == 1
     yield
-    if not alone or threading.active_count() > 1 or recorder.met_other_threads:
+    if not recorder.ran_alone():
         del generators[own]  # the draw may be another thread's
     for name, (get_state, set_state) in generators.items():
         if _comparable(get_state()) != _comparable(before[name]):

@@ -1,6 +1,7 @@
 """Captured arrays, Python state, random state and other threads."""
 
 import builtins
+import copy
 import functools
 import math
 import random
@@ -396,3 +397,104 @@ def test_an_attribute_filled_lazily_is_empty_again():
     traced = trace(layer.forward, floats(3))
     assert vars(layer) == {"mask": None}
     assert_same(traced(np.ones(4)), layer.forward(np.ones(4)))
+
+
+def scale_by_attribute(x):
+    return x * (scale_by_attribute.gain * 2)
+
+
+scale_by_attribute.gain = GAIN
+cached_gain = functools.lru_cache(lambda: (GAIN, {"gain": GAIN}))
+
+
+@functools.singledispatch
+def scale_by_class(x):
+    return x * (GAIN * 2)
+
+
+scale_by_class.register(int, lambda n: GAIN * n)
+
+
+class Scaled:
+    def __new__(cls, x):
+        made = super().__new__(cls)
+        made.first = x * (GAIN * 2)
+        return made
+
+    value = property(lambda self: self.last)
+
+    @value.setter
+    def value(self, x):
+        self.last = x * (GAIN * 3)
+
+
+def through_new_and_a_setter(x):
+    scaled = Scaled(x)
+    scaled.value = scaled.first
+    return scaled.value
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        scale_by_attribute,
+        through_new_and_a_setter,
+        lambda x: scale_by_class(x) + scale_by_class(len(x)),
+        lambda x: x * (cached_gain()[0] * 2) + cached_gain()[1]["gain"] * 2,
+    ],
+)
+def test_an_update_is_seen_by_whatever_route_the_array_is_reached(fn):
+    traced = trace(fn, floats(2, 3))
+    GAIN[:] = 5
+    try:
+        assert_same(traced(floats(4, 3)), fn(floats(4, 3)))
+    finally:
+        GAIN[:] = 1
+
+
+def test_the_contents_of_an_array_that_cannot_be_traced_are_guarded():
+    ragged = np.array([np.ones(3), np.ones(2)], object)
+    masked = np.ma.array(np.ones(3), mask=[True, False, False])
+    for changed in (ragged[0], masked.data, masked.mask):
+        traced = trace(lambda x: x + ragged[0] * 2 + masked.sum(), floats(3))
+        assert traced.check(floats(3))
+        changed[1] = 7
+        assert not traced.check(floats(3))
+
+
+SHARED_RNG = np.random.default_rng(0)
+
+
+def test_a_generator_from_a_cache_is_drawn_from_again():
+    generator = functools.cache(lambda: np.random.default_rng(0))
+    traced = trace(lambda x: x + generator().normal(), floats(3))
+    expected = np.random.default_rng(0).normal(size=2)
+    assert_same([traced(np.zeros(3))[0] for _ in expected], list(expected))
+
+
+@pytest.mark.parametrize("holder", ["a global", "a library's object"])
+def test_a_draw_that_untraced_code_makes_is_refused(holder, monkeypatch):
+    monkeypatch.setattr(threading, "active_count", lambda: 1)
+    jitter = np.vectorize(lambda value: value + SHARED_RNG.normal())
+    generator = SHARED_RNG
+    if holder != "a global":
+        generator = np.random.RandomState(0)
+        jitter = np.vectorize(generator.normal)
+    before = copy.deepcopy(generator)
+    with pytest.raises(sg.UnsupportedError, match="frozen into a constant"):
+        trace(lambda x: x + jitter([1.0, 2.0, 3.0]), floats(3))
+    assert generator.normal() == before.normal()
+
+
+def test_a_cached_function_may_draw_its_one_result():
+    weights = functools.cache(lambda: SHARED_RNG.normal(size=3))
+    assert_replays(lambda x: x * weights(), floats(2, 3), floats(4, 3))
+
+
+def test_a_piece_that_draws_needs_elements():
+    def fn(x, rng):
+        return np.piecewise(x, [x > 0], [lambda values: values + rng.normal()])
+
+    traced = trace(fn, np.ones(3), np.random.default_rng(0))
+    with pytest.raises(sg.RuntimeAssertError, match="a piece with effects"):
+        traced(-np.ones(3), np.random.default_rng(0))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from shapeguard.frontends.numpy.rules import ANSWERED_WHILE_TRACING, UFUNC_METHODS, queries
+from shapeguard.frontends.numpy.rules import UFUNC_METHODS, callbacks, queries
 from shapeguard.frontends.numpy.table import BY_NAME
 
 PAGE = Path(__file__).parents[2] / "docs" / "numpy-functions.md"
@@ -35,7 +35,8 @@ def families():
             module = sys.modules[getattr(op.rule, "func", op.rule).__module__]
             heading = "Ufuncs" if type(op.target) is np.ufunc else _heading(module)
             found[heading].append(f"{holder}.{last}")
-    found[_heading(queries)] = [f"np.{function.__name__}" for function in ANSWERED_WHILE_TRACING]
+    for module, functions in ((queries, queries.QUERIES), (callbacks, callbacks.CALLING_BACK)):
+        found[_heading(module)] = [f"np.{function.__name__}" for function in functions]
     return found
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
-from functools import partial
-from itertools import islice
+from functools import partial, reduce
+from itertools import accumulate, islice
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -23,7 +23,8 @@ if TYPE_CHECKING:
     from shapeguard.frontends.numpy.values import Values
 
 _MAX_DEPTH = 24
-_MAX_ELEMENT_DEPTH = 6
+_MAX_VECTOR_DEPTH = 6
+_MAX_VECTOR_LENGTH = 8
 
 # A function, and the scalar nodes and numbers whose values it takes.
 Formula: TypeAlias = tuple[Callable[..., Any], Sequence[Any]]
@@ -38,7 +39,17 @@ def converted(value: Any, convert: Callable[[Any], Any]) -> Any:
     return math.trunc(value) if convert is int else convert(value)
 
 
+_COMPARED: dict[Any, Any] = {
+    np.equal: operator.eq,
+    np.not_equal: operator.ne,
+    np.less: operator.lt,
+    np.less_equal: operator.le,
+    np.greater: operator.gt,
+    np.greater_equal: operator.ge,
+}
+_COMPARISONS = (*_COMPARED, *_COMPARED.values())
 _PAIRED: dict[Any, Any] = {
+    **_COMPARED,
     np.add: operator.add,
     np.subtract: operator.sub,
     np.multiply: operator.mul,
@@ -48,12 +59,6 @@ _PAIRED: dict[Any, Any] = {
     np.power: operator.pow,
     np.negative: operator.neg,
     np.absolute: operator.abs,
-    np.equal: operator.eq,
-    np.not_equal: operator.ne,
-    np.less: operator.lt,
-    np.less_equal: operator.le,
-    np.greater: operator.gt,
-    np.greater_equal: operator.ge,
 }
 _NUMERIC: dict[Any, Any] = {
     **_PAIRED,
@@ -77,11 +82,16 @@ _LOGICAL: dict[Any, Any] = {
     np.logical_not: _C.sym_not,
 }
 _OVER_SEQUENCES: dict[Any, Any] = {
-    np.prod: numel,
-    np.sum: _C.sym_sum,
-    np.max: lambda values: _C.sym_max(*values),
-    np.min: lambda values: _C.sym_min(*values),
+    **dict.fromkeys((np.prod, "prod"), numel),
+    **dict.fromkeys((np.sum, "sum"), sum),
+    **dict.fromkeys((np.max, "max", max), lambda values: _C.sym_max(*values)),
+    **dict.fromkeys((np.min, "min", min), lambda values: _C.sym_min(*values)),
+    **dict.fromkeys((np.all, "all"), lambda values: reduce(operator.and_, _truths(values))),
+    **dict.fromkeys((np.any, "any"), lambda values: reduce(operator.or_, _truths(values))),
 }
+_LOGICAL_FOLDS = (np.all, "all", np.any, "any")
+_JOINING = (np.append, np.concatenate, np.hstack)
+_FROM_ONE_VECTOR = (np.array, np.asarray, "astype", operator.getitem, np.flip, np.cumsum, "cumsum")
 _CASTS = {np.int64: int, np.int32: int, np.float64: float}
 
 
@@ -133,7 +143,7 @@ class Derivation:
             self._did_arithmetic = True
             value = function(*(self._value(each, depth + 1) for each in operands))
             return converted(value, float) if _kind(node) == "f" else value
-        if plan is not None and _kind(node) in "biu" and all(map(_has_fixed_shape, plan.nodes)):
+        if plan is not None and _kind(node) in "biu" and all(map(has_fixed_shape, plan.nodes)):
             return self._values.pinned(node, plan).item()
         return self._counted(node)
 
@@ -142,7 +152,13 @@ class Derivation:
         if node.op == "placeholder" or node.kwargs or dtype.kind not in allowed:
             return None
         if target is operator.getitem and type(args[1]) is int:
-            return self._sized_element(args[0], args[1])
+            items = self._items(args[0]) if dtype.kind != "b" else None
+            return items[args[1]] if items else None
+        if target in _OVER_SEQUENCES and len(args) == 1:
+            is_plain = dtype == (bool if target in _LOGICAL_FOLDS else np.int64)
+            items = self._items(args[0]) if is_plain else None
+            over = _OVER_SEQUENCES[target]
+            return _composed(lambda *values: over(values), None, items) if items else None
         if target == "astype" and len(args) == 2:
             target, args = dtype.type, args[:1]
         kinds = set(map(_kind, args))
@@ -152,47 +168,45 @@ class Derivation:
             return (_LOGICAL[target], args) if target in _LOGICAL else None
         if dtype.kind != "b" and dtype not in (np.int64, np.float64):
             return None
-        if target in _OVER_SEQUENCES and len(args) == 1 and type(args[0]) in (tuple, list):
-            whole = all(_kind(each) == "i" for each in args[0])
-            return (lambda *items: _OVER_SEQUENCES[target](items), args[0]) if whole else None
         if target not in _NUMERIC or not kinds <= set(allowed) - {"b"}:
             return None
         return _NUMERIC[target], args
 
-    def _sized_element(self, array: Node, position: int) -> Formula | None:
-        formula = self._element(array, position)
-        # Arithmetic on floats from data proves nothing.
-        from_data = formula and any(
-            type(each) is Node and _kind(each) == "f" for each in formula[1]
-        )
-        return None if from_data else formula
-
-    def _element(self, array: Any, position: int, depth: int = 0) -> Formula | None:
-        """An element of `np.array(x.shape)`, or of arithmetic on such arrays."""
-        if _kind(array) in "if":
-            return operator.pos, [array]
-        if type(array) in (tuple, list):
-            item = array[position if len(array) > 1 else 0]
-            return (operator.pos, [item]) if _kind(item) in "if" else None
-        if type(array) is not Node or depth > _MAX_ELEMENT_DEPTH or not array.args:
+    def _items(self, array: Any, depth: int = 0) -> list[Formula] | None:
+        """The elements of `np.array(x.shape)`, or of a short array that is computed from such."""
+        if type(array) in (tuple, list) or _kind(array) != "?":
+            items = array if type(array) in (tuple, list) else [array]
+            # Arithmetic on floats from data proves nothing.
+            usable = all(_kind(each) in ("i" if type(each) is Node else "if") for each in items)
+            return [(operator.pos, [each]) for each in items] if usable else None
+        if depth > _MAX_VECTOR_DEPTH or not _is_short(array) or self._dataflow.write_count(array):
             return None
-        meta, target = array.meta["val"], bare_target(array.target)
-        if type(meta) is not ArrayMeta or meta.dtype not in (np.int64, np.float64):
-            return None
-        if meta.ndim != 1 or self._dataflow.write_count(array) or array.kwargs.keys() - {"dtype"}:
-            return None
-        position = 0 if type(meta.shape[0]) is int and meta.shape[0] == 1 else position
-        if target in (np.array, np.asarray, "astype"):
-            function, operands = operator.pos, array.args[:1]
-        elif target in _NUMERIC and not array.kwargs:
-            function, operands = _NUMERIC[target], array.args
+        target, args, meta = bare_target(array.target), array.args, array.meta["val"]
+        if target in _NUMERIC and not array.kwargs:
+            sources = args
+        elif target in _JOINING and not array.kwargs:
+            sources = args if target is np.append else args[0]
+        elif target in _FROM_ONE_VECTOR and array.kwargs.keys() <= {"dtype"}:
+            sources = args[:1]
         else:
             return None
-        parts = [self._element(each, position, depth + 1) for each in operands]
-        formulas = [each for each in parts if each is not None]
-        if len(formulas) < len(parts):
+        if type(sources) is Node:
             return None
-        return _composed(function, _CASTS[meta.dtype.type], formulas)
+        parts = [items for each in sources if (items := self._items(each, depth + 1))]
+        if not parts or len(parts) < len(sources):
+            return None
+        length, cast = meta.shape[0], _CASTS.get(meta.dtype.type)
+        if cast is None and target not in _COMPARISONS:
+            return None  # NumPy's arithmetic on booleans is not Python's
+        if target in _NUMERIC:
+            rows = zip(*(part * (length // len(part)) for part in parts), strict=True)
+            return [_composed(_NUMERIC[target], cast, row) for row in rows]
+        items = [_composed(operator.pos, cast, [each]) for part in parts for each in part]
+        if target is operator.getitem:
+            return items[args[1]] if _is_plain_slice(args[1]) else None
+        if target in (np.cumsum, "cumsum"):
+            return list(accumulate(items, lambda *pair: _composed(operator.add, cast, pair)))
+        return items[::-1] if target is np.flip else items
 
     def _counted(self, node: Node) -> Any:
         """A new symbol, or the one that the same mask gave before."""
@@ -204,15 +218,32 @@ class Derivation:
         return self._values.counts[mask, 0]
 
 
-def _composed(function: Callable[..., Any], cast: type, parts: list[Formula]) -> Formula:
+def _composed(function: Callable[..., Any], cast: type | None, parts: Sequence[Formula]) -> Formula:
     def evaluate(*values: Any) -> Any:
         rest = iter(values)
-        return converted(function(*(part(*islice(rest, len(own))) for part, own in parts)), cast)
+        result = function(*(part(*islice(rest, len(own))) for part, own in parts))
+        return result if cast is None else converted(result, cast)
 
     return evaluate, [each for _, own in parts for each in own]
 
 
-def _has_fixed_shape(node: Node) -> bool:
+def _truths(values: Sequence[Any]) -> list[Any]:
+    return [each != 0 for each in values]
+
+
+def _is_short(array: Any) -> bool:
+    meta = array.meta["val"] if type(array) is Node and array.args else None
+    if type(meta) is not ArrayMeta or meta.ndim != 1 or type(length := meta.shape[0]) is not int:
+        return False
+    return length <= _MAX_VECTOR_LENGTH and meta.dtype in (np.int64, np.float64, bool)
+
+
+def _is_plain_slice(index: Any) -> bool:
+    bounds = (index.start, index.stop, index.step) if type(index) is slice else ()
+    return bool(bounds) and all(each is None or type(each) is int for each in bounds)
+
+
+def has_fixed_shape(node: Node) -> bool:
     val = node.meta["val"]
     return type(val) is not ArrayMeta or all(type(size) is int for size in val.shape)
 

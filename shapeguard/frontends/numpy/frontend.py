@@ -97,6 +97,7 @@ def _run(surroundings: Surroundings, fn: Any, /, *args: Any, **kwargs: Any) -> A
             result = state.result(lift(fn)(*map(lift, args), **keywords))
     finally:
         state.settle()
+    surroundings.trace.draws.refuse_unseen()
     if state.faults:
         raise UnsupportedError(state.faults[0])
     surroundings.trace.untraced.refuse_unseen_writes()

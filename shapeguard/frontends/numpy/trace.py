@@ -12,6 +12,7 @@ from numpy._core._ufunc_config import _extobj_contextvar as _errstate  # type: i
 from shapeguard import _C
 from shapeguard.frontends.numpy import either, rules
 from shapeguard.frontends.numpy.dataflow import Dataflow
+from shapeguard.frontends.numpy.draws import Draws
 from shapeguard.frontends.numpy.layouts import Layouts
 from shapeguard.frontends.numpy.operands import NO_VALUE, PLAIN_CLASS
 from shapeguard.frontends.numpy.prediction import (
@@ -48,6 +49,7 @@ class Trace:
         self.dataflow = Dataflow(recorder)
         self.values = Values(self)
         self.layouts = Layouts(self)
+        self.draws = Draws(recorder)
         self.untraced = Untraced(self)
         # What the user's code sees in place of an object from its surroundings.
         self.lift: Callable[[Any], Any] = lambda value: value
@@ -219,7 +221,8 @@ class Trace:
             return (RandomProxy if val.dtype is None else ScalarProxy)(self, node, val)
         if type(val) in PLAIN_CLASS:
             self.values.bind(val, node)
-        elif isinstance(val, (tuple, list)):
+            return self.values.settled(val, node)
+        if isinstance(val, (tuple, list)):
             call = self.recorder.call
             node.meta["val"] = val if type(val) is list else tuple(val)
             items = [

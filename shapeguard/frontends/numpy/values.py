@@ -90,6 +90,13 @@ class Values:
             node = self._recorder.call(int, (node,), {}, value)
         self._recorder.bind(value, node)
 
+    def settled(self, value: Any, node: Node) -> Any:
+        """The Python scalar that `node` gives, as a plain one if it depends on no data."""
+        plan = self._dataflow.plan(node)
+        if plan is None or plan.outside or not all(map(expressions.has_fixed_shape, plan.nodes)):
+            return value
+        return self.pinned(node, plan)
+
     def read(self, function: Any, args: tuple[Any, ...], value: Any) -> Any:
         """Record a call that gives the Python scalar `value`."""
         if type(value) in PLAIN_CLASS:

@@ -17,9 +17,12 @@ from shapeguard.frontends.numpy.rules import (
     signals,
     statistics,
 )
+from shapeguard.frontends.numpy.rules.callbacks import CALLING_BACK
 from shapeguard.frontends.numpy.rules.grids import INDEXERS
-from shapeguard.frontends.numpy.rules.queries import ANSWERED_WHILE_TRACING
+from shapeguard.frontends.numpy.rules.queries import QUERIES
 from shapeguard.frontends.numpy.rules.ufuncs import UFUNC_METHODS, ufunc_op
+
+ANSWERED_WHILE_TRACING = QUERIES | CALLING_BACK
 
 __all__ = [
     "ANSWERED_WHILE_TRACING",

@@ -14,7 +14,7 @@ from shapeguard.frontends.numpy.operands import Array, Raw, checked, refuse_unle
 from shapeguard.frontends.numpy.proxy import VALUE_PROXIES, current
 from shapeguard.frontends.numpy.rules.axes import at_least, broadcast, itself_if, need_rank
 from shapeguard.frontends.numpy.rules.indexing import need_assignable
-from shapeguard.frontends.numpy.table import older_than, rule
+from shapeguard.frontends.numpy.table import Unruled, label_of, older_than, rule
 from shapeguard.frontends.shapes.sizes import axis_index, greater, need, simplified
 from shapeguard.frontends.shapes.slicing import range_length
 from shapeguard.inputs import ArrayMeta, Shape, Size
@@ -286,7 +286,8 @@ def _byteswap(a: Array, /) -> Shape:
 @rule(".view", view=True)
 def _view(a: Array, dtype: Any = None) -> ArrayMeta:
     refuse_unless(a.value.__class__ in (np.ndarray, np.memmap), "a scalar")
-    refuse_unless(not (isinstance(dtype, type) and issubclass(dtype, np.ndarray)), "a class")
+    if isinstance(dtype, type) and issubclass(dtype, np.ndarray):
+        raise Unruled(f"the class {label_of(dtype)}")
     new = a.dtype if dtype is None else np.dtype(dtype)
     refuse_unless(new.kind in "biufcmM", f"dtype {new}")
     shape = a.shape

@@ -32,10 +32,6 @@ def _broadcast_shapes(*shapes: Any) -> Shape:
     return broadcast_shapes(*(operands.checked(operands.sizes(shape)) for shape in shapes))
 
 
-def _fromfunction(function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:
-    return function(*current().call_function(np.indices, (shape,), {"dtype": dtype}), **kwargs)
-
-
 def _tiny_of_known_dtype(leaf: Any) -> Any:
     tiny = operands.tiny_leaf(leaf)
     if type(leaf) in VALUE_PROXIES and current().complex_may_be_real:
@@ -60,13 +56,12 @@ _ABOUT_SHAPES: dict[Any, Any] = {
     np.ndim: lambda a: len(_shape(a)),
     np.size: _size,
     np.broadcast_shapes: _broadcast_shapes,
-    np.fromfunction: _fromfunction,
 }
 _ABOUT_TYPES: tuple[Any, ...] = (
     *(np.result_type, np.can_cast, np.common_type),
     *(np.iscomplexobj, np.isrealobj, np.isscalar, np.iterable),
 )
-ANSWERED_WHILE_TRACING: dict[Any, Callable[..., Any]] = {
+QUERIES: dict[Any, Callable[..., Any]] = {
     **{name: partial(_raising_value_error, answer) for name, answer in _ABOUT_SHAPES.items()},
     **{function: partial(_on_tiny, function) for function in _ABOUT_TYPES},
 }

@@ -6,11 +6,12 @@ import builtins
 import random
 import sys
 from collections.abc import Callable
-from functools import partial
+from functools import partial, singledispatch, wraps
 from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from shapeguard.containers import rebuild, take_apart, write_back
+from shapeguard.frontends.numpy.operands import PLAIN_CLASS
 from shapeguard.frontends.numpy.prediction import describe_real
 from shapeguard.frontends.numpy.proxy import PROXIES, CapturedProxy, RandomProxy, running
 from shapeguard.frontends.numpy.real_arrays import ARRAY_CLASSES, is_traceable
@@ -23,6 +24,7 @@ from shapeguard.frontends.numpy.trace import Trace
 
 _ATOMS = frozenset((type(None), bool, int, float, complex, str, bytes, range, *PROXIES))
 _INTERCEPTED_STDLIB = ("builtins", "math", "warnings")
+_SINGLE_DISPATCH = singledispatch(len).__code__  # type: ignore[attr-defined]
 _THREADING = ("threading", "concurrent", "_thread")
 
 
@@ -34,6 +36,7 @@ class Surroundings:
         self._own_package = package_of(getattr(inner, "__module__", None))
         self._lifted: dict[int, tuple[Any, Any]] = {}
         self._hidden: set[int] = set()
+        self._searched: dict[int, Any] = {}
         self._globals: dict[int, LiftedGlobals] = {}
         self._diverted: dict[type, bool] = {}
         self._unfinished: list[Callable[[], Any]] = []
@@ -44,6 +47,7 @@ class Surroundings:
             if diverted:
                 methods.release(cls)
         self._lifted.clear()
+        self._searched.clear()
         self.state.originals.clear()
 
     def is_users(self, module_name: Any) -> bool:
@@ -87,7 +91,7 @@ class Surroundings:
         if cls in RANDOM_METAS:
             return RandomProxy.capturing(self.trace, value, RANDOM_METAS[cls])
         if cls is random.Random:
-            self.state.watch_generator(value)
+            self.trace.draws.watch(value)
         if issubclass(cls, type):
             self._divert(value)
             return value
@@ -137,14 +141,23 @@ class Surroundings:
             code = rewriting.rewritten(code)
         elif not hasattr(function, "__wrapped__"):
             return function  # a decorator's wrapper is kept only for the function in its closure
+        elif code is _SINGLE_DISPATCH:
+            return self._lift_generic(function)
         cells = tuple(map(self._lift_cell, function.__closure__ or ()))
         twin = FunctionType(code, namespace, function.__name__, None, cells)
-        twin.__dict__ = function.__dict__
         for name in ("__qualname__", "__module__", "__doc__"):
             setattr(twin, name, getattr(function, name))
-        for name in ("__defaults__", "__kwdefaults__"):
+        for name in ("__defaults__", "__kwdefaults__", "__dict__"):
             self._unfinished.append(partial(self._lift_attribute, function, twin, name))
         return twin
+
+    def _lift_generic(self, generic: Any) -> Any:
+        @wraps(generic)
+        def dispatch(first: Any, /, *args: Any, **kwargs: Any) -> Any:
+            chosen = generic.dispatch(PLAIN_CLASS.get(type(first)) or first.__class__)
+            return self.lift(chosen)(first, *args, **kwargs)
+
+        return dispatch
 
     def _lift_attribute(self, source: Any, twin: Any, name: str) -> None:
         setattr(twin, name, self._lift(getattr(source, name)))
@@ -192,7 +205,7 @@ class Surroundings:
             parts = self._parts(value)
             inert[id(value)] = value, parts
             if parts is None:
-                self._watch_hidden_arrays(value)
+                self._watch_hidden(value)
             else:
                 pending += [child for child in parts[1] if type(child) not in _ATOMS]
         for value, parts in inert.values():
@@ -201,7 +214,9 @@ class Surroundings:
                 self.state.watch(value, value, parts)
         return False
 
-    def _watch_hidden_arrays(self, holder: Any) -> None:
+    def _watch_hidden(self, holder: Any) -> None:
+        for generator in hidden.generators_in(holder, self._searched):
+            self.trace.draws.watch(generator)
         for array in hidden.arrays_in(holder, self.is_users):
             if id(array) not in self._hidden:
                 self._hidden.add(id(array))

@@ -17,7 +17,7 @@ import numpy as np
 from shapeguard.containers import leaves
 from shapeguard.frontends.numpy.proxy import running
 
-_LEFT_ALONE = frozenset(("__new__", "__del__", "__hash__", "__eq__", "__getattribute__"))
+_LEFT_ALONE = frozenset(("__del__", "__hash__", "__eq__", "__getattribute__"))
 CACHED_FUNCTION = type(cache(len))
 _CODE = (
     CACHED_FUNCTION,
@@ -41,6 +41,10 @@ def _lifted(value: Any) -> Any:
     return value if trace is None else trace.lift(value)
 
 
+def _lifted_when_called(function: Any) -> Any:
+    return function and (lambda *args: _lifted(function)(*args))
+
+
 class _Diverted:
     def __init__(self, member: Any) -> None:
         self.__wrapped__ = member
@@ -62,8 +66,9 @@ class _Diverted:
 
 
 def _replacement(member: Any) -> Any:
-    if type(member) is property and (getter := member.fget) is not None:
-        return member.getter(lambda instance: _lifted(getter)(instance))
+    if type(member) is property:
+        accessors = map(_lifted_when_called, (member.fget, member.fset, member.fdel))
+        return property(*accessors, doc=member.__doc__)  # type: ignore[misc]
     if type(member) in _CODE or type(member) is type(np.sum):
         return _Diverted(member)
     held = leaves(member) if type(member) in (list, tuple, dict) else [member]

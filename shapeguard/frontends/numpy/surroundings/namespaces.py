@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from shapeguard.frontends.numpy.draws import NUMPY_GENERATORS
 from shapeguard.frontends.numpy.proxy import running
 from shapeguard.frontends.numpy.surroundings.casts import cast_if_called
 
@@ -26,6 +27,9 @@ class LiftedGlobals(dict[str, Any]):
         self.real = real
         self._initial = dict(self)
         surroundings.state.watch_globals(real, self, self._initial)
+        for value in self._initial.values():
+            if type(value) in NUMPY_GENERATORS:  # untraced code may reach it through `real`
+                surroundings.trace.draws.watch(value)
 
     def __getitem__(self, name: str) -> Any:
         value = self.get(name, _MISSING)

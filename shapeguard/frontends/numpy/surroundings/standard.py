@@ -8,10 +8,12 @@ from collections.abc import Callable
 from types import BuiltinFunctionType
 from typing import Any
 
+import numpy as np
+
 from shapeguard import _C
 from shapeguard.errors import DataDependentError
 from shapeguard.frontends.numpy import either
-from shapeguard.frontends.numpy.operands import PLAIN_CLASS
+from shapeguard.frontends.numpy.operands import PLAIN_CLASS, tiny_leaf
 from shapeguard.frontends.numpy.proxy import (
     VALUE_PROXIES,
     ArrayProxy,
@@ -117,6 +119,14 @@ def _call_id(real: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     return id(args[0]._array) if captured else real(*args, **kwargs)
 
 
+def _call_hasattr(real: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """A stand-in has attributes that the real thing lacks, and lacks some that it has."""
+    if args and (type(args[0]) in VALUE_PROXIES or type(args[0]) in PLAIN_CLASS):
+        is_mapped = type(args[0]) is not ScalarProxy and args[0].__class__ is np.memmap
+        args = (tiny_leaf(args[0]).view(np.memmap) if is_mapped else tiny_leaf(args[0]), *args[1:])
+    return real(*args, **kwargs)
+
+
 def _call_warnings_filter(real: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if "error" in (*args[:1], kwargs.get("action")):
         raise unsupported("a filter that turns warnings into errors would not be replayed")
@@ -129,6 +139,7 @@ INTERCEPTS: dict[int, Callable[[Any, Any, Any], Any]] = {
     id(min): _call_extreme,
     id(max): _call_extreme,
     **dict.fromkeys(map(id, (sum, any, all)), _call_fold),
+    id(hasattr): _call_hasattr,
     id(id): _call_id,
     id(math.isqrt): _call_isqrt,
     id(warnings.simplefilter): _call_warnings_filter,

@@ -7,7 +7,6 @@ since a replay would go on reading the old one.
 
 from __future__ import annotations
 
-import random
 from collections.abc import Callable
 from functools import partial
 from types import CellType
@@ -60,9 +59,6 @@ class OutsideState:
 
     def watch_class(self, cls: type) -> None:
         self._steps.append(partial(self._settle_class, cls))
-
-    def watch_generator(self, generator: random.Random) -> None:
-        self._steps.append(partial(self._settle_generator, generator, generator.getstate()))
 
     def watch_hidden(self, array: Any, holder: type) -> None:
         what = f"an array inside a {holder.__name__}"
@@ -129,14 +125,6 @@ class OutsideState:
             if (now := vars(cls).get(name, hook)) is not hook:
                 new = self._settled(f"{cls.__name__}.{name}", old, now)
                 type.__setattr__(cls, name, hook if new is old else new)
-
-    def _settle_generator(self, generator: random.Random, before: Any) -> None:
-        if generator.getstate() != before:
-            generator.setstate(before)
-            self.faults.append(
-                "the function drew from a random.Random, and the draw would be frozen into a "
-                "constant. Draw with NumPy, or pass the value as an argument."
-            )
 
     def _settle_hidden(self, array: Any, before: Any, what: str) -> None:
         if checksum(array) != checksum(before):

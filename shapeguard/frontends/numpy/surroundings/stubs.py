@@ -18,6 +18,7 @@ from shapeguard.frontends.numpy.proxy import (
     ScalarProxy,
     running,
 )
+from shapeguard.frontends.numpy.real_arrays import is_traceable
 from shapeguard.frontends.numpy.rules import ANSWERED_WHILE_TRACING, INDEXERS, UFUNC_METHODS
 from shapeguard.frontends.numpy.surroundings import standard
 from shapeguard.frontends.numpy.surroundings.methods import CACHED_FUNCTION
@@ -94,7 +95,16 @@ def _call_cached(real: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> An
         return plain(leaf) if type(leaf) in PLAIN_CLASS or type(leaf) is ScalarProxy else leaf
 
     args, kwargs = map_leaves((args, kwargs), fixed)
-    return real(*args, **kwargs)
+    with running.trace.draws.allowed():
+        result = real(*args, **kwargs)
+    return _from_cache(result)
+
+
+def _from_cache(value: Any) -> Any:
+    """An array is read-only, since the cache may or may not give the same one again."""
+    if type(value) is np.ndarray and is_traceable(value.dtype):
+        return running.trace.untraced.adopt(value)
+    return tuple(map(_from_cache, value)) if type(value) is tuple else running.trace.lift(value)
 
 
 _INTERCEPTS: dict[int, Callable[[Any, Any, Any], Any]] = {
