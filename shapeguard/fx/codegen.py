@@ -11,6 +11,7 @@ import operator
 import os
 from collections import Counter
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from shapeguard.fx import primitives
@@ -52,7 +53,12 @@ def _comment(node: Node) -> str:
     location = node.meta.get("location")
     if location is None or node.meta.get("sizes"):
         return ""
-    return f"  # {ascii(os.path.basename(location[0]))[1:-1]}:{location[1]:d}"
+    return _place_comment(*location)
+
+
+@lru_cache(maxsize=1024)
+def _place_comment(filename: str, line: int) -> str:
+    return f"  # {ascii(os.path.basename(filename))[1:-1]}:{line:d}"
 
 
 class _Writer:

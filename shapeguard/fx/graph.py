@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal, TypeAlias
 
 Op: TypeAlias = Literal["placeholder", "get_attr", "call_function", "call_method", "output"]
+_NESTS = frozenset((tuple, list, dict, slice))
 
 
 class Node:
@@ -57,7 +58,9 @@ def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
     """`value` with `change` applied to each leaf of its tuples, lists, dicts and slices."""
     kind = type(value)
     if kind is tuple or kind is list:
-        return kind([map_leaves(item, change) for item in value])
+        return kind(
+            [map_leaves(item, change) if type(item) in _NESTS else change(item) for item in value]
+        )
     if kind is dict:
         return {key: map_leaves(item, change) for key, item in value.items()}
     if kind is slice:
@@ -68,8 +71,21 @@ def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
 def nodes_in(value: Any) -> list[Node]:
     """The nodes among the leaves of `value`, in order, with repeats."""
     found: list[Node] = []
-    map_leaves(value, lambda leaf: found.append(leaf) if type(leaf) is Node else None)
+    for item in _children(value):
+        if type(item) is Node:
+            found.append(item)
+        elif type(item) in _NESTS:
+            found += nodes_in(item)
     return found
+
+
+def _children(value: Any) -> Iterable[Any]:
+    """What a container holds, or a leaf by itself."""
+    kind = type(value)
+    if kind is slice:
+        return value.start, value.stop, value.step
+    children: Iterable[Any] = value.values() if kind is dict else value
+    return children if kind in _NESTS else (value,)
 
 
 class Graph:

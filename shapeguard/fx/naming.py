@@ -6,6 +6,7 @@ import builtins
 import keyword
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from shapeguard import _C
 from shapeguard.fx.graph import Graph, Node, target_name
@@ -17,6 +18,12 @@ _RESERVED = frozenset(
 _NOT_A_NAME = re.compile(r"[^A-Za-z0-9]+")
 
 
+@lru_cache(maxsize=1024)
+def _stem(text: str) -> str:
+    stem = _NOT_A_NAME.sub("_", text).strip("_")[:60]
+    return stem if stem[:1].isalpha() else f"v{stem}"
+
+
 class Namer:
     """Hands out each identifier once."""
 
@@ -25,8 +32,7 @@ class Namer:
         self._counts: dict[str, int] = {}
 
     def fresh(self, text: str) -> str:
-        stem = _NOT_A_NAME.sub("_", text).strip("_")[:60]
-        name = stem = stem if stem[:1].isalpha() else f"v{stem}"
+        name = stem = _stem(text)
         while name in self._taken:
             self._counts[stem] = count = self._counts.get(stem, 0) + 1
             name = f"{stem}_{count}"

@@ -100,6 +100,8 @@ class Spelling:
         kind = type(value)
         if kind is Node:
             return self.inlined.pop(value, None) or str(value.name)
+        if value is None or kind is bool or kind is str or _has_numeric_literal(value):
+            return repr(value)
         if kind is tuple:
             return f"({self._arguments(value, {})}{',' * (len(value) == 1)})"
         if kind is list:
@@ -111,8 +113,6 @@ class Spelling:
             return f"slice({self._arguments((value.start, value.stop, value.step), {})})"
         if value is Ellipsis:
             return "..."
-        if value is None or kind is bool or kind is str or _has_numeric_literal(value):
-            return repr(value)
         label = kind.__name__
         if isinstance(value, (type, np.dtype)) or label == "dtype":
             label = getattr(value, "__name__", None) or str(value)
@@ -143,7 +143,7 @@ class Spelling:
         return ":".join("" if bound is None else self._value(bound) for bound in bounds)
 
     def _arguments(self, args: tuple[Any, ...] | list[Any], kwargs: dict[str, Any]) -> str:
-        parts = [self._value(arg) for arg in args]
+        parts = list(map(self._value, args))
         for key, item in kwargs.items():
             text = self._value(item)
             parts.append(f"{key}={text}" if is_plain_name(key) else f"**{{{key!r}: {text}}}")
