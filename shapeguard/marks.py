@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import weakref
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, Literal, NamedTuple, SupportsIndex, TypeAlias, TypeVar
 
 ArrayT = TypeVar("ArrayT")
@@ -21,6 +21,8 @@ class Mark(NamedTuple):
 
 # By id, because arrays are not hashable by identity. An entry goes when its array does.
 _marks: dict[int, dict[int, Mark]] = {}
+# Each is called with an array that has just been marked.
+listeners: list[Callable[[Any], object]] = []
 
 
 def marks_of(array: object) -> Mapping[int, Mark]:
@@ -116,4 +118,6 @@ def _mark(array: ArrayT, dim: Any, mark: Mark) -> ArrayT:
         if id(array) not in _marks:
             weakref.finalize(array, _marks.pop, id(array), None).atexit = False
         _marks.setdefault(id(array), {}).update(dict.fromkeys(axes, mark))
+        for listener in listeners:
+            listener(array)
     return array
