@@ -38,7 +38,7 @@ def test_values_and_layouts_are_those_of_eager():
         source = "\n    ".join(["def fn(x, y):", *lines, f"return v7, {rng.choice(names)}"])
         exec(source, namespace := {"np": np, "__name__": __name__})
         fn, example = namespace["fn"], (floats(3, 4, 5), floats(3, 4, 5))
-        program = sg.export(fn, example, dynamic_shapes=("a b c", "a b c"))
+        program = sg.export(fn, example, dynamic_shapes=("a b c", "a b c"), where=["c >= 2"])
         for shape in ((3, 4, 5), (9, 2, 11), (4, 1, 3), (1, 6, 6)):
             x, y = laid_out(shape, rng), laid_out(shape, rng)
             with quiet():

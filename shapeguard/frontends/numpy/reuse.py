@@ -73,8 +73,10 @@ def _meta(value: Any) -> ArrayMeta | None:
 
 
 def _is_small(meta: ArrayMeta) -> bool:
-    is_static = all(type(size) is int for size in meta.shape)
-    return is_static and math.prod(meta.shape) * meta.dtype.itemsize < _CACHED_BYTES
+    if all(type(size) is int for size in meta.shape):
+        return bool(math.prod(meta.shape) * meta.dtype.itemsize < _CACHED_BYTES)
+    # On a single element NumPy is slower in place.
+    return not any(_C.statically_known_true(size > 1) for size in meta.shape)
 
 
 def _same_shape(a: Node, b: Node) -> bool:

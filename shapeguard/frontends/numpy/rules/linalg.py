@@ -216,4 +216,5 @@ def _polyfit(x: Array, y: Array, deg: Size, rcond: Raw = None, *, w: Array | Non
     need_elements(equal_size(x.shape[0], y.shape[0], _ROWS))
     if w is not None:
         equal_size(w.size, x.size, "there must be a weight for each point")
+    assume("the points are finite, and not all at 0", unless=deg == 0)
     return (deg + 1, *y.shape[1:])
