@@ -15,9 +15,10 @@ from dataclasses import dataclass, field
 from types import MethodType
 from typing import Any, Literal, NamedTuple, TypeAlias, overload
 
-from shapeguard import _C
+from shapeguard import _C, marks
 from shapeguard.cache import advice
 from shapeguard.cache.history import AUTOMATIC_MARKS, AutomaticPolicy, History
+from shapeguard.cache.lookout import Axis, Lookout, marked_axes
 from shapeguard.errors import DataDependentError
 from shapeguard.failures import Failure
 from shapeguard.fx.recorder import active
@@ -39,11 +40,14 @@ class Options(NamedTuple):
 
 @dataclass
 class _Memory:
-    """All that a compiled function has learned, but for its entries."""
+    """All that a compiled function has learned."""
 
     traces: list[TracedProgram] = field(default_factory=list)
+    # What runs each trace, newest first.
+    entries: tuple[_C.GuardedCall, ...] = ()
     retraces: list[str] = field(default_factory=list)
     history: History = field(default_factory=History)
+    lookout: Lookout = field(default_factory=Lookout)
     warned: bool = False
 
 
@@ -95,8 +99,24 @@ class CompiledFunction(_C.GuardedCache):
         if active.recorder is not None:
             return active.recorder.adapt(self._fn)(*args, **kwargs)
         with self._lock:
-            run = self._find_or_trace(args, kwargs)
+            try:
+                run = self._find_or_trace(args, kwargs)
+            finally:
+                self._publish_entries()
         return run(*args, **kwargs)
+
+    def _publish_entries(self) -> None:
+        memory = self._memory
+        self._entries = () if memory.lookout.is_waiting and not memory.warned else memory.entries
+
+    def _look_out_for(self, marked: set[Axis]) -> None:
+        # Waiting for a thread that traces could deadlock, as its function may set a mark too.
+        if self._memory.lookout.holds_any(marked) and self._lock.acquire(blocking=False):
+            try:
+                self._memory.lookout.wait_for(marked)
+                self._publish_entries()
+            finally:
+                self._lock.release()
 
     def _find_or_trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Function:
         options, memory = self._options, self._memory
@@ -104,10 +124,13 @@ class CompiledFunction(_C.GuardedCache):
             return self._fn
         arguments = bind_call(self._fn, args, kwargs).arguments
         failures: list[Failure] = []
-        for traced, entry in zip(reversed(memory.traces), self._entries, strict=True):
+        for traced, entry in zip(reversed(memory.traces), memory.entries, strict=True):
             with suppress(TypeError):  # a decorated function may be traced under two signatures
                 if (failure := traced._checks.diagnose(*args, **kwargs)) is None:
-                    return entry  # another thread has traced it meanwhile
+                    # The lookout sent it here, or another thread has traced it meanwhile.
+                    sources = traced._recording.flat_sources
+                    memory.lookout.note_hit(sources, arguments, memory.history)
+                    return entry
                 failures.append(failure)
         failure = advice.closest(failures)
         if failure is not None and options.on_guard_failure is not None:
@@ -125,7 +148,8 @@ class CompiledFunction(_C.GuardedCache):
             memory.retraces.append(f"trace {len(memory.traces) + 1}: {reason}\n  {remedy}")
         memory.traces.append(traced)
         memory.history = history
-        self._entries = (entry, *self._entries)
+        memory.entries = (entry, *memory.entries)
+        memory.lookout.note_trace(recording)
         return entry
 
     def _record(
@@ -169,26 +193,37 @@ class CompiledFunction(_C.GuardedCache):
                 stacklevel=4,
             )
 
-    def _exchange(
-        self, memory: _Memory, entries: tuple[_C.GuardedCall, ...]
-    ) -> tuple[_Memory, tuple[_C.GuardedCall, ...]]:
+    def _exchange(self, memory: _Memory) -> _Memory:
         with self._lock:
-            before = self._memory, self._entries
-            self._memory, self._entries = memory, entries
+            before, self._memory = self._memory, memory
+            self._publish_entries()
         return before
+
+
+def _live_functions() -> list[CompiledFunction]:
+    with _live_lock:
+        return list(_live)
+
+
+def _note_mark(array: Any) -> None:
+    marked = marked_axes(array)
+    for function in _live_functions():
+        function._look_out_for(marked)
+
+
+marks.listeners.append(_note_mark)
 
 
 @contextmanager
 def fresh_caches() -> Iterator[None]:
     """Inside, every compiled function starts with no traces. Afterwards each has its own back."""
-    with _live_lock:
-        functions = list(_live)
-    saved = [function._exchange(_Memory(), ()) for function in functions]
+    functions = _live_functions()
+    saved = [function._exchange(_Memory()) for function in functions]
     try:
         yield
     finally:
-        for function, state in zip(functions, saved, strict=True):
-            function._exchange(*state)
+        for function, memory in zip(functions, saved, strict=True):
+            function._exchange(memory)
 
 
 @overload

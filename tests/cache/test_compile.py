@@ -114,6 +114,28 @@ def test_a_marked_axis_stays_dynamic_in_later_traces():
     assert call_at(f, 20, 30) == 3
 
 
+def test_a_mark_on_a_call_that_hits_is_remembered():
+    f = sg.compile(lambda x: x * 2, dynamic=False)
+    f(np.ones(4))
+    marked = sg.mark_unbacked(np.ones(4), 0)
+    f(np.ones(4))
+    f(marked)
+    assert len(f.traces) == len(f._entries) == 1
+    for length in (5, 1, 0, 9):
+        assert f(np.ones(length)).tolist() == [2] * length
+    assert len(f.traces) == 2
+
+
+def test_a_mark_meant_for_another_function_slows_only_a_few_calls():
+    f = sg.compile(lambda x: x * 2, dynamic=False)
+    for _ in range(20):
+        f(np.ones(4))
+        sg.mark_dynamic(np.ones(4), 0)
+    assert len(f._entries) == 1
+    f(np.ones(5)), f(np.ones(6))
+    assert len(f.traces) == 3
+
+
 def test_a_static_mark_beats_the_history():
     f = sg.compile(double)
     for n in (3, 4, 5):
