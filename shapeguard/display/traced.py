@@ -14,9 +14,17 @@ from shapeguard.inputs import ArrayMeta
 from shapeguard.tracer import Recording
 
 _CAUSES = {"branch": "a branch", "check": "a check", "requirement": "an operation needs it"}
+_MAX_PATHS = 8
 
 
-def traced_html(recording: Recording) -> str:
+def paths_html(recordings: Sequence[Recording]) -> str:
+    count = len(recordings)
+    shown = enumerate(recordings[:_MAX_PATHS], 1)
+    pages = (Html(traced_html(each, f", path {index} of {count}")) for index, each in shown)
+    return str(tag("div", *(tag("div", page, style="margin-bottom:2em") for page in pages)))
+
+
+def traced_html(recording: Recording, remark: str = "") -> str:
     env, nodes = recording.env, recording.graph.nodes
     inputs = [
         (code(node.target), code(_describe(env, node.meta["val"])))
@@ -27,7 +35,7 @@ def traced_html(recording: Recording) -> str:
     results = ", ".join(f"[{shape}]" for shape in shapes[:8]) + ", ..." * (len(shapes) > 8)
     guard_header = ("Condition", "Cause", "Source")
     return document(
-        joined([recording.name, faint(" → ", results or "no array")]),
+        joined([recording.name, faint(" → ", results or "no array", remark)]),
         table("Inputs", ("Argument", "Type"), inputs),
         table("Symbols", ("Name", "Range", "Read from"), list(_symbols(recording))),
         table("Shapes", ("Layer", "Operation", "Result", "Source"), list(_operations(recording))),

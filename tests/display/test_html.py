@@ -45,6 +45,15 @@ def test_a_traced_program_lists_shapes_guards_and_sources():
     assert any(row[:2] == ["u0 >= 1", HOSTILE] for row in table)
 
 
+def test_an_exported_program_shows_each_path():
+    def center(x):
+        return x if len(x) == 1 else x - x.mean()
+
+    root = page(sg.export(center, (np.ones(2),), dynamic_shapes=("n",), max_paths=2))
+    assert "path 2 of 2" in "".join(root.itertext())
+    assert {"n != 1", "n == 1"} <= {row[0] for row in rows(root)}
+
+
 def test_operations_are_labelled_with_their_layer():
     torch = pytest.importorskip("torch")
     model = torch.nn.ModuleDict({"head": torch.nn.Linear(4, 2)})
