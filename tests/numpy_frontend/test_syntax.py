@@ -41,6 +41,7 @@ def are_tied(a, b):
         matched,
     ],
 )
+@pytest.mark.filterwarnings("ignore:Bitwise inversion")
 def test_a_comparison_of_sizes_behaves_as_a_bool(fn):
     compiled = sg.compile(fn, dynamic=True)
     for n in (5, 2, 3, 7, 1, 0):
@@ -165,6 +166,7 @@ def test_the_data_may_decide_the_class_of_a_result():
     [
         lambda number, x: number * x.astype("f4"),
         lambda number, x: number.dtype,
+        lambda number, x: np.array([number + k for k in range(30)]),
         lambda number, x: isinstance(number, np.floating),
         lambda number, x: type(number),
         lambda number, x: x if number > 1 else -x,

@@ -20,6 +20,9 @@ from shapeguard.inputs import ArrayMeta
 if TYPE_CHECKING:
     from shapeguard.frontends.numpy.trace import Trace
 
+# Every combination of their classes is tried.
+_MAX_IN_ONE_CALL = 6
+
 
 def extreme(trace: Trace, function: Callable[..., Any], values: Sequence[Any]) -> Any:
     """`min` or `max` of Python numbers and NumPy scalars of one class; else None."""
@@ -50,6 +53,8 @@ def predict_for_each_class(op: Op, args: Any, kwargs: Any) -> Prediction:
             op, *map_leaves((args, kwargs), lambda each: replacements.get(id(each), each))
         )
 
+    if len(numbers) > _MAX_IN_ONE_CALL:
+        numbers[0].refuse()
     first, *others = itertools.starmap(with_these, itertools.product(*map(_cases, numbers)))
     kind = _kind(first.val)
     plain = {_kind(each.val) for each in others} - {kind}

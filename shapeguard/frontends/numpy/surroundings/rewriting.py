@@ -20,7 +20,8 @@ from shapeguard.frontends.source_code import callee_name, syntax_tree
 HOOKS = "__shapeguard__"
 
 _OPERATIONS = frozenset((opcode.opmap["IS_OP"], opcode.opmap["UNARY_INVERT"]))
-_NAMES = frozenset(("range", "int", "print"))
+_PRINTING = ("print", "debug", "info")
+_NAMES = frozenset(("range", "int", *_PRINTING))
 _ROUNDING = ("round", "ceil", "floor")
 # In the arguments of these, `~` is meant as `not`.
 _TAKE_CONDITIONS = (
@@ -46,32 +47,41 @@ def rewritten(code: CodeType) -> CodeType:
 def _rewritten(code: CodeType, filename: str, qualname: str) -> CodeType:
     if not any(map(_may_need_hooks, codes_in(code))):
         return code
-    statements = syntax_tree(filename).body
-    own = next((each for each in statements if (each.end_lineno or 0) >= code.co_firstlineno), None)
-    if own is None:
-        return code
+    tree = syntax_tree(filename)
+    own = next((each for each in tree.body if (each.end_lineno or 0) >= code.co_firstlineno), None)
+    flags = code.co_flags & __future__.annotations.compiler_flag
     # A module's imports bear on the code of its functions. A notebook has none beside them.
-    module = [each for each in statements if each is own or not isinstance(each, _DEFINITIONS)]
-    for body in (module, [own]):
-        if code in (plain := _compiled(body, code)):
-            changed = _Hooking().visit(copy.deepcopy(own))
-            hooked = _compiled([changed if each is own else each for each in body], code)
-            # Lambdas may share a name and a line, so the two are matched by order.
-            return hooked[plain.index(code)] if len(plain) == len(hooked) else code
+    for module in (tree, None) if own else ():
+        if (hooked := _hooked_codes(own, module, filename, flags).get(code)) is not None:
+            return hooked
     return code
+
+
+@lru_cache(maxsize=256)
+def _hooked_codes(
+    statement: ast.stmt, module: ast.Module | None, filename: str, flags: int
+) -> dict[CodeType, CodeType]:
+    """The code with hooks, by the code without, for all that a statement defines."""
+    body = [
+        each
+        for each in (module.body if module else [statement])
+        if each is statement or not isinstance(each, _DEFINITIONS)
+    ]
+
+    def compiled(own: ast.stmt) -> Iterator[CodeType]:
+        tree = ast.Module([own if each is statement else each for each in body], [])
+        return codes_in(compile(tree, filename, "exec", flags, dont_inherit=True))
+
+    try:
+        hooked = compiled(_Hooking().visit(copy.deepcopy(statement)))
+        # Lambdas may share a name and a line, so the two are matched by order.
+        return dict(zip(compiled(statement), hooked, strict=True))
+    except (SyntaxError, RecursionError):  # the file has changed, or an expression is very long
+        return {}
 
 
 def _may_need_hooks(code: CodeType) -> bool:
     return not (_OPERATIONS.isdisjoint(code.co_code[::2]) and _NAMES.isdisjoint(code.co_names))
-
-
-def _compiled(body: list[ast.stmt], like: CodeType) -> list[CodeType]:
-    flags = like.co_flags & __future__.annotations.compiler_flag | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-    try:
-        module = compile(ast.Module(body, []), like.co_filename, "exec", flags, dont_inherit=True)
-    except SyntaxError:  # the file has changed since it was run
-        return []
-    return list(codes_in(module))
 
 
 def _hook(name: str, at: ast.expr, *args: ast.expr) -> ast.expr:
@@ -107,6 +117,11 @@ def _is_format_method(node: ast.AST) -> bool:
 class _Hooking(ast.NodeTransformer):
     def __init__(self) -> None:
         self._in_condition = False
+        self._statement: ast.expr | None = None
+
+    def visit_Expr(self, node: ast.Expr) -> ast.AST:
+        self._statement = node.value
+        return self.generic_visit(node)
 
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
         self.generic_visit(node)
@@ -150,7 +165,8 @@ class _Hooking(ast.NodeTransformer):
         self._in_condition = outer
         if len(arguments := _plain_call(node, "int")) == 1 and _rounds(arguments[0]):
             return _hook("whole", node, node.func, *arguments)
-        is_print = isinstance(node.func, ast.Name) and node.func.id == "print"
+        # A call whose result is dropped cannot hand the text back.
+        is_print = callee_name(node) in _PRINTING and node is self._statement
         if is_print and all(each.arg in ("sep", "end", "flush") for each in node.keywords):
             node.args = list(map(_for_printing, node.args))
         return node
