@@ -1,3 +1,4 @@
+import importlib
 import math
 import subprocess
 import sys
@@ -310,3 +311,24 @@ def test_int_and_float_are_themselves_wherever_they_are_not_called():
 
 def test_a_slice_of_a_whole_axis_is_no_operation():
     assert targets(trace(lambda x: x[:, None, :], torch.ones(3, 4))) == ["aten.unsqueeze.default"]
+
+
+def test_helpers_in_the_projects_other_modules_keep_sizes_symbolic(tmp_path, monkeypatch):
+    (tmp_path / "halves.py").write_text("def half(x):\n    return x[: int(len(x) / 2)]\n")
+    (tmp_path / "network.py").write_text("import halves\ndef run(x):\n    return halves.half(x)\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    run = importlib.import_module("network").run
+    assert_replays(trace(run, torch.randn(6)), run, torch.randn(9))
+    assert "len" not in vars(sys.modules["halves"])
+
+
+def test_a_test_of_a_tensor_that_only_raises_is_a_runtime_assert():
+    def fn(x):
+        if x.isnan().any():
+            raise ValueError("not a number")
+        return x + 1
+
+    traced = trace(fn, torch.ones(3))
+    assert_replays(traced, fn, torch.ones(5))
+    with pytest.raises(sg.RuntimeAssertError, match="raises for these values"):
+        traced(torch.full((5,), math.nan))

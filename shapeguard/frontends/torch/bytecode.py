@@ -87,10 +87,8 @@ def is_torchs(frame: FrameType) -> bool:
 
 
 def answer_that_passes_validation(frame: FrameType) -> bool | None:
-    """In torch's own code, the answer to a truth test whose other answer leads only to `raise`."""
-    if not is_torchs(frame):
-        return None
-    if frame.f_code.co_qualname in _CHECKS_THAT_RETURN_EARLY:
+    """The answer to a truth test whose other answer leads only to `raise`, as in an `assert`."""
+    if is_torchs(frame) and frame.f_code.co_qualname in _CHECKS_THAT_RETURN_EARLY:
         return True
     listed = _instructions(frame.f_code)
     if frame.f_lasti not in listed:

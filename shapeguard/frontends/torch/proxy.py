@@ -15,7 +15,7 @@ from shapeguard.frontends.torch import private
 from shapeguard.frontends.torch.bytecode import answer_that_passes_validation
 from shapeguard.frontends.torch.forms import Form
 from shapeguard.frontends.torch.operators import aten
-from shapeguard.frontends.torch.scalars import INVALID_ARGUMENT, lift, lower
+from shapeguard.frontends.torch.scalars import lift, lower
 from shapeguard.fx.graph import Node
 from shapeguard.fx.recorder import unsupported, user_place
 
@@ -157,17 +157,18 @@ class Proxy(torch.Tensor):
         if not _C.require(numel(self.form.shape) == 1, "only one element has a truth value"):
             raise RuntimeError("Boolean value of Tensor with more than one value is ambiguous")
         truth = lower(self.item() if self.dtype is torch.bool else self.item() != 0)
-        # torch validates arguments by `if not valid.all(): raise`, which makes a runtime assert.
-        if (safe := answer_that_passes_validation(sys._getframe(1))) is not None:
-            _C.check(truth if safe else _C.sym_not(truth), INVALID_ARGUMENT)
-            return safe
-        if type(truth) is not bool:
+        if type(truth) is bool:
+            return truth
+        # `assert valid.all()`, or `if not valid.all(): raise`, makes a runtime assert.
+        safe = answer_that_passes_validation(sys._getframe(1))
+        if safe is None:
             raise DataDependentError(
                 f"cannot branch on a tensor's value: it depends on data\n  {user_place()}\n"
                 "Compute both sides and pick with torch.where. If it is true for every input, "
                 "write flag = tensor.item(), then sg.check(flag), and branch on flag."
             )
-        return truth
+        _C.check(truth if safe else _C.sym_not(truth), "the code here raises for these values")
+        return safe
 
     def __int__(self) -> int:
         return int(self.item())

@@ -43,7 +43,7 @@ class _Asking(threading.local):
 
 
 asking = _Asking()
-INVALID_ARGUMENT = "torch found an invalid argument"
+_INVALID_ARGUMENT = "torch found an invalid argument"
 _OTHER_PATH = "torch takes a path for this size that was not traced"
 
 
@@ -289,9 +289,11 @@ class _Scalar:
         # Whichever way it goes, the caller may be about to compute the same thing.
         if (answer := outcome_is_unused(frame)) is not None:
             return answer
+        if not is_torchs(frame):
+            return bool(value)
         if (safe := answer_that_passes_validation(frame)) is not None:
-            return safe == _C.require(value if safe else _C.sym_not(value), INVALID_ARGUMENT)
-        return self.node.guard_bool() if is_torchs(frame) else bool(value)
+            return safe == _C.require(value if safe else _C.sym_not(value), _INVALID_ARGUMENT)
+        return self.node.guard_bool()
 
     def __hash__(self) -> int:
         # einops and torch try a cache first, and go without it for an unhashable size.

@@ -2,14 +2,17 @@
 `type` answer as in eager.
 
 Stand-ins go into the globals of the modules that define the traced function and each `forward`,
-for as long as any thread traces. They treat all but traced values as the originals do.
+and of the project's own modules that those import, for as long as any thread traces. They treat all
+but traced values as the originals do.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from types import ModuleType
+import sys
+import sysconfig
+from collections.abc import Callable, Iterator
+from types import FunctionType, ModuleType
 from typing import Any
 
 import torch
@@ -95,23 +98,48 @@ _BUILTINS = {
     "min": _extreme(min, _C.sym_min),
     "max": _extreme(max, _C.sym_max),
 }
+_NEVER_SHADOWED = ("torch", "numpy", "shapeguard", "functools")
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _shadowed: dict[int, dict[str, Any]] = {}
 
 
 def _is_users(namespace: dict[str, Any]) -> bool:
-    return not str(namespace.get("__name__")).startswith(("torch.", "shapeguard.", "functools"))
+    return str(namespace.get("__name__")).partition(".")[0] not in _NEVER_SHADOWED
+
+
+def _project_modules(namespace: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """The globals of the modules that it imports from, but for those of installed libraries."""
+    for value in list(namespace.values()):
+        if type(value) is FunctionType or issubclass(type(value), type):
+            value = sys.modules.get(str(getattr(value, "__module__", None)))
+        if type(value) is ModuleType and _is_project_file(vars(value).get("__file__")):
+            yield vars(value)
+
+
+def _is_project_file(path: Any) -> bool:
+    return type(path) is str and "-packages" not in path and not path.startswith(_STANDARD_LIBRARY)
+
+
+def _shadow_module(first: dict[str, Any]) -> None:
+    pending = [first]
+    while pending:
+        namespace = pending.pop()
+        if id(namespace) in _shadowed or not _is_users(namespace):
+            continue
+        _shadowed[id(namespace)] = namespace
+        pending += _project_modules(namespace)
+        for name, shadow in _BUILTINS.items():
+            namespace.setdefault(name, shadow)
+        casts.add_casts(namespace)
+        if namespace.get("math") is math:
+            namespace["math"] = _MATH
 
 
 def shadow_builtins(function: Any) -> None:
     while function is not None:
         namespace = getattr(function, "__globals__", None)
-        if namespace is not None and id(namespace) not in _shadowed and _is_users(namespace):
-            _shadowed[id(namespace)] = namespace
-            for name, shadow in _BUILTINS.items():
-                namespace.setdefault(name, shadow)
-            casts.add_casts(namespace)
-            if namespace.get("math") is math:
-                namespace["math"] = _MATH
+        if namespace is not None and id(namespace) not in _shadowed:
+            _shadow_module(namespace)
         function = getattr(function, "__wrapped__", None) or getattr(function, "func", None)
 
 
