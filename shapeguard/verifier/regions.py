@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import partial
+from dataclasses import replace
 
 from shapeguard.explorer import Cube, Frontier, Path, Subject, short_condition
 from shapeguard.explorer.points import rank
@@ -41,42 +41,32 @@ class Partition:
         if path.recording is None:
             yield self._failing(path, pieces)
             return
-        division = self._sweeper.divide(path, pieces)
-        if division is not None:
+        if (division := self._sweeper.divide(path, pieces)) is not None:
             raised = division.raised
             error, on_shapes_alone = confirm_excerpt(self.subject, path, division.point, raised)
             if error is not None:
-                pieces = division.works
                 place = short_place(raised.filename, raised.lineno)
-                region = partial(self._region, path, _place=place)
-                yield region(division.fails, "invalid", error, _on_shapes_alone=on_shapes_alone)
-                yield from [region(division.untried, "unknown")] if division.untried else ()
+                failing = self._region(path, division.fails, "invalid")
+                yield replace(failing, error=error, _place=place, _on_shapes_alone=on_shapes_alone)
+                if division.untried:
+                    yield replace(self._region(path, division.untried, "unknown"), _place=place)
+                pieces = division.works
         if pieces:
             yield self._region(path, pieces, "valid")
 
     def _failing(self, path: Path, pieces: list[Cube]) -> Region:
-        region = self._region(path, pieces, "unknown", path.error)
-        if not path.untraceable:
-            error, region._on_shapes_alone = confirm(self.subject, path, region.example)
-            if error is not None:
-                region.status, region.error = "invalid", error
-        return region
+        region = self._region(path, pieces, "unknown")
+        if path.untraceable:
+            return region
+        error, on_shapes_alone = confirm(self.subject, path, region.example)
+        if error is None:
+            return region
+        return replace(region, status="invalid", error=error, _on_shapes_alone=on_shapes_alone)
 
-    def _region(
-        self,
-        path: Path,
-        cubes: list[Cube],
-        status: Status,
-        error: Exception | None = None,
-        *,
-        _place: str | None = None,
-        _on_shapes_alone: bool = False,
-    ) -> Region:
+    def _region(self, path: Path, cubes: list[Cube], status: Status) -> Region:
         shapes = None
         if status == "valid" and path.recording is not None:
             simplify = path.recording.env.simplify
             shapes = [tuple(map(simplify, shape)) for shape in path.recording.output_shapes]
         example = self.subject.space.smallest_of(cubes) or path.point
-        return Region(
-            status, example, shapes, error, path, cubes, self.condition, _place, _on_shapes_alone
-        )
+        return Region(status, example, shapes, path.error, path, cubes, self.condition)

@@ -31,8 +31,8 @@ class Region:
     _cubes: list[Cube]
     _describe: Callable[[Sequence[Region]], str]
     # The line that was tried size by size, if that is what set the region apart.
-    _place: str | None
-    _on_shapes_alone: bool
+    _place: str | None = None
+    _on_shapes_alone: bool = False
 
     @cached_property
     def condition(self) -> str:

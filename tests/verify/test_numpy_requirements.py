@@ -83,6 +83,14 @@ def test_values_made_from_two_sizes():
     assert result.counterexample == {"a": 3, "b": 1}
 
 
+def test_a_failure_between_the_probes_is_found_in_a_small_range():
+    def rare(x):
+        return x[(np.arange(1) + len(x) == 21) * 99]
+
+    result = verify_against_every_size(rare, ("n",), {"n": (1, 40)}, {"n": 3})
+    assert result.precondition == "n != 21"
+
+
 def halved_positions(x):
     return np.ones(3000)[(np.arange(len(x)) / 2).astype(int)]
 

@@ -43,19 +43,22 @@ class Sweeper:
             return None
         with self._state.preserved(()), warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            sides = self._try_all(excerpt) or self._try_some(excerpt, pieces)
-            works, fails, untried = (self._within(pieces, each) for each in sides)
+            found = self._probe(excerpt, pieces)
+            # A model that passes every probe is probably sound, and is not kept waiting.
+            sides = self._try_all(excerpt, self._budget // (10 if found is None else 1))
+            if sides is None and found is not None:
+                sides = self._around(found, excerpt.names)
+            works, fails, untried = (self._within(pieces, each) for each in sides or ([], [], []))
             point = self._space.smallest_of(fails)
-            raised = None if point is None else excerpt.raised_at(point)
-        return (
-            None if point is None or not raised else Division(works, fails, untried, point, raised)
-        )
+            if point is None or (raised := excerpt.raised_at(point)) is None:
+                return None
+        return Division(works, fails, untried, point, raised)
 
     def _within(self, pieces: Sequence[Cube], cubes: list[Cube]) -> list[Cube]:
         both = ((*piece, *cube) for piece in pieces for cube in cubes)
         return [cube for cube in both if not self._space.is_empty(cube)]
 
-    def _try_all(self, excerpt: Excerpt) -> list[list[Cube]] | None:
+    def _try_all(self, excerpt: Excerpt, allowance: int) -> list[list[Cube]] | None:
         sizes = []
         for low, high in map(self._space.spans.__getitem__, excerpt.names):
             if low is None or high is None:
@@ -63,7 +66,7 @@ class Sweeper:
             sizes.append(range(low, high + 1))
         middle = {n: (r[0] + r[-1]) // 2 for n, r in zip(excerpt.names, sizes, strict=True)}
         cost = math.prod(each.stop - each.start for each in sizes) * excerpt.cost(middle)
-        if cost > self._budget:
+        if cost > allowance:
             return None
         self._budget -= cost
         sides: tuple[list[tuple[int, ...]], ...] = [], []
@@ -74,14 +77,15 @@ class Sweeper:
         works, fails = (cubes_of(symbols, each) for each in sides)
         return [works, fails, []] if len(works) + len(fails) <= _MAX_CUBES else None
 
-    def _try_some(self, excerpt: Excerpt, pieces: Sequence[Cube]) -> list[list[Cube]]:
-        """One failure tells nothing of the sizes beyond it, which are left untried."""
+    def _probe(self, excerpt: Excerpt, pieces: Sequence[Cube]) -> Point | None:
+        """The smallest failure met by growing each name, and then all at once."""
         directions = dict.fromkeys([*((name,) for name in excerpt.names), tuple(excerpt.names)])
         found = (self._walk(excerpt, piece, names) for piece in pieces for names in directions)
-        point = min(filter(None, found), key=rank, default=None)
-        if point is None:
-            return [[()], [], []]
-        excess = [self._space.symbols[name] - point[name] for name in excerpt.names]
+        return min((each for each in found if each is not None), key=rank, default=None)
+
+    def _around(self, failure: Point, names: list[str]) -> list[list[Cube]]:
+        """One failure tells nothing of the sizes beyond it, which are left untried."""
+        excess = [self._space.symbols[name] - failure[name] for name in names]
         beyond, total = tuple(each >= 0 for each in excess), _C.sym_sum(excess)
         below = [(*beyond[:index], each < 0) for index, each in enumerate(excess)]
         return [below, [(*beyond, total == 0)], [(*beyond, total > 0)]]
