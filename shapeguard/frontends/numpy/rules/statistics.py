@@ -64,6 +64,8 @@ def _average(
         sums = numel(reduction(weights, axis, False)) if weights.ndim == a.ndim else 1
         need((numel(along) > 0) | (sums == 0), "the weights must not sum to zero")
     shape = reduction(a, axis, keepdims)
+    if weights is None:
+        need(numel(shape) > 0, "an average divides by the size of its result")
     return [shape, shape] if returned else shape
 
 
@@ -109,6 +111,7 @@ def _cov(
         count = count + more
     for weights in filter(None, (fweights, aweights)):
         equal_size(weights.size, observations, "there must be a weight for each observation")
+        need(observations > 0, "the weights must not sum to zero")
     # The result is squeezed.
     refuse_unless(m.ndim < 2 or bool(count != 1), "one variable in a 2-D array")
     return () if m.ndim < 2 and y is None else (count, count)

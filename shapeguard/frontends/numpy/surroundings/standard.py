@@ -79,8 +79,8 @@ def _call_fold(real: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     (array,) = args
     if real is sum:  # of no rows it is Python's 0
         recorded = array.ndim and type(rows := array.shape[0]) is not int and _has_rows(rows)
-    else:
-        recorded = array.ndim == 1 and running.trace.values.constant(array) is None
+    else:  # a branch can be decided if the array depends on no data
+        recorded = array.ndim == 1 and not array._trace.dataflow.plan(array._trace.node_of(array))
     return running.trace.call(BY_TARGET[real], args, {}) if recorded else real(array)
 
 
