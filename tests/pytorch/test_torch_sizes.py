@@ -98,6 +98,7 @@ def test_arithmetic_on_sizes_stays_symbolic(fn):
         lambda x: sum(x),
         lambda x: x * torch.from_numpy(np.arange(x.shape[0])),
         lambda x: x * int(x.shape[0]),
+        lambda x: x * {"block7": 2}[f"block{int(len(x) / 2)}"] * len(str(float(len(x)))),
     ],
 )
 def test_what_needs_a_plain_int_fixes_the_size(fn):

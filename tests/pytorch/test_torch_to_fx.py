@@ -55,6 +55,16 @@ def test_we_trace_it_again(converted):
     assert_replays(trace(module, *inputs(6)), fn, *inputs(9))
 
 
+def test_we_trace_a_training_step_again():
+    model = torch.nn.Sequential(torch.nn.Conv1d(2, 4, 3), torch.nn.GroupNorm(2, 4))
+
+    def step(x):
+        return torch.autograd.grad(model(x).sin().sum(), model[0].weight)[0]
+
+    module = trace(step, torch.randn(3, 2, 9)).to_fx()
+    assert_replays(trace(module, torch.randn(3, 2, 9)), step, torch.randn(5, 2, 7))
+
+
 def test_make_fx_traces_it_again(converted):
     module, fn, inputs = converted
     again = make_fx(module, tracing_mode="symbolic", _allow_non_fake_inputs=True)(*inputs(6))

@@ -153,7 +153,8 @@ def require_grad(tensor: torch.Tensor, wanted: bool) -> None:
 
 
 def laid_out_like(tensor: torch.Tensor, model: torch.Tensor) -> torch.Tensor:
-    if tensor.stride() == model.stride():
+    # A tracer's tensor, which is of a subclass, may not know its strides.
+    if type(tensor) is torch.Tensor and tensor.stride() == model.stride():
         return tensor
     return torch.empty_like(model, dtype=tensor.dtype).copy_(tensor)
 

@@ -271,9 +271,19 @@ class _Scalar:
     """Arithmetic that is Python's, where torch's own rounds, divides and hashes differently."""
 
     node: SymNode
+    # `int` or `float` gave it, so its text is the number, at the cost of a guard.
+    is_cast = False
 
     def __init__(self, value: Any) -> None:
         self.node = SymNode(value)
+
+    def __format__(self, spec: str) -> str:
+        value = self.node.value
+        is_number = self.is_cast and _C.hint(value) is not None
+        return format(self.__class__(value) if is_number else value, spec)
+
+    def __repr__(self) -> str:
+        return format(self)
 
     def __shapeguard_value__(self) -> Any:
         return self.node.value
@@ -337,7 +347,7 @@ class _Scalar:
     __invert__, __round__ = _on_value(operator.invert), _on_value(round)
     __floor__, __ceil__ = _on_value(math.floor), _on_value(math.ceil)
     __trunc__, __int__, __float__ = _on_value(math.trunc), _on_value(int), _on_value(float)
-    __format__, __sym_float__ = _on_value(format), _on_value(_to_float)
+    __sym_float__ = _on_value(_to_float)
     __sym_sqrt__ = _on_value(lambda value: _C.apply("sqrt", value))
 
 

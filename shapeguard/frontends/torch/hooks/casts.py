@@ -41,7 +41,10 @@ def _cast(cls: type, *args: Any, **kwargs: Any) -> Any:
         return cls(value)
     if type(value) is Bool:
         value = _C.sym_ite(value, 1, 0)
-    return math.trunc(value) if cls is int else _C.apply("float", value)
+    made = math.trunc(value) if cls is int else _C.apply("float", value)
+    if type(made) in (Int, Float):
+        made.is_cast = True
+    return made
 
 
 _CASTS = {_WhereCalled(cls.__name__): partial(_cast, cls) for cls in (int, float)}

@@ -141,7 +141,10 @@ def _handlers() -> dict[Any, Callable[..., Any]]:
         F.ctc_loss: _ctc_loss,
         **dict.fromkeys((torch.diagonal, torch.Tensor.diagonal), _diagonal),
         torch.istft: partial(_as_called, aten.istft.default, windows.inverse_short_time_fft),
-        private.pad_packed: partial(_as_called, private.pad_packed_operator, recurrent.pad),
+        **dict.fromkeys(
+            (private.pad_packed, private.pad_packed_operator),
+            partial(_as_called, private.pad_packed_operator, recurrent.pad),
+        ),
     }
     for owner, names, rule in (
         (torch, "linspace logspace", factories.linspace),
