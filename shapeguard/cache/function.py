@@ -19,6 +19,7 @@ from shapeguard import _C, marks
 from shapeguard.cache import advice
 from shapeguard.cache.history import AUTOMATIC_MARKS, AutomaticPolicy, History
 from shapeguard.cache.lookout import Axis, Lookout, marked_axes
+from shapeguard.contracts.dynamo import uncompiled
 from shapeguard.errors import DataDependentError
 from shapeguard.failures import Failure
 from shapeguard.fx.recorder import active
@@ -79,9 +80,24 @@ class CompiledFunction(_C.GuardedCache):
 
     def __getattr__(self, name: str) -> Any:
         """A compiled module lends its attributes, such as `parameters` and `eval`."""
+        if name.startswith("_") or not is_module(self._fn):
+            raise AttributeError(f"a compiled function has no attribute {name!r}")
+        lent = getattr(self._fn, name)
+        if not isinstance(lent, MethodType):
+            return lent
+
+        @functools.wraps(lent)
+        def method(*args: Any, **kwargs: Any) -> Any:
+            result = lent(*args, **kwargs)
+            return self if result is self._fn else result  # `compile(m).eval()` stays compiled
+
+        return method
+
+    def __setattr__(self, name: str, value: Any) -> None:
         if not name.startswith("_") and is_module(self._fn):
-            return getattr(self._fn, name)
-        raise AttributeError(f"a compiled function has no attribute {name!r}")
+            setattr(self._fn, name, value)
+        else:
+            super().__setattr__(name, value)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         """By name if it is a module's own function, as any function is. Traces are not copied."""
@@ -95,6 +111,7 @@ class CompiledFunction(_C.GuardedCache):
         count = len(self._memory.traces)
         return f"<compiled {name_of(self._fn)}; {count} trace{'' if count == 1 else 's'}>"
 
+    @uncompiled
     def _miss(self, /, *args: Any, **kwargs: Any) -> Any:
         if active.recorder is not None:
             return active.recorder.adapt(self._fn)(*args, **kwargs)
@@ -186,11 +203,14 @@ class CompiledFunction(_C.GuardedCache):
     def _warn_once(self, failure: Failure | None) -> None:
         if not self._memory.warned:
             self._memory.warned = True
-            warnings.warn(
+            code, line = _C.user_location()
+            warnings.warn_explicit(
                 f"{name_of(self._fn)} has reached recompile_limit={self._options.recompile_limit}. "
                 "Calls that fit none of its traces now run the function itself; see explain()."
                 + ("" if failure is None else f"\n  {failure}"),
-                stacklevel=4,
+                UserWarning,
+                code.co_filename,
+                line,
             )
 
     def _exchange(self, memory: _Memory) -> _Memory:

@@ -40,6 +40,8 @@ def shapes(fn: Any = None, /, *, returns: Any = None, where: Any = (), **specs: 
         if specs and not isinstance(fn, Mapping):
             raise TypeError("give the specs as a tuple or by name, not both")
         fn, specs = None, {**fn, **specs} if specs else fn
+    if isinstance(fn, str):
+        raise TypeError(f"say which argument a spec is for, as in shapes(x={fn!r:.60})")
     if isinstance(where, Iterator):
         where = tuple(where)  # the decorator may be applied more than once
 

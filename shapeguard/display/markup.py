@@ -36,7 +36,10 @@ class Html(str):
 
 
 def _escaped(content: object) -> str:
-    return content if isinstance(content, Html) else html.escape(str(content))
+    if isinstance(content, Html):
+        return content
+    # A name from a file system may hold lone surrogates, which no page can encode.
+    return html.escape(str(content).encode(errors="backslashreplace").decode())
 
 
 def joined(parts: Iterable[object]) -> Html:

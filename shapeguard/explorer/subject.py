@@ -9,6 +9,7 @@ from typing import Any
 
 from shapeguard import spec
 from shapeguard.containers import check_depth, rebuild, take_apart
+from shapeguard.errors import UnsupportedError
 from shapeguard.explorer.arrays import alias
 from shapeguard.explorer.points import Point, Span
 from shapeguard.explorer.space import SizeSpace
@@ -16,8 +17,11 @@ from shapeguard.explorer.state import ModelState
 from shapeguard.inputs import Source
 from shapeguard.spec.nesting import is_array
 from shapeguard.tracer.calls import bind_call, is_module, name_of, respell_call
+from shapeguard.watcher.targets import ModuleWatch
 
 Call = tuple[tuple[Any, ...], dict[str, Any]]
+
+MAX_REPEATED_ITEMS = 100_000
 
 
 def check_max_paths(max_paths: object) -> None:
@@ -32,12 +36,14 @@ class Subject:
 
     def __init__(self, fn: Any, args: Any, kwargs: Any, dynamic_shapes: Any, where: Any) -> None:
         check_call(fn, args, kwargs)
+        fn = _without_compiler(fn)
         self.fn, self.name, self.dynamic_shapes = fn, name_of(fn), dynamic_shapes
         self.call: Call = tuple(args), dict(kwargs or {})
         self.bound = bind_call(fn, *self.call)
         self.declaration = declaration = spec.declare(
             dynamic_shapes, where, self.bound, len(args), list(self.call[1])
         )
+        self._pass_declared_defaults()
         self.example: Point = dict(declaration.example)
         self.spans: dict[str, Span] = dict(declaration.ranges)
         self.unnamed: dict[str, spec.Hint] = {}
@@ -88,12 +94,22 @@ class Subject:
 
     def _changed_call(self, change: Callable[[Source, Any], Any]) -> Call:
         """The example call in new containers, with `change` applied to its arrays and ints."""
+        copier = _Copier(change)
         new = {
-            name: _changed(Source.argument(name), value, change, ())
+            name: copier.changed(Source.argument(name), value, ())
             for name, value in self.bound.arguments.items()
         }
         args, kwargs = respell_call(self.bound, len(self.call[0]), self.call[1], new)
         return tuple(args), kwargs
+
+    def _pass_declared_defaults(self) -> None:
+        """A default whose sizes vary is an argument of the example, as a decorator will see it."""
+        args, kwargs = self.call
+        given = self.bound.signature.bind(*args, **kwargs).arguments
+        for leaf in self.declaration.leaves.values():
+            parameter = self.bound.signature.parameters[leaf.source.root.key]
+            if parameter.name not in given and parameter.kind is not parameter.POSITIONAL_ONLY:
+                kwargs[parameter.name] = parameter.default
 
     def _separate_repeats(self) -> list[set[object]]:
         """One array given for two arguments says nothing about the sizes or identity of the two."""
@@ -125,28 +141,61 @@ class Subject:
 def check_call(fn: Any, args: Any, kwargs: Any) -> None:
     if not callable(fn):
         raise TypeError(f"fn must be a function or an nn.Module, not {type(fn).__name__}")
+    if isinstance(fn, type) and hasattr(fn, "forward"):
+        raise TypeError(f"fn is the class {fn.__name__}. Pass an instance of it")
+    if isinstance(fn, ModuleWatch):
+        raise TypeError("fn is the watch of a module. Pass the module itself")
     if not isinstance(args, (tuple, list)):
         raise TypeError(
             f"args must be a tuple of example arguments, not {type(args).__name__}. "
             "For one argument write (x,)"
+            + (", and for keywords args=(), kwargs=batch" if isinstance(args, Mapping) else "")
         )
     if kwargs is not None and not isinstance(kwargs, Mapping):
-        raise TypeError(f"kwargs must be a dict or None, not {type(kwargs).__name__}")
+        raise TypeError(
+            f"kwargs must be a dict or None, not {type(kwargs).__name__}. "
+            "A spec is passed by keyword: dynamic_shapes=..."
+        )
 
 
-def _changed(
-    source: Source, value: Any, change: Callable[[Source, Any], Any], holders: tuple[int, ...]
-) -> Any:
-    if is_array(value) or type(value) is int:
-        return change(source, value)
-    check_depth(len(holders), source)
-    parts = None if is_module(value) or id(value) in holders else take_apart(value)
-    if parts is None:
-        return value
-    layout, children = parts
-    new = [
-        _changed(path, child, change, (*holders, id(value)))
-        for path, child in zip(layout.sources(source), children, strict=True)
-    ]
-    same = all(a is b for a, b in zip(new, children, strict=True))
-    return value if same and not isinstance(value, (list, dict)) else rebuild(layout, *new)
+def _without_compiler(fn: Any) -> Any:
+    """The module inside `torch.compile`'s, unless that one has hooks of its own to run."""
+    if not is_module(fn) or "_orig_mod" not in fn._modules:
+        return fn
+    hooks = *fn._forward_pre_hooks.values(), *fn._forward_hooks.values()
+    return fn._orig_mod if all(isinstance(each, ModuleWatch) for each in hooks) else fn
+
+
+class _Copier:
+    """Each path to a container gets its own copy, since each may have its own spec."""
+
+    def __init__(self, change: Callable[[Source, Any], Any]) -> None:
+        self._change = change
+        self._seen: dict[int, Any] = {}
+        self._repeated_items = 0
+
+    def changed(self, source: Source, value: Any, holders: tuple[int, ...]) -> Any:
+        if is_array(value) or type(value) is int:
+            return self._change(source, value)
+        check_depth(len(holders), source)
+        parts = None if is_module(value) or id(value) in holders else take_apart(value)
+        if parts is None:
+            return value
+        layout, children = parts
+        self._count(value, len(children))
+        new = [
+            self.changed(path, child, (*holders, id(value)))
+            for path, child in zip(layout.sources(source), children, strict=True)
+        ]
+        same = all(a is b for a, b in zip(new, children, strict=True))
+        return value if same and not isinstance(value, (list, dict)) else rebuild(layout, *new)
+
+    def _count(self, container: Any, items: int) -> None:
+        """Sharing at every level doubles the paths at every level."""
+        self._repeated_items += items * (id(container) in self._seen)
+        self._seen[id(container)] = container
+        if self._repeated_items > MAX_REPEATED_ITEMS:
+            raise UnsupportedError(
+                "the example holds the same containers in so many places that their items "
+                f"repeat more than the limit of {MAX_REPEATED_ITEMS} times"
+            )

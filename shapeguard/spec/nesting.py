@@ -121,15 +121,18 @@ def argument_specs(
         given = slots[:positional] + [s for s in slots[positional:] if s[0].key in keywords]
         if not positional <= len(dynamic_shapes) <= len(slots):
             raise ValueError(
-                f"the spec has {len(dynamic_shapes)} entries for {len(given)} arguments"
+                f"the spec needs an entry for each argument, and has {len(dynamic_shapes)} "
+                f"for {len(given)}. None is the entry of a static argument"
             )
         chosen = given if len(dynamic_shapes) <= len(given) else slots
         for (source, value), spec in zip(chosen, dynamic_shapes, strict=False):
             yield Leaf(source, value, spec)
     elif dynamic_shapes is not None:
+        is_watch = hasattr(getattr(dynamic_shapes, "__self__", dynamic_shapes), "dynamic_shapes")
+        advice = "Pass watch.dynamic_shapes()" if is_watch else "For one argument write (spec,)"
         raise TypeError(
             "the spec of a call is a tuple parallel to the arguments or a dict by argument name, "
-            f"not {type(dynamic_shapes).__name__}. For one argument write (spec,)"
+            f"not {type(dynamic_shapes).__name__}. {advice}"
         )
 
 

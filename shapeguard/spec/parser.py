@@ -30,6 +30,10 @@ RESERVED = frozenset(("and", "or", "not", "if", "else", "True", "False", "None",
 _TOKEN = re.compile(r"\.\.\.|//|\*\*|[=!<>]=|[0-9]+\.[0-9]+|[^\s!-/:-@\[-^`{-~]+|\S")
 _BINARY = PRECEDENCE.keys() - {"if", "not", "neg", "**"}
 _ADVICE = {"/": "use //", "=": "use ==", "&": "use and", "|": "use or", "!": "use not"}
+_ADVICE_IN = {
+    "shape": dict.fromkeys(",[", "write axes without brackets, as in 'b n'"),
+    "condition": {",": "give each condition a string of its own", "in": "write n == 1 or n == 2"},
+}
 _SHOWN = 36  # characters on each side of the fault
 
 
@@ -226,8 +230,8 @@ class _Parser:
     def _unexpected(self, expected: str) -> NoReturn:
         token = self._peek()
         found = repr(token.text[:_SHOWN]) if token.text else "the end"
-        advice = f"; {_ADVICE[token.text]}" if token.text in _ADVICE else ""
-        self._fail(f"expected {expected}, found {found}{advice}", token)
+        advice = (_ADVICE | _ADVICE_IN[self._what]).get(token.text)
+        self._fail(f"expected {expected}, found {found}{f'; {advice}' if advice else ''}", token)
 
     def _fail(self, problem: str, first: _Token, last: _Token | None = None) -> NoReturn:
         """Underlines from `first` to `last`, by default the last token that was taken."""

@@ -74,6 +74,8 @@ def read_pattern(spec: Any, ranges: dict[str, Range]) -> Pattern:
     if isinstance(spec, str):
         axes = list(_read_text(spec, ranges))
     elif isinstance(spec, (tuple, list)):
+        if len(spec) > MAX_RANK + 1:  # one may be `...`
+            raise ValueError(f"it has {len(spec)} axes, and the limit is {MAX_RANK}")
         axes = [
             ... if each is ... or (isinstance(each, str) and each.strip() == "...")
             else read_axis(each, ranges)

@@ -102,7 +102,7 @@ class Verification:
         yield f"{self._name} is invalid {scope}"
         yield from describe_error(failure.error, failure._place)
         if failure._on_shapes_alone:
-            yield "  Confirmed on shapes alone: a real run would take too much memory."
+            yield "  Confirmed on shapes alone: its arrays are too large to allocate, or are meta."
 
     def _coverage(self) -> Iterator[str]:
         if self or not self._range:

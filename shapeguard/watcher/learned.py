@@ -53,9 +53,14 @@ class Learned:
         self, args: Sequence[Any] | None, kwargs: Mapping[str, Any] | None
     ) -> tuple[Speller, Nest]:
         findings = self._findings()
+        seen = Nest(dict, reduce(united, self._outlines(), {}))
         if args is None and kwargs is None:
-            outline = Nest(dict, reduce(united, self._outlines(), {}))
-            return Speller(findings.knowledge, findings.representatives()), outline
-        given = self._subject.example_arguments(tuple(args or ()), dict(kwargs or {}))
+            return Speller(findings.knowledge, findings.representatives()), seen
+        if args is not None and not isinstance(args, (tuple, list)):
+            raise TypeError(
+                f"args must be a tuple of example arguments, not {type(args).__name__}. "
+                "For one argument write (x,)"
+            )
+        given = self._subject.example_arguments(tuple(args or ()), dict(kwargs or {}), seen)
         example = Description(given, with_grad_mode=False)
         return Speller(findings.knowledge, example.values), Nest(dict, example.outline)

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from shapeguard.contracts.structure import one_parameter
+from shapeguard.spec.nesting import is_array
 from shapeguard.tracer.calls import is_module, name_of, signature_of
 from shapeguard.watcher.describing import Nest
 
@@ -31,9 +32,21 @@ class Subject(NamedTuple):
     def specs_by_parameter(self, expect: Any) -> Any:
         return {BATCH: expect} if self.is_iterable else expect
 
-    def example_arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Mapping[str, Any]:
-        """For an iterable, the example is a batch as the one argument."""
-        return self.signature.bind(*args, **kwargs).arguments
+    def example_arguments(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], seen: Nest
+    ) -> Mapping[str, Any]:
+        """For an iterable, the example is a batch as the one argument, or a batch spread out."""
+        batches = seen.children.get(BATCH) if self.is_iterable else None
+        is_whole = len(args) == 1 and not kwargs and not is_array(args[0])
+        if not isinstance(batches, Nest) or is_whole:
+            return self.signature.bind(*args, **kwargs).arguments
+        by_position = issubclass(batches.cls, (tuple, list))
+        if kwargs if by_position else args:
+            how = "position" if by_position else "keyword"
+            raise TypeError(
+                f"each batch was a {batches.cls.__name__}, so the example gives its items by {how}"
+            )
+        return {BATCH: args or kwargs}
 
     def call_spec(self, spec: dict[str, Any], outline: Nest) -> Any:
         """From a spec by parameter. A batch stands for the arguments of a call."""

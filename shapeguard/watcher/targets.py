@@ -42,6 +42,12 @@ class ModuleWatch(Watch):
         else:
             super().__call__(module, args, kwargs)
 
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(
+            f"the watch of a module has no attribute {name!r}. It does not stand in for the "
+            "module: write `watch = sg.watch(model)`, and go on using `model`"
+        )
+
     def __reduce__(self) -> tuple[Any, ...]:
         return unchanged, (idle_hook,)
 

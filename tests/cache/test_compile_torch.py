@@ -93,3 +93,19 @@ def test_the_example_backend(capsys):
     example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "compile_backend.py"))
     example["main"]("aot_eager")
     assert capsys.readouterr().out.count("compiling") == 2
+
+
+def test_a_compiled_module_stays_compiled_through_chained_calls_and_shares_attributes():
+    module = network()
+    compiled = sg.compile(module)
+    assert compiled.eval().to("cpu") is compiled
+    compiled.training = True
+    assert module.training
+
+
+@pytest.mark.filterwarnings("ignore:Dynamo")
+def test_a_compiled_function_traces_inside_torch_compile():
+    module, x = network(), torch.randn(5, 3)
+    compiled = sg.compile(module)
+    assert torch.equal(torch.compile(compiled, backend="eager")(x), module(x))
+    assert len(compiled.traces) == 1

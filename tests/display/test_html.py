@@ -113,3 +113,11 @@ def test_a_long_run_draws_a_page_of_bounded_size():
         watch(np.empty(step + 2, bool))
     assert tips(page(watch))[-1] == "steps 19969 to 20000: 19970..20001"
     assert len(watch._repr_html_()) < 30_000
+
+
+def test_a_name_with_a_lone_surrogate_gives_a_page_that_can_be_written():
+    def identity(x):
+        return x
+
+    identity.__name__ = "bad\udc80name"
+    assert rb"bad\udc80name" in sg.watch(identity)._repr_html_().encode()

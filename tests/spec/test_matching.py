@@ -110,7 +110,7 @@ def test_a_range_loses_no_size_that_its_condition_allows():
     ("spec", "where", "error", "message"),
     [
         ("b n", (), TypeError, r"For one argument write \(spec,\)"),
-        (("b n", None, None), (), ValueError, "3 entries for 1 arguments"),
+        (("b n", None, None), (), ValueError, "has 3 for 1"),
         ({"z": "b"}, (), ValueError, "names 'z', but the arguments are 'x', 'y'"),
         (("b",), (), ValueError, r"L\['x'\]: 'b' has 1 axes, but the example has rank 2"),
         (({2: B},), (), IndexError, "axis 2 is out of range for an array of rank 2"),

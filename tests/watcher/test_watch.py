@@ -401,3 +401,17 @@ def test_a_container_that_comes_or_goes_is_one_change():
         "  step 2: targets[1] changed from absent to dict",
         "  step 3: targets[1] changed from dict to absent",
     ]
+
+
+def test_the_example_for_an_iterable_may_be_its_batch_spread_out():
+    pairs = sg.watch([[z(n, 3), z(n)] for n in (2, 5)])
+    named = sg.watch([{"x": z(n, 3), "y": z(n)} for n in (2, 5)])
+    list(pairs), list(named)
+    assert pairs.dynamic_shapes((z(2, 3),)) == ("batch 3",)
+    assert pairs.where((z(2, 3),)) == ["2 <= batch <= 5"]
+    assert pairs.dynamic_shapes((z(2, 3), z(2))) == pairs.dynamic_shapes()
+    assert named.dynamic_shapes((), {"y": z(2)}) == {"y": "batch"}
+    with pytest.raises(TypeError, match="by keyword"):
+        named.dynamic_shapes((z(2, 3),))
+    with pytest.raises(TypeError, match=r"write \(x,\)"):
+        pairs.dynamic_shapes(z(2, 3))
