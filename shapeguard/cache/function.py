@@ -19,7 +19,7 @@ from shapeguard import _C, marks
 from shapeguard.cache import advice
 from shapeguard.cache.history import AUTOMATIC_MARKS, AutomaticPolicy, History
 from shapeguard.cache.lookout import Axis, Lookout, marked_axes
-from shapeguard.contracts.dynamo import uncompiled
+from shapeguard.contracts.dynamo import uncompiled, wrap_like
 from shapeguard.errors import DataDependentError
 from shapeguard.failures import Failure
 from shapeguard.fx.recorder import active
@@ -65,7 +65,7 @@ class CompiledFunction(_C.GuardedCache):
         self._fn, self._options = fn, options
         self._memory = _Memory()
         self._lock = threading.RLock()
-        functools.update_wrapper(self, fn, updated=())
+        wrap_like(self, fn)
         with _live_lock:
             _live.add(self)
 

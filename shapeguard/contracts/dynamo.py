@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from shapeguard.contracts.checking import check_arguments, check_result
 from shapeguard.contracts.contract import Contract
 from shapeguard.spec.nesting import Mismatch
-from shapeguard.tracer.calls import name_of
+from shapeguard.tracer.calls import is_module, name_of, signature_of
 
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
@@ -48,6 +48,8 @@ class uncompiled:
 def wrap_like(wrapper: Any, fn: Callable[..., Any]) -> None:
     """As `functools.wraps`, but a wrapper's own state, and torch's way past one, stay behind."""
     functools.update_wrapper(wrapper, fn, updated=())
+    if is_module(fn):
+        wrapper.__name__, wrapper.__signature__ = name_of(fn), signature_of(fn)
     attributes = vars(fn) if isinstance(fn, FunctionType) else {}
     for name, value in attributes.items():
         if not name.startswith("_torchdynamo"):

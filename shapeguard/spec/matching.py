@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import Any
 
 from shapeguard.containers import take_apart
@@ -76,9 +77,12 @@ def _declare_leaf(declaration: Declaration, leaf: Leaf) -> None:
             axis = next(each for each in spec if not -rank <= each < rank)
             raise IndexError(f"axis {axis} is out of range for an array of rank {rank}")
         if not pattern.fits(rank):
+            is_number = isinstance(value, Integral)
             raise ValueError(
                 f"'{pattern}' has {'at least ' * pattern.open}{pattern.least_rank} axes, "
                 f"but the example has rank {rank}, with shape {tuple(value.shape)}"
+                + is_number
+                * ". A number that varies must be a Python int"
             )
         declaration.arrays[source.text] = pattern.expand(rank)
     elif type(value) is int:

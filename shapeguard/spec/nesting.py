@@ -74,8 +74,9 @@ def _child_specs(source: Source, spec: Any, names: Sequence[Any], count: int) ->
         return spec
     if not isinstance(spec, Mapping):
         return [getattr(spec, name, None) for name in names]
+    known = set(names)  # a list would compare keys that are tensors by their elements
     for key in spec:
-        if key not in names:
+        if key not in known:
             raise Mismatch(f"{source.text} has no {key!r:.60}. It has {_listed(names)}")
     return [spec.get(name) for name in names]
 

@@ -89,7 +89,7 @@ class Description:
             return self._scalar(source, value)
         if _has_sizes(value):
             return self._array(source, value)
-        parts = None if callable(value) else take_apart(value)
+        parts = None if _is_state(value) else take_apart(value)
         if parts is None:
             return self._opaque(source, value)
         if _is_data(source, value):
@@ -148,6 +148,16 @@ class Description:
         traits = {"class": type(array).__name__, "dtype": array.dtype, "rank": len(shape), **extras}
         texts = {name: str(trait).removeprefix("torch.") for name, trait in traits.items()}
         return self._note(source, Value("array", texts, shape, *_layout_of(array, is_tensor)))
+
+
+def _is_state(value: Any) -> bool:
+    """A model, an optimiser or a table by parameter, whose arrays are no part of a batch."""
+    optimisers = sys.modules.get("torch.optim")
+    return (
+        callable(value)
+        or (optimisers is not None and isinstance(value, optimisers.Optimizer))
+        or (isinstance(value, dict) and is_array(next(iter(value), None)))
+    )
 
 
 def _has_sizes(value: Any) -> bool:

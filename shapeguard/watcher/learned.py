@@ -39,7 +39,7 @@ class Learned:
             raise ValueError(f"dialect must be None or 'torch', not {dialect!r}")
         speller, outline = self._speller(args, kwargs)
         spec = speller.ours(outline) if dialect is None else speller.torch(outline, {})
-        return self._subject.call_spec(spec or {}, outline)
+        return self._subject.call_spec(spec or {}, outline, args, kwargs)
 
     def where(
         self, args: Sequence[Any] | None = None, kwargs: Mapping[str, Any] | None = None

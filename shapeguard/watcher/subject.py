@@ -37,8 +37,7 @@ class Subject(NamedTuple):
     ) -> Mapping[str, Any]:
         """For an iterable, the example is a batch as the one argument, or a batch spread out."""
         batches = seen.children.get(BATCH) if self.is_iterable else None
-        is_whole = len(args) == 1 and not kwargs and not is_array(args[0])
-        if not isinstance(batches, Nest) or is_whole:
+        if not isinstance(batches, Nest) or _is_one_container(args, kwargs):
             return self.signature.bind(*args, **kwargs).arguments
         by_position = issubclass(batches.cls, (tuple, list))
         if kwargs if by_position else args:
@@ -48,13 +47,17 @@ class Subject(NamedTuple):
             )
         return {BATCH: args or kwargs}
 
-    def call_spec(self, spec: dict[str, Any], outline: Nest) -> Any:
-        """From a spec by parameter. A batch stands for the arguments of a call."""
+    def call_spec(self, spec: dict[str, Any], outline: Nest, args: Any, kwargs: Any) -> Any:
+        """From a spec by parameter. A batch is spread out, unless the example passes it whole."""
         if not self.is_iterable:
             return spec
-        is_lone = isinstance(outline.children.get(BATCH), str)
+        is_lone = isinstance(outline.children.get(BATCH), str) or _is_one_container(args, kwargs)
         batch = spec.get(BATCH)
         return (batch,) if is_lone else tuple(batch) if type(batch) is list else batch
+
+
+def _is_one_container(args: Any, kwargs: Any) -> bool:
+    return args is not None and len(args) == 1 and not kwargs and not is_array(args[0])
 
 
 def _unwrapped(target: Any) -> Any:

@@ -109,3 +109,8 @@ def test_a_compiled_function_traces_inside_torch_compile():
     compiled = sg.compile(module)
     assert torch.equal(torch.compile(compiled, backend="eager")(x), module(x))
     assert len(compiled.traces) == 1
+
+
+def test_a_compiled_module_has_the_name_and_parameters_of_the_module():
+    result = sg.verify(sg.compile(network()), (torch.ones(2, 3),), dynamic_shapes={"input": "b 3"})
+    assert str(result) == "Sequential is valid for b >= 1"

@@ -173,3 +173,18 @@ def test_two_ranks_under_distributed_data_parallel(tmp_path):
         "axis 0 of input: 2 on rank 0; 3 on rank 1",
         "axis 1 of input: 5..7 on rank 0; 15..17 on rank 1",
     ]
+
+
+def test_the_spec_of_a_training_step_leaves_out_the_optimiser_and_proves_the_step():
+    def step(model, optimiser, x):
+        optimiser.zero_grad()
+        model(x).sum().backward()
+        optimiser.step()
+
+    model = torch.nn.Linear(3, 2)
+    optimiser = torch.optim.Adam(model.parameters())
+    watch = sg.watch(step)
+    for rows in (4, 3, 2):
+        watch(model, optimiser, torch.ones(rows, 3))
+    assert watch.dynamic_shapes() == {"x": "batch 3"}
+    assert sg.verify(step, (model, optimiser, torch.ones(2, 3)), dynamic_shapes={"x": "batch 3"})

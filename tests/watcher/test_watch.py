@@ -411,6 +411,7 @@ def test_the_example_for_an_iterable_may_be_its_batch_spread_out():
     assert pairs.where((z(2, 3),)) == ["2 <= batch <= 5"]
     assert pairs.dynamic_shapes((z(2, 3), z(2))) == pairs.dynamic_shapes()
     assert named.dynamic_shapes((), {"y": z(2)}) == {"y": "batch"}
+    assert named.dynamic_shapes(({"y": z(2)},)) == ({"y": "batch"},)
     with pytest.raises(TypeError, match="by keyword"):
         named.dynamic_shapes((z(2, 3),))
     with pytest.raises(TypeError, match=r"write \(x,\)"):
