@@ -548,6 +548,7 @@ def test_a_write_through_data_reaches_the_backward_pass(of_result):
         lambda x: torch.kron(x, x[0]),
         lambda x: torch.linalg.multi_dot([x[0], x.t(), x]),
         lambda x: torch.corrcoef(x),
+        lambda x: F.batch_norm(x, None, None, x[0].exp(), training=True),
         lambda x: torch.cov(x, aweights=x[0].detach().abs()),
         lambda x: torch.linalg.lstsq(x, x[:, 0].cos()).solution,
         lambda x: x.trace() + x.diagonal(len(x) // 2 - 2).sum(),

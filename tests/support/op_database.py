@@ -10,8 +10,8 @@ import shapeguard as sg
 
 # Their results hold whatever was in memory.
 UNINITIALISED = ("empty", "new_empty", "resize_", "resize_as_")
-# Resized, their samples make eager read memory that it never wrote.
-UNCHECKED_INDICES = ("nn.functional.embedding_bag",)
+# Resized, their samples make eager read memory that it never wrote, or crash.
+UNSAFE_TO_RESIZE = ("nn.functional.embedding_bag", "nn.functional.pdist")
 
 
 def operators():
@@ -136,6 +136,6 @@ def check_operator(info, samples=None, other_sizes=False, kind=Sample):
                 refusal = refusal or error
                 continue
             sample.compare(traced, sample.tensors)
-            if other_sizes and info.name not in UNCHECKED_INDICES:
+            if other_sizes and info.name not in UNSAFE_TO_RESIZE:
                 _check_other_sizes(sample)
     return refusal

@@ -168,6 +168,12 @@ def _by_rerun(operator: Operator, record: Any, *args: Any, **kwargs: Any) -> Any
     return with_rerun_derivative(record(), operator.op, args, kwargs)
 
 
+def _batch_norm_backward(operator: Operator, record: Any, *args: Any) -> Any:
+    """The statistics have no derivative of their own, so they go by name."""
+    named = {each.name: value for each, value in zip(operator.parameters, args, strict=True)}
+    return with_rerun_derivative(record(), operator.op, args[:3], dict([*named.items()][3:]))
+
+
 def _recurrent(operator: Operator, record: Any, x: Proxy, *args: Any) -> Any:
     dropout, training = args[-4:-2] if operator.name.endswith(".input") else args[-3:-1]
     random_state = torch.get_rng_state() if dropout and training else None
@@ -185,6 +191,7 @@ DERIVATIVES: dict[str, Derivative] = {
     "matmul.default": _matmul,
     "einsum.default": _einsum,
     "repeat.default": _repeat,
+    "native_batch_norm_backward.default": _batch_norm_backward,
     **dict.fromkeys(_RERUN.split(), _by_rerun),
     "mm.default": _matmul,
     "bmm.default": _matmul,

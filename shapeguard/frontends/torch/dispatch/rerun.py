@@ -25,7 +25,8 @@ class _Rerun(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, call: tuple[Any, ...], *inputs: Proxy) -> Any:
         made, ctx.op, ctx.args, ctx.kwargs, ctx.random_state = call
-        ctx.has_gradient = list(map(runtime.is_differentiable, proxies_in(made)))
+        results = made if isinstance(made, (list, tuple)) else [made]
+        ctx.has_gradient = list(map(runtime.is_differentiable, results))
         ctx.save_for_backward(*inputs)
         return made
 
