@@ -177,3 +177,25 @@ def test_export_does_not_leave_a_hook_without_its_flag():
     model = HooksItself()
     assert_runs_like(sg.export(model, (BATCHES[0],), dynamic_shapes=("n 4",)), HooksItself())
     assert_runs_like(model, HooksItself())
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda model: setattr(model[1], "negative_slope", 0.5),
+        lambda model: model[0].register_forward_hook(lambda module, args, result: result * 2),
+        lambda model: model[1].register_forward_pre_hook(lambda module, args: -args[0]),
+    ],
+)
+def test_a_changed_setting_or_a_new_hook_is_traced_again(change):
+    model, x = nn.Sequential(nn.Linear(4, 9), nn.LeakyReLU()), torch.randn(3, 4)
+    compiled = sg.compile(model)
+    compiled(x)
+    change(model)
+    assert torch.equal(compiled(x), model(x))
+    assert len(compiled.traces) == 2
+
+
+def test_a_lazy_module_is_told_to_run_once():
+    with pytest.raises(sg.UnsupportedError, match="call the module once"):
+        sg.minimal_fx_tracer(nn.LazyLinear(3))(torch.ones(2, 4))

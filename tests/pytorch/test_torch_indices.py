@@ -27,6 +27,8 @@ INDICES = [
 PROGRAMS = [
     *(lambda x, make=make: torch.embedding(torch.ones(5, 2), make(*x.shape)) for make in INDICES),
     lambda x: x[[0, 3]][:, [-2]],
+    lambda x: x.select_scatter(x[0], 0, 3),
+    lambda x: x.diagonal_scatter(x[0]),
     lambda x: torch.nn.functional.cross_entropy(x, arange(len(x))),
 ]
 

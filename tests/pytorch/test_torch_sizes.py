@@ -98,6 +98,8 @@ def test_arithmetic_on_sizes_stays_symbolic(fn):
         lambda x: sum(x),
         lambda x: x * torch.from_numpy(np.arange(x.shape[0])),
         lambda x: x * int(x.shape[0]),
+        lambda x: x.double() * (len(x) + np.float32(0.1)),
+        lambda x: x.double() * (np.float16(0.1) * len(x)),
         lambda x: x * {"block7": 2}[f"block{int(len(x) / 2)}"] * len(str(float(len(x)))),
     ],
 )

@@ -79,6 +79,7 @@ class TorchFrontend(Frontend):
         trace.constants.refuse_changes_to_borrowed_memory()
         trace.folds.drop_redone_views()
         trace.state.attributes.record()
+        trace.state.attributes.expect_settings()
         for source, value in modes.items():
             if trace.depends_on_grad_mode or source not in _GRAD_MODES:
                 self.recorder.expect("value", source, value)

@@ -193,6 +193,11 @@ def module_tables(module: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str
     return module._parameters, module._buffers, module._modules
 
 
+def forward_hooks(attributes: dict[str, Any]) -> dict[str, dict[int, Any]]:
+    """From a module's `__dict__`, by what an error calls them."""
+    return {"hooks": attributes["_forward_hooks"], "pre-hooks": attributes["_forward_pre_hooks"]}
+
+
 def has_gradient_hooks(tensor: Any) -> bool:
     return bool(tensor._backward_hooks)
 

@@ -236,12 +236,24 @@ class SymNode(private.SymNodeBase):
 _TRUE = SymNode(True)
 
 
+def _is_narrow(value: Any) -> bool:
+    """NumPy rounds or wraps around in such a scalar's own dtype, so it needs plain operands."""
+    return isinstance(value, np.number) and value.dtype not in (np.int64, np.float64)
+
+
+def _fixed(value: Any) -> Any:
+    """The plain number, at the cost of a guard."""
+    return value.__class__(value.node.value) if isinstance(value, _Scalar) else value
+
+
 def _forward(apply: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     def method(self: Any, other: Any) -> Any:
         if type(other) in TORCH_SCALARS:
             other = other.node.value
         elif not isinstance(other, _OPERANDS):
             return NotImplemented
+        elif _is_narrow(other):
+            return apply(_fixed(self), other)
         elif isinstance(other, np.generic):
             other = other.item()
         return lift(apply(self.node.value, other))
@@ -280,7 +292,7 @@ class _Scalar:
     def __format__(self, spec: str) -> str:
         value = self.node.value
         is_number = self.is_cast and _C.hint(value) is not None
-        return format(self.__class__(value) if is_number else value, spec)
+        return format(_fixed(self) if is_number else value, spec)
 
     def __repr__(self) -> str:
         return format(self)
@@ -309,17 +321,18 @@ class _Scalar:
         # einops and torch try a cache first, and go without it for an unhashable size.
         if sys._getframe(1).f_globals.get("__name__", "").startswith(("einops.", "torch.")):
             raise TypeError("unhashable type: non-nested SymInt")
-        return hash(self.__class__(self.node.value))
+        return hash(_fixed(self))
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        return lift(getattr(ufunc, method)(*map(lower, inputs), **options))
+        operands = map(_fixed if any(map(_is_narrow, inputs)) else lower, inputs)
+        return lift(getattr(ufunc, method)(*operands, **options))
 
     @property
     def __array__(self) -> Any:
         """NumPy needs the plain number, but `np.prod(x.shape)` can multiply the objects."""
         if sys._getframe(1).f_code.co_name == "_wrapreduction":
             raise AttributeError("__array__")
-        return lambda dtype=None, copy=None: np.array(self.__class__(self.node.value), dtype)
+        return lambda dtype=None, copy=None: np.array(_fixed(self), dtype)
 
     def __deepcopy__(self, memo: Any = None) -> Any:
         return self

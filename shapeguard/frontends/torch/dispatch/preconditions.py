@@ -147,6 +147,7 @@ _assumes("max_unpool2d max_unpool3d", "indices are within the output")
 _assumes("bincount", "the values counted are not negative")
 _assumes("multinomial", "the weights are not negative, and not all zero")
 _assumes("_linalg_check_errors", "the matrix has the inverse or the factors that are asked for")
+_assumes("cholesky", "the matrix is positive definite")
 
 
 def _last_offset(shape: Shape, strides: Shape, offset: Size) -> Size:

@@ -59,6 +59,7 @@ def _replace(owner: Any, name: str, value: Any) -> None:
 
 def _call_module(trace: Trace, original: Any, module: Any, /, *args: Any, **kwargs: Any) -> Any:
     shadow_builtins(module.forward)
+    trace.state.attributes.note_call(module)
     return original(module, *args, **kwargs)
 
 

@@ -8,7 +8,7 @@ import torch
 
 from shapeguard.frontends.shapes.broadcasting import broadcast_shapes, need_broadcast_to
 from shapeguard.frontends.shapes.rearranging import matmul_shape
-from shapeguard.frontends.shapes.sizes import ShapeMismatch, equal_size, need
+from shapeguard.frontends.shapes.sizes import ShapeMismatch, equal_size, need, numel
 from shapeguard.frontends.torch.forms import Form, fresh, fresh_like
 from shapeguard.frontends.torch.rules.table import need_rank, need_shape, rule, unknown_size
 from shapeguard.inputs import Shape, Size
@@ -105,7 +105,8 @@ def batch_norm(
 
 @rule("native_group_norm")
 def group_norm(x: Form, weight: Any, bias: Any, *sizes: Any) -> Any:
-    batch, channels, _, groups, _ = sizes
+    batch, channels, positions, groups, _ = sizes
+    need(numel(x.shape) == batch * channels * positions, "the sizes must be those of the input")
     need(channels % groups == 0, "the channels must divide into the groups")
     _need_parameters((channels,), weight, bias)
     statistics = fresh((batch, groups), _statistics_dtype(x, weight, bias))

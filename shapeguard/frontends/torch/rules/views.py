@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -23,9 +24,12 @@ from shapeguard.frontends.shapes.sizes import (
 from shapeguard.frontends.shapes.slicing import element_position, slice_extent
 from shapeguard.frontends.torch.forms import Form, fresh
 from shapeguard.frontends.torch.rules.table import (
+    RULES,
+    Rule,
     axis_of,
     decide_or_need,
     need_rank,
+    need_shape,
     rule,
     sizes_of,
     with_size,
@@ -226,3 +230,12 @@ def unfold(x: Form, dim: int, size: Size, step: Size) -> Form:
         return x.viewed((size,), (1,))
     windows = _run(x, axis, 0, simplified((x.shape[axis] - size) // step + 1), step)
     return windows.viewed((*windows.shape, size), (*windows.strides, x.strides[axis]))
+
+
+def _scattered(view_of: Rule, x: Form, source: Form, *args: Any) -> Form:
+    need_shape(source.shape, view_of(x, *args).shape, "the source must fit the part it replaces")
+    return fresh(x.shape, x.dtype, x.order, exact=False)
+
+
+for _name, _view in (("select", select), ("slice", slice_), ("diagonal", diagonal)):
+    RULES[f"{_name}_scatter.default"] = partial(_scattered, _view)

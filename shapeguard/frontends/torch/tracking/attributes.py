@@ -54,6 +54,7 @@ class _Module:
         self.before = [dict(table) for table in self.tables]
         # For each attribute that was read, whether that came before any assignment to it.
         self.read_first: dict[str, bool] = {}
+        self.was_called = False
 
     def is_untouched(self, key: str) -> bool:
         for now, old in zip(self.tables, self.before, strict=True):
@@ -82,6 +83,10 @@ class Attributes:
 
     def watch(self, module: torch.nn.Module, label: str) -> None:
         self._modules[id(module)] = _Module(module, label)
+
+    def note_call(self, module: torch.nn.Module) -> None:
+        if (watched := self._modules.get(id(module))) is not None:
+            watched.was_called = True
 
     def is_news(self, module: torch.nn.Module, key: str) -> bool:
         watched = self._modules.get(id(module))
@@ -136,6 +141,20 @@ class Attributes:
             or any(map(self._trace.state.was_written, held))
             or any(each.source.root.key is module.tables[0] for each, _, _ in self._refilled)
         )
+
+    def expect_settings(self) -> None:
+        """Guard the numbers and flags that the function read and left alone, and the hooks."""
+        expect = self._recorder.expect
+        for module in self._modules.values():
+            attributes, before = module.tables[0], module.before[0]
+            for key in module.read_first:
+                value = attributes.get(key, _MISSING)
+                if type(value) in _PLAIN and value is before.get(key, _MISSING):
+                    expect("value", entry(attributes, module.label, key), value)
+            if module.was_called:
+                for kind, hooks in private.forward_hooks(attributes).items():
+                    source = Source.object(hooks, f"the {kind} of {module.label}")
+                    expect("keys", source, tuple(hooks))
 
     def record(self) -> None:
         for container, layout, children in self._refilled:
