@@ -608,3 +608,17 @@ def test_adam_takes_eagers_steps_to_the_last_bit(options):
     for x in torch.randn(3, 7, 4):
         traced(x), eager(x)
     assert_same(state_of(model), state_of(twin), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    "equation", ["ij,kj->ik", "bqhd,bkhd->bhqk", "dcab,cbed->ea", "ab,cb->bca"]
+)
+def test_the_gradient_of_an_einsum_is_laid_out_as_eagers(equation):
+    def fn(a, b):
+        a, b = a.clone().requires_grad_(), b.clone().requires_grad_()
+        grads = torch.autograd.grad(torch.einsum(equation, a, b).sin().sum(), (a, b))
+        return [torch.rand_like(grad) for grad in grads]
+
+    terms = equation.partition("->")[0].split(",")
+    operands = [torch.randn([2 + ord(letter) % 4 for letter in term]) for term in terms]
+    assert_replays(trace(fn, *operands), fn, *operands)

@@ -190,12 +190,14 @@ def is_initialised(module: Any) -> bool:
 
 def module_tables(module: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
     """Its parameters, buffers and submodules."""
-    return module._parameters, module._buffers, module._modules
+    held = vars(module)  # while a function is traced, reading an attribute is slow
+    return held["_parameters"], held["_buffers"], held["_modules"]
 
 
-def forward_hooks(attributes: dict[str, Any]) -> dict[str, dict[int, Any]]:
-    """From a module's `__dict__`, by what an error calls them."""
-    return {"hooks": attributes["_forward_hooks"], "pre-hooks": attributes["_forward_pre_hooks"]}
+def forward_hooks(module: Any) -> list[tuple[str, dict[int, Any]]]:
+    """Each table of them, with what an error calls it."""
+    held = vars(module)
+    return [("hooks", held["_forward_hooks"]), ("pre-hooks", held["_forward_pre_hooks"])]
 
 
 def has_gradient_hooks(tensor: Any) -> bool:

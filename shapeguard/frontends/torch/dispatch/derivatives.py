@@ -6,6 +6,7 @@ torch differentiates these through decompositions that branch on strides and on 
 from __future__ import annotations
 
 from collections.abc import Callable
+from string import ascii_lowercase, ascii_uppercase
 from typing import Any
 
 import torch
@@ -101,14 +102,26 @@ class _Einsum(torch.autograd.Function):
         for index, (term, shape) in enumerate(zip(ctx.terms, ctx.shapes, strict=True)):
             if ctx.needs_input_grad[1 + index]:
                 others = [(ctx.result, grads[0]), *factors[:index], *factors[index + 1 :]]
-                found[index] = _einsum_gradient(term, shape, others)
+                if len(factors) == 2 and _is_right_factor(ctx.terms, ctx.result, index):
+                    others.reverse()
+                found[index] = _einsum_gradient(term, shape, others, ctx.result)
         return None, *found
 
 
-def _einsum_gradient(term: str, shape: Any, others: list[tuple[str, Any]]) -> Any:
+def _is_right_factor(terms: list[str], result: str, index: int) -> bool:
+    """Eager swaps two factors if the second one's own axes all come first in the result."""
+    own = [[at for at, letter in enumerate(result) if letter not in other] for other in terms[::-1]]
+    return bool(index) != (all(own) and own[1][-1] < own[0][0])
+
+
+def _einsum_gradient(term: str, shape: Any, others: list[tuple[str, Any]], result: str) -> Any:
     given = ",".join(labels for labels, _ in others)
     shared = "".join(letter for letter in term if letter in given)
-    grad = aten.einsum.default(f"{given}->{shared}", [factor for _, factor in others])
+    # Asked for in the order in which eager's product has its axes, it is laid out as eager's.
+    places = result + ascii_uppercase + ascii_lowercase
+    ordered = sorted(shared, key=lambda letter: (letter not in others[0][0], places.index(letter)))
+    grad = aten.einsum.default(f"{given}->{''.join(ordered)}", [factor for _, factor in others])
+    grad = grad.permute([ordered.index(letter) for letter in shared])
     # It is the same all along an axis that no other factor varies in.
     grad = grad[tuple(slice(None) if letter in given else None for letter in term)]
     sizes = zip(grad.form.shape, shape, strict=True)

@@ -55,6 +55,7 @@ class _Module:
         # For each attribute that was read, whether that came before any assignment to it.
         self.read_first: dict[str, bool] = {}
         self.was_called = False
+        self.hooks = [(kind, now, tuple(now)) for kind, now in private.forward_hooks(module)]
 
     def is_untouched(self, key: str) -> bool:
         for now, old in zip(self.tables, self.before, strict=True):
@@ -143,7 +144,7 @@ class Attributes:
         )
 
     def expect_settings(self) -> None:
-        """Guard the numbers and flags that the function read and left alone, and the hooks."""
+        """Guard the numbers, flags and hooks that the function used and left alone."""
         expect = self._recorder.expect
         for module in self._modules.values():
             attributes, before = module.tables[0], module.before[0]
@@ -151,10 +152,9 @@ class Attributes:
                 value = attributes.get(key, _MISSING)
                 if type(value) in _PLAIN and value is before.get(key, _MISSING):
                     expect("value", entry(attributes, module.label, key), value)
-            if module.was_called:
-                for kind, hooks in private.forward_hooks(attributes).items():
-                    source = Source.object(hooks, f"the {kind} of {module.label}")
-                    expect("keys", source, tuple(hooks))
+            for kind, hooks, keys in module.hooks:
+                if module.was_called and tuple(hooks) == keys:
+                    expect("keys", Source.object(hooks, f"the {kind} of {module.label}"), keys)
 
     def record(self) -> None:
         for container, layout, children in self._refilled:

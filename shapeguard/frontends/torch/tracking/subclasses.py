@@ -27,7 +27,7 @@ def is_dtensor(tensor: Any) -> bool:
 
 def refuse_untraceable(source: Source, tensor: torch.Tensor) -> None:
     kind = type(tensor).__name__
-    if isinstance(tensor, torch.nn.parameter.UninitializedTensorMixin):
+    if torch.nn.parameter.is_lazy(tensor):
         raise unsupported(f"{source.text} has no shape yet; call the module once before tracing it")
     if type(tensor) not in PLAIN:
         parts = [tensor, *private.inner_tensors(tensor)]
