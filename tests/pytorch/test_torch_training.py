@@ -576,7 +576,13 @@ def test_a_recurrent_layers_backward_sees_the_same_dropout():
 
 
 @pytest.mark.parametrize(
-    "product", [lambda x, w: x @ w.t(), lambda x, w: x[None] @ w.t(), lambda x, w: w @ x.t()]
+    "product",
+    [
+        lambda x, w: x @ w.t(),
+        lambda x, w: x[None] @ w.t(),
+        lambda x, w: w @ x.t(),
+        lambda x, w: w @ x[None].mT,
+    ],
 )
 def test_the_gradient_of_a_matrix_product_is_laid_out_as_eagers(product):
     weight = nn.Parameter(torch.randn(3, 4))

@@ -70,13 +70,18 @@ class _Matmul(torch.autograd.Function):
         wanted = ctx.needs_input_grad
         ctx.save_for_backward(a if wanted[2] else None, b if wanted[1] else None)
         ctx.shared_matrix = b.ndim == 2
-        ctx.flipped = b.ndim == 2 and _is_column_major(a), _is_column_major(b)
+        ctx.shared_left = wanted[1] and a.ndim == 2 < b.ndim
+        ctx.flipped = _is_column_major(a), _is_column_major(b)
         return made[0]
 
     @staticmethod
     def backward(ctx: Any, *grads: Any) -> Any:
         # Autograd itself sums a gradient over the axes that were broadcast.
         (grad,), (a, b) = grads, ctx.saved_tensors
+        if ctx.shared_left:  # eager takes the batch of transposes for rows
+            rows = grad.transpose(-1, -2)
+            left = _product_over_rows(rows, b.transpose(-1, -2), ctx.flipped[0])
+            return None, left, None if a is None else rows.matmul(a).transpose(-1, -2)
         left = None if b is None else _product(grad, b.transpose(-1, -2), ctx.flipped[0])
         if a is not None and ctx.shared_matrix:
             return None, left, _product_over_rows(a, grad, ctx.flipped[1])
