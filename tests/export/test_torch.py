@@ -160,3 +160,12 @@ def test_a_branch_on_batch_1_with_two_graphs(reloaded):
     ranges = {"n": (0, 4)}
     program = export_over(squeezed, ("n 3",), ranges, {"n": 1}, torch.from_numpy, max_paths=2)
     assert_exact_over(reloaded(program), squeezed, ("n 3",), ranges, torch.from_numpy)
+
+
+def test_a_program_that_looks_for_a_gradient_is_saved_with_that_guard(reloaded):
+    x = torch.ones(3, requires_grad=True)
+    program = reloaded(sg.export(lambda x: x * 2 if x.grad is None else x.grad, (x,)))
+    assert torch.equal(program(x), x * 2)
+    x.grad = torch.zeros(3)
+    with pytest.raises(sg.GuardFailure, match="grad"):
+        program(x)

@@ -58,6 +58,7 @@ def constants(library: str) -> dict[str, Any]:
     """Objects that stand for themselves: element types, array classes, memory formats."""
     known: dict[str, Any] = {
         "Ellipsis": builtins.Ellipsis,
+        "NoneType": type(None),
         **{each.__name__: each for each in (*_PLAIN_TYPES, OrderedDict, defaultdict, deque)},
         **{
             f"np.{each.__name__}": each for each in np.sctypeDict.values() if each is not np.object_
