@@ -127,7 +127,9 @@ static PyObject *observe(observer *self, PyObject *const *args, Py_ssize_t count
 /* Takes (module, args, kwargs). */
 static PyObject *call_as_hook(PyObject *self, PyObject *const *args, Py_ssize_t count) {
     if (count != 3 || !PyTuple_Check(args[1]) || !PyDict_Check(args[2])) {
-        return PyErr_Format(PyExc_TypeError, "only the watch of a function can be called");
+        return PyErr_Format(PyExc_TypeError,
+                            "only the watch of a function can be called; "
+                            "call a watched module itself, and iterate the watch of an iterable");
     }
     if (PyDict_GET_SIZE(args[2]) == 0) {
         return observe((observer *)self, PySequence_Fast_ITEMS(args[1]), PyTuple_GET_SIZE(args[1]),
