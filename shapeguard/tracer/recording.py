@@ -20,6 +20,7 @@ from shapeguard.tracer.calls import bind_call, library_of, name_of, respell_call
 from shapeguard.tracer.policy import ShapePolicy
 from shapeguard.tracer.results import ResultWalker
 from shapeguard.tracer.texts import refuse_computing_with_text
+from shapeguard.tracer.wrappers import bind_as_spelled, sees_spelling
 
 
 @dataclass(eq=False, repr=False)
@@ -59,6 +60,8 @@ def record(
     If the function raises, `env.guards` holds the path that led there.
     """
     bound = bind_call(fn, args, kwargs)
+    if sees_spelling(fn):
+        bound = bind_as_spelled(bound.signature, args, kwargs)
     library = library_of(fn, module, bound.arguments)
     recorder = Recorder(env, any_layout=any_layout)
     frontend = frontend_for(library)(recorder)

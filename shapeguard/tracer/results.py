@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Hashable, Iterator, Sequence
 from typing import Any
 
 from shapeguard import _C
@@ -17,6 +17,8 @@ from shapeguard.tracer.arguments import PassedContainer
 from shapeguard.tracer.texts import refuse_returned_text
 
 _CONSTANTS = frozenset((type(None), bool, int, float, complex, bytes))
+
+_RUNS_LATER = (Iterator, AsyncIterator, Awaitable)
 
 
 class ResultWalker:
@@ -121,7 +123,7 @@ class ResultWalker:
         elif cls is set or cls is bytearray:
             items = [self._argument(item, depth + 1) for item in value]
             return self._recorder.call(cls, (items,), {}, None)
-        elif isinstance(value, Iterator) or not isinstance(value, Hashable) or _is_array(value):
+        elif isinstance(value, _RUNS_LATER) or not isinstance(value, Hashable) or _is_array(value):
             raise UnsupportedError(
                 f"the result holds a {cls.__module__}.{cls.__qualname__}, which no replay can make"
             )

@@ -179,3 +179,12 @@ def test_with_no_array_argument_the_code_tells_the_library():
 
     assert torch.equal(trace(lambda n: helper(n) * 2, 3)(3), torch.full((3,), 2.0))
     assert type(trace(lambda n: np.ones(n), 3)(3)) is np.ndarray
+
+
+@pytest.mark.filterwarnings("ignore")  # the refused coroutine is never awaited
+def test_a_coroutine_function_is_refused():
+    async def identity(x):
+        return x
+
+    with pytest.raises(sg.UnsupportedError, match="coroutine"):
+        sg.compile(identity)(np.ones(2))

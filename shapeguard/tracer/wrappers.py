@@ -1,0 +1,72 @@
+"""Decorators and hooks, which see how a call is spelled and not only what it binds."""
+
+from __future__ import annotations
+
+import dis
+import inspect
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
+from typing import Any
+
+from shapeguard.tracer.calls import is_module
+
+_Parameter = inspect.Parameter
+# Their wrappers do the same however an argument is passed.
+_INDIFFERENT = ("shapeguard", "torch", "transformers")
+
+
+def sees_spelling(fn: Any) -> bool:
+    """Whether `f(x)`, `f(x, 2)` and `f(x, k=2)` may differ, though the default of `k` is 2."""
+    return not all(map(_is_indifferent, _wrappers(fn)))
+
+
+def bind_as_spelled(
+    signature: inspect.Signature, args: tuple[Any, ...], kwargs: Mapping[str, Any]
+) -> inspect.BoundArguments:
+    """Under a signature that takes these arguments only, each passed as it is here."""
+    given = signature.bind(*args, **kwargs).arguments
+    parameters = []
+    for index, each in enumerate(signature.parameters.values()):
+        if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
+            parameters.append(each)
+        elif each.name in given:
+            by_position = index < len(args) and each.kind is not each.KEYWORD_ONLY
+            kind = each.POSITIONAL_ONLY if by_position else each.KEYWORD_ONLY
+            parameters.append(_Parameter(each.name, kind))
+    parameters.sort(key=lambda each: each.kind)
+    bound = inspect.Signature(parameters).bind(*args, **kwargs)
+    bound.apply_defaults()
+    return bound
+
+
+def _wrappers(fn: Any) -> Iterator[Any]:
+    while True:
+        if is_module(fn):
+            yield from (*fn._forward_pre_hooks.values(), *fn._forward_hooks.values())
+            fn = fn.forward
+        if not hasattr(fn, "__wrapped__"):
+            return
+        yield getattr(fn, "__func__", fn)
+        fn = fn.__wrapped__
+
+
+def _is_indifferent(wrapper: Any) -> bool:
+    is_function = inspect.isfunction(wrapper)
+    home = wrapper.__globals__.get("__name__") if is_function else type(wrapper).__module__
+    return str(home).partition(".")[0] in _INDIFFERENT or (is_function and _passes_on(wrapper))
+
+
+def _passes_on(wrapper: Any) -> bool:
+    """It takes `*args` and `**kwargs`, perhaps after a `self`, and only unpacks them in calls."""
+    code = wrapper.__code__
+    named, args, kwargs = inspect.getargs(code)
+    if len(named) > 1 or wrapper.__defaults__ or code.co_kwonlyargcount or not (args and kwargs):
+        return False
+    unpacking = {args: "LIST_EXTEND" if named else "BUILD_MAP", kwargs: "DICT_MERGE"}
+    return all(
+        after.opname == unpacking[name]
+        for step, after in pairwise(dis.get_instructions(code))
+        if step.opcode in (*dis.haslocal, *dis.hasfree)
+        for name in (step.argval if isinstance(step.argval, tuple) else (step.argval,))
+        if name in unpacking
+    )
