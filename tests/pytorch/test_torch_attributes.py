@@ -196,6 +196,16 @@ def test_a_changed_setting_or_a_new_hook_is_traced_again(change):
     assert len(compiled.traces) == 2
 
 
+def test_a_watch_may_come_and_go_around_an_export():
+    model, x = nn.Sequential(nn.Linear(4, 9)), torch.randn(3, 4)
+    watches = [sg.watch(model), sg.watch(model[0])]
+    program = sg.export(model, (x,), dynamic_shapes=("n 4",))
+    for each in watches:
+        each.remove()
+    sg.watch(model)
+    assert torch.equal(program(x), model(x))
+
+
 def test_a_lazy_module_is_told_to_run_once():
     with pytest.raises(sg.UnsupportedError, match="call the module once"):
         sg.minimal_fx_tracer(nn.LazyLinear(3))(torch.ones(2, 4))

@@ -194,10 +194,10 @@ def module_tables(module: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str
     return held["_parameters"], held["_buffers"], held["_modules"]
 
 
-def forward_hooks(module: Any) -> list[tuple[str, dict[int, Any]]]:
-    """Each table of them, with what an error calls it."""
+def forward_hooks(module: Any) -> tuple[dict[int, Any], dict[int, Any]]:
+    """Those that run before `forward`, and those that run after it."""
     held = vars(module)
-    return [("hooks", held["_forward_hooks"]), ("pre-hooks", held["_forward_pre_hooks"])]
+    return held["_forward_pre_hooks"], held["_forward_hooks"]
 
 
 def has_gradient_hooks(tensor: Any) -> bool:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 
+from shapeguard import _C
 from shapeguard.containers import Layout, rebuild, take_apart, write_back
 from shapeguard.frontends.torch import private
 from shapeguard.frontends.torch.scalars import TORCH_SCALARS
@@ -55,7 +56,12 @@ class _Module:
         # For each attribute that was read, whether that came before any assignment to it.
         self.read_first: dict[str, bool] = {}
         self.was_called = False
-        self.hooks = [(kind, now, tuple(now)) for kind, now in private.forward_hooks(module)]
+        pre_hooks, hooks = private.forward_hooks(module)
+        self.hooks = [("hooks", hooks, tuple(hooks))]
+        # A watch is a pre-hook that changes no result, and may come and go around a trace.
+        is_inner = "." in label
+        if is_inner and not any(isinstance(each, _C.Observer) for each in pre_hooks.values()):
+            self.hooks.append(("pre-hooks", pre_hooks, tuple(pre_hooks)))
 
     def is_untouched(self, key: str) -> bool:
         for now, old in zip(self.tables, self.before, strict=True):
