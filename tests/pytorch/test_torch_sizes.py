@@ -335,3 +335,30 @@ def test_a_test_of_a_tensor_that_only_raises_is_a_runtime_assert():
     assert_replays(traced, fn, torch.ones(5))
     with pytest.raises(sg.RuntimeAssertError, match="raises for these values"):
         traced(torch.full((5,), math.nan))
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda x: x * {"w3": 2, "w4": 5}.get(f"w{len(x)}", 0),
+        lambda x: x * len(str(x.shape)),
+        lambda x: {f"rows{x.size(0)}": x},
+    ],
+)
+def test_the_name_of_a_size_is_not_taken_for_its_digits(fn):
+    with pytest.raises(sg.UnsupportedError, match="Format int"):
+        sg.minimal_fx_tracer(fn, dynamic=True)(torch.ones(3))
+    compiled = sg.compile(fn)
+    for length in (5, 4, 3, 120):
+        torch.testing.assert_close(compiled(torch.ones(length)), fn(torch.ones(length)))
+
+
+def test_printing_fixes_no_size_and_shows_one_that_is_fixed(capsys):
+    def fn(x):
+        int(x.shape[1])
+        print(x.shape)
+        return x + 1
+
+    traced = sg.minimal_fx_tracer(fn, dynamic=True)(torch.ones(3, 4))
+    assert capsys.readouterr().out == "torch.Size([s0, 4])\n"
+    assert traced.check(torch.ones(5, 4))

@@ -13,6 +13,7 @@ import sys
 import threading
 from collections.abc import Callable
 from enum import Enum
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ from shapeguard.frontends.torch.bytecode import (
     is_torchs,
     outcome_is_unused,
 )
+from shapeguard.fx.recorder import active
 
 
 class Asker(Enum):
@@ -290,12 +292,26 @@ class _Scalar:
         self.node = SymNode(value)
 
     def __format__(self, spec: str) -> str:
-        value = self.node.value
-        is_number = self.is_cast and _C.hint(value) is not None
-        return format(_fixed(self) if is_number else value, spec)
+        return self._text(spec, sys._getframe(1))
 
     def __repr__(self) -> str:
-        return format(self)
+        return self._text("", sys._getframe(1))
+
+    def _text(self, spec: str, asker: FrameType) -> str:
+        """A name that the user gets is noted, so that computing with it is refused."""
+        value = self.node.value
+        if self.is_cast and _C.hint(value) is not None:
+            return format(_fixed(self), spec)
+        package = str(asker.f_globals.get("__name__")).partition(".")[0]
+        if spec or active.recorder is None or package in ("shapeguard", "torch"):
+            return format(value, spec)
+        env = active.recorder.env
+        value = env.simplify(value)
+        text = str(value)
+        if type(value) in _LIFTED:
+            env._printed.add(text)
+            env._printed_at.add((asker.f_code, asker.f_lasti))
+        return text
 
     def __shapeguard_value__(self) -> Any:
         return self.node.value
