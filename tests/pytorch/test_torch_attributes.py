@@ -185,6 +185,9 @@ def test_export_does_not_leave_a_hook_without_its_flag():
         lambda model: setattr(model[1], "negative_slope", 0.5),
         lambda model: model[0].register_forward_hook(lambda module, args, result: result * 2),
         lambda model: model[1].register_forward_pre_hook(lambda module, args: -args[0]),
+        lambda model: model.register_forward_pre_hook(lambda module, args: -args[0]),
+        lambda model: setattr(model[1], "forward", torch.tanh),
+        lambda model: setattr(model[1], "__class__", nn.Tanh),
     ],
 )
 def test_a_changed_setting_or_a_new_hook_is_traced_again(change):
@@ -194,6 +197,38 @@ def test_a_changed_setting_or_a_new_hook_is_traced_again(change):
     change(model)
     assert torch.equal(compiled(x), model(x))
     assert len(compiled.traces) == 2
+
+
+@pytest.mark.parametrize(("name", "value"), [("activate", torch.cos), ("axes", (1,))])
+def test_a_replaced_function_or_tuple_is_traced_again(name, value):
+    class Pools(nn.Module):
+        def forward(self, x):
+            return self.activate(x).sum(self.axes)
+
+    model, x = Pools(), torch.randn(3, 3)
+    model.activate, model.axes = nn.functional.relu, (0,)
+    compiled = sg.compile(model)
+    compiled(x)
+    setattr(model, name, value)
+    assert torch.equal(compiled(x), model(x))
+
+
+@pytest.mark.parametrize(
+    "add_hook",
+    [
+        lambda layer: layer.register_full_backward_hook(lambda *_: None),
+        lambda layer: layer.register_full_backward_pre_hook(lambda *_: None),
+        lambda layer: layer.weight.register_hook(lambda gradient: gradient * 2),
+        lambda layer: (sg.watch(layer), layer.register_forward_pre_hook(lambda *_: None)),
+    ],
+)
+def test_a_hook_that_the_trace_did_not_run_fails_a_guard(add_hook):
+    layer, x = nn.Linear(4, 9), torch.randn(3, 4)
+    traced = sg.minimal_fx_tracer(lambda x: torch.autograd.grad(layer(x).sum(), layer.weight))(x)
+    assert traced.check(x)
+    add_hook(layer)
+    with pytest.raises(sg.GuardFailure, match="hooks"):
+        traced(x)
 
 
 def test_a_watch_may_come_and_go_around_an_export():

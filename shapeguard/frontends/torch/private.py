@@ -30,6 +30,8 @@ CONTIGUITY_SOURCES = ("Contiguity.h", "SymbolicShapeMeta.cpp", "MemoryFormat.h",
 # It reads a mask's values to set `is_causal`, which is only a hint.
 CAUSAL_DETECTOR = torch.nn.modules.transformer, "_detect_is_causal_mask"
 DYNAMO = "torch._dynamo"
+# A dict on a tensor, or None until it has had a hook.
+GRADIENT_HOOKS = "_backward_hooks"
 MODULE_CALL = "_call_impl"
 bindings: Any = _torch._VariableFunctions
 layer_bindings: Any = _torch._nn
@@ -194,14 +196,15 @@ def module_tables(module: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str
     return held["_parameters"], held["_buffers"], held["_modules"]
 
 
-def forward_hooks(module: Any) -> tuple[dict[int, Any], dict[int, Any]]:
-    """Those that run before `forward`, and those that run after it."""
+def module_hooks(module: Any) -> list[tuple[str, dict[int, Any]]]:
+    """Each kind of hook that a call runs, with its table."""
     held = vars(module)
-    return held["_forward_pre_hooks"], held["_forward_hooks"]
-
-
-def has_gradient_hooks(tensor: Any) -> bool:
-    return bool(tensor._backward_hooks)
+    return [
+        ("pre-hooks", held["_forward_pre_hooks"]),
+        ("hooks", held["_forward_hooks"]),
+        ("backward pre-hooks", held["_backward_pre_hooks"]),
+        ("backward hooks", held["_backward_hooks"]),
+    ]
 
 
 def flag_as_parameter(tensor: Any) -> None:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable
+from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 _MISSING = object()
 _MAX_DEPTH = 8
 _PLAIN = frozenset((type(None), bool, int, float, str, bytes, torch.dtype, torch.device))
+_ENCODER = torch.nn.TransformerEncoder
 _KEPT_BY_REFERENCE = (torch.nn.Module, torch.optim.Optimizer)
 
 
@@ -48,20 +50,27 @@ class _Container(NamedTuple):
     children: list[Any]
 
 
+class _WithoutWatches(NamedTuple):
+    """A watch is a pre-hook that changes no result, and may come and go around a trace."""
+
+    hooks: dict[int, Any]
+
+    @property
+    def others(self) -> dict[int, Any]:
+        if not (hooks := self.hooks):
+            return hooks
+        return {key: hook for key, hook in hooks.items() if not isinstance(hook, _C.Observer)}
+
+
 class _Module:
     def __init__(self, module: torch.nn.Module, label: str) -> None:
-        self.label = label
+        self.module, self.label = module, label
         self.tables = vars(module), *private.module_tables(module)
         self.before = [dict(table) for table in self.tables]
         # For each attribute that was read, whether that came before any assignment to it.
         self.read_first: dict[str, bool] = {}
-        self.was_called = False
-        pre_hooks, hooks = private.forward_hooks(module)
-        self.hooks = [("hooks", hooks, tuple(hooks))]
-        # A watch is a pre-hook that changes no result, and may come and go around a trace.
-        is_inner = "." in label
-        if is_inner and not any(isinstance(each, _C.Observer) for each in pre_hooks.values()):
-            self.hooks.append(("pre-hooks", pre_hooks, tuple(pre_hooks)))
+        self.was_called = self.was_called_with_grad = False
+        self.hooks = [(kind, hooks, dict(hooks)) for kind, hooks in private.module_hooks(module)]
 
     def is_untouched(self, key: str) -> bool:
         for now, old in zip(self.tables, self.before, strict=True):
@@ -94,6 +103,7 @@ class Attributes:
     def note_call(self, module: torch.nn.Module) -> None:
         if (watched := self._modules.get(id(module))) is not None:
             watched.was_called = True
+            watched.was_called_with_grad |= private.is_grad_enabled()
 
     def is_news(self, module: torch.nn.Module, key: str) -> bool:
         watched = self._modules.get(id(module))
@@ -150,17 +160,46 @@ class Attributes:
         )
 
     def expect_settings(self) -> None:
-        """Guard the numbers, flags and hooks that the function used and left alone."""
+        """Guard the numbers, flags, functions and hooks that the function used and left alone."""
         expect = self._recorder.expect
         for module in self._modules.values():
             attributes, before = module.tables[0], module.before[0]
             for key in module.read_first:
                 value = attributes.get(key, _MISSING)
-                if type(value) in _PLAIN and value is before.get(key, _MISSING):
+                if value is not before.get(key, _MISSING):
+                    continue
+                if _is_setting(value):
                     expect("value", entry(attributes, module.label, key), value)
-            for kind, hooks, keys in module.hooks:
-                if module.was_called and tuple(hooks) == keys:
-                    expect("keys", Source.object(hooks, f"the {kind} of {module.label}"), keys)
+                elif type(value) in (FunctionType, BuiltinFunctionType):
+                    expect("identity", entry(attributes, module.label, key), value)
+            if module.was_called:
+                self._expect_forward(module)
+                self._expect_hooks(module)
+
+    def _expect_forward(self, module: _Module) -> None:
+        """Adapters and offloading libraries replace `forward` on the instance."""
+        source = Source.object(module.module, module.label).attribute("forward")
+        forward = module.module.forward
+        if "forward" in module.tables[0]:
+            if forward is module.before[0].get("forward"):
+                self._recorder.expect("identity", source, forward)
+        # The encoder's is replaced while any thread traces.
+        elif type(forward) is MethodType and not isinstance(module.module, _ENCODER):
+            self._recorder.expect("type", source, MethodType)
+            self._recorder.expect("identity", source.attribute("__func__"), forward.__func__)
+
+    def _expect_hooks(self, module: _Module) -> None:
+        for kind, hooks, before in module.hooks:
+            if hooks.keys() != before.keys() or (
+                kind.startswith("backward") and not module.was_called_with_grad
+            ):
+                continue
+            text = f"the {kind} of {module.label}"
+            source, view = Source.object(hooks, text), _WithoutWatches(hooks)
+            # Leaving watches out takes a Python call, so it is done only where one is likely.
+            if kind == "pre-hooks" and ("." not in module.label or view.others != hooks):
+                source = Source("attribute", Source.object(view, text), "others", text)
+            self._recorder.expect("keys", source, tuple(source.read({})))
 
     def record(self) -> None:
         for container, layout, children in self._refilled:
@@ -239,6 +278,10 @@ def store_in_module(held: Any, layout: Layout, *children: Any) -> Any:
         return rebuild(layout, *children)
     write_back(held, layout, *children)
     return held
+
+
+def _is_setting(value: Any) -> bool:
+    return _PLAIN.issuperset(map(type, value if type(value) is tuple else (value,)))
 
 
 def _parts(value: Any) -> tuple[Layout, list[Any]] | None:

@@ -54,8 +54,7 @@ class Gradients:
         state = self._trace.state
         outside = [each for each in proxies_in(inputs) if each.node in state.given]
         for each in outside:
-            if private.has_gradient_hooks(state.examples[each.node]):
-                raise unsupported("torch.autograd.grad of a tensor that has a hook")
+            self._expect_no_hooks(each.node)
         # The history of an argument may lead to one of `inputs`, outside the graph.
         for node, given in state.given.items():
             if given.requires_grad and any(each is not given for each in outside):
@@ -103,6 +102,15 @@ class Gradients:
     def expect_leafness(self, node: Node) -> None:
         source, example = node.meta["source"], self._trace.state.examples[node]
         self._trace.recorder.expect("value", source.attribute("is_leaf"), example.is_leaf)
+
+    def _expect_no_hooks(self, node: Node) -> None:
+        with private.eager():
+            hooks = getattr(self._trace.state.examples[node], private.GRADIENT_HOOKS)
+        if hooks:
+            raise unsupported("torch.autograd.grad of a tensor that has a hook")
+        source = node.meta["source"].attribute(private.GRADIENT_HOOKS)
+        kind, value = ("value", None) if hooks is None else ("keys", ())
+        self._trace.recorder.expect(kind, source, value)
 
     def _differentiate(self, *args: Any, **options: Any) -> Any:
         trace = self._trace
