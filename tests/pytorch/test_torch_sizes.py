@@ -362,3 +362,19 @@ def test_printing_fixes_no_size_and_shows_one_that_is_fixed(capsys):
     traced = sg.minimal_fx_tracer(fn, dynamic=True)(torch.ones(3, 4))
     assert capsys.readouterr().out == "torch.Size([s0, 4])\n"
     assert traced.check(torch.ones(5, 4))
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda x: x[len(x) > 3],
+        lambda x: x[len(x) - 1, len(x) > 3],
+        lambda x: x[:, [len(x) > 3, len(x) > 4]],
+        lambda x: torch.nn.functional.scaled_dot_product_attention(x, x, x, is_causal=len(x) > 3),
+    ],
+)
+def test_a_comparison_of_sizes_serves_as_a_mask_or_a_flag(fn):
+    compiled = sg.compile(fn, dynamic=True)
+    for length in (6, 3, 4, 7):
+        x = torch.randn(length, 2)
+        torch.testing.assert_close(compiled(x), fn(x))

@@ -195,7 +195,7 @@ class Proxy(torch.Tensor):
         return self.detach().clone().requires_grad_(self.requires_grad)
 
     def requires_grad_(self, requires_grad: bool = True) -> Any:
-        self.tracing.gradients.require(self, requires_grad)
+        self.tracing.gradients.require(self, bool(requires_grad))
         return self
 
     @property

@@ -23,7 +23,7 @@ from shapeguard.frontends.torch.hooks import generators
 from shapeguard.frontends.torch.hooks.custom_functions import apply_function
 from shapeguard.frontends.torch.hooks.encoders import encode
 from shapeguard.frontends.torch.hooks.shadows import remove_shadows, shadow_builtins
-from shapeguard.frontends.torch.scalars import lower
+from shapeguard.frontends.torch.scalars import Bool, lower
 from shapeguard.frontends.torch.trace import Trace, running
 from shapeguard.fx.recorder import unsupported
 
@@ -147,6 +147,13 @@ def _borrow_memory(trace: Trace, original: Any, *args: Any, **kwargs: Any) -> An
     return trace.constants.lift(original(*args, **kwargs))
 
 
+def _decide_flags(trace: Trace, original: Any, *args: Any, **kwargs: Any) -> Any:
+    """torch turns away `is_causal=length > 1` before any mode sees the call."""
+    positional = [bool(each) if type(each) is Bool else each for each in args]
+    flags = {key: bool(each) for key, each in kwargs.items() if type(each) is Bool}
+    return original(*positional, **kwargs | flags)
+
+
 def _count_elements(trace: Trace, original: Any, shape: torch.Size) -> Any:
     return math.prod(shape)
 
@@ -225,6 +232,7 @@ def _install() -> None:
     _replace(private.FunctionParent, "apply", classmethod(_apply_function))
     for name, intercept in generators.METHODS.items():
         _hook(torch.Generator, name, intercept)
+    _hook(torch.nn.functional, "scaled_dot_product_attention", _decide_flags)
     _hook(torch.Size, "numel", _count_elements)
     for place in ((torch, "frombuffer"), (torch, "from_dlpack"), (dlpack, "from_dlpack")):
         _hook(*place, _borrow_memory)

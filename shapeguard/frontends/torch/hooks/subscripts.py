@@ -10,7 +10,7 @@ from shapeguard.frontends.torch.hooks.literals import tensor_from_data
 from shapeguard.frontends.torch.operators import aten
 from shapeguard.frontends.torch.proxy import Proxy
 from shapeguard.frontends.torch.rules.indexing import MASK_DTYPES
-from shapeguard.frontends.torch.scalars import TORCH_SCALARS, Int
+from shapeguard.frontends.torch.scalars import TORCH_SCALARS, Bool, Int
 from shapeguard.frontends.torch.trace import Trace
 
 _BASIC = frozenset((int, Int, slice, type(None), type(Ellipsis)))
@@ -74,6 +74,10 @@ def _assign(target: Proxy, value: Any) -> None:
 
 
 def _symbolic_part(trace: Trace, part: Any) -> Any:
+    if type(part) is Bool:  # torch would take it for position 0 or 1, where a bool is a mask
+        return bool(part)
+    if type(part) in (list, tuple) and Bool in map(type, part):
+        part = [bool(each) if type(each) is Bool else each for each in part]
     if type(part) is slice:
         bounds = (part.start, part.stop, part.step)
         return slice(*[x.item() if isinstance(x, torch.Tensor) else x for x in bounds])
