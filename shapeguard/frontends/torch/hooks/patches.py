@@ -232,7 +232,9 @@ def _install() -> None:
     _replace(private.FunctionParent, "apply", classmethod(_apply_function))
     for name, intercept in generators.METHODS.items():
         _hook(torch.Generator, name, intercept)
-    _hook(torch.nn.functional, "scaled_dot_product_attention", _decide_flags)
+    # That module's masks know the function by identity, and another thread may be using them.
+    if "torch.nn.attention.bias" not in sys.modules:
+        _hook(torch.nn.functional, "scaled_dot_product_attention", _decide_flags)
     _hook(torch.Size, "numel", _count_elements)
     for place in ((torch, "frombuffer"), (torch, "from_dlpack"), (dlpack, "from_dlpack")):
         _hook(*place, _borrow_memory)
