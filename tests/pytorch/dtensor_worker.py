@@ -62,4 +62,5 @@ for mark in (sg.mark_dynamic, torch._dynamo.mark_dynamic, torch._dynamo.decorato
     with pytest.raises(ValueError, match="DTensor with a marked axis"):
         trace(lambda x: x + 1, marked)
 
+dist.barrier()  # neither may close its connections while the other still uses them
 dist.destroy_process_group()
