@@ -29,7 +29,7 @@ from tests.solver_support.cases import Case
 
 KINDS = ("reports", "models", "generated")
 SAMPLE_SHARE = 0.4
-PASSES = 3
+PASSES = 7
 RUNGS = ("memo", "intervals", "models", "linear", "products")
 
 
@@ -64,41 +64,45 @@ def _compiled(case: Case) -> list[CodeType]:
     return [cases.compiled(text) for text in (*case.facts, case.query)]
 
 
-def _measure(solvers: list[Callable[[], str]], passes: int) -> tuple[list[float], list[str]]:
+class _Timing:
     """Each case's best processor time over whole passes, so that no case runs twice in a row."""
-    seconds, statuses = [math.inf] * len(solvers), [""] * len(solvers)
-    for _ in range(passes):
-        for index, solve in enumerate(solvers):
+
+    def __init__(self, solvers: list[Callable[[], str]]) -> None:
+        self._solvers = solvers
+        self.seconds, self.statuses = [math.inf] * len(solvers), [""] * len(solvers)
+
+    def run_pass(self) -> None:
+        for index, solve in enumerate(self._solvers):
             start = time.process_time()
-            statuses[index] = solve()
-            seconds[index] = min(seconds[index], time.process_time() - start)
-    return seconds, statuses
+            self.statuses[index] = solve()
+            self.seconds[index] = min(self.seconds[index], time.process_time() - start)
 
 
-def _measure_ours(chosen: list[Case]) -> tuple[list[float], list[str]]:
-    return _measure([functools.partial(ours, case, _compiled(case)) for case in chosen], PASSES)
+def _timing(solve: Callable[[Case, list[CodeType]], str], chosen: list[Case]) -> _Timing:
+    return _Timing([functools.partial(solve, case, _compiled(case)) for case in chosen])
 
 
 def _peer_rows(kind: str, chosen: list[Case]) -> list[Row]:
-    # sympy's cache outlives a ShapeEnv, so only PyTorch's first pass is cold.
-    by_pytorch = _measure([functools.partial(pytorch, c, _compiled(c)) for c in chosen], 1)
-    by_z3 = _measure(
-        [functools.partial(z3_oracle.decide, c.symbols, z3_oracle.parse(c)) for c in chosen], PASSES
+    by_us, by_pytorch = _timing(ours, chosen), _timing(pytorch, chosen)
+    by_z3 = _Timing(
+        [functools.partial(z3_oracle.decide, c.symbols, z3_oracle.parse(c)) for c in chosen]
     )
-    our_seconds, our_statuses = _measure_ours(chosen)
+    # sympy's cache outlives a ShapeEnv, so only PyTorch's first pass is cold.
+    for timing in (by_pytorch, *(by_us, by_z3) * PASSES):
+        timing.run_pass()
     truths = [case.truth for case in chosen]
     rows = []
-    for peer, (seconds, statuses), target in (
+    for peer, timing, target in (
         ("PyTorch ShapeEnv", by_pytorch, 300),
         ("z3", by_z3, 100),
     ):
-        right, peer_right = (sum(map(operator.eq, s, truths)) for s in (our_statuses, statuses))
+        right, peer_right = (sum(map(operator.eq, t.statuses, truths)) for t in (by_us, timing))
         rows.append(
             Row(
                 f"Cold solver case, {kind}",
-                statistics.geometric_mean(our_seconds),
+                statistics.geometric_mean(by_us.seconds),
                 peer,
-                statistics.geometric_mean(seconds),
+                statistics.geometric_mean(timing.seconds),
                 target,
                 f"geometric mean of {len(chosen)}; right: {right}, peer {peer_right}",
             )
@@ -116,7 +120,10 @@ def _rung_of_query(case: Case) -> str:
 
 
 def _profile_rows(everything: list[Case]) -> list[Row]:
-    seconds, _ = _measure_ours(everything)
+    timing = _timing(ours, everything)
+    for _ in range(PASSES):
+        timing.run_pass()
+    seconds = timing.seconds
     rungs = [_rung_of_query(case) for case in everything]
     slowest = everything[seconds.index(max(seconds))]
     rows = [Row("Slowest cold solver case", max(seconds), note=slowest.id)]
@@ -155,7 +162,8 @@ def _scaling_rows() -> list[Row]:
         ("`sum` over 10,000 symbols", _sum_seconds),
         ("One query among 10,000 unrelated facts", _crowded_query_seconds),
     ):
-        small, large = (min(measure(count) for _ in range(15)) for count in (1_000, 10_000))
+        rounds = [(measure(1_000), measure(10_000)) for _ in range(15)]
+        small, large = map(min, zip(*rounds, strict=True))
         rows.append(Row(work, large, note=f"{large / small:.1f} times what 1,000 take"))
     return rows
 

@@ -16,6 +16,7 @@ from pathlib import Path
 from benchmarks.harness import Row, print_table, time_once
 
 ROOT = Path(__file__).parents[1]
+ROUNDS = 3
 WORK = {
     "gpt2": ("12-layer GPT-2, forward and backward", 30),
     "llama": ("12-layer Llama, forward and backward", 30),
@@ -87,8 +88,11 @@ def _in_new_process(name, tracer):
 def run() -> list[Row]:
     rows = []
     for name, (work, target) in WORK.items():
-        ours, our_memory = _in_new_process(name, "shapeguard")
-        peers, peer_memory = _in_new_process(name, "make_fx")
+        rounds = [
+            [_in_new_process(name, tracer) for tracer in ("shapeguard", "make_fx")]
+            for _ in range(ROUNDS)
+        ]
+        (ours, our_memory), (peers, peer_memory) = map(min, zip(*rounds, strict=True))
         note = f"peak memory +{our_memory:.1f} MB against +{peer_memory:.1f} MB"
         rows.append(Row(f"First trace: {work}", ours, "symbolic make_fx", peers, target, note))
     return rows

@@ -1,5 +1,6 @@
 """One of two gloo processes. Usage: dtensor_worker.py RANK STORE_FILE"""
 
+import os
 import sys
 
 import pytest
@@ -63,4 +64,4 @@ for mark in (sg.mark_dynamic, torch._dynamo.mark_dynamic, torch._dynamo.decorato
         trace(lambda x: x + 1, marked)
 
 dist.barrier()  # neither may close its connections while the other still uses them
-dist.destroy_process_group()
+os._exit(0)  # gloo's threads can abort an interpreter that is shutting down
