@@ -159,7 +159,10 @@ def _verdict(program, traced, sizes):
         return "call refused"
     if isinstance(actual, Exception):
         raise actual
-    torch.testing.assert_close(actual, expected, equal_nan=True)
+    # The backward pass of an einsum sums in another order than eager's.
+    reorders = program.differentiates and "einsum" in str(program)
+    tolerances = {"rtol": 1e-5, "atol": 1e-5} if reorders else {}
+    torch.testing.assert_close(actual, expected, equal_nan=True, **tolerances)
     return "equal"
 
 
