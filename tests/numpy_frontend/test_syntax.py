@@ -166,6 +166,7 @@ def test_the_data_may_decide_the_class_of_a_result():
     [
         lambda number, x: number * x.astype("f4"),
         lambda number, x: number.dtype,
+        lambda number, x: np.bitwise_and(max(x.argmax(), 0.5), 1),
         lambda number, x: np.array([number + k for k in range(30)]),
         lambda number, x: isinstance(number, np.floating),
         lambda number, x: type(number),

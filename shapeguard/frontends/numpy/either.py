@@ -55,7 +55,17 @@ def predict_for_each_class(op: Op, args: Any, kwargs: Any) -> Prediction:
 
     if len(numbers) > _MAX_IN_ONE_CALL:
         numbers[0].refuse()
-    first, *others = itertools.starmap(with_these, itertools.product(*map(_cases, numbers)))
+    predictions, errors = [], []
+    for chosen in itertools.product(*map(_cases, numbers)):
+        try:
+            predictions.append(with_these(*chosen))
+        except (TypeError, OverflowError) as error:
+            errors.append(error)
+    if not predictions:
+        raise errors[0]
+    if errors:  # the data decides whether the call works
+        numbers[0].refuse()
+    first, *others = predictions
     kind = _kind(first.val)
     plain = {_kind(each.val) for each in others} - {kind}
     is_scalar = type(first.val) is ArrayMeta and first.val.cls is first.val.dtype.type
