@@ -24,7 +24,7 @@ MAX_NESTING = 100
 _BASES = (OrderedDict, defaultdict, dict, list, tuple, deque, SimpleNamespace)
 _PLAIN_STDLIB_CLASSES = {"ChainMap", "Namespace", "UserDict", "UserList"}
 _HEAP_TYPE = 1 << 9
-_IMMUTABLE_TYPE = 1 << 8
+IMMUTABLE_TYPE = 1 << 8
 
 
 class Leaf:
@@ -65,7 +65,7 @@ def _base_of(cls: type) -> Any:
     if in_stdlib and cls.__name__ not in _PLAIN_STDLIB_CLASSES and not is_dataclass(cls):
         return None
     written_in_python = all(
-        each.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE or each.__name__ == "Generic"
+        each.__flags__ & (_HEAP_TYPE | IMMUTABLE_TYPE) == _HEAP_TYPE or each.__name__ == "Generic"
         for each in cls.__mro__[:-1]
     )
     return object if written_in_python and not issubclass(cls, (Enum, Leaf)) else None

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import ast
-import linecache
 import traceback
-from contextlib import suppress
 from functools import lru_cache
 from itertools import takewhile
 from typing import Any
 
 from shapeguard import _C
+from shapeguard.frontends.source_code import syntax_tree
 
 _SIGNS = {ast.Eq, ast.Lt, ast.LtE, ast.Gt, ast.GtE}
 
@@ -21,7 +20,7 @@ def only_words(error: Exception, cond: Any, guard: _C.Guard) -> bool:
     op, *operands = _C.structure(cond)
     if op != "eq" or guard.filename != frame.f_code.co_filename:
         return False
-    for first, statement in _failing_statements("".join(linecache.getlines(guard.filename))):
+    for first, statement in _failing_statements(syntax_tree(guard.filename)):
         last = statement.end_lineno or statement.lineno
         if statement.lineno <= lineno <= last and first <= guard.lineno <= last:
             # An assert's test is on the same line, but it fixes no size when it fails.
@@ -32,19 +31,18 @@ def only_words(error: Exception, cond: Any, guard: _C.Guard) -> bool:
 
 
 @lru_cache(maxsize=16)
-def _failing_statements(source: str) -> list[tuple[int, ast.stmt]]:
+def _failing_statements(tree: ast.Module) -> list[tuple[int, ast.stmt]]:
     """Each `raise` and plain `assert`, with the first line from which it is bound to be reached."""
     found: list[tuple[int, ast.stmt]] = []
-    with suppress(SyntaxError):  # a notebook's cell need not be Python
-        for node in ast.walk(ast.parse(source)):
-            if isinstance(node, ast.Assert) and _is_plain_test(node.test) and node.msg:
-                found.append((node.lineno, node))
-            for block in (getattr(node, "body", None), getattr(node, "orelse", None)):
-                if isinstance(block, list) and block and isinstance(block[-1], ast.Raise):
-                    run = [block[-1], *takewhile(_is_assignment, reversed(block[:-1]))]
-                    test = getattr(node, "test", None)
-                    if test is None or test.end_lineno < run[-1].lineno:
-                        found.append((run[-1].lineno, block[-1]))
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Assert) and _is_plain_test(node.test) and node.msg:
+            found.append((node.lineno, node))
+        for block in (getattr(node, "body", None), getattr(node, "orelse", None)):
+            if isinstance(block, list) and block and isinstance(block[-1], ast.Raise):
+                run = [block[-1], *takewhile(_is_assignment, reversed(block[:-1]))]
+                test = getattr(node, "test", None)
+                if test is None or test.end_lineno < run[-1].lineno:
+                    found.append((run[-1].lineno, block[-1]))
     return found
 
 

@@ -16,7 +16,13 @@ from shapeguard.explorer.space import SizeSpace
 from shapeguard.explorer.state import ModelState
 from shapeguard.inputs import Source
 from shapeguard.spec.nesting import is_array
-from shapeguard.tracer.calls import bind_call, is_module, name_of, respell_call
+from shapeguard.tracer.calls import (
+    bind_call,
+    is_module,
+    name_of,
+    require_argument_tuple,
+    respell_call,
+)
 from shapeguard.watcher.targets import ModuleWatch
 
 Call = tuple[tuple[Any, ...], dict[str, Any]]
@@ -145,12 +151,8 @@ def check_call(fn: Any, args: Any, kwargs: Any) -> None:
         raise TypeError(f"fn is the class {fn.__name__}. Pass an instance of it")
     if isinstance(fn, ModuleWatch):
         raise TypeError("fn is the watch of a module. Pass the module itself")
-    if not isinstance(args, (tuple, list)):
-        raise TypeError(
-            f"args must be a tuple of example arguments, not {type(args).__name__}. "
-            "For one argument write (x,)"
-            + (", and for keywords args=(), kwargs=batch" if isinstance(args, Mapping) else "")
-        )
+    advice = ", and for keywords args=(), kwargs=batch" if isinstance(args, Mapping) else ""
+    require_argument_tuple(args, advice)
     if kwargs is not None and not isinstance(kwargs, Mapping):
         raise TypeError(
             f"kwargs must be a dict or None, not {type(kwargs).__name__}. "

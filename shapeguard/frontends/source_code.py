@@ -1,10 +1,14 @@
-"""The user's source, for what a proxy cannot see."""
+"""Whose code is running, and its source, for what a proxy cannot see."""
 
 from __future__ import annotations
 
 import ast
 import linecache
 from functools import lru_cache
+
+
+def package_of(module_name: object) -> str:
+    return str(module_name).partition(".")[0]
 
 
 def syntax_tree(filename: str) -> ast.Module:
@@ -16,7 +20,7 @@ def syntax_tree(filename: str) -> ast.Module:
 def _parsed(source: str) -> ast.Module:
     try:
         return ast.parse(source)
-    except SyntaxError:  # the file has changed since it was run
+    except SyntaxError:  # a notebook's cell, or a file that has changed since it was run
         return ast.Module([], [])
 
 

@@ -68,6 +68,12 @@ def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
     return change(value)
 
 
+def leaves_in(value: Any) -> list[Any]:
+    leaves: list[Any] = []
+    map_leaves(value, leaves.append)
+    return leaves
+
+
 def nodes_in(value: Any) -> list[Node]:
     """The nodes among the leaves of `value`, in order, with repeats."""
     found: list[Node] = []

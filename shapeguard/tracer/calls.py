@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from shapeguard.containers import leaves, take_apart
+from shapeguard.frontends.source_code import package_of
 
 _MOST_OBJECTS_SEARCHED = 1000
 _Parameter = inspect.Parameter
@@ -36,6 +37,14 @@ def signature_of(fn: Any) -> inspect.Signature:
         return inspect.signature(fn.forward if is_module(fn) else fn)
     except ValueError:
         return _ANY_CALL
+
+
+def require_argument_tuple(args: Any, advice: str = "") -> None:
+    if not isinstance(args, (tuple, list)):
+        raise TypeError(
+            f"args must be a tuple of example arguments, not {type(args).__name__}. "
+            f"For one argument write (x,){advice}"
+        )
 
 
 def bind_call(
@@ -94,7 +103,7 @@ def _reaches_torch(pending: list[Any]) -> bool:
             continue
         seen[id(value)] = value
         home = value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", None)
-        if is_module(value) or str(home).partition(".")[0] == "torch":
+        if is_module(value) or package_of(home) == "torch":
             return True
         if inspect.isfunction(value):
             if "torch" in (names := value.__code__.co_names):

@@ -14,6 +14,7 @@ from typing import Any
 from shapeguard import errors
 from shapeguard.errors import UnsupportedError
 from shapeguard.failures import describe_place
+from shapeguard.frontends.source_code import package_of
 from shapeguard.fx.recorder import Recorder
 
 _IS, _LOAD_CONST = opcode.opmap["IS_OP"], opcode.opmap["LOAD_CONST"]
@@ -42,7 +43,7 @@ def refusals_not_swallowed() -> Iterator[None]:
             code = handler.tb_frame.f_code
             module = handler.tb_frame.f_globals.get("__name__", "")
             deliberate = {type(error).__name__, "ShapeGuardError"} & {*code.co_names}
-            if not deliberate and module.partition(".")[0] not in _LIBRARIES:
+            if not deliberate and package_of(module) not in _LIBRARIES:
                 place = describe_place(code.co_filename, handler.tb_lineno)
                 error.add_note(f"An except clause caught this, which eager would not run: {place}")
                 raise error

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import Any
 
+from shapeguard.frontends.source_code import package_of
 from shapeguard.tracer.calls import is_module
 
 _Parameter = inspect.Parameter
@@ -53,7 +54,7 @@ def _wrappers(fn: Any) -> Iterator[Any]:
 def _is_indifferent(wrapper: Any) -> bool:
     is_function = inspect.isfunction(wrapper)
     home = wrapper.__globals__.get("__name__") if is_function else type(wrapper).__module__
-    return str(home).partition(".")[0] in _INDIFFERENT or (is_function and _passes_on(wrapper))
+    return package_of(home) in _INDIFFERENT or (is_function and _passes_on(wrapper))
 
 
 def _passes_on(wrapper: Any) -> bool:

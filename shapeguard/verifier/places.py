@@ -6,6 +6,7 @@ import os
 import traceback
 
 from shapeguard.failures import describe_place
+from shapeguard.frontends.source_code import package_of
 
 _LIBRARIES = ("shapeguard", "numpy", "torch", "einops", "scipy", "contextlib")
 _MAX_ERROR_LINES = 4
@@ -21,7 +22,7 @@ def place_of(error: BaseException | None) -> str | None:
     places = [
         (frame.f_code.co_filename, lineno)
         for frame, lineno in traceback.walk_tb(None if error is None else error.__traceback__)
-        if str(frame.f_globals.get("__name__")).partition(".")[0] not in _LIBRARIES
+        if package_of(frame.f_globals.get("__name__")) not in _LIBRARIES
     ]
     return short_place(*places[-1]) if places else None
 

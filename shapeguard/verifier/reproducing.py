@@ -6,10 +6,8 @@ import ast
 import dataclasses
 import enum
 import inspect
-import linecache
 import math
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from types import FrameType
 from typing import Any
 
@@ -18,6 +16,7 @@ import numpy as np
 from shapeguard.containers import take_apart
 from shapeguard.explorer import Point, Subject
 from shapeguard.explorer.arrays import is_tensor
+from shapeguard.frontends.source_code import syntax_tree
 from shapeguard.inputs import is_plain_name
 
 _LONGEST_CALLEE = 120
@@ -50,11 +49,10 @@ class CallSpeller:
     def _callee_as_written(self) -> str | None:
         info = inspect.getframeinfo(self._frame, 0)
         at = info.positions and (info.positions.end_lineno, info.positions.end_col_offset)
-        with suppress(SyntaxError):  # a notebook's cell need not be Python
-            for node in ast.walk(ast.parse("".join(linecache.getlines(info.filename)))):
-                if isinstance(node, ast.Call) and _is_the_call(node, at):
-                    text = ast.unparse(ast.Call(node.args[0], [], [])).removesuffix("()")
-                    return text if len(text) <= _LONGEST_CALLEE else None
+        for node in ast.walk(syntax_tree(info.filename)):
+            if isinstance(node, ast.Call) and _is_the_call(node, at):
+                text = ast.unparse(ast.Call(node.args[0], [], [])).removesuffix("()")
+                return text if len(text) <= _LONGEST_CALLEE else None
         return None
 
     def _arguments(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:

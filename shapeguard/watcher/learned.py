@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import Any
 
+from shapeguard.tracer.calls import require_argument_tuple
 from shapeguard.watcher.describing import Description, Nest, Outline
 from shapeguard.watcher.findings import Findings
 from shapeguard.watcher.specs import Speller, united
@@ -56,11 +57,8 @@ class Learned:
         seen = Nest(dict, reduce(united, self._outlines(), {}))
         if args is None and kwargs is None:
             return Speller(findings.knowledge, findings.representatives()), seen
-        if args is not None and not isinstance(args, (tuple, list)):
-            raise TypeError(
-                f"args must be a tuple of example arguments, not {type(args).__name__}. "
-                "For one argument write (x,)"
-            )
+        if args is not None:
+            require_argument_tuple(args)
         given = self._subject.example_arguments(tuple(args or ()), dict(kwargs or {}), seen)
         example = Description(given, with_grad_mode=False)
         return Speller(findings.knowledge, example.values), Nest(dict, example.outline)

@@ -14,7 +14,7 @@ from shapeguard.frontends.numpy.operands import PLAIN_CLASS
 from shapeguard.frontends.numpy.prediction import Prediction, predict
 from shapeguard.frontends.numpy.proxy import EitherProxy, ScalarProxy
 from shapeguard.frontends.numpy.table import Op
-from shapeguard.fx.graph import map_leaves
+from shapeguard.fx.graph import leaves_in, map_leaves
 from shapeguard.inputs import ArrayMeta
 
 if TYPE_CHECKING:
@@ -39,8 +39,7 @@ def extreme(trace: Trace, function: Callable[..., Any], values: Sequence[Any]) -
 
 
 def among(arguments: Any) -> list[EitherProxy]:
-    leaves: list[Any] = []
-    map_leaves(arguments, leaves.append)
+    leaves = leaves_in(arguments)
     return list({id(each): each for each in leaves if type(each) is EitherProxy}.values())
 
 

@@ -23,7 +23,7 @@ from shapeguard import _C
 from shapeguard.frontends.numpy.proxy import VALUE_PROXIES, RandomProxy, ScalarProxy, current
 from shapeguard.frontends.numpy.table import Unruled
 from shapeguard.frontends.shapes.sizes import ShapeMismatch, assume, equal_size, need, numel
-from shapeguard.fx.graph import map_leaves
+from shapeguard.fx.graph import leaves_in, map_leaves
 from shapeguard.inputs import ArrayMeta, Shape, Size
 
 PLAIN_CLASS: dict[type, type] = {_C.SymInt: int, _C.SymFloat: float, _C.SymBool: bool}
@@ -175,8 +175,7 @@ def need_storable(value: Any, dtype: Any) -> None:
 
 def assume_of(what: str, *given: Array | None) -> None:
     """List a requirement on the values of these arguments, unless all are written out."""
-    leaves: list[Any] = []
-    map_leaves([each.value for each in given if each is not None], leaves.append)
+    leaves = leaves_in([each.value for each in given if each is not None])
     if any(type(leaf) in VALUE_PROXIES or type(leaf) in PLAIN_CLASS for leaf in leaves):
         assume(what)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -25,6 +26,14 @@ def assume(what: str, *, unless: Any = False) -> None:
     """List a requirement that sizes do not settle, unless it is known to hold. Adds no guard."""
     if active.recorder is not None and not known(unless):
         active.recorder.assume(what)
+
+
+def integer_root(value: Any) -> Any:
+    """`math.isqrt` of a symbolic integer, which stays symbolic where floats are exact."""
+    root = _C.apply("sqrt", value)
+    if _C.require(root < 2.0**26, "isqrt is traced below 2**52, where floats are exact"):
+        return math.trunc(root)
+    return math.isqrt(value)
 
 
 def simplified(size: Size) -> Size:

@@ -8,6 +8,8 @@ from functools import lru_cache
 from types import CodeType, FrameType, ModuleType
 from typing import Any
 
+from shapeguard.frontends.source_code import package_of
+
 _STEPS = 24
 _NO_EFFECT = ("NOP", "EXTENDED_ARG", "NOT_TAKEN", "PUSH_NULL", "PRECALL")
 # Calls that change nothing, by which libraries ask whether they are being traced.
@@ -83,7 +85,7 @@ def _call_starts(code: CodeType) -> set[tuple[int | None, int | None]]:
 
 
 def is_torchs(frame: FrameType) -> bool:
-    return str(frame.f_globals.get("__name__")).partition(".")[0] == "torch"
+    return package_of(frame.f_globals.get("__name__")) == "torch"
 
 
 def answer_that_passes_validation(frame: FrameType) -> bool | None:

@@ -14,6 +14,7 @@ import torch
 from torch._library import simple_registry
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from shapeguard.containers import IMMUTABLE_TYPE
 from shapeguard.marks import Mark
 
 _torch: Any = torch._C
@@ -49,7 +50,6 @@ no_autocast: Any = _torch._DisableAutocast
 no_function_modes: Any = _torch.DisableTorchFunction
 no_torch_function: Any = _torch._disabled_torch_function_impl
 
-_IMMUTABLE_TYPE = 1 << 8
 _type_modified = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("PyType_Modified", ctypes.pythonapi))
 _force_keys = _torch._ForceDispatchKeyGuard
 _push_mode, _pop_mode = _torch._push_on_torch_dispatch_stack, _torch._pop_torch_dispatch_stack
@@ -178,7 +178,7 @@ def check_message() -> Any:
 
 def overwrite(owner: Any, name: str, value: Any) -> None:
     """`setattr`, also for the methods of classes that are written in C."""
-    if isinstance(owner, type) and owner.__flags__ & _IMMUTABLE_TYPE:
+    if isinstance(owner, type) and owner.__flags__ & IMMUTABLE_TYPE:
         (namespace,) = gc.get_referents(vars(owner))
         namespace[name] = value
         _type_modified(owner)

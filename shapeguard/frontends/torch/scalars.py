@@ -21,6 +21,7 @@ import torch
 
 from shapeguard import _C
 from shapeguard._C import statically_known_true as known
+from shapeguard.frontends.source_code import package_of
 from shapeguard.frontends.torch import private, strides
 from shapeguard.frontends.torch.bytecode import (
     answer_that_passes_validation,
@@ -302,7 +303,7 @@ class _Scalar:
         value = self.node.value
         if self.is_cast and _C.hint(value) is not None:
             return format(_fixed(self), spec)
-        package = str(asker.f_globals.get("__name__")).partition(".")[0]
+        package = package_of(asker.f_globals.get("__name__"))
         if spec or active.recorder is None or package in ("shapeguard", "torch"):
             return format(value, spec)
         env = active.recorder.env

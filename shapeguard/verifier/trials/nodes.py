@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from shapeguard.explorer.points import names_of
-from shapeguard.fx.graph import Node, map_leaves, nodes_in, target_name
+from shapeguard.fx.graph import Node, leaves_in, nodes_in, target_name
 from shapeguard.fx.recorder import SYMBOLIC_TYPES
 from shapeguard.inputs import ArrayMeta
 
@@ -63,6 +63,5 @@ def argument_names(node: Node) -> set[str]:
 
 
 def _names_in(value: Any) -> set[str]:
-    leaves: list[Any] = []
-    map_leaves(value, leaves.append)
+    leaves = leaves_in(value)
     return {name for leaf in leaves if type(leaf) in SYMBOLIC_TYPES for name in names_of(leaf)}

@@ -27,7 +27,7 @@ from shapeguard.frontends.shapes.slicing import (
     need_indices_in_range,
     slice_extent,
 )
-from shapeguard.fx.graph import map_leaves
+from shapeguard.fx.graph import leaves_in
 from shapeguard.inputs import ArrayMeta, Shape, Size
 
 
@@ -54,8 +54,7 @@ def _range_of(indices: Array) -> tuple[Size, Size] | None:
         trace.repeatable = False
         found = value_range(trace.dataflow, value._node)
         return None if found is None else (found.least, found.greatest)
-    items: list[Any] = []
-    map_leaves(list(value) if type(value) is range else value, items.append)
+    items = leaves_in(list(value) if type(value) is range else value)
     if not items or any(type(item) in VALUE_PROXIES for item in items):
         return None
     least = greatest = operands.size(items[0])

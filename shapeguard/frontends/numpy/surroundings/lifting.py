@@ -18,9 +18,10 @@ from shapeguard.frontends.numpy.real_arrays import ARRAY_CLASSES, is_traceable
 from shapeguard.frontends.numpy.rules.random import RANDOM_METAS
 from shapeguard.frontends.numpy.surroundings import hidden, methods, rewriting, stubs, syntax
 from shapeguard.frontends.numpy.surroundings.namespaces import LiftedGlobals, LiftedModule
-from shapeguard.frontends.numpy.surroundings.ownership import is_users, package_of
+from shapeguard.frontends.numpy.surroundings.ownership import is_users
 from shapeguard.frontends.numpy.surroundings.state import OutsideState
 from shapeguard.frontends.numpy.trace import Trace
+from shapeguard.frontends.source_code import package_of
 
 _ATOMS = frozenset((type(None), bool, int, float, complex, str, bytes, range, *PROXIES))
 _INTERCEPTED_STDLIB = ("builtins", "math", "warnings")

@@ -5,7 +5,8 @@ from __future__ import annotations
 import sys
 import sysconfig
 from functools import lru_cache
-from typing import Any
+
+from shapeguard.frontends.source_code import package_of
 
 _NEVER_TRACED = ("shapeguard", "numpy", "torch")
 
@@ -14,10 +15,6 @@ _NEVER_TRACED = ("shapeguard", "numpy", "torch")
 def _library_paths() -> tuple[str, ...]:
     paths = sysconfig.get_paths()
     return (paths["stdlib"], paths["platstdlib"], paths["purelib"], paths["platlib"])
-
-
-def package_of(module_name: Any) -> str:
-    return str(module_name).partition(".")[0]
 
 
 @lru_cache(maxsize=4096)

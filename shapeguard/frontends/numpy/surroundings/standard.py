@@ -23,6 +23,7 @@ from shapeguard.frontends.numpy.proxy import (
     running,
 )
 from shapeguard.frontends.numpy.table import BY_TARGET
+from shapeguard.frontends.shapes.sizes import integer_root
 from shapeguard.fx.recorder import unsupported
 from shapeguard.symbols import OPERATORS
 
@@ -108,9 +109,7 @@ def _call_math(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
 
 def _call_isqrt(real: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if len(args) == 1 and type(args[0]) is _C.SymInt and not kwargs:
-        root = _C.apply("sqrt", args[0])
-        if _C.require(root < 2.0**26, "isqrt is traced below 2**52, where floats are exact"):
-            return math.trunc(root)
+        return integer_root(args[0])
     return real(*args, **kwargs)
 
 

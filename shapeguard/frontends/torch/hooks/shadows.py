@@ -18,9 +18,11 @@ from typing import Any
 import torch
 
 from shapeguard import _C
+from shapeguard.frontends.shapes.sizes import integer_root
+from shapeguard.frontends.source_code import package_of
 from shapeguard.frontends.torch.hooks import casts
 from shapeguard.frontends.torch.proxy import Proxy
-from shapeguard.frontends.torch.scalars import Bool, Float, Int, lower
+from shapeguard.frontends.torch.scalars import Bool, Float, Int, lift, lower
 from shapeguard.symbols import OPERATORS
 
 _NUMBERS = ((Int, int), (Float, float))
@@ -56,11 +58,7 @@ def _math_function(name: str) -> Callable[..., Any]:
 
 
 def _integer_root(value: Any, /) -> Any:
-    if type(value) is Int:
-        root = _math_function("sqrt")(value)
-        if _C.require(lower(root < 2.0**26), "isqrt is traced below 2**52, where floats are exact"):
-            return math.trunc(root)
-    return math.isqrt(value)
+    return lift(integer_root(lower(value))) if type(value) is Int else math.isqrt(value)
 
 
 class _LikeType(type):
@@ -104,7 +102,7 @@ _shadowed: dict[int, dict[str, Any]] = {}
 
 
 def _is_users(namespace: dict[str, Any]) -> bool:
-    return str(namespace.get("__name__")).partition(".")[0] not in _NEVER_SHADOWED
+    return package_of(namespace.get("__name__")) not in _NEVER_SHADOWED
 
 
 def _project_modules(namespace: dict[str, Any]) -> Iterator[dict[str, Any]]:
