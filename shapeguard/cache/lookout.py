@@ -56,7 +56,8 @@ class Lookout:
 
 
 def marked_axes(array: Any) -> set[Axis]:
-    return {each for each in _axes(array.shape) if each[1] in marks_of(array)}
+    marked = marks_of(array)
+    return {(rank, axis, size) for rank, axis, size in _axes(array.shape) if axis in marked}
 
 
 def _axes(shape: tuple[Any, ...]) -> set[Axis]:

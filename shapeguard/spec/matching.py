@@ -78,11 +78,10 @@ def _declare_leaf(declaration: Declaration, leaf: Leaf) -> None:
             raise IndexError(f"axis {axis} is out of range for an array of rank {rank}")
         if not pattern.fits(rank):
             is_number = isinstance(value, Integral)
+            advice = ". A number that varies must be a Python int" if is_number else ""
             raise ValueError(
                 f"'{pattern}' has {'at least ' * pattern.open}{pattern.least_rank} axes, "
-                f"but the example has rank {rank}, with shape {tuple(value.shape)}"
-                + is_number
-                * ". A number that varies must be a Python int"
+                f"but the example has rank {rank}, with shape {tuple(value.shape)}{advice}"
             )
         declaration.arrays[source.text] = pattern.expand(rank)
     elif type(value) is int:

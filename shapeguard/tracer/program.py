@@ -10,7 +10,7 @@ from typing import Any
 from shapeguard import _C
 from shapeguard.checks import compile_checks
 from shapeguard.frontends import frontend_for
-from shapeguard.fx.codegen import generate
+from shapeguard.fx.codegen import Generated, generate
 from shapeguard.fx.graph import Graph
 from shapeguard.fx.lowering import lower_graph
 from shapeguard.fx.naming import name_nodes
@@ -27,7 +27,7 @@ class GraphCode:
         self._graph, self._library, self._name = graph, library, name
         self._lock = threading.RLock()
         self._named = False
-        self._source: str | None = None
+        self._as_recorded: Generated | None = None
         self._globals: dict[str, Any] = {"_compile": self._compile}
         # Its code is swapped in place, so whoever holds it pays nothing after the first call.
         self.function = FunctionType(_FIRST_CALL, self._globals, "forward")
@@ -41,17 +41,23 @@ class GraphCode:
 
     def source(self) -> str:
         """With each call as it was recorded, which reads better than its substitute."""
+        return self._generated_as_recorded().source
+
+    def _generated_as_recorded(self) -> Generated:
         with self._lock:
-            if self._source is None:
+            if self._as_recorded is None:
                 spell = frontend_for(self._library).spell
-                self._source = generate(self.named_graph(), spell, {}).source
-        return self._source
+                self._as_recorded = generate(self.named_graph(), spell, {})
+        return self._as_recorded
 
     def _compile(self) -> Callable[..., Any]:
         with self._lock:
             if self.function.__code__ is _FIRST_CALL:
                 graph, frontend = self.named_graph(), frontend_for(self._library)
-                source, names = generate(graph, frontend.spell, frontend.substitutes(graph))
+                if substitutes := frontend.substitutes(graph):
+                    source, names = generate(graph, frontend.spell, substitutes)
+                else:
+                    source, names = self._generated_as_recorded()
                 self._globals.update(names)
                 exec(compile(source, f"<traced {self._name!a}>", "exec"), self._globals)
                 self.function.__code__ = self._globals["forward"].__code__

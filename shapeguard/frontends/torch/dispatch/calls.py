@@ -38,11 +38,11 @@ class Call:
     def __init__(self, trace: Trace, operator: Operator, args: Any, kwargs: Any) -> None:
         self._trace, self.operator, self.args, self.kwargs = trace, operator, args, kwargs
         self.grad_mode = private.is_grad_enabled()
-        self._cuts_history = trace.began_with_grad and not self.grad_mode
+        is_cut = trace.began_with_grad and not self.grad_mode
         self._is_internal = trace.depth or trace.differentiating or trace.awaited is not None
         # A view made with grad mode off has no history, but requires grad if its base does.
-        self._is_cut_view = self._cuts_history and operator.is_view and not trace.differentiating
-        self._cuts_history &= not self._is_cut_view
+        self._is_cut_view = is_cut and operator.is_view and not trace.differentiating
+        self._cuts_history = is_cut and not self._is_cut_view
         self.operands: list[Proxy] = []
         key: list[Any] = [operator]
         self._node_args = tuple(self._read(args, key))
