@@ -62,6 +62,18 @@ def test_a_chain_needs_one_buffer():
     assert peak < 1.2 * x.nbytes
 
 
+def test_a_chain_is_right_on_no_element_and_on_one():
+    def chain(x):
+        shifted = 1 + x * 2
+        return shifted / shifted.sum(-1, keepdims=True) - np.ones((2, 1, 1))
+
+    example = np.ones((2, 3, 4))
+    program = sg.export(chain, (example,), dynamic_shapes=("2 n m",), where=["n >= 0", "m >= 0"])
+    for shape in ((2, 0, 4), (2, 3, 0), (2, 1, 1), (2, 1, 5), (2, 5, 1)):
+        with quiet():
+            assert_same(program(floats(*shape)), chain(floats(*shape)))
+
+
 def viewed(x):
     doubled = x * 2
     return doubled[1:], doubled + 1

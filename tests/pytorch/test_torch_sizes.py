@@ -10,7 +10,7 @@ pytest.importorskip("torch")
 
 import torch
 import torch._dynamo
-from support.torch_checks import assert_replays, targets, trace
+from support.torch_checks import assert_replays, assert_right_at_sizes_0_and_1, targets, trace
 from torch.fx.experimental import symbolic_shapes
 
 import shapeguard as sg
@@ -88,6 +88,7 @@ def test_arithmetic_on_sizes_stays_symbolic(fn):
     traced = trace(fn, torch.randn(14))
     for size in (3, 7, 27):
         assert_replays(traced, fn, torch.randn(size))
+    assert_right_at_sizes_0_and_1(fn, torch.randn(14))
 
 
 @pytest.mark.parametrize(

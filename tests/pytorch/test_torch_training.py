@@ -7,7 +7,13 @@ pytest.importorskip("torch")
 
 import torch
 import torch.nn.functional as F
-from support.torch_checks import assert_replays, assert_same, targets, trace
+from support.torch_checks import (
+    assert_replays,
+    assert_right_at_sizes_0_and_1,
+    assert_same,
+    targets,
+    trace,
+)
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
@@ -564,6 +570,7 @@ def test_two_derivatives_keep_the_sizes_dynamic(forward):
         return first, torch.autograd.grad(first.square().sum(), x)
 
     assert_replays(trace(fn, torch.randn(5, 4).double()), fn, torch.randn(3, 6).double())
+    assert_right_at_sizes_0_and_1(fn, torch.randn(5, 4).double())
 
 
 def test_a_recurrent_layers_backward_sees_the_same_dropout():

@@ -1,7 +1,9 @@
 """Comparing a traced PyTorch program with the original."""
 
+import contextlib
 import copy
 
+import pytest
 import torch
 
 import shapeguard as sg
@@ -32,6 +34,33 @@ def assert_replays(traced, fn, *args, **kwargs):
         result = function(*given[0], **given[1])
         outcomes.append((result, given, torch.rand(1)))
     assert_same(*outcomes)
+
+
+def assert_right_at_sizes_0_and_1(fn, example):
+    """A trace that admits them, and one made at them, each give eager's result or raise."""
+
+    def seeded(function, x):
+        torch.manual_seed(0)
+        return function(x.clone())
+
+    axes = list(range(example.ndim))
+    shapes = [
+        (*example.shape[:axis], n, *example.shape[axis + 1 :]) for axis in axes for n in (0, 1)
+    ]
+    programs = []
+    with contextlib.suppress(sg.ShapeGuardError):
+        programs.append(sg.minimal_fx_tracer(fn)(sg.mark_oblivious(example.clone(), axes)))
+    for shape in shapes:
+        x = torch.randn(shape, dtype=example.dtype)
+        for program in (*programs, lambda x: trace(fn, x)(x)):
+            try:
+                expected = seeded(fn, x)
+            except Exception as error:
+                with pytest.raises((type(error), RuntimeError, sg.ShapeGuardError)):
+                    seeded(program, x)
+            else:
+                with contextlib.suppress(sg.ShapeGuardError):
+                    assert_same(seeded(program, x), expected)
 
 
 def trace(fn, *args, **kwargs):

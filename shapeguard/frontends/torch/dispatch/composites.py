@@ -161,6 +161,8 @@ def one_hot(x: Proxy, classes: Any = -1) -> Any:
         return NotImplemented
     if classes == -1:
         classes = x.max().item() + 1
+    else:
+        need(lower(classes > 0), "there must be a class")
     return x.new_zeros((*x.shape, classes)).scatter_(-1, x.unsqueeze(-1), 1)
 
 

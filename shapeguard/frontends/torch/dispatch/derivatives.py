@@ -11,11 +11,13 @@ from typing import Any
 
 import torch
 
+from shapeguard import _C
 from shapeguard.frontends.torch import private
 from shapeguard.frontends.torch.dispatch.rerun import with_rerun_derivative
 from shapeguard.frontends.torch.operators import Operator, aten
 from shapeguard.frontends.torch.proxy import Proxy, proxies_in
 from shapeguard.frontends.torch.rules.einsum import labels_of
+from shapeguard.frontends.torch.scalars import lower
 from shapeguard.frontends.torch.strides import is_one, same
 
 # Takes the operator, a function that records it, and its arguments. It gives the result with its
@@ -142,6 +144,11 @@ class _Repeat(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *grads: Any) -> Any:
+        # With no copies, eager's gradient has no history to differentiate again.
+        if private.is_grad_enabled() and not all(
+            _C.require(lower(count != 0), "there must be a copy") for count in ctx.repeats
+        ):
+            return None, grads[0].new_zeros(ctx.shape)
         shape = (1,) * (len(ctx.repeats) - len(ctx.shape)) + tuple(ctx.shape)
         copies = grads[0].reshape(
             [n for pair in zip(ctx.repeats, shape, strict=True) for n in pair]

@@ -102,7 +102,12 @@ def _interpolate(trace: Trace, func: Any, x: Any, *args: Any, **named: Any) -> A
 
 
 def _one_hot(trace: Trace, func: Any, tensor: Any, num_classes: Any = -1) -> Any:
-    return composites.one_hot(tensor, num_classes) if type(num_classes) is Int else NotImplemented
+    if type(num_classes) is not Int:
+        return NotImplemented
+    try:
+        return composites.one_hot(tensor, num_classes)
+    except ShapeMismatch:
+        return NotImplemented  # torch then says what is wrong
 
 
 def _adaptive_avg_pool1d(trace: Trace, func: Any, input: Any, output_size: Any) -> Any:
