@@ -45,7 +45,7 @@ _LAZY = {
         "maybe_mark_dynamic",
     ),
     "tracer": ("minimal_fx_tracer", "produce_guards"),
-    "frontends.numpy": ("register_shape_rule",),
+    "adapters.numpy": ("register_shape_rule",),
     "spec": ("Dim",),
     "cache": ("compile",),
     "exporter": ("export", "load"),
@@ -74,10 +74,10 @@ if TYPE_CHECKING:
         sym_not,
         sym_sum,
     )
+    from shapeguard.adapters.numpy import register_shape_rule
     from shapeguard.cache import compile
     from shapeguard.contracts import shapes
     from shapeguard.exporter import export, load
-    from shapeguard.frontends.numpy import register_shape_rule
     from shapeguard.marks import (
         mark_dynamic,
         mark_oblivious,

@@ -80,7 +80,7 @@ class Explainer:
 
     def array_failed(self, step: int, actual: Any, kind: str, axis: int, reason: str) -> Failure:
         _, source, expected = self._origins[step]
-        if kind == "type" and type(actual).__module__.startswith("shapeguard.frontends."):
+        if kind == "type" and type(actual).__module__.startswith("shapeguard.adapters."):
             raise UnsupportedError(
                 f"{source.text} is a traced array, which a traced or exported program cannot "
                 "take. Inside a trace, call the original function or one made by sg.compile."

@@ -22,7 +22,7 @@ from shapeguard.cache.lookout import Axis, Lookout, marked_axes
 from shapeguard.contracts.dynamo import uncompiled, wrap_like
 from shapeguard.errors import DataDependentError
 from shapeguard.failures import Failure
-from shapeguard.fx.recorder import active
+from shapeguard.graph.recorder import active
 from shapeguard.tracer import Recording, TracedProgram, record
 from shapeguard.tracer.calls import bind_call, is_module, name_of
 

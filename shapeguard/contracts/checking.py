@@ -12,7 +12,7 @@ from shapeguard.contracts.obligations import Bindings, Obligation
 from shapeguard.contracts.reading import Reader, Reading
 from shapeguard.contracts.structure import ours
 from shapeguard.errors import RuntimeAssertError
-from shapeguard.fx.recorder import active
+from shapeguard.graph.recorder import active
 from shapeguard.spec.nesting import Mismatch
 
 MAX_UNION_CHOICES = 256

@@ -7,7 +7,7 @@ from collections import deque
 from typing import Any
 
 from shapeguard import _C
-from shapeguard.fx.recorder import SYMBOLIC_TYPES, active
+from shapeguard.graph.recorder import SYMBOLIC_TYPES, active
 from shapeguard.inputs import Expectation, Source
 
 
@@ -29,7 +29,7 @@ def ours(size: Any) -> Any:
     """Inside one of our traces, a size without the wrapper that torch needs around it."""
     if type(size) is int or type(size) in SYMBOLIC_TYPES or not hasattr(size, "node"):
         return size
-    from shapeguard.frontends.torch.scalars import lower
+    from shapeguard.adapters.torch.scalars import lower
 
     return lower(size)
 

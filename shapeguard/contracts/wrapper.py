@@ -14,7 +14,7 @@ from shapeguard.contracts.checking import Carried, check_arguments, check_result
 from shapeguard.contracts.compiling import argument_program, result_program
 from shapeguard.contracts.contract import Contract
 from shapeguard.errors import GuardFailure
-from shapeguard.fx.recorder import active, user_place
+from shapeguard.graph.recorder import active, user_place
 from shapeguard.spec.nesting import Mismatch
 from shapeguard.tracer.calls import name_of
 

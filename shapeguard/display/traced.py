@@ -9,7 +9,7 @@ from typing import Any
 
 from shapeguard import _C
 from shapeguard.display.markup import Html, code, document, faint, joined, table, tag
-from shapeguard.fx.graph import Node, nodes_in, target_name
+from shapeguard.graph.graph import Node, nodes_in, target_name
 from shapeguard.inputs import ArrayMeta
 from shapeguard.tracer import Recording
 

@@ -9,7 +9,7 @@ from itertools import takewhile
 from typing import Any
 
 from shapeguard import _C
-from shapeguard.frontends.source_code import syntax_tree
+from shapeguard.adapters.source_code import syntax_tree
 
 _SIGNS = {ast.Eq, ast.Lt, ast.LtE, ast.Gt, ast.GtE}
 

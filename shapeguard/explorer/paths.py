@@ -13,7 +13,7 @@ from shapeguard.explorer.points import Cube, Point, names_of, point_text
 from shapeguard.explorer.policy import DeclaredPolicy
 from shapeguard.explorer.progress import Progress
 from shapeguard.explorer.subject import Subject
-from shapeguard.fx.recorder import Recorder
+from shapeguard.graph.recorder import Recorder
 from shapeguard.tracer import Recording, record
 
 if TYPE_CHECKING:

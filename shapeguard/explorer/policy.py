@@ -8,7 +8,7 @@ from typing import Any
 from shapeguard import _C, spec
 from shapeguard.explorer.points import Point
 from shapeguard.explorer.subject import Subject
-from shapeguard.fx.recorder import Recorder, active
+from shapeguard.graph.recorder import Recorder, active
 from shapeguard.inputs import ArrayMeta, Shape, Source
 from shapeguard.marks import Mark
 from shapeguard.spec.solving import equalities, plan_solutions

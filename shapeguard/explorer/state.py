@@ -27,7 +27,7 @@ def _is_array(value: Any) -> bool:
 
 
 def _is_traced(value: Any) -> bool:
-    return type(value).__module__.startswith("shapeguard.frontends")
+    return type(value).__module__.startswith("shapeguard.adapters")
 
 
 class ModelState:

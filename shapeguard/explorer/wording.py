@@ -9,7 +9,7 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 from shapeguard import _C
-from shapeguard.fx.recorder import SYMBOLIC_TYPES
+from shapeguard.graph.recorder import SYMBOLIC_TYPES
 from shapeguard.spec.terms import COMPARISONS
 
 _OPPOSITE = {"==": "!=", "!=": "==", "<=": ">", ">=": "<", "<": ">=", ">": "<="}

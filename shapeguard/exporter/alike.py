@@ -10,8 +10,8 @@ import numpy as np
 from shapeguard import _C
 from shapeguard.explorer import Path
 from shapeguard.explorer.points import names_of
-from shapeguard.fx.graph import Node, map_leaves
-from shapeguard.fx.recorder import SYMBOLIC_TYPES
+from shapeguard.graph.graph import Node, map_leaves
+from shapeguard.graph.recorder import SYMBOLIC_TYPES
 from shapeguard.spec.nesting import is_array
 
 

@@ -12,7 +12,7 @@ from shapeguard import _C
 from shapeguard.checks import compile_checks
 from shapeguard.errors import GuardFailure
 from shapeguard.explorer.points import names_of
-from shapeguard.fx.graph import map_leaves
+from shapeguard.graph.graph import map_leaves
 from shapeguard.inputs import Expectation
 from shapeguard.tracer import Recording, TracedProgram
 

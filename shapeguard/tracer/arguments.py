@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shapeguard import _C
+from shapeguard.adapters.protocol import Frontend
 from shapeguard.containers import Layout, check_depth, rebuild, take_apart, write_back
 from shapeguard.errors import UnsupportedError
-from shapeguard.frontends.protocol import Frontend
-from shapeguard.fx import primitives
-from shapeguard.fx.graph import Node
-from shapeguard.fx.recorder import SYMBOLIC_TYPES
+from shapeguard.graph import primitives
+from shapeguard.graph.graph import Node
+from shapeguard.graph.recorder import SYMBOLIC_TYPES
 from shapeguard.inputs import ArrayMeta, Source
 from shapeguard.marks import marks_of
 from shapeguard.tracer.policy import ShapePolicy

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from shapeguard.adapters.source_code import package_of
 from shapeguard.containers import leaves, take_apart
-from shapeguard.frontends.source_code import package_of
 
 _MOST_OBJECTS_SEARCHED = 1000
 _Parameter = inspect.Parameter

@@ -12,10 +12,10 @@ from types import CodeType
 from typing import Any
 
 from shapeguard import errors
+from shapeguard.adapters.source_code import package_of
 from shapeguard.errors import UnsupportedError
 from shapeguard.failures import describe_place
-from shapeguard.frontends.source_code import package_of
-from shapeguard.fx.recorder import Recorder
+from shapeguard.graph.recorder import Recorder
 
 _IS, _LOAD_CONST = opcode.opmap["IS_OP"], opcode.opmap["LOAD_CONST"]
 _LIBRARIES = ("shapeguard", "numpy", "torch", "contextlib")

@@ -8,12 +8,12 @@ from types import FunctionType
 from typing import Any
 
 from shapeguard import _C
+from shapeguard.adapters import frontend_for
 from shapeguard.checks import compile_checks
-from shapeguard.frontends import frontend_for
-from shapeguard.fx.codegen import Generated, generate
-from shapeguard.fx.graph import Graph
-from shapeguard.fx.lowering import lower_graph
-from shapeguard.fx.naming import name_nodes
+from shapeguard.graph.codegen import Generated, generate
+from shapeguard.graph.graph import Graph
+from shapeguard.graph.lowering import lower_graph
+from shapeguard.graph.naming import name_nodes
 from shapeguard.inputs import Shape
 from shapeguard.tracer.recording import Recording
 

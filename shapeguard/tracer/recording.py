@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from shapeguard import _C
+from shapeguard.adapters import frontend_for
 from shapeguard.errors import DataDependentError, RuntimeAssertError
-from shapeguard.frontends import frontend_for
-from shapeguard.fx.graph import Graph
-from shapeguard.fx.recorder import Binding, Note, Recorder
+from shapeguard.graph.graph import Graph
+from shapeguard.graph.recorder import Binding, Note, Recorder
 from shapeguard.inputs import Expectation, Shape, Source
 from shapeguard.tracer import hazards
 from shapeguard.tracer.arguments import ArgumentWalker

@@ -7,11 +7,11 @@ from collections.abc import AsyncIterator, Awaitable, Hashable, Iterator, Sequen
 from typing import Any
 
 from shapeguard import _C
+from shapeguard.adapters.protocol import Frontend
 from shapeguard.containers import Layout, check_depth, rebuild, take_apart, write_back
 from shapeguard.errors import UnsupportedError
-from shapeguard.frontends.protocol import Frontend
-from shapeguard.fx.graph import Node
-from shapeguard.fx.recorder import SYMBOLIC_TYPES
+from shapeguard.graph.graph import Node
+from shapeguard.graph.recorder import SYMBOLIC_TYPES
 from shapeguard.inputs import ArrayMeta, Shape
 from shapeguard.tracer.arguments import PassedContainer
 from shapeguard.tracer.texts import refuse_returned_text

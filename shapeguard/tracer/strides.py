@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from shapeguard import _C
-from shapeguard.frontends.shapes.sizes import dense_strides
 from shapeguard.inputs import ArrayMeta, Shape, Size
+from shapeguard.ops.sizes import dense_strides
 
 
 def symbolic_strides(env: _C.ShapeEnv, example: ArrayMeta, shape: Shape) -> Shape | None:

@@ -11,9 +11,9 @@ from itertools import islice
 from types import CodeType
 
 from shapeguard import _C
+from shapeguard.adapters.source_code import callee_name, syntax_tree
 from shapeguard.errors import UnsupportedError
 from shapeguard.failures import describe_place
-from shapeguard.frontends.source_code import callee_name, syntax_tree
 
 _ADVICE = "Format int(n), which adds a guard"
 _EXTENDING_NODES = (ast.FormattedValue, ast.JoinedStr, ast.BinOp, ast.Tuple, ast.List, ast.IfExp)

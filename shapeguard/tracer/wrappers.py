@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import Any
 
-from shapeguard.frontends.source_code import package_of
+from shapeguard.adapters.source_code import package_of
 from shapeguard.tracer.calls import is_module
 
 _Parameter = inspect.Parameter

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import traceback
 
+from shapeguard.adapters.source_code import package_of
 from shapeguard.failures import describe_place
-from shapeguard.frontends.source_code import package_of
 
 _LIBRARIES = ("shapeguard", "numpy", "torch", "einops", "scipy", "contextlib")
 _MAX_ERROR_LINES = 4

@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
+from shapeguard.adapters.source_code import syntax_tree
 from shapeguard.containers import take_apart
 from shapeguard.explorer import Point, Subject
 from shapeguard.explorer.arrays import is_tensor
-from shapeguard.frontends.source_code import syntax_tree
 from shapeguard.inputs import is_plain_name
 
 _LONGEST_CALLEE = 120

@@ -15,7 +15,7 @@ from shapeguard.contracts.contract import declared_contract
 from shapeguard.contracts.dynamo import uncompiled
 from shapeguard.contracts.wrapper import as_traced, bound_arguments
 from shapeguard.errors import GuardFailure
-from shapeguard.fx.recorder import active, user_place
+from shapeguard.graph.recorder import active, user_place
 from shapeguard.spec.nesting import Mismatch
 from shapeguard.watcher.compilations import MARK_KINDS, predict
 from shapeguard.watcher.describing import Description, Outline, Traced, Unreadable

@@ -2,9 +2,9 @@
 
 import numpy as np
 import torch
+from export_support import saved
 
 import shapeguard as sg
-from export_support import saved
 
 
 def objects():

@@ -5,8 +5,8 @@ import pytest
 from numpy_support.comparing import assert_replays, assert_same, floats, trace
 
 import shapeguard as sg
-from shapeguard.frontends.numpy import NumpyFrontend
-from shapeguard.frontends.numpy.table import BY_NAME, older_than
+from shapeguard.adapters.numpy import NumpyFrontend
+from shapeguard.adapters.numpy.table import BY_NAME, older_than
 
 
 def test_views_and_writes_replay_also_when_arguments_overlap():

@@ -7,9 +7,9 @@ import pytest
 from numpy_support import expressions
 from numpy_support.calls import LINES, sources
 
+from shapeguard.adapters.numpy.dataflow import may_be_view
+from shapeguard.adapters.numpy.table import BY_NAME, older_than
 from shapeguard.containers import leaves
-from shapeguard.frontends.numpy.dataflow import may_be_view
-from shapeguard.frontends.numpy.table import BY_NAME, older_than
 
 ALLOWED = {
     "": {"replayed", "retraced at 0 or 1", "raised", "stopped"},

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from shapeguard.frontends.numpy.table import BY_NAME
+from shapeguard.adapters.numpy.table import BY_NAME
 
 DISTRIBUTIONS = {
     "": "random random_sample standard_normal standard_cauchy standard_exponential",

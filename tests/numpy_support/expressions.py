@@ -14,8 +14,8 @@ import numpy as np
 from numpy_support.comparing import assert_same, observed, quiet
 
 import shapeguard as sg
-from shapeguard.frontends.numpy.table import run
-from shapeguard.fx.graph import Node, map_leaves
+from shapeguard.adapters.numpy.table import run
+from shapeguard.graph.graph import Node, map_leaves
 
 TRACED_AT = {"n": 6, "m": 4, "k": 5, "p": 6}
 OTHER_SIZES = (0, 1, 2, 3, 12)

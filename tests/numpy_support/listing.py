@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from shapeguard.frontends.numpy.rules import UFUNC_METHODS, callbacks, queries
-from shapeguard.frontends.numpy.table import BY_NAME
+from shapeguard.adapters.numpy.rules import UFUNC_METHODS, callbacks, queries
+from shapeguard.adapters.numpy.table import BY_NAME
 
 PAGE = Path(__file__).parents[2] / "docs" / "numpy-functions.md"
 INTRODUCTION = """\

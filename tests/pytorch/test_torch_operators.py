@@ -10,7 +10,7 @@ from support import op_database
 from support.torch_checks import assert_replays, assert_same, trace
 
 import shapeguard as sg
-from shapeguard.frontends.torch import TorchFrontend
+from shapeguard.adapters.torch import TorchFrontend
 
 
 def test_a_seeded_part_of_torchs_operator_database():

@@ -57,7 +57,9 @@ def test_a_number_prints_simplified_by_the_facts_of_the_moment(names):
     env.push()
     sg.check(cond)
     assert (str(clamped), str(cond), int(b), repr(a * b)) == ("a", "a <= 512", 5, "5*a")
-    assert eval("str(clamped)", {"__name__": "shapeguard.fx", "clamped": clamped}) == "min(a, 512)"
+    assert (
+        eval("str(clamped)", {"__name__": "shapeguard.graph", "clamped": clamped}) == "min(a, 512)"
+    )
     env.pop()
     assert str(clamped) == "min(a, 512)"
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import shapeguard as sg
-from shapeguard.fx.primitives import runtime_assert
+from shapeguard.graph.primitives import runtime_assert
 
 
 def trace(fn, *args, **settings):

@@ -7,10 +7,10 @@ import pytest
 
 import shapeguard as sg
 from shapeguard import _C
-from shapeguard.frontends.shapes.broadcasting import broadcast_shapes, need_broadcast_to
-from shapeguard.frontends.shapes.rearranging import concatenated, matmul_shape, reshaped
-from shapeguard.frontends.shapes.sizes import ShapeMismatch
-from shapeguard.frontends.shapes.slicing import slice_extent
+from shapeguard.ops.broadcasting import broadcast_shapes, need_broadcast_to
+from shapeguard.ops.rearranging import concatenated, matmul_shape, reshaped
+from shapeguard.ops.sizes import ShapeMismatch
+from shapeguard.ops.slicing import slice_extent
 
 
 @pytest.mark.parametrize("step", [None, 1, 3, -1, -2])

@@ -14,8 +14,8 @@ from shapeguard.exporter.storage import names
 from shapeguard.exporter.storage.archive import BadFile, read_archive
 from shapeguard.exporter.storage.arrays import unpack_array
 from shapeguard.exporter.storage.values import ValueReader
-from shapeguard.fx.graph import Graph, Node, nodes_in
-from shapeguard.fx.primitives import Assertion
+from shapeguard.graph.graph import Graph, Node, nodes_in
+from shapeguard.graph.primitives import Assertion
 from shapeguard.inputs import ArrayMeta, Expectation, Source
 from shapeguard.tracer import Recording
 

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from shapeguard import containers
+from shapeguard.adapters import frontend_for
 from shapeguard.errors import UnsupportedError
 from shapeguard.exporter.storage.archive import BadFile
-from shapeguard.frontends import frontend_for
-from shapeguard.fx import primitives
+from shapeguard.graph import primitives
 from shapeguard.symbols import OPERATORS
 
 _PLAIN_TYPES = (bool, int, float, complex, str, bytes, tuple, list, dict, set, bytearray)

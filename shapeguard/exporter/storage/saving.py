@@ -17,9 +17,9 @@ from shapeguard.exporter.storage import names
 from shapeguard.exporter.storage.archive import write_archive
 from shapeguard.exporter.storage.arrays import pack_arrays
 from shapeguard.exporter.storage.values import ValueWriter
-from shapeguard.fx.graph import Node, target_name
-from shapeguard.fx.primitives import Assertion
-from shapeguard.fx.recorder import SYMBOLIC_TYPES
+from shapeguard.graph.graph import Node, target_name
+from shapeguard.graph.primitives import Assertion
+from shapeguard.graph.recorder import SYMBOLIC_TYPES
 from shapeguard.inputs import ArrayMeta, Expectation, Source
 from shapeguard.tracer import Recording
 

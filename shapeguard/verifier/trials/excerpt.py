@@ -10,8 +10,8 @@ from shapeguard import _C
 from shapeguard.explorer import Path, Point
 from shapeguard.explorer.arrays import filled, resized
 from shapeguard.explorer.points import holds, names_of
-from shapeguard.fx.graph import Node, map_leaves
-from shapeguard.fx.recorder import SYMBOLIC_TYPES
+from shapeguard.graph.graph import Node, map_leaves
+from shapeguard.graph.recorder import SYMBOLIC_TYPES
 from shapeguard.inputs import ArrayMeta
 from shapeguard.verifier.trials import nodes
 from shapeguard.verifier.trials.provenance import Provenance

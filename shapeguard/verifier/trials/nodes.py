@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from shapeguard.explorer.points import names_of
-from shapeguard.fx.graph import Node, leaves_in, nodes_in, target_name
-from shapeguard.fx.recorder import SYMBOLIC_TYPES
+from shapeguard.graph.graph import Node, leaves_in, nodes_in, target_name
+from shapeguard.graph.recorder import SYMBOLIC_TYPES
 from shapeguard.inputs import ArrayMeta
 
 _NUMPY_WRITERS = {"setitem", "copyto", "fill", "fill_diagonal", "put", "putmask", "place", "at"}

@@ -6,8 +6,8 @@ import math
 from collections.abc import Iterable
 
 from shapeguard import _C
-from shapeguard.fx.graph import Node
-from shapeguard.fx.recorder import Binding, Recorder
+from shapeguard.graph.graph import Node
+from shapeguard.graph.recorder import Binding, Recorder
 from shapeguard.verifier.trials import nodes
 
 _SHAPED_LIKE = {"zeros_like", "ones_like", "full_like", "new_zeros", "new_ones", "new_full"}

@@ -1,0 +1,95 @@
+"""`.strides` and `.flags`. No rule predicts layout, so only an argument's can decide a branch."""
+
+from __future__ import annotations
+
+import operator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from shapeguard import _C
+from shapeguard.adapters.numpy.proxy import CapturedProxy, ValueProxy
+from shapeguard.graph import primitives
+from shapeguard.graph.recorder import unsupported
+from shapeguard.inputs import Shape, Size
+from shapeguard.ops.sizes import dense_strides
+
+if TYPE_CHECKING:
+    from shapeguard.adapters.numpy.trace import Trace
+
+_ROW_MAJOR = ("c_contiguous", "contiguous", "C_CONTIGUOUS", "CONTIGUOUS", "C")
+_COLUMN_MAJOR = ("f_contiguous", "fortran", "F_CONTIGUOUS", "FORTRAN", "F")
+_ORDER_KEPT: dict[Any, str] = {
+    np.ascontiguousarray: "c_contiguous",
+    np.asfortranarray: "f_contiguous",
+}
+
+
+class Layouts:
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+
+    def strides(self, proxy: ValueProxy) -> Shape:
+        return tuple(self._stride(proxy, axis) for axis in range(proxy.ndim))
+
+    def _stride(self, proxy: ValueProxy, axis: int) -> Size:
+        if type(proxy) is CapturedProxy:
+            return int(proxy._array.strides[axis])
+        node, values = self._trace.node_of(proxy), self._trace.values
+        # Guards pass over the stride of an axis of size 1, and every stride of an empty array.
+        guarded = _C.statically_known_true((proxy.shape[axis] > 1) & (proxy.size > 0))
+        if node.op == "placeholder" and guarded:
+            self._trace.recorder.expect_strides(node)
+            return node.meta["val"].strides[axis]  # type: ignore[no-any-return]
+        return values.read(primitives.byte_stride, (node, axis), values.fresh(int))  # type: ignore[no-any-return]
+
+    def flags(self, proxy: ValueProxy) -> Any:
+        return _Flags(self, proxy)
+
+    def flag(self, proxy: ValueProxy, name: str) -> bool:
+        node = self._trace.node_of(proxy)
+        if name not in _ROW_MAJOR + _COLUMN_MAJOR or node.op.startswith("call"):
+            raise unsupported(
+                f"flags.{name} cannot be traced: only whether an argument is contiguous is known"
+            )
+        if type(proxy) is CapturedProxy:
+            return bool(proxy._array.flags["C" if name in _ROW_MAJOR else "F"])
+        self._trace.recorder.expect_strides(node)
+        order = None if name in _ROW_MAJOR else range(proxy.ndim)
+        dense = dense_strides(proxy.shape, order, proxy.itemsize)
+        axes = zip(proxy.shape, node.meta["val"].strides or (), dense, strict=True)
+        contiguous: Any = True
+        for size, stride, wanted in axes:
+            contiguous = contiguous & ((size == 1) | (stride == wanted))
+        return bool(contiguous | (proxy.size == 0))
+
+    def are_one_array(self, a: ValueProxy, b: ValueProxy) -> bool:
+        """`a is b` for two proxies. Some calls give back their argument if its layout suits."""
+        trace = self._trace
+        nodes = trace.node_of(a), trace.node_of(b)
+        if a.ndim != b.ndim or a.dtype != b.dtype or not trace.dataflow.may_overlap(*nodes):
+            return False
+        for made, given in ((a, b), (b, a)):
+            order = _ORDER_KEPT.get(made._node.target)
+            if order and made._node.args[:1] == (given._node,) and given.__class__ is np.ndarray:
+                return self.flag(given, order)
+        if not all(node.op == "placeholder" for node in nodes):  # those get a guard
+            trace.values.expect(trace.recorder.call(operator.is_, nodes, {}, None), False)
+        return False
+
+
+class _Flags:
+    __slots__ = ("_layouts", "_proxy")
+
+    def __init__(self, layouts: Layouts, proxy: ValueProxy) -> None:
+        object.__setattr__(self, "_layouts", layouts)
+        object.__setattr__(self, "_proxy", proxy)
+
+    def __getattr__(self, name: str) -> Any:
+        return self._layouts.flag(self._proxy, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise unsupported(f"setting flags.{name} cannot be traced")
+
+    __getitem__ = __getattr__
+    __setitem__ = __setattr__

@@ -1,0 +1,223 @@
+"""Arguments as the rules see them, and the real stand-ins on which NumPy is asked about them.
+
+| Annotation | The rule gets                          | The tiny run gets                  |
+|------------|----------------------------------------|------------------------------------|
+| Array      | the shape and dtype of an array-like   | ones, with every axis of size 1    |
+| Indices    | the same                               | zeros                              |
+| Arrays     | a list of those                        | a sequence of those                |
+| Size       | a plain or symbolic int                | 1                                  |
+| Shape      | a tuple of those, also for one alone   | ones                               |
+| Raw        | the argument itself                    | the same, with tiny leaves         |
+| any other  | its plain value, which may add a guard | the same                           |
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from shapeguard import _C
+from shapeguard.adapters.numpy.proxy import VALUE_PROXIES, RandomProxy, ScalarProxy, current
+from shapeguard.adapters.numpy.table import Unruled
+from shapeguard.graph.graph import leaves_in, map_leaves
+from shapeguard.inputs import ArrayMeta, Shape, Size
+from shapeguard.ops.sizes import ShapeMismatch, assume, equal_size, need, numel
+
+PLAIN_CLASS: dict[type, type] = {_C.SymInt: int, _C.SymFloat: float, _C.SymBool: bool}
+NO_VALUE: Any = np._NoValue
+_NUMBERS = frozenset((bool, int, float, complex))
+
+
+class BadValueShape(ShapeMismatch):
+    """An assigned value does not fit. That is a ValueError even where a bad index is not."""
+
+
+class Array:
+    """An array, a scalar or a nested sequence. `value` is the argument itself."""
+
+    __slots__ = ("ndim", "shape", "value")
+
+    def __init__(self, value: Any, shape: Shape) -> None:
+        self.value = value
+        self.shape = shape
+        self.ndim = len(shape)
+
+    @property
+    def size(self) -> Size:
+        return numel(self.shape)
+
+    @property
+    def dtype(self) -> Any:
+        if type(self.value) in VALUE_PROXIES:
+            return self.value._meta.dtype
+        return np.asarray(map_leaves(self.value, _dtype_witness)).dtype
+
+    @property
+    def meta(self) -> ArrayMeta:
+        return ArrayMeta("numpy", self.shape, self.dtype, cls=np.ndarray)
+
+    def tiny(self, fill: int = 1) -> Any:
+        if type(self.value) is ScalarProxy:
+            return _scalar_like(self.value, fill)
+        if self.ndim or type(self.value) in VALUE_PROXIES:
+            return np.array(fill, ndmin=self.ndim).astype(self.dtype)
+        if type(self.value) in PLAIN_CLASS:
+            return PLAIN_CLASS[type(self.value)](fill)
+        return self.value if fill else type(self.value)(0)
+
+
+Indices: TypeAlias = Array
+Arrays: TypeAlias = list[Array]
+Raw: TypeAlias = Any
+
+
+def is_sequence(value: Any) -> bool:
+    return issubclass(type(value), (tuple, list, range))
+
+
+def is_several(value: Any) -> bool:
+    """For an argument that may be one integer, or a sequence or array of them."""
+    return is_sequence(value) or bool(getattr(value, "ndim", 0))
+
+
+def array(value: Any) -> Array:
+    if type(value) in VALUE_PROXIES:
+        return Array(value, value._meta.shape)
+    return Array(value, _shape_of(value))
+
+
+def _shape_of(value: Any) -> Shape:
+    if type(value) in VALUE_PROXIES or type(value) is np.ndarray:
+        return value.shape  # type: ignore[no-any-return]
+    if not is_sequence(value):
+        return ()
+    if type(value) is range or _NUMBERS.issuperset(map(type, value)):
+        return (len(value),)
+    return (len(value), *same_shape(*map(_shape_of, value)))
+
+
+def same_shape(first: Shape, *others: Shape) -> Shape:
+    for other in others:
+        if len(other) != len(first):
+            raise ShapeMismatch("the arrays must have the same rank")
+        pairs = zip(first, other, strict=True)
+        first = tuple(equal_size(a, b, "the arrays must have the same shape") for a, b in pairs)
+    return first
+
+
+def _scalar_like(proxy: Any, fill: int) -> Any:
+    return (
+        complex(fill)
+        if proxy._meta.cls is complex
+        else np.full((), fill).astype(proxy._meta.dtype)[()]
+    )
+
+
+def _dtype_witness(leaf: Any) -> Any:
+    return np.ones((), leaf._meta.dtype) if type(leaf) in VALUE_PROXIES else tiny_leaf(leaf)
+
+
+def tiny_leaf(leaf: Any) -> Any:
+    if type(leaf) is RandomProxy:
+        return scratch_generator(leaf.__class__)
+    return array(leaf).tiny() if type(leaf) in VALUE_PROXIES or type(leaf) in PLAIN_CLASS else leaf
+
+
+def scratch_generator(cls: Any) -> Any:
+    return np.random.default_rng(0) if cls is np.random.Generator else cls(0)
+
+
+def arrays(value: Any) -> Arrays:
+    if is_sequence(value):
+        return list(map(array, value))
+    if type(value) not in VALUE_PROXIES or not value.ndim:
+        raise ShapeMismatch("a sequence of arrays is needed")
+    return [Array(value, value.shape[1:])] * len(value)
+
+
+def size(value: Any) -> Size:
+    if type(value) is int or type(value) is _C.SymInt:
+        return value
+    if type(value) in VALUE_PROXIES:
+        return current().values.index(value)
+    if type(value) is _C.SymFloat:
+        raise TypeError("'float' object cannot be interpreted as an integer")
+    return operator.index(value)
+
+
+def sizes(value: Any) -> Shape:
+    if type(value) in VALUE_PROXIES and value.ndim:
+        value = list(value)
+    return tuple(map(size, value)) if is_sequence(value) else (size(value),)
+
+
+def checked(shape: Shape) -> Shape:
+    for each in shape:
+        need(each >= 0, "sizes must not be negative")
+    return shape
+
+
+def need_storable(value: Any, dtype: Any) -> None:
+    """NumPy refuses a Python integer that an integer dtype cannot hold. Sizes fit 32 bits."""
+    if is_sequence(value) and type(value) is not range:
+        for each in value:
+            need_storable(each, dtype)
+    elif type(value) is _C.SymInt and dtype is not None and np.dtype(dtype).kind in "iu":
+        limits, what = np.iinfo(dtype), f"the value must fit {np.dtype(dtype)}"
+        if limits.bits < 32:
+            need((value >= limits.min) & (value <= limits.max), what)
+        elif limits.min == 0:
+            need(value >= 0, what)
+
+
+def assume_of(what: str, *given: Array | None) -> None:
+    """List a requirement on the values of these arguments, unless all are written out."""
+    leaves = leaves_in([each.value for each in given if each is not None])
+    if any(type(leaf) in VALUE_PROXIES or type(leaf) in PLAIN_CLASS for leaf in leaves):
+        assume(what)
+
+
+def plain(value: Any) -> Any:
+    """An option's value. One that is symbolic is fixed, with a guard."""
+    return map_leaves(value, _plain_leaf)
+
+
+def _plain_leaf(leaf: Any) -> Any:
+    if type(leaf) in PLAIN_CLASS:
+        return PLAIN_CLASS[type(leaf)](leaf)
+    return current().values.array(leaf) if type(leaf) in VALUE_PROXIES else leaf
+
+
+def fresh_size(low: Size = 0, high: Size | None = None) -> Size:
+    """A size that depends on data. The result of the call must have it as the size of an axis."""
+    return current().values.fresh_integer(low, high)
+
+
+def refuse_unless(covered: bool, what: str) -> None:
+    if not covered:
+        raise Unruled(what)
+
+
+def _tiny_arrays(given: Any, converted: Arrays) -> Any:
+    return (list if type(given) is list else tuple)(each.tiny() for each in converted)
+
+
+def _tiny_shape(given: Any, converted: Shape) -> Any:
+    return (1,) * len(converted) if is_several(given) else 1
+
+
+Conversion: TypeAlias = tuple[Callable[[Any], Any], Callable[[Any, Any], Any]]
+
+# By annotation: what the rule gets, and what the tiny run gets.
+CONVERSIONS: dict[str, Conversion] = {
+    "Array": (array, lambda given, converted: converted.tiny()),
+    "Indices": (array, lambda given, converted: converted.tiny(0)),
+    "Arrays": (arrays, _tiny_arrays),
+    "Size": (size, lambda given, converted: 1),
+    "Shape": (sizes, _tiny_shape),
+    "Raw": (lambda given: given, lambda given, converted: map_leaves(given, tiny_leaf)),
+}
+AS_OPTION: Conversion = (plain, lambda given, converted: converted)

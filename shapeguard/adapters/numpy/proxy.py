@@ -1,0 +1,425 @@
+"""What the user's code holds in place of arrays, NumPy scalars and random generators."""
+
+from __future__ import annotations
+
+import copy
+import math
+import operator
+import threading
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+
+from shapeguard import _C
+from shapeguard.adapters.numpy import runtime
+from shapeguard.adapters.numpy.table import BY_TARGET
+from shapeguard.containers import Leaf
+from shapeguard.errors import DataDependentError
+from shapeguard.graph.graph import Node
+from shapeguard.graph.recorder import unsupported, user_place
+from shapeguard.inputs import ArrayMeta, Shape, Size
+from shapeguard.ops.sizes import numel
+
+if TYPE_CHECKING:
+    from shapeguard.adapters.numpy.trace import Trace
+
+
+class _ThreadState(threading.local):
+    trace: Any = None
+
+
+# `running.trace` is the NumPy trace of the calling thread, if any.
+running = _ThreadState()
+NO_KEYWORDS: dict[str, Any] = {}
+
+
+def current() -> Trace:
+    trace: Trace = running.trace
+    return trace
+
+
+class Proxy(Leaf):
+    """Reports the class of what it stands for, so that `isinstance` takes eager's branch."""
+
+    __slots__ = ("__weakref__", "_meta", "_node", "_trace")
+
+    def __init__(self, trace: Trace, node: Node, meta: ArrayMeta) -> None:
+        self._trace = trace
+        self._node = node
+        self._meta = meta
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        return self._meta.cls
+
+
+class RandomProxy(Proxy):
+    """A generator, bit generator or seed sequence. Of its description only `cls` has a meaning."""
+
+    __slots__ = ("_captured",)
+    _captured: Any
+
+    @classmethod
+    def capturing(cls, trace: Trace, generator: Any, meta: ArrayMeta) -> RandomProxy:
+        """It enters the graph when it is first used."""
+        proxy = object.__new__(cls)
+        proxy._trace, proxy._captured, proxy._meta = trace, generator, meta
+        return proxy
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "_node":
+            self._node = self._trace.recorder.add_constant(self._captured, None)
+            return self._node
+        op = BY_TARGET.get(getattr(self._meta.cls, name))
+        if op is None:
+            raise unsupported(f"{self.__class__.__name__}.{name} cannot be traced")
+        return lambda *args, **kwargs: self._trace.call(op, (self, *args), kwargs)
+
+    def __reduce_ex__(self, protocol: Any) -> NoReturn:
+        raise unsupported("a random generator cannot be copied while tracing")
+
+
+class ValueProxy(Proxy):
+    """What arrays and scalars have in common. Operators and methods are added below."""
+
+    __slots__ = ()
+    __array_priority__ = 0.0
+    device = "cpu"
+
+    @property
+    def shape(self) -> Shape:
+        return self._meta.shape
+
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        raise unsupported("assigning to an array's shape cannot be traced. Use reshape.")
+
+    @property
+    def dtype(self) -> Any:
+        if self._trace.complex_may_be_real and self._meta.dtype.kind == "c":
+            self._trace.confirm_dtype(self)
+        return self._meta.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self._meta.shape)
+
+    @property
+    def size(self) -> Size:
+        return numel(self._meta.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return int(self.dtype.itemsize)
+
+    @property
+    def nbytes(self) -> Size:
+        return self.size * self.itemsize
+
+    @property
+    def T(self) -> Any:
+        return self._trace.call(BY_TARGET["transpose"], (self,), NO_KEYWORDS)
+
+    @property
+    def mT(self) -> Any:
+        return self._trace.call(BY_TARGET[np.matrix_transpose], (self,), NO_KEYWORDS)
+
+    @property
+    def strides(self) -> Shape:
+        return self._trace.layouts.strides(self)
+
+    @property
+    def flags(self) -> Any:
+        return self._trace.layouts.flags(self)
+
+    @property
+    def flat(self) -> Any:
+        return _Flat(self)
+
+    @flat.setter
+    def flat(self, value: Any) -> None:
+        _Flat(self)[:] = value
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        return self._trace.call_ufunc(ufunc, method, inputs, kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return self._trace.call_function(function, args, kwargs)
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
+        return self._trace.lift(np.empty(0).__array_namespace__(api_version=api_version))  # type: ignore[arg-type]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.array(self._trace.values.array(self), dtype, copy=copy)
+
+    def item(self, *index: Any) -> Any:
+        return self._trace.values.item(self, *index)
+
+    def tolist(self) -> Any:
+        return self._trace.values.tolist(self)
+
+    def __bool__(self) -> bool:
+        return self._trace.values.truth(self)
+
+    def __int__(self) -> int:
+        return int(self._trace.values.converted(self, int, pin=True))
+
+    def __float__(self) -> float:
+        return float(self._trace.values.converted(self, float, pin=True))
+
+    def __complex__(self) -> complex:
+        return complex(self._trace.values.array(self))
+
+    def __index__(self) -> int:
+        size = self._trace.values.index(self)
+        return self.__int__() if _C.hint(size) is None else operator.index(size)
+
+    def __shapeguard_value__(self) -> Any:
+        return self._trace.values.item(self)
+
+    def __shapeguard_wrap__(self, result: Any) -> Any:
+        return self._trace.values.wrapped(result, self._meta.dtype)
+
+    def __copy__(self) -> Any:
+        return self._trace.call(BY_TARGET["copy"], (self, "K"), NO_KEYWORDS)
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        return self.__copy__()
+
+    def __reduce_ex__(self, protocol: Any) -> NoReturn:
+        raise unsupported("a traced array cannot be pickled")
+
+    def __repr__(self) -> str:
+        return self._trace.values.text(self, repr)
+
+    def __str__(self) -> str:
+        return self._trace.values.text(self, str)
+
+    def __format__(self, spec: str) -> str:
+        return self._trace.values.text(self, lambda value: format(value, spec))
+
+
+class ArrayProxy(ValueProxy):
+    __slots__ = ()
+    __hash__ = None  # type: ignore[assignment]
+
+    def _length(self) -> Size:
+        if not self._meta.shape:
+            raise TypeError("len() of unsized object")
+        return self._meta.shape[0]
+
+    def __len__(self) -> int:
+        return int(self._length())
+
+    def __iter__(self) -> Iterator[Any]:
+        if not self._meta.shape:
+            raise TypeError("iteration over a 0-d array")
+        getitem = BY_TARGET[operator.getitem]
+        return (self._trace.call(getitem, (self, row), NO_KEYWORDS) for row in range(len(self)))
+
+    def __contains__(self, value: Any) -> bool:
+        return bool((self == value).any())
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self._trace.call(BY_TARGET[operator.setitem], (self, index, value), NO_KEYWORDS)
+
+
+class CapturedProxy(ArrayProxy):
+    """An array from outside the arguments. It enters the graph when it is first used."""
+
+    __slots__ = ("_array",)
+
+    def __init__(self, trace: Trace, array: Any, meta: ArrayMeta) -> None:
+        self._trace = trace
+        self._array = array
+        self._meta = meta
+
+    def __getattr__(self, name: str) -> Any:
+        if name != "_node":
+            raise AttributeError(f"'numpy.ndarray' object has no attribute {name!r}")
+        self._node = self._trace.hold(self._array, self._meta)
+        return self._node
+
+
+class ScalarProxy(ValueProxy):
+    __slots__ = ()
+    __iter__ = None
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        if self._trace.complex_may_be_real and self._meta.dtype.kind == "c":
+            self._trace.confirm_dtype(self)
+        return self._meta.cls
+
+    def __hash__(self) -> int:
+        return hash(self._trace.values.array(self))
+
+    def __mul__(self, other: Any) -> Any:
+        if isinstance(other, (list, tuple, str)):
+            return other * operator.index(self)
+        return _binary(operator.mul)(self, other)
+
+    def __rmul__(self, other: Any) -> Any:
+        if isinstance(other, (list, tuple, str)):
+            return other * operator.index(self)
+        return _reflected(operator.mul)(self, other)
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("_") or not hasattr(self.__class__, name):
+            raise AttributeError(f"'numpy.{self.dtype}' object has no attribute {name!r}")
+        raise unsupported(f"a scalar's .{name} cannot be traced")
+
+    def __round__(self, ndigits: Any = None) -> Any:
+        if ndigits is None:
+            return self._trace.values.converted(self, round)
+        round(self._meta.dtype.type(1), 0)  # not every type has this method
+        return self._trace.call(BY_TARGET["round"], (self, ndigits), NO_KEYWORDS)
+
+    def __floor__(self) -> Any:
+        return self._trace.values.converted(self, math.floor)
+
+    def __ceil__(self) -> Any:
+        return self._trace.values.converted(self, math.ceil)
+
+    def __trunc__(self) -> Any:
+        return self._trace.values.converted(self, math.trunc)
+
+
+class EitherProxy(Proxy):
+    """The NumPy scalar `scalar`, or a Python number of a class in `plain`. See `either`."""
+
+    __slots__ = ("plain", "scalar")
+
+    def __init__(self, scalar: ScalarProxy, plain: frozenset[type]) -> None:
+        # A description of its own, so that no prediction for the scalar is taken for it.
+        super().__init__(scalar._trace, scalar._node, copy.copy(scalar._meta))
+        self.scalar, self.plain = scalar, plain
+
+    def is_integer_either_way(self) -> bool:
+        return self.plain == {int} and self._meta.dtype.kind in "iu"
+
+    def refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise DataDependentError(
+            "the data decides whether min or max gave a NumPy scalar or a Python number, and here "
+            f"that matters. Use np.minimum or np.maximum, or convert with float.\n  {user_place()}"
+        )
+
+    __class__ = property(refuse)
+    __array__ = __float__ = __int__ = __index__ = __hash__ = __round__ = __reduce_ex__ = refuse
+    __pow__ = __rpow__ = refuse
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("_") or not hasattr(self._meta.cls, name):
+            raise AttributeError(f"a number has no attribute {name!r}")
+        self.refuse()
+
+    def __bool__(self) -> bool:
+        return bool(self.scalar)
+
+    def __repr__(self) -> str:
+        return repr(self.scalar)
+
+    def __format__(self, spec: str) -> str:
+        return repr(self)
+
+    __array_ufunc__ = ValueProxy.__array_ufunc__
+    __array_function__ = ValueProxy.__array_function__
+
+
+class _Flat:
+    __slots__ = ("_array",)
+
+    def __init__(self, array: Any) -> None:
+        self._array = array
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._array._trace.call_function(runtime.read_flat, (self._array, index), {})
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self._array._trace.call_function(runtime.write_flat, (self._array, index, value), {})
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[position] for position in range(len(self)))
+
+    def __len__(self) -> int:
+        return int(self._array.size)
+
+    def __eq__(self, other: object) -> Any:
+        return self[:] == other
+
+
+VALUE_PROXIES = frozenset((ArrayProxy, CapturedProxy, ScalarProxy))
+PROXIES = VALUE_PROXIES | {RandomProxy, EitherProxy}
+
+
+def _unary(target: Any) -> Callable[..., Any]:
+    return lambda self: self._trace.call(BY_TARGET[target], (self,), NO_KEYWORDS)
+
+
+def _binary(target: Any) -> Callable[..., Any]:
+    def apply(self: ValueProxy, other: Any) -> Any:
+        if getattr(other, "__array_ufunc__", True) is None:
+            return NotImplemented
+        return self._trace.call(BY_TARGET[target], (self, other), NO_KEYWORDS)
+
+    return apply
+
+
+def _reflected(target: Any) -> Callable[..., Any]:
+    return lambda self, other: self._trace.call(BY_TARGET[target], (other, self), NO_KEYWORDS)
+
+
+def _method(name: str) -> Callable[..., Any]:
+    def call(self: ValueProxy, *args: Any, **kwargs: Any) -> Any:
+        return self._trace.call_function(name, (self, *args), kwargs)
+
+    return call
+
+
+def _part(function: Any) -> property:
+    def assign(self: Any, value: Any) -> None:
+        function(self)[...] = value
+
+    return property(_unary(function), assign)
+
+
+def _refused(name: str) -> property:
+    def refuse(self: ValueProxy, value: Any = None) -> NoReturn:
+        raise unsupported(f"an array's .{name} cannot be traced")
+
+    return property(refuse, refuse)
+
+
+ARITHMETIC = "add sub mul truediv floordiv mod pow matmul lshift rshift and or xor"
+COMPARISONS = "eq ne lt le gt ge"
+# Not `**`, where the values decide whether Python gives an int, a float or a complex number.
+_ON_EITHER = f"add sub mul truediv floordiv mod neg pos abs {COMPARISONS}".split()
+
+
+def _add_operators() -> None:
+    for name in ARITHMETIC.split():
+        target = getattr(operator, f"__{name}__")
+        setattr(ValueProxy, f"__{name}__", _binary(target))
+        setattr(ValueProxy, f"__r{name}__", _reflected(target))
+        setattr(ArrayProxy, f"__i{name}__", _binary(getattr(operator, f"i{name}")))
+    for name in (*COMPARISONS.split(), "getitem"):
+        setattr(ValueProxy, f"__{name}__", _binary(getattr(operator, name)))
+    for name in ("neg", "pos", "abs", "invert"):
+        setattr(ValueProxy, f"__{name}__", _unary(getattr(operator, name)))
+    for name, member in {
+        "__divmod__": _binary(divmod),
+        "__rdivmod__": _reflected(divmod),
+        "real": _part(np.real),
+        "imag": _part(np.imag),
+    }.items():
+        setattr(ValueProxy, name, member)
+    for name, member in vars(ValueProxy).items():
+        if name.strip("_").removeprefix("r") in _ON_EITHER:
+            setattr(EitherProxy, name, member)
+    for name, original in vars(np.ndarray).items():
+        if not name.startswith("_") and not hasattr(ValueProxy, name):
+            setattr(ValueProxy, name, _method(name) if callable(original) else _refused(name))
+
+
+_add_operators()

@@ -1,0 +1,74 @@
+"""Steps on axes that rules of several families share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from shapeguard.adapters.numpy.operands import Array, is_several, refuse_unless
+from shapeguard.inputs import Shape, Size
+from shapeguard.ops.broadcasting import broadcast_shapes, need_broadcast_to
+from shapeguard.ops.sizes import ShapeMismatch, axis_index, need
+
+
+def axes_of(axis: Any, rank: int) -> list[int]:
+    """One axis, several, or with None all of them."""
+    if axis is None:
+        return list(range(rank))
+    axes = [axis_index(each, rank) for each in (axis if is_several(axis) else [axis])]
+    if len(set(axes)) < len(axes):
+        raise ShapeMismatch("an axis is repeated")
+    return axes
+
+
+def along(a: Array, axis: Any) -> tuple[Shape, int]:
+    """The shape and axis that a function works on which flattens its argument for `axis=None`."""
+    shape = (a.size,) if axis is None or not a.ndim else a.shape
+    return shape, axis_index(axis or 0, len(shape))
+
+
+def spliced(shape: Shape, axis: int, *sizes: Size) -> Shape:
+    """`shape` with `sizes` in place of one axis, which is not negative."""
+    return (*shape[:axis], *sizes, *shape[axis + 1 :])
+
+
+def at_least(shape: Shape, rank: int) -> Shape:
+    return (1,) * (rank - len(shape)) + shape
+
+
+def broadcast(*operands: Array | None) -> Shape:
+    return broadcast_shapes(*[each.shape for each in operands if each is not None])
+
+
+def into(shape: Shape, out: Array | None) -> Shape:
+    if out is None:
+        return shape
+    need_broadcast_to(shape, out.shape)
+    return out.shape
+
+
+def repeated(count: int) -> Callable[[Any], Any]:
+    """For a function that needs more than one element along each axis of a tiny stand-in."""
+    return lambda tiny: np.tile(tiny, (count,) * tiny.ndim) if np.ndim(tiny) else tiny
+
+
+def need_native_order(a: Array) -> None:
+    """For a function that keeps another byte order at some sizes and not at others."""
+    refuse_unless(a.dtype.isnative, "a byte-swapped array")
+
+
+def itself_if(unchanged: bool, a: Array, shape: Shape) -> Any:
+    """For a function that gives back the very array where it has nothing to do."""
+    return a if unchanged and a.value.__class__ is np.ndarray else shape
+
+
+def need_rank(a: Array, least: int, most: int | None = None) -> None:
+    if a.ndim < least or (most is not None and a.ndim > most):
+        raise ShapeMismatch(f"an array of rank {a.ndim} is not allowed here")
+
+
+def need_elements(*sizes: Size) -> None:
+    for size in sizes:
+        need(size > 0, "the operation needs at least one element")

@@ -1,0 +1,84 @@
+"""Functions that call back into Python. The callback is traced in their place."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from shapeguard import _C
+from shapeguard.adapters.numpy.dataflow import op_of
+from shapeguard.adapters.numpy.proxy import current
+
+
+def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return current().call_function(function, args, kwargs)
+
+
+def _fromfunction(function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:
+    return function(*_call(np.indices, shape, dtype=dtype), **kwargs)
+
+
+def _fromiter(iter: Iterable[Any], dtype: Any, count: Any = -1) -> Any:
+    items = list(iter if count < 0 else islice(iter, int(count)))
+    if len(items) < count or np.dtype(dtype).kind not in "biufc" or any(map(np.ndim, items)):
+        return np.fromiter(items, dtype, count)
+    return _call(np.array, items, dtype)
+
+
+def _apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:
+    """A loop, so it fixes the sizes of the other axes."""
+    rows = _call(np.moveaxis, _call(np.asanyarray, arr), axis, -1)
+    others = tuple(map(int, rows.shape[:-1]))
+    if 0 in others:
+        raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
+    results = None
+    for index in np.ndindex(others):
+        result = func1d(rows[(*index, ...)], *args, **kwargs)
+        if results is None:
+            first = _call(np.asanyarray, result)
+            results = _call(np.zeros, others + first.shape, first.dtype)
+        results[(*index, ...)] = result
+    assert results is not None
+    before, own = axis % rows.ndim, range(len(others), results.ndim)
+    return results.transpose(*range(before), *own, *range(before, len(others)))
+
+
+def _piece(function: Any, selection: Any, args: Any, kwargs: Any) -> Any:
+    """NumPy skips an empty selection. That shows only if the function draws or writes."""
+    nodes = current().recorder.nodes
+    before = len(nodes)
+    values = function(selection, *args, **kwargs)
+    calls = [node for node in nodes[before:] if node.op.startswith("call")]
+    if any(not (op := op_of(n)) or op.opaque or op.writes or "out" in n.kwargs for n in calls):
+        _C.check(selection.size > 0, "a piece with effects is traced only where it has elements")
+    return values
+
+
+def _piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kwargs: Any) -> Any:
+    x = _call(np.asanyarray, x)
+    if not x.ndim:
+        return current().untraced.call(
+            np.piecewise, (x, condlist, funclist, *args), kwargs, "np.piecewise of a scalar"
+        )
+    masks = _call(np.asarray, condlist, bool)
+    masks = list(masks) if masks[0].ndim else [masks]
+    if len(masks) == len(funclist) - 1:
+        masks.append(~_call(np.any, masks, 0))
+    if len(masks) != len(funclist):
+        count = len(masks)
+        raise ValueError(f"with {count} condition(s), {count} or {count + 1} functions are needed")
+    result = _call(np.zeros_like, x)
+    for mask, piece in zip(masks, funclist, strict=True):
+        result[mask] = _piece(piece, x[mask], args, kwargs) if callable(piece) else piece
+    return result
+
+
+CALLING_BACK: dict[Any, Callable[..., Any]] = {
+    np.fromfunction: _fromfunction,
+    np.piecewise: _piecewise,
+    np.fromiter: _fromiter,
+    np.apply_along_axis: _apply_along_axis,
+}

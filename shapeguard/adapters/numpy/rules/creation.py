@@ -1,0 +1,299 @@
+"""Making, copying and converting arrays."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from shapeguard import _C
+from shapeguard.adapters.numpy import operands
+from shapeguard.adapters.numpy.operands import Array, Raw, checked, refuse_unless
+from shapeguard.adapters.numpy.proxy import VALUE_PROXIES, current
+from shapeguard.adapters.numpy.rules.axes import at_least, broadcast, itself_if, need_rank
+from shapeguard.adapters.numpy.rules.indexing import need_assignable
+from shapeguard.adapters.numpy.table import Unruled, label_of, older_than, rule
+from shapeguard.inputs import ArrayMeta, Shape, Size
+from shapeguard.ops.sizes import axis_index, greater, need, simplified
+from shapeguard.ops.slicing import range_length
+
+
+def _need_plain_dtype(dtype: Any) -> None:
+    """A subarray dtype adds axes, and a structured one takes tuples as its elements."""
+    refuse_unless(dtype is None or np.dtype(dtype).kind != "V", "a structured dtype")
+
+
+def _keeps_dtype(a: Array, dtype: Any) -> bool:
+    return dtype is None or bool(getattr(a.value, "dtype", None) is np.dtype(dtype))
+
+
+@rule("zeros ones empty")
+def _zeros(shape: Shape, dtype: Any = None, order: Any = "C", *, device: Any = None) -> Shape:
+    refuse_unless(dtype is None or not np.dtype(dtype).shape, "a subarray dtype")
+    return checked(shape)
+
+
+@rule("full")
+def _full(
+    shape: Shape, fill_value: Array, dtype: Any = None, order: Any = "C", *, device: Any = None
+) -> Shape:
+    if not fill_value.ndim and not older_than("2.1"):
+        operands.need_storable(fill_value.value, dtype)
+    need_assignable(fill_value.shape, _zeros(shape, dtype))
+    return shape
+
+
+@rule("zeros_like ones_like empty_like")
+def _zeros_like(
+    a: Array,
+    dtype: Any = None,
+    order: Any = "K",
+    subok: Any = True,
+    shape: Shape | None = None,
+    *,
+    device: Any = None,
+) -> Shape:
+    return _zeros(a.shape if shape is None else shape, dtype)
+
+
+@rule("full_like")
+def _full_like(
+    a: Array,
+    fill_value: Array,
+    dtype: Any = None,
+    order: Any = "K",
+    subok: Any = True,
+    shape: Shape | None = None,
+    *,
+    device: Any = None,
+) -> Shape:
+    return _full(
+        a.shape if shape is None else shape, fill_value, a.dtype if dtype is None else dtype
+    )
+
+
+@rule("eye")
+def _eye(
+    N: Size,
+    M: Size | None = None,
+    k: Size = 0,
+    dtype: Any = None,
+    order: Any = "C",
+    *,
+    device: Any = None,
+) -> Shape:
+    return _zeros((N, N if M is None else M), dtype)
+
+
+@rule("identity")
+def _identity(n: Size, dtype: Any = None) -> Shape:
+    return _eye(n, dtype=dtype)
+
+
+@rule("tri")
+def _tri(N: Size, M: Size | None = None, k: Size = 0, dtype: Any = None) -> Shape:
+    return greater(N, 0), greater(N if M is None else M, 0)
+
+
+def _number(value: Any) -> Any:
+    """A bound of `arange`, as a plain or symbolic number whose arithmetic is NumPy's."""
+    if type(value) in VALUE_PROXIES:
+        refuse_unless(not value.ndim and value.dtype.kind in "iuf", "a bound of this kind")
+        if (constant := current().values.constant(value)) is not None:
+            return constant[()]
+        return value.item() if value.dtype == np.int64 else None
+    refuse_unless(
+        isinstance(value, (int, float, np.integer, np.floating, *operands.PLAIN_CLASS)),
+        "a bound of this kind",
+    )
+    return value
+
+
+def _one(tiny: Any) -> Any:
+    return np.ones_like(tiny) if type(tiny) is np.ndarray else type(tiny)(1)
+
+
+@rule("arange", tiny={"start": _one, "stop": _one, "step": _one})
+def _arange(
+    start: Raw = None, stop: Raw = None, step: Raw = None, dtype: Any = None, *, device: Any = None
+) -> Shape:
+    if stop is None:
+        start, stop = None, start
+    bounds = [
+        _number(each) for each in (0 if start is None else start, stop, 1 if step is None else step)
+    ]
+    if any(each is None for each in bounds):
+        return (operands.fresh_size(),)
+    if any(type(each) in operands.PLAIN_CLASS for each in bounds):
+        if any(isinstance(each, np.generic) and each.itemsize != 8 for each in bounds):
+            return (operands.fresh_size(),)
+        bounds = [each.item() if isinstance(each, np.generic) else each for each in bounds]
+    first, last, stride = bounds
+    need(stride != 0 if type(stride) in operands.PLAIN_CLASS else bool(stride), "step cannot be 0")
+    if all(type(each) in (int, _C.SymInt) for each in bounds):
+        return (range_length(first, last, stride),)
+    return (greater(math.ceil((last - first) / stride), 0),)
+
+
+def _spaced(num: Size, axis: Any, *ends: Array | None) -> Shape:
+    shape = broadcast(*ends)
+    position = axis_index(axis, len(shape) + 1)
+    return checked((*shape[:position], num, *shape[position:]))
+
+
+@rule("linspace", tiny={"num": 2})
+def _linspace(
+    start: Array,
+    stop: Array,
+    num: Size = 50,
+    endpoint: Any = True,
+    retstep: Any = False,
+    dtype: Any = None,
+    axis: Any = 0,
+    *,
+    device: Any = None,
+) -> Shape | list[Shape]:
+    shape = _spaced(num, axis, start, stop)
+    if not retstep:
+        return shape
+    refuse_unless(bool(num > bool(endpoint)), "retstep and no step")
+    return [shape, broadcast(start, stop)]
+
+
+@rule("logspace")
+def _logspace(
+    start: Array,
+    stop: Array,
+    num: Size = 50,
+    endpoint: Any = True,
+    base: Array | None = None,
+    dtype: Any = None,
+    axis: Any = 0,
+) -> Shape:
+    return _spaced(num, axis, start, stop, base)
+
+
+@rule("geomspace")
+def _geomspace(
+    start: Array,
+    stop: Array,
+    num: Size = 50,
+    endpoint: Any = True,
+    dtype: Any = None,
+    axis: Any = 0,
+) -> Shape:
+    return _spaced(num, axis, start, stop)
+
+
+@rule("vander")
+def _vander(x: Array, N: Size | None = None, increasing: Any = False) -> Shape:
+    need_rank(x, 1, 1)
+    return checked((x.size, x.size if N is None else N))
+
+
+@rule("array", view="if copy is given")
+def _array(
+    object: Array,
+    dtype: Any = None,
+    *,
+    copy: Any = True,
+    order: Any = "K",
+    subok: Any = False,
+    ndmin: Any = 0,
+) -> Any:
+    _need_plain_dtype(dtype)
+    operands.need_storable(object.value, dtype)
+    unchanged = not copy and order == "K" and ndmin <= object.ndim and _keeps_dtype(object, dtype)
+    return itself_if(unchanged, object, at_least(object.shape, ndmin))
+
+
+@rule("asarray asanyarray", view=True)
+def _asarray(
+    a: Array, dtype: Any = None, order: Any = None, *, device: Any = None, copy: Any = None
+) -> Any:
+    unchanged = order is None and not copy and _keeps_dtype(a, dtype)
+    return itself_if(unchanged, a, _array(a, dtype))
+
+
+@rule("ascontiguousarray asfortranarray", view=True)
+def _ascontiguousarray(a: Array, dtype: Any = None) -> Any:
+    return _array(a, dtype, ndmin=1)
+
+
+@rule("asarray_chkfinite from_dlpack", view=True)
+def _checked_array(a: Array, /, dtype: Any = None, *, copy: Any = None) -> Any:
+    return _array(a, dtype)
+
+
+@rule("require", view=True)
+def _require(a: Array, dtype: Any = None, requirements: Any = None) -> Any:
+    return _array(a, dtype)
+
+
+@rule("copy .copy")
+def _copy(a: Array, order: Any = "K", subok: Any = False) -> Shape:
+    return a.shape
+
+
+@rule("astype .astype", view="if copy is given")
+def _astype(
+    x: Array,
+    dtype: Any,
+    order: Any = "K",
+    casting: Any = "unsafe",
+    *,
+    subok: Any = True,
+    copy: Any = True,
+    device: Any = None,
+) -> Any:
+    return _array(x, np.dtype(dtype), copy=copy, order=order)
+
+
+_SCALAR_TYPES = {cls.__name__ for cls in np.sctypeDict.values() if np.dtype(cls).kind in "biufc"}
+
+
+def _scalar_type(name: str) -> Callable[..., Shape]:
+    def convert(value: Array, /) -> Shape:
+        operands.need_storable(value.value, name)
+        return value.shape
+
+    return convert
+
+
+for _name in sorted(_SCALAR_TYPES - {"float64"}):
+    rule(_name, view=True)(_scalar_type(_name))
+
+
+@rule("float64", view=True)
+def _float64(value: Array, /) -> Shape:
+    if value.ndim and older_than("2.4"):
+        refuse_unless(bool(value.size != 1), "an array of one element, which becomes a scalar")
+    return value.shape
+
+
+@rule(".to_device", view=True)
+def _to_device(a: Array, device: Any, /) -> Shape:
+    return a.shape
+
+
+@rule(".byteswap")
+def _byteswap(a: Array, /) -> Shape:
+    return a.shape
+
+
+@rule(".view", view=True)
+def _view(a: Array, dtype: Any = None) -> ArrayMeta:
+    refuse_unless(a.value.__class__ in (np.ndarray, np.memmap), "a scalar")
+    if isinstance(dtype, type) and issubclass(dtype, np.ndarray):
+        raise Unruled(f"the class {label_of(dtype)}")
+    new = a.dtype if dtype is None else np.dtype(dtype)
+    refuse_unless(new.kind in "biufcmM", f"dtype {new}")
+    shape = a.shape
+    if new.itemsize != a.value.itemsize:
+        need_rank(a, 1)
+        length = shape[-1] * a.dtype.itemsize
+        need(length % new.itemsize == 0, "the last axis must hold a whole number of elements")
+        shape = (*shape[:-1], simplified(length // new.itemsize))
+    return ArrayMeta("numpy", shape, new, cls=np.ndarray)

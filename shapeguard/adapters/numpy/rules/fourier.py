@@ -1,0 +1,88 @@
+"""Fourier transforms."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from shapeguard.adapters.numpy.operands import Array, checked, refuse_unless
+from shapeguard.adapters.numpy.rules.axes import axes_of, repeated, spliced
+from shapeguard.adapters.numpy.table import rule
+from shapeguard.inputs import Shape, Size
+from shapeguard.ops.sizes import ShapeMismatch, axis_index, need
+
+Length = Callable[[Size, "Size | None"], Size]
+
+
+def _points(count: Size) -> Size:
+    need(count >= 1, "a transform needs at least one point")
+    return count
+
+
+def _complex(size: Size, n: Size | None) -> Size:
+    return _points(size if n is None else n)
+
+
+def _from_real(size: Size, n: Size | None) -> Size:
+    return _complex(size, n) // 2 + 1
+
+
+def _to_real(size: Size, n: Size | None) -> Size:
+    _points(size)  # from none, NumPy gives whatever was in memory
+    return _points(2 * (size - 1) if n is None else n)
+
+
+def _add_one_axis(names: str, length: Length) -> None:
+    def transform(
+        a: Array, n: Size | None = None, axis: Any = -1, norm: Any = None, out: Array | None = None
+    ) -> Shape:
+        position = axis_index(axis, a.ndim)
+        refuse_unless(out is None or length is not _to_real or n is not None, "out and no n")
+        return spliced(a.shape, position, length(a.shape[position], n))
+
+    # An inverse real transform of one point would be empty.
+    rule(names, tiny={"a": repeated(2 if length is _to_real else 1)})(transform)
+
+
+def _add_several_axes(names: str, last_length: Length, default_axes: Any) -> None:
+    def transform(
+        a: Array, s: Shape | None = None, axes: Any = default_axes, norm: Any = None
+    ) -> Shape:
+        positions = axes_of(range(-len(s), 0) if axes is None and s is not None else axes, a.ndim)
+        refuse_unless(bool(positions), "no axes")
+        if s is not None and len(s) != len(positions):
+            raise ShapeMismatch("s and axes must have one length")
+        sizes = list(a.shape)
+        for position, n in zip(positions, s or [None] * len(positions), strict=True):
+            length = last_length if position == positions[-1] else _complex
+            sizes[position] = length(
+                sizes[position], sizes[position] if type(n) is int and n == -1 else n
+            )
+        return tuple(sizes)
+
+    rule(names, tiny={"a": repeated(2)})(transform)
+
+
+_add_one_axis("fft.fft fft.ifft", _complex)
+_add_one_axis("fft.rfft fft.ihfft", _from_real)
+_add_one_axis("fft.irfft fft.hfft", _to_real)
+for _suffix, _axes in (("2", (-2, -1)), ("n", None)):
+    _add_several_axes(f"fft.fft{_suffix} fft.ifft{_suffix}", _complex, _axes)
+    _add_several_axes(f"fft.rfft{_suffix}", _from_real, _axes)
+    _add_several_axes(f"fft.irfft{_suffix}", _to_real, _axes)
+
+
+@rule("fft.fftshift fft.ifftshift")
+def _shift(x: Array, axes: Any = None) -> Shape:
+    return x.shape
+
+
+@rule("fft.fftfreq")
+def _fftfreq(n: Size, d: Array | None = None, device: Any = None) -> Shape:
+    refuse_unless(d is None or not d.ndim, "an array of spacings")
+    return checked((_points(n),))
+
+
+@rule("fft.rfftfreq")
+def _rfftfreq(n: Size, d: Array | None = None, device: Any = None) -> Shape:
+    return (_fftfreq(n, d)[0] // 2 + 1,)

@@ -1,0 +1,63 @@
+"""Call targets of our own that a NumPy graph may hold."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from shapeguard.adapters.numpy.table import run
+from shapeguard.errors import RuntimeAssertError
+
+
+def expect_value(actual: Any, expected: Any, place: str) -> None:
+    """The trace went on with `expected` in place of a value that NumPy computes."""
+    if type(expected) is np.ndarray or expected != expected:
+        same = np.array_equal(actual, expected, equal_nan=True)
+    else:
+        same = actual == expected
+    if not same:
+        raise RuntimeAssertError(
+            f"the trace relies on a value being {expected}, but NumPy gave {actual}\n  {place}"
+        )
+
+
+def expect_result(actual: Any, shape: tuple[int, ...], dtype: Any, name: str) -> None:
+    """A user's shape rule said what `actual` would be. A size of -1 was left open."""
+    if isinstance(actual, (np.ndarray, np.generic)):
+        fits = actual.ndim == len(shape) and all(
+            size in (-1, found) for size, found in zip(shape, actual.shape, strict=True)
+        )
+        if fits and actual.dtype == dtype:
+            return
+        got = f"{actual.dtype}{list(actual.shape)}"
+    else:
+        got = f"a {type(actual).__name__}"
+    raise RuntimeAssertError(
+        f"the shape rule of {name} gave {dtype}{list(shape)}, but the function returned {got}"
+    )
+
+
+def read_flat(array: Any, index: Any) -> Any:
+    return array.flat[index]
+
+
+def write_flat(array: Any, index: Any, value: Any) -> None:
+    array.flat[index] = value
+
+
+@dataclass(frozen=True)
+class UnderErrstate:
+    """A call that the user made inside `np.errstate`."""
+
+    target: Any
+    settings: tuple[tuple[str, Any], ...]
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        with np.errstate(**dict(self.settings)):
+            return run(self.target, args, kwargs)
+
+
+def bare_target(target: Any) -> Any:
+    return target.target if type(target) is UnderErrstate else target

@@ -1,0 +1,257 @@
+"""Records the calls of one trace, and makes the proxies for their results."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from numpy._core._ufunc_config import _extobj_contextvar as _errstate  # type: ignore[attr-defined]
+
+from shapeguard import _C
+from shapeguard.adapters.numpy import either, rules
+from shapeguard.adapters.numpy.dataflow import Dataflow
+from shapeguard.adapters.numpy.draws import Draws
+from shapeguard.adapters.numpy.layouts import Layouts
+from shapeguard.adapters.numpy.operands import NO_VALUE, PLAIN_CLASS
+from shapeguard.adapters.numpy.prediction import (
+    Prediction,
+    describe_real,
+    like_sequence,
+    predict,
+)
+from shapeguard.adapters.numpy.proxy import (
+    PROXIES,
+    VALUE_PROXIES,
+    ArrayProxy,
+    EitherProxy,
+    Proxy,
+    RandomProxy,
+    ScalarProxy,
+    running,
+)
+from shapeguard.adapters.numpy.runtime import UnderErrstate, expect_result
+from shapeguard.adapters.numpy.table import BY_TARGET, Op, Unruled, label_of, run
+from shapeguard.adapters.numpy.untraced import Untraced
+from shapeguard.adapters.numpy.values import Values
+from shapeguard.graph.graph import Node, map_leaves
+from shapeguard.graph.recorder import Recorder, unsupported
+from shapeguard.inputs import ArrayMeta
+
+_PLAIN = frozenset((int, float, bool, complex, str, type(None), type(Ellipsis), type, range))
+_MAX_NESTING = 100
+
+
+class Trace:
+    def __init__(self, recorder: Recorder) -> None:
+        self.recorder = recorder
+        self.dataflow = Dataflow(recorder)
+        self.values = Values(self)
+        self.layouts = Layouts(self)
+        self.draws = Draws(recorder)
+        self.untraced = Untraced(self)
+        # What the user's code sees in place of an object from its surroundings.
+        self.lift: Callable[[Any], Any] = lambda value: value
+        # Cleared by whatever makes a prediction depend on more than types, sizes and options.
+        self.repeatable = True
+        # The ids of the captured arrays that the graph reads.
+        self.used: set[int] = set()
+        # Set once a result was taken for complex that is real for some values.
+        self.complex_may_be_real = False
+        self._predictions: dict[tuple[Any, ...], Prediction] = {}
+        self._metas: dict[tuple[Any, ...], ArrayMeta] = {}
+        self._outer_errstate = _errstate.get()
+        self._outer_errors = np.geterr()
+
+    def is_running(self) -> bool:
+        return running.trace is self
+
+    def node_of(self, proxy: Proxy) -> Node:
+        if proxy._trace is not running.trace:
+            _refuse_foreign(proxy._trace)
+        return proxy._node
+
+    def interned(self, meta: ArrayMeta) -> ArrayMeta:
+        """One description for each class, dtype and shape, so that identity can key the memo."""
+        return self._metas.setdefault((meta.cls, meta.dtype, *map(_C.key, meta.shape)), meta)
+
+    def _all_interned(self, val: Any) -> Any:
+        if isinstance(val, (tuple, list)):
+            return like_sequence(val, list(map(self._all_interned, val)))
+        return self.interned(val) if type(val) is ArrayMeta else val
+
+    def hold(self, array: Any, meta: ArrayMeta) -> Node:
+        """The node for a captured array."""
+        node = self.recorder.add_constant(array, meta)
+        self.dataflow.outside[node] = array
+        self.used.add(id(array))
+        return node
+
+    def confirm_dtype(self, proxy: Proxy) -> None:
+        """The user's code is about to rely on the dtype of a complex array."""
+        meta = proxy._meta
+        arguments = (proxy._node, (-1,) * meta.ndim, meta.dtype, "np.linalg.eig")
+        self.recorder.call(expect_result, arguments, {}, None)
+
+    def call(self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if running.trace is not self:
+            _refuse_foreign(self)
+        parts: list[Any] = [op]
+        keywords = {}
+        try:
+            arguments = tuple(self._arguments(args, parts, 0))
+            if kwargs:
+                parts += kwargs
+                values = self._arguments(kwargs.values(), parts, 0)
+                keywords = dict(zip(kwargs, values, strict=True))
+            key = tuple(parts)
+            prediction = self._predictions.get(key) or self._predict(op, args, kwargs, key)
+        except Unruled as unruled:
+            return self.untraced.call(op.target, args, kwargs, f"{op.name} with {unruled}")
+        val, written, returned, is_new, plain = prediction
+        target = op.target
+        if _errstate.get() is not self._outer_errstate:
+            target = self._under_errstate(target)
+        kind: Any = "call_method" if type(target) is str else "call_function"
+        node = self.recorder.call(target, arguments, keywords, val, kind)
+        for where in written:
+            self._note_write(keywords[where] if isinstance(where, str) else arguments[where], node)
+        if plain:
+            return EitherProxy(self.wrap(node, val), plain)
+        if returned is None:
+            return self.wrap(node, val, is_new)
+        given = kwargs[returned] if isinstance(returned, str) else args[returned]
+        if type(given) is not tuple:
+            return given
+        pairs = zip(given, self.wrap(node, val), strict=True)
+        return tuple(made if out is None else out for out, made in pairs)
+
+    def _arguments(self, values: Iterable[Any], key: list[Any], depth: int) -> list[Any]:
+        """`values` as a node's arguments. All that a rule can see of them is added to `key`."""
+        arguments: list[Any] = []
+        for value in values:
+            cls = type(value)
+            if cls in PROXIES:
+                if value._trace is not self:
+                    _refuse_foreign(value._trace)
+                key.append(value._meta)
+                value = value._node
+            elif cls in _PLAIN:
+                key += (cls, value)
+            elif cls is _C.SymInt or cls in PLAIN_CLASS:
+                if _C.env_of(value) is not self.recorder.env:
+                    raise unsupported("a symbolic size of another trace was used in this one")
+                key += (cls, _C.key(value))
+            elif cls is slice:
+                key.append(cls)
+                value = slice(*self._arguments((value.start, value.stop, value.step), key, depth))
+            elif issubclass(cls, (tuple, list)) and depth < _MAX_NESTING:
+                cls = list if issubclass(cls, list) else tuple
+                key += (cls, len(value))
+                value = cls(self._arguments(value, key, depth + 1))
+            elif issubclass(cls, np.ndarray):
+                (value,) = self._arguments([self.untraced.adopt(value)], key, depth)
+            elif (
+                issubclass(cls, (np.generic, np.dtype, type, int, float, str)) or value is NO_VALUE
+            ):
+                key += (cls, value)
+            else:
+                raise Unruled(f"an argument of type {label_of(cls)}")
+            arguments.append(value)
+        return arguments
+
+    def _as_operand(self, leaf: Any) -> Any:
+        if issubclass(type(leaf), (tuple, list)):
+            return map_leaves((list if isinstance(leaf, list) else tuple)(leaf), self._as_operand)
+        return self.untraced.adopt(leaf) if issubclass(type(leaf), np.ndarray) else leaf
+
+    def _predict(self, op: Op, args: Any, kwargs: Any, key: tuple[Any, ...]) -> Prediction:
+        args, kwargs = map_leaves((args, kwargs), self._as_operand)
+        self.repeatable = True
+        if either.among((args, kwargs)):
+            prediction = either.predict_for_each_class(op, args, kwargs)
+        elif op.varies and (real := self._constants((args, kwargs))) is not None:
+            prediction = Prediction(describe_real(run(op.target, *real)))
+        else:
+            prediction = predict(op, args, kwargs)
+        val = self._all_interned(prediction.val)
+        prediction = prediction._replace(val=val, is_new=not self.repeatable)
+        if self.repeatable:
+            self._predictions[key] = prediction
+        # A rule may itself record calls, and its own result must not be taken for theirs.
+        self.repeatable = False
+        return prediction
+
+    def _constants(self, arguments: Any) -> Any:
+        """`arguments` with real values, if all are the same in every call."""
+        missing = []
+
+        def real(leaf: Any) -> Any:
+            value = self.values.constant(leaf) if type(leaf) in VALUE_PROXIES else leaf
+            if type(leaf) in PLAIN_CLASS or (value is None and leaf is not None):
+                missing.append(leaf)
+            return value
+
+        arguments = map_leaves(arguments, real)
+        return None if missing else arguments
+
+    def _under_errstate(self, target: Any) -> Any:
+        now = np.geterr().items()
+        settings = [
+            each for each in now if each[1] == "raise" or each not in self._outer_errors.items()
+        ]
+        if any(mode in ("call", "log") for _, mode in settings):
+            raise unsupported("np.errstate with a callback cannot be traced")
+        return UnderErrstate(target, tuple(settings)) if settings else target
+
+    def _note_write(self, written: Any, by: Node) -> None:
+        for node in written if type(written) is tuple else (written,):
+            if type(node) is Node:
+                self.untraced.refuse_write(node)
+                self.dataflow.note_write(node, by)
+
+    def wrap(self, node: Node, val: Any, is_new: bool = False) -> Any:
+        """What the user's code gets for a result. With `is_new`, its symbols are bound to it."""
+        if type(val) is ArrayMeta:
+            if is_new:
+                self.recorder.bind_sizes(node)
+            if val.cls is np.ndarray or val.cls is np.memmap:
+                return ArrayProxy(self, node, val)
+            return (RandomProxy if val.dtype is None else ScalarProxy)(self, node, val)
+        if type(val) in PLAIN_CLASS:
+            self.values.bind(val, node)
+            return self.values.settled(val, node)
+        if isinstance(val, (tuple, list)):
+            call = self.recorder.call
+            node.meta["val"] = val if type(val) is list else tuple(val)
+            items = [
+                self.wrap(call(operator.getitem, (node, position), {}, each), each, is_new)
+                for position, each in enumerate(val)
+            ]
+            return like_sequence(val, items)
+        return val
+
+    def call_function(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if (op := BY_TARGET.get(function)) is not None:
+            return self.call(op, args, kwargs)
+        if (answer := rules.ANSWERED_WHILE_TRACING.get(function)) is not None:
+            return answer(*args, **kwargs)
+        return self.untraced.call(function, args, kwargs, label_of(function))
+
+    def call_ufunc(self, ufunc: Any, method: str, inputs: Any, kwargs: dict[str, Any]) -> Any:
+        if method == "operator":  # a size has met a complex number
+            return self.call_function(ufunc, inputs, kwargs)
+        if method == "__call__" and len(inputs) > ufunc.nin and "out" not in kwargs:
+            outputs = inputs[ufunc.nin :]
+            kwargs = {**kwargs, "out": outputs + (None,) * (ufunc.nout - len(outputs))}
+            inputs = inputs[: ufunc.nin]
+        if kwargs and type(out := kwargs.get("out")) is tuple and len(out) == 1:
+            kwargs = {**kwargs, "out": out[0]}
+        return self.call(rules.ufunc_op(ufunc, method), inputs, kwargs)
+
+
+def _refuse_foreign(owner: Trace) -> None:
+    if owner.recorder.finished:
+        raise unsupported("a traced array was used after its trace had ended")
+    raise unsupported("a traced array was used in another thread or another trace")

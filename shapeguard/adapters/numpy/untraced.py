@@ -1,0 +1,82 @@
+"""The border with code that the trace does not see: its arrays, and calls that have no rule."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from shapeguard.adapters.numpy.operands import plain
+from shapeguard.adapters.numpy.prediction import describe_real
+from shapeguard.adapters.numpy.proxy import PROXIES, ArrayProxy, RandomProxy
+from shapeguard.adapters.numpy.real_arrays import checksum, is_traceable, refuse_array
+from shapeguard.adapters.numpy.table import BY_TARGET, run
+from shapeguard.graph.graph import Node, map_leaves
+from shapeguard.graph.recorder import unsupported
+
+if TYPE_CHECKING:
+    from shapeguard.adapters.numpy.trace import Trace
+
+
+class Untraced:
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+        self._dataflow = trace.dataflow
+        self._adopted: dict[int, tuple[Any, ArrayProxy, int]] = {}
+
+    def adopt(self, array: Any) -> Any:
+        """The proxy for a real array that untraced code made. It must stay as it is."""
+        if id(array) not in self._adopted:
+            refuse_array(array, "an operand")
+            held = array.view()
+            held.flags.writeable = False
+            meta = self._trace.interned(describe_real(array))
+            node = self._trace.recorder.add_constant(held, meta)
+            self._dataflow.frozen[node] = held
+            self._adopted[id(array)] = array, ArrayProxy(self._trace, node, meta), checksum(array)
+        return self._adopted[id(array)][1]
+
+    def refuse_write(self, written: Node) -> None:
+        """The call that was recorded last writes to this node. A refusal takes it back."""
+        if self._adopted and any(
+            map(self._dataflow.frozen.__contains__, self._dataflow.owners(written))
+        ):
+            self._trace.recorder.nodes.pop()
+            raise unsupported(
+                "a write to an array made by code that is not traced cannot be replayed. "
+                "Copy it with np.array first."
+            )
+
+    def refuse_unseen_writes(self) -> None:
+        for array, proxy, before in self._adopted.values():
+            if checksum(array) != before:
+                raise unsupported(
+                    f"a {proxy._meta!r} made by code that is not traced was changed after the "
+                    "trace had used it. Copy it with np.array first."
+                )
+
+    def call(self, function: Any, args: Any, kwargs: Any, what: str) -> Any:
+        """Run a call that has no rule, which is possible if no argument depends on data."""
+
+        def real(leaf: Any) -> Any:
+            if type(leaf) not in PROXIES:
+                return plain(leaf)
+            if type(leaf) is RandomProxy or (value := self._trace.values.if_pinned(leaf)) is None:
+                raise unsupported(f"{what} cannot be traced")
+            return value
+
+        op = BY_TARGET.get(function)
+        if op is not None and (op.opaque or op.writes):
+            raise unsupported(f"{what} cannot be traced")
+        try:
+            result = run(function, *map_leaves((args, kwargs), real))
+        except ValueError as error:
+            if "read-only" in str(error):
+                raise unsupported(f"{what} cannot be traced") from None
+            raise
+        return map_leaves(result, self._fresh_copy)
+
+    def _fresh_copy(self, leaf: Any) -> Any:
+        if type(leaf) is np.ndarray and leaf.flags.writeable and is_traceable(leaf.dtype):
+            return self._trace.call(BY_TARGET["copy"], (leaf, "K"), {})
+        return leaf

@@ -1,0 +1,262 @@
+"""What Python code gets when it asks a proxy for its value.
+
+A constant gives its value. A scalar made from sizes gives their expression, and the replay checks
+that NumPy's fixed-width arithmetic agrees. One made from data gives an unbacked symbol.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+import sys
+import traceback
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from shapeguard import _C
+from shapeguard.adapters.numpy import expressions, runtime
+from shapeguard.adapters.numpy.dataflow import Plan
+from shapeguard.adapters.numpy.operands import PLAIN_CLASS, array
+from shapeguard.adapters.numpy.proxy import EitherProxy, ScalarProxy, ValueProxy
+from shapeguard.adapters.numpy.table import BY_TARGET
+from shapeguard.errors import DataDependentError, UnsupportedError
+from shapeguard.failures import describe_place
+from shapeguard.graph.graph import Node
+from shapeguard.graph.recorder import unsupported, user_place
+from shapeguard.inputs import Size, Source
+
+if TYPE_CHECKING:
+    from shapeguard.adapters.numpy.trace import Trace
+
+# A larger captured array is too costly to compare before each call, so only the replay checks it.
+_MAX_GUARDED_BYTES = 1 << 12
+MAX_LISTED = 100_000
+_ITEM_CLASS: dict[str, type] = {"b": bool, "i": int, "u": int, "f": float}
+
+
+def _is_settled(condition: Any) -> bool:
+    return _C.statically_known_true(condition) or _C.statically_known_true(_C.sym_not(condition))
+
+
+def _untraced_call() -> tuple[str, str]:
+    """What the user's code is calling, and from where. Only that code has lifted globals."""
+    function = "a function or an index of a real array"
+    for frame, lineno in traceback.walk_stack(sys._getframe()):
+        if type(frame.f_globals) is not dict:
+            return function, describe_place(frame.f_code.co_filename, lineno)
+        module = str(frame.f_globals.get("__name__"))
+        if not module.startswith("shapeguard."):
+            function = f"{module}.{frame.f_code.co_qualname}"
+    return "a function", user_place()
+
+
+class Values:
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+        self._recorder = trace.recorder
+        self._dataflow = trace.dataflow
+        self._scalars: dict[Node, Any] = {}
+        self._guarded: set[Node] = set()
+        # The number of true elements of a mask, by its node and its count of writes.
+        self.counts: dict[tuple[Node, int], Size] = {}
+
+    def fresh_integer(self, low: Size | None = None, high: Size | None = None) -> Size:
+        """An unbacked symbol, with bounds that hold by construction."""
+        self._trace.repeatable = False
+        if low is not None and high is not None and _C.statically_known_true(low == high):
+            return low
+        env = self._recorder.env
+        least = None if low is None else env.bounds(low)[0]
+        most = None if high is None else env.bounds(high)[1]
+        symbol = env.create_unbacked_symint(min=least, max=most)
+        if type(low) is _C.SymInt:
+            env._assume(symbol >= low)
+        if type(high) is _C.SymInt:
+            env._assume(symbol <= high)
+        return symbol
+
+    def fresh(self, cls: type, low: Size | None = None, high: Size | None = None) -> Any:
+        self._trace.repeatable = False
+        if cls is float:
+            return self._recorder.env._create_float(None)
+        return self.fresh_integer(0, 1) == 1 if cls is bool else self.fresh_integer(low, high)
+
+    def bind(self, value: Any, node: Node) -> None:
+        """`node` gives a Python scalar, for which `fresh` made `value`."""
+        if type(value) is _C.SymBool:
+            (value,) = _C.free_symbols(value)
+            node = self._recorder.call(int, (node,), {}, value)
+        self._recorder.bind(value, node)
+
+    def settled(self, value: Any, node: Node) -> Any:
+        """The Python scalar that `node` gives, as a plain one if it depends on no data."""
+        plan = self._dataflow.plan(node)
+        if plan is None or plan.outside or not all(map(expressions.has_fixed_shape, plan.nodes)):
+            return value
+        return self.pinned(node, plan)
+
+    def read(self, function: Any, args: tuple[Any, ...], value: Any) -> Any:
+        """Record a call that gives the Python scalar `value`."""
+        if type(value) in PLAIN_CLASS:
+            self.bind(value, self._recorder.call(function, args, {}, value))
+        return value
+
+    def constant(self, proxy: ValueProxy) -> Any:
+        """The value if it is the same in every call, else None."""
+        self._trace.repeatable = False
+        return self._dataflow.constant(self._trace.node_of(proxy))
+
+    def pinned(self, node: Node, plan: Plan) -> Any:
+        """The value that `plan` gives now, with the guards under which it stays so."""
+        for symbol in plan.symbols:
+            PLAIN_CLASS[type(symbol)](symbol)
+        value = self._dataflow.compute(plan, node)
+        for each in plan.outside:
+            self._guard_contents(each)
+        if any(each.op == "get_attr" for each in plan.outside):
+            value = value.copy()
+            self.expect(node, value)
+        return value
+
+    def _guard_contents(self, node: Node) -> None:
+        if node in self._guarded:
+            return
+        self._guarded.add(node)
+        real = self._dataflow.outside[node]
+        if node.op == "placeholder":
+            self._recorder.expect("value", node.meta["source"], real)
+        elif real.nbytes <= _MAX_GUARDED_BYTES and not self._recorder.any_layout:
+            text = f"<the captured array read at {user_place().partition('  ')[0]}>"
+            self._recorder.expect("value", Source.call(real.tobytes, text), real.tobytes())
+
+    def expect(self, node: Node, value: Any) -> None:
+        self._recorder.call(runtime.expect_value, (node, value, user_place()), {}, None)
+
+    def if_pinned(self, proxy: ValueProxy) -> Any:
+        """The real value, with guards; None if it depends on data."""
+        self._trace.repeatable = False
+        node = self._trace.node_of(proxy)
+        plan = self._dataflow.plan(node)
+        value = None if plan is None else self.pinned(node, plan)
+        if isinstance(value, np.ndarray):
+            # A write through the real array would be lost to the graph.
+            value = value.view()
+            value.flags.writeable = False
+        return value
+
+    def array(self, proxy: ValueProxy) -> Any:
+        if (value := self.if_pinned(proxy)) is not None:
+            return value
+        if not proxy.shape and proxy.dtype.kind in "biu":
+            return proxy.dtype.type(_ITEM_CLASS[proxy.dtype.kind](self.item(proxy)))
+        function, place = _untraced_call()
+        raise UnsupportedError(
+            f"{function} needs the contents of a traced {proxy._meta!r}, and cannot be traced. "
+            f"A function can be given a rule with register_shape_rule.\n  {place}"
+        )
+
+    def _scalar(self, node: Node) -> Any:
+        if node not in self._scalars:
+            self._scalars[node] = expressions.Derivation(self, self._dataflow).checked(node)
+        return self._scalars[node]
+
+    def leaf(self, node: Node, low: Size | None = None, high: Size | None = None) -> Any:
+        """The unbacked symbol for a scalar made from data."""
+        if node not in self._scalars:
+            cls = _ITEM_CLASS[node.meta["val"].dtype.kind]
+            self._scalars[node] = self.read(cls, (node,), self.fresh(cls, low, high))
+        return self._scalars[node]
+
+    def _only_element(self, proxy: Any) -> ScalarProxy:
+        if type(proxy) is ScalarProxy:
+            return proxy
+        if not _C.require(proxy.size == 1, "the array must have one element"):
+            raise ValueError("can only convert an array of size 1 to a Python scalar")
+        element: ScalarProxy = proxy[(0,) * proxy.ndim]
+        return element
+
+    def item(self, proxy: Any, *index: Any) -> Any:
+        self._trace.repeatable = False
+        if len(index) == 1 and type(index[0]) is tuple:
+            index = index[0]
+        if len(index) == 1:
+            proxy = proxy.take(index[0])
+        elif index:
+            if len(index) != proxy.ndim:
+                raise ValueError("incorrect number of indices for array")
+            proxy = proxy[index]
+        scalar = self._only_element(proxy)
+        if scalar.dtype.kind not in _ITEM_CLASS or scalar.dtype.itemsize > 8:
+            return self.array(scalar).item()
+        return self._scalar(self._trace.node_of(scalar))
+
+    def tolist(self, proxy: Any) -> Any:
+        if not proxy.ndim:
+            return self.item(proxy)
+        if (value := self.constant(proxy)) is not None:
+            return value.tolist()
+        if math.prod(map(int, proxy.shape)) > MAX_LISTED:
+            raise unsupported(f"tolist is limited to {MAX_LISTED} elements while tracing")
+        return [self.tolist(row) for row in proxy]
+
+    def index(self, proxy: ValueProxy) -> Size:
+        if proxy.shape or proxy.dtype.kind not in "iu":
+            operator.index(np.zeros((1,) * proxy.ndim, proxy.dtype)[()])
+        size: Size = self.item(proxy)
+        return size
+
+    def truth(self, proxy: Any) -> bool:
+        if (value := self.constant(proxy)) is not None:
+            return bool(value)
+        size = proxy.size
+        if _C.hint(size) is not None and not _C.require(
+            size == 1, "the array must have one element"
+        ):
+            return bool(np.zeros(min(_C.hint(size), 2)))
+        scalar: Any = self._only_element(proxy)
+        condition = self.item(scalar if scalar.dtype.kind == "b" else scalar != 0)
+        if _C.hint(condition) is None and not _is_settled(condition):
+            if (value := self.if_pinned(scalar)) is not None:
+                return bool(value)
+            if not expressions.compares_integers(scalar._node):
+                raise DataDependentError(
+                    "a branch depends on the contents of an array, which tracing cannot know. "
+                    f"np.where chooses by value without a branch.\n  {user_place()}"
+                )
+        return bool(condition)
+
+    def converted(self, proxy: Any, convert: Callable[[Any], Any], *, pin: bool = False) -> Any:
+        """`convert(proxy)`, for `int`, `float` and the functions that round.
+
+        With `pin`, the caller needs a plain number, so guards are better than an unbacked symbol.
+        """
+        if type(proxy) is EitherProxy:
+            result = self.fresh(float if convert is float else int)
+            return self.read(convert, (self._trace.node_of(proxy),), result)
+        if proxy.ndim:
+            convert(np.ones((min(int(proxy.size), 2), *(1,) * (proxy.ndim - 1)), proxy.dtype))
+        scalar = self._only_element(proxy)
+        convert(array(proxy).tiny())  # not every type has every conversion
+        value = self.item(scalar)
+        if type(value) not in PLAIN_CLASS:
+            return convert(value)
+        if pin and _C.hint(value) is None and (real := self.if_pinned(scalar)) is not None:
+            return convert(real)
+        if type(value) is _C.SymFloat and convert is not float and _C.hint(value) is None:
+            return self.read(convert, (scalar._node,), self.fresh(int))
+        return expressions.converted(value, convert)
+
+    def wrapped(self, value: Any, dtype: Any) -> Any:
+        """A plain or symbolic result of `sym_min` and its kin, as a NumPy scalar."""
+        if type(value) not in (int, _C.SymInt) or dtype.kind not in "iu":
+            return value
+        return self._trace.call(BY_TARGET[dtype.type], (value,), {})
+
+    def text(self, proxy: ValueProxy, show: Callable[[Any], str]) -> str:
+        if self._trace.is_running() and (value := self.constant(proxy)) is not None:
+            return show(value)
+        text = f"<traced {proxy._meta!r}>"
+        self._recorder.env._printed.add(text)
+        return text

@@ -1,0 +1,326 @@
+"""Decompositions of our own, where torch's would fix a size or ask whether it is 0 or 1.
+
+Each takes the operator's arguments and computes with tensors. It may give NotImplemented.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
+from string import ascii_letters
+from typing import Any
+
+import torch
+
+from shapeguard import _C
+from shapeguard._C import statically_known_true as known
+from shapeguard.adapters.torch import private
+from shapeguard.adapters.torch.operators import aten
+from shapeguard.adapters.torch.proxy import Proxy
+from shapeguard.adapters.torch.rules.table import decide_or_need, need_rank, need_shape, with_size
+from shapeguard.adapters.torch.rules.windows import UPSAMPLERS
+from shapeguard.adapters.torch.scalars import lift, lower
+from shapeguard.adapters.torch.strides import is_one, prefers_channels_last, same
+from shapeguard.inputs import Shape
+from shapeguard.ops.broadcasting import broadcast_shapes
+from shapeguard.ops.sizes import (
+    axis_index,
+    ceil_div,
+    greater,
+    lesser,
+    need,
+    numel,
+    simplified,
+)
+
+
+def _chunk(split: Any, x: Proxy, chunks: int, dim: int = 0) -> Any:
+    need(chunks > 0, "the number of chunks must be positive")
+    length = x.form.shape[axis_index(dim, x.ndim)]
+    size = simplified(ceil_div(length, chunks))
+    count = chunks
+    if not decide_or_need(((chunks - 1) * size < length) | (length == 0), "too few chunks"):
+        count = int(ceil_div(length, size))
+    sizes = [size] * (count - 1) + [simplified(length - (count - 1) * size)]
+    return split(x, list(map(lift, sizes)), dim)
+
+
+def _between(x: Proxy, cuts: list[Any], dim: int) -> list[Any]:
+    return [aten.slice.Tensor(x, dim, start, end) for start, end in pairwise([0, *cuts, None])]
+
+
+def _split_in_sections(x: Proxy, sections: Any, dim: int = 0) -> Any:
+    count = int(sections)
+    need(count > 0, "the number of sections must be positive")
+    size, extra = divmod(x.form.shape[axis_index(dim, x.ndim)], count)
+    cuts = [index * size + lesser(index, extra) for index in range(count + 1)]
+    # Separate views, as in eager: autograd forbids writes to those of one split.
+    return [x.narrow(dim, lift(a), lift(simplified(b - a))) for a, b in pairwise(cuts)]
+
+
+def _split_by_tensor(x: Proxy, cuts: Proxy, dim: int = 0) -> Any:
+    if cuts.ndim == 0:
+        return _split_in_sections(x, cuts.item(), dim)
+    return _between(x, cuts.tolist(), dim)
+
+
+def _narrow(x: Proxy, dim: int, start: Any, length: Any) -> Any:
+    size = x.form.shape[axis_index(dim, x.ndim)]
+    start, length = lower(start), lower(length)
+    need(length >= 0, "the length must not be negative")
+    need((start >= -size) & (start <= size), "the start is out of range")
+    if not known(start >= 0):
+        start = simplified(_C.sym_ite(start < 0, start + size, start))
+    need(start + length <= size, "the narrowed part must lie within the axis")
+    return aten.slice.Tensor(x, dim, lift(start), lift(start + length))
+
+
+def _dropout(x: Proxy, p: float, train: bool) -> Any:
+    if not (train and 0 < p < 1) or x.device.type != "cpu":
+        return x if 0 <= p <= 1 and not (train and p) else NotImplemented
+    return x * torch.empty_like(x).bernoulli_(1 - p).div_(1 - p)
+
+
+def _batch_norm(x: Proxy, weight: Any, bias: Any, mean: Any, var: Any, *options: Any) -> Any:
+    training, momentum, eps, _ = options
+    if known(numel(x.form.shape) == 0) or not (training or (mean is not None and var is not None)):
+        return NotImplemented
+    return aten.native_batch_norm.default(x, weight, bias, mean, var, training, momentum, eps)[0]
+
+
+def _group_norm(
+    x: Proxy, groups: int, weight: Any = None, bias: Any = None, eps: float = 1e-5, *flags: Any
+) -> Any:
+    if prefers_channels_last(x.form.shape, x.form.strides):
+        return NotImplemented
+    need(x.ndim > 1 and groups > 0, "group norm needs a batch, channels and groups")
+    batch, channels, *rest = x.form.shape
+    sizes = lift((batch, channels, numel(rest)))
+    return aten.native_group_norm.default(x.contiguous(), weight, bias, *sizes, groups, eps)[0]
+
+
+def _fits_flash_kernel(query: Proxy, key: Proxy, value: Proxy, mask: Proxy | None) -> bool:
+    q, k, v = query.form.shape, key.form.shape, value.form.shape
+    if query.device.type != "cpu" or {len(q), len(k), len(v)} != {4}:
+        return False
+    if mask is not None and (mask.requires_grad or mask.ndim not in (2, 4)):
+        return False
+    alike = same(q[0], k[0]) and same(q[3], k[3]) and all(map(same, k, v))
+    spaced = any(known(each.form.strides[-1] != 1) for each in (query, key, value))
+    return alike and not spaced and known(q[1] % k[1] == 0)
+
+
+def _attention(
+    query: Proxy,
+    key: Proxy,
+    value: Proxy,
+    mask: Any = None,
+    dropout: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Any:
+    if mask is not None and mask.dtype is torch.bool:
+        mask = torch.zeros_like(mask, dtype=query.dtype).masked_fill_(~mask, -math.inf)
+    fits = not dropout and _fits_flash_kernel(query, key, value, mask)
+    if not (fits and all(known(size > 0) for size in (*query.form.shape, *key.form.shape))):
+        result = aten._scaled_dot_product_attention_math.default(
+            query, key, value, mask, dropout, is_causal, scale=scale, enable_gqa=enable_gqa
+        )[0]
+        # Where eager would take the other kernel, the result is laid out as that one's is.
+        return torch.empty_like(query).copy_(result) if fits else result
+    rows = [
+        each if each.form.exact and known(each.form.strides[-1] == 1) else each.contiguous()
+        for each in (query, key, value)
+    ]
+    return aten._scaled_dot_product_flash_attention_for_cpu.default(
+        *rows, 0.0, is_causal, attn_mask=mask, scale=scale
+    )[0]
+
+
+def _scaled_size(size: Any, factor: float) -> Any:
+    numerator, denominator = factor.as_integer_ratio()
+    # A small power of two multiplies and divides exactly in floating point.
+    return size * numerator // denominator if denominator <= 1024 else math.floor(size * factor)
+
+
+def _upsample(name: str, x: Proxy, size: Any, *options: Any) -> Any:
+    *align_corners, factors = options
+    if (size is None) == (factors is None) or len(size or factors) != x.ndim - 2:
+        return NotImplemented
+    if size is None:
+        size = [_scaled_size(*pair) for pair in zip(x.shape[2:], factors, strict=True)]
+    return getattr(aten, name).default(x, size, *align_corners, *(factors or ()))
+
+
+def one_hot(x: Proxy, classes: Any = -1) -> Any:
+    if x.dtype is not torch.int64:
+        return NotImplemented
+    if classes == -1:
+        classes = x.max().item() + 1
+    else:
+        need(lower(classes > 0), "there must be a class")
+    return x.new_zeros((*x.shape, classes)).scatter_(-1, x.unsqueeze(-1), 1)
+
+
+def _nll_loss(x: Proxy, target: Proxy, *options: Any) -> Any:
+    """For images and sequences, torch has a path of its own for empty inputs."""
+    if x.ndim < 3:
+        return NotImplemented
+    batch, classes, *rest = x.form.shape
+    need_shape(target.form.shape, (batch, *rest), "there must be one target for each position")
+    rows = lift(numel((batch, *rest)))
+    flat = x.movedim(1, -1).reshape(rows, lift(classes))
+    loss = aten.nll_loss.default(flat, target.reshape(rows), *options)
+    return loss.view(target.shape) if loss.ndim else loss
+
+
+def _repeat_elements(x: Any, count: Any, dim: int | None = None, output_size: Any = None) -> Any:
+    if dim is None:
+        x, dim = x.reshape(x.numel()), 0
+    axis = axis_index(dim, x.ndim)
+    before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+    need(lower(count) >= 0, "the count must not be negative")
+    if output_size is not None:
+        need(lower(output_size == size * count), "output_size must be the size of the result")
+    spread = x.unsqueeze(axis + 1).expand(*before, size, count, *after)
+    return spread.clone(memory_format=torch.contiguous_format).view(*before, size * count, *after)
+
+
+def _difference(
+    x: Proxy, n: int = 1, dim: int = -1, prepend: Any = None, append: Any = None
+) -> Any:
+    # Along an empty axis eager returns `x` itself, which only autograd can tell.
+    if n != 1 or not x.ndim or (x.requires_grad and not known(lower(x.size(dim)) > 0)):
+        return NotImplemented
+    parts = [each for each in (prepend, x, append) if each is not None]
+    joined = torch.cat(parts, dim) if len(parts) > 1 else x
+    length = lift(greater(lower(joined.size(dim)) - 1, 0))
+    later, earlier = aten.slice.Tensor(joined, dim, 1), aten.slice.Tensor(joined, dim, 0, length)
+    return later ^ earlier if joined.dtype is torch.bool else later - earlier
+
+
+def _pad_sequences(
+    sequences: list[Proxy], batch_first: bool = False, value: float = 0.0, side: str = "right"
+) -> Any:
+    if side not in ("left", "right") or len({(x.ndim, x.dtype) for x in sequences}) != 1:
+        return NotImplemented
+    longest = _C.sym_max(*[x.shape[0] for x in sequences], 0)
+    first = sequences[0]
+    padded = first.new_full((len(sequences), longest, *first.shape[1:]), value)
+    for row, x in enumerate(sequences):
+        padded[row].narrow(0, 0 if side == "right" else longest - x.shape[0], x.shape[0]).copy_(x)
+    return padded if batch_first else padded.transpose(0, 1).contiguous()
+
+
+def _max_pool1d(
+    x: Proxy, kernel: Any, stride: Any = (), pad: Any = (0,), gap: Any = (1,), ceil: bool = False
+) -> Any:
+    need_rank(x.form.shape, 2, 3)
+    window = [1, *kernel], [1, *(stride or kernel)], [0, *pad], [1, *gap]
+    return aten.max_pool2d_with_indices.default(x.unsqueeze(-2), *window, ceil)[0].squeeze(-2)
+
+
+def _global_average(x: Proxy, size: list[Any]) -> Any:
+    is_global = x.ndim > 2 and len(size) == 2 and all(is_one(lower(each)) for each in size)
+    return x.mean((-2, -1), keepdim=True) if is_global else NotImplemented
+
+
+def _tensordot(a: Proxy, b: Proxy, first: list[int], second: list[int]) -> Any:
+    if len(first) != len(second) or a.ndim + b.ndim > len(ascii_letters) or a.dtype != b.dtype:
+        return NotImplemented
+    letters = list(ascii_letters[: a.ndim + b.ndim])
+    for i, j in zip(first, second, strict=True):
+        letters[a.ndim + axis_index(j, b.ndim)] = letters[axis_index(i, a.ndim)]
+    labels = "".join(letters)
+    kept = "".join(letter for letter in labels if labels.count(letter) == 1)
+    return aten.einsum.default(
+        f"{labels[: a.ndim]},{labels[a.ndim :]}->{kept}", [a, b]
+    ).contiguous()
+
+
+def _ctc_loss(scores: Proxy, targets: Proxy, given: Any, wanted: Any, *options: Any) -> Any:
+    """torch would write the lengths straight into a tensor's memory."""
+    lengths = (torch.tensor(list(map(int, each))) for each in (given, wanted))
+    return aten.ctc_loss.Tensor(scores, targets, *lengths, *options)
+
+
+def _take_along(x: Proxy, index: Proxy, dim: int | None = None) -> Any:
+    if dim is None or x.ndim != index.ndim or index.dtype is not torch.int64:
+        return NotImplemented
+    axis = axis_index(dim, x.ndim)
+    common = broadcast_shapes(*[with_size(each.form.shape, axis, 1) for each in (x, index)])
+    source, picks = (
+        each.expand(lift(with_size(common, axis, each.form.shape[axis]))) for each in (x, index)
+    )
+    return source.gather(axis, picks % lift(greater(x.form.shape[axis], 1)))
+
+
+def _short_time_fft(x: Proxy, size: int, *options: Any) -> Any:
+    hop, width, window, normalized, onesided, return_complex, align = (*options, *[None] * 7)[:7]
+    width = size if width is None else width
+    window = x.new_ones(width) if window is None else window
+    if align or not return_complex or x.is_complex() or window.is_complex():
+        return NotImplemented
+    need(window.shape == (width,) and 0 < width <= size, "the window must fit the transform")
+    need_rank(x.form.shape, 1, 2)
+    margin = (size - width) // 2
+    frames = x.unfold(-1, size, size // 4 if hop is None else hop)
+    frames = frames * aten.constant_pad_nd.default(window, [margin, size - width - margin])
+    transform = torch.fft.fft if onesided is False else torch.fft.rfft
+    return transform(frames, norm="ortho" if normalized else None).transpose(-1, -2)
+
+
+def _broadcast(tensors: list[Proxy]) -> Any:
+    shape = broadcast_shapes(*[each.form.shape for each in tensors])
+    return [x if _has_shape(x, shape) else x.expand(lift(shape)) for x in tensors]
+
+
+def _has_shape(x: Proxy, shape: Shape) -> bool:
+    return x.ndim == len(shape) and all(map(same, x.form.shape, shape))
+
+
+def _cosine_similarity(a: Proxy, b: Proxy, *options: Any) -> Any:
+    if _has_shape(a, b.form.shape):
+        return NotImplemented
+    return private.native_decomposition(aten.cosine_similarity.default)(
+        *_broadcast([a, b]), *options
+    )
+
+
+def _fill_diagonal(x: Proxy, value: Any, wrap: bool = False) -> Any:
+    if x.ndim != 2 or wrap:
+        return NotImplemented
+    x.diagonal().fill_(value)
+    return x
+
+
+COMPOSITES: dict[str, Callable[..., Any]] = {
+    "chunk.default": partial(_chunk, torch.split_with_sizes),
+    "unsafe_chunk.default": partial(_chunk, torch.unsafe_split_with_sizes),
+    "tensor_split.sections": _split_in_sections,
+    "tensor_split.tensor_indices_or_sections": _split_by_tensor,
+    "narrow.default": _narrow,
+    "dropout.default": _dropout,
+    "group_norm.default": _group_norm,
+    "batch_norm.default": _batch_norm,
+    "scaled_dot_product_attention.default": _attention,
+    "one_hot.default": one_hot,
+    "nll_loss_nd.default": _nll_loss,
+    "repeat_interleave.self_int": _repeat_elements,
+    "pad_sequence.default": _pad_sequences,
+    "max_pool1d.default": _max_pool1d,
+    "take_along_dim.default": _take_along,
+    "tensordot.default": _tensordot,
+    "stft.default": _short_time_fft,
+    "adaptive_avg_pool2d.default": _global_average,
+    "ctc_loss.IntList": _ctc_loss,
+    "broadcast_tensors.default": _broadcast,
+    "cosine_similarity.default": _cosine_similarity,
+    "fill_diagonal_.default": _fill_diagonal,
+    "diff.default": _difference,
+    **{f"{name}.vec": partial(_upsample, name) for name in UPSAMPLERS},
+}

@@ -1,0 +1,177 @@
+"""The dispatch mode: takes each operator to its results, its node and, if need be, autograd."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from shapeguard.adapters.torch import private
+from shapeguard.adapters.torch.dispatch import indices, preconditions, special
+from shapeguard.adapters.torch.dispatch.calls import Call
+from shapeguard.adapters.torch.dispatch.decomposing import decompose
+from shapeguard.adapters.torch.dispatch.derivatives import DERIVATIVES
+from shapeguard.adapters.torch.dispatch.inference import Inference, rule_for
+from shapeguard.adapters.torch.dispatch.plans import (
+    Plan,
+    plan_from_forms,
+    plan_from_result,
+    realise,
+)
+from shapeguard.adapters.torch.dispatch.writing import record_write
+from shapeguard.adapters.torch.operators import Operator, operator_of
+from shapeguard.adapters.torch.proxy import proxies_in
+from shapeguard.adapters.torch.rules.table import unknowns
+from shapeguard.adapters.torch.trace import Awaited, Trace
+from shapeguard.adapters.torch.tracking import values
+from shapeguard.graph.recorder import SYMBOLIC_TYPES
+
+
+class _Handling:
+    """Everything that the tables hold for one operator."""
+
+    def __init__(self, operator: Operator) -> None:
+        name, family = operator.name, operator.family
+        self.operator = operator
+        self.special = special.handler_for(operator)
+        self.has_rule = rule_for(operator) is not None
+        self.derivative = DERIVATIVES.get(name)
+        self.follow_values = None if operator.written else values.follower_of(family)
+        self.check_preconditions = preconditions.check_for(operator)
+        self.check_indices = indices.check_for(family)
+
+
+_handlings: dict[int, _Handling] = {}
+
+
+class Dispatcher(private.DispatchMode):
+    def __init__(self, trace: Trace) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.trace = trace
+        self.inference = Inference(self)
+        self._plans: dict[Any, Plan] = {}
+        self._checked: set[Any] = set()
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        trace = self.trace
+        awaited = trace.awaited
+        if awaited is not None and awaited.is_call(op, args):
+            return awaited.finish()
+        handling = _handlings.get(id(op))
+        if handling is None:
+            handling = _handlings[id(op)] = _Handling(operator_of(op))
+        kwargs, result = kwargs or {}, NotImplemented
+        if handling.special is not None:
+            result = handling.special(self, handling.operator, args, kwargs)
+        if result is NotImplemented:
+            call = Call.of(trace, handling.operator, args, kwargs)
+            args, kwargs = call.args, call.kwargs
+            if handling.check_preconditions and not (trace.discarding or trace.differentiating):
+                handling.check_preconditions(call)
+            record = self._primitive if self._is_primitive(handling, args) else self._composite
+            result = record(handling, call)
+        if handling.follow_values is not None:
+            handling.follow_values(result, args, kwargs)
+        return result
+
+    def _is_primitive(self, handling: _Handling, args: Any) -> bool:
+        """Whether the operator's results are found without running its decomposition."""
+        operator = handling.operator
+        if not operator.is_composite:
+            return True
+        is_view = operator.family == "einsum" and len(args[1]) == 1
+        return handling.has_rule and not (is_view or self._autocasts_inside(operator))
+
+    def needs_autograd(self, call: Call, aliases: bool) -> bool:
+        """Views and writes do even without gradients: those may be written into them later."""
+        trace = self.trace
+        if trace.awaited is not None:
+            return False
+        if call.needs_grad or not aliases:
+            return call.needs_grad
+        return call.grad_mode or (
+            trace.began_with_grad and not trace.differentiating and not trace.discarding
+        )
+
+    def through_autograd(self, op: Any, args: Any, kwargs: Any, finish: Callable[[], Any]) -> Any:
+        """Give the result of `finish` the history that `op(*args, **kwargs)` would have."""
+        self.trace.awaited = Awaited(op, args, finish)
+        try:
+            return self.reenter(private.fastest_call(op), args, kwargs, autograd=True)
+        finally:
+            self.trace.awaited = None
+
+    def plan(self, call: Call) -> Plan:
+        plan = self._plans.get(call.key)
+        if plan is None:
+            symbols = unknowns.count
+            forms = self.inference.results(call.operator, call.args, call.kwargs)
+            plan = plan_from_forms(forms, call.operator.is_view)
+            if unknowns.count != symbols:
+                return plan._replace(has_new_symbols=True)
+            self._plans[call.key] = plan
+        return plan
+
+    def check_in_place(self, call: Call) -> None:
+        if call.key not in self._checked:
+            self.inference.check_in_place(call.operator, call.args, call.kwargs)
+            self._checked.add(call.key)
+
+    def emit(self, call: Call, plan: Plan) -> Any:
+        trace = self.trace
+        node = None if plan.is_idle else call.record(plan.val)
+        result = realise(trace, plan.results, node, call.operands)
+        if plan.has_new_symbols and node is not None and not trace.discarding:
+            if type(plan.val) in SYMBOLIC_TYPES:
+                trace.bind(plan.val, node)
+            for each in proxies_in(result):
+                trace.recorder.bind_sizes(each.node)
+        return result
+
+    def _primitive(self, handling: _Handling, call: Call) -> Any:
+        operator = call.operator
+        plan = None if operator.written else self.plan(call)
+        if handling.check_indices is not None and not self.trace.differentiating:
+            handling.check_indices(call)
+        if not self.needs_autograd(call, operator.is_view or plan is None):
+            return record_write(self, call) if plan is None else self.emit(call, plan)
+        finish = (
+            partial(record_write, self, call) if plan is None else partial(self.emit, call, plan)
+        )
+        if handling.derivative is not None:
+            result = self.reenter(handling.derivative, (operator, finish, *call.args), call.kwargs)
+            if result is not NotImplemented:
+                return result
+        if operator.is_composite:
+            return self._decomposed(handling, call)
+        return self.through_autograd(operator.op, call.args, call.kwargs, finish)
+
+    def _composite(self, handling: _Handling, call: Call) -> Any:
+        plan = self._plans.get(call.key)
+        if plan is None or self._autocasts_inside(call.operator):
+            return self._decomposed(handling, call)
+        aliases = plan.has_views or bool(call.operator.written)
+        if not plan.is_idle and (call.operator.written or self.needs_autograd(call, aliases)):
+            return self._decomposed(handling, call)
+        return self.emit(call, plan)
+
+    def _autocasts_inside(self, operator: Operator) -> bool:
+        """Autocast lets this operator pass, and acts on those that it calls."""
+        trace = self.trace
+        return trace.autocast and not (operator.is_autocast or operator.is_view or trace.discarding)
+
+    def _decomposed(self, handling: _Handling, call: Call) -> Any:
+        trace = self.trace
+        start, symbols = len(trace.recorder.nodes), unknowns.count
+        autocasts = self._autocasts_inside(call.operator)
+        result = decompose(self, call, autocasts)
+        if autocasts or unknowns.count != symbols:
+            return result
+        made = any(all(r is not x for x in call.operands) for r in proxies_in(result))
+        is_idle = not (made or trace.discarding or len(trace.recorder.nodes) > start)
+        if not handling.has_rule:
+            self._plans[call.key] = plan_from_result(result, call.operands, is_idle)
+        is_inner = trace.depth or trace.differentiating
+        if not (is_idle or trace.discarding or (call.needs_grad and is_inner)):
+            trace.folds.fold(start, *call.as_node(), result, reversible=call.needs_grad)
+        return result

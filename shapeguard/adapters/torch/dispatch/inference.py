@@ -1,0 +1,192 @@
+"""Finds the forms of an operator's results: by our rule, else by torch's meta kernel."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from shapeguard import _C
+from shapeguard.adapters.torch import private, strides
+from shapeguard.adapters.torch.dispatch import probing
+from shapeguard.adapters.torch.forms import CPU, Form, fresh
+from shapeguard.adapters.torch.operators import Operator
+from shapeguard.adapters.torch.proxy import Proxy
+from shapeguard.adapters.torch.rules import RULES, elementwise
+from shapeguard.adapters.torch.rules.table import Rule, unknown_size
+from shapeguard.adapters.torch.scalars import TORCH_SCALARS, Asker, asking, lift, lower
+from shapeguard.errors import ShapeGuardError
+from shapeguard.graph.graph import map_leaves
+from shapeguard.graph.recorder import SYMBOLIC_TYPES, unsupported
+from shapeguard.ops.sizes import ShapeMismatch, simplified
+
+if TYPE_CHECKING:
+    from shapeguard.adapters.torch.dispatch.dispatcher import Dispatcher
+
+
+def rule_for(operator: Operator) -> Rule | None:
+    if operator.written:
+        return None
+    found = RULES.get(operator.name) or RULES.get(operator.family)
+    is_plain = operator.is_pointwise and len(operator.returns) == 1
+    if found is None and is_plain and not (operator.is_composite or operator.is_random):
+        return elementwise.pointwise if operator.is_aten else None
+    return found
+
+
+def described(args: Any, kwargs: Any) -> Any:
+    """(args, kwargs) with forms for tensors, and our own symbolic values."""
+    return map_leaves((args, kwargs), lambda x: x.form if type(x) is Proxy else lower(x))
+
+
+def specialised(value: Any) -> Any:
+    kind = type(value)
+    if kind not in SYMBOLIC_TYPES:
+        return value
+    return {_C.SymInt: int, _C.SymFloat: float, _C.SymBool: bool}[kind](value)
+
+
+class FakeContext:
+    """What a custom operator's fake kernel gets from `torch.library.get_ctx()`."""
+
+    def new_dynamic_size(self, *, min: int = 0, max: int | None = None) -> Any:
+        return lift(unknown_size(max, min))
+
+    create_unbacked_symint = new_dynamic_size
+
+
+class Inference:
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self._dispatcher = dispatcher
+        self._trace = dispatcher.trace
+        self._running: set[Operator] = set()
+
+    def results(self, operator: Operator, args: Any, kwargs: Any) -> Any:
+        """Interned forms and scalars, nested as the results are, for one that writes nothing."""
+        arguments = described(args, kwargs)
+        found = self._first_that_works(operator, args, kwargs, arguments)
+        forms = _forms_in(found)
+        if any(form.dtype is None for form in forms):
+            probed = probing.on_tiny_operands(operator, arguments)
+            for form, tensor in zip(forms, _as_tuple(probed), strict=True):
+                form.dtype = form.dtype or tensor.dtype
+        operands = _forms_in((*arguments[0], *arguments[1].values()))
+        device = next((each.device for each in operands if each.device.type != "cpu"), CPU)
+        subclass = next((each.cls for each in operands if each.cls is not torch.Tensor), None)
+        for form in forms:
+            form.device = form.device or device
+            if subclass is not None:
+                form.cls, form.exact = subclass, False
+        intern = self._trace.forms.intern
+        return map_leaves(found, lambda each: intern(each) if type(each) is Form else each)
+
+    def check_in_place(self, operator: Operator, args: Any, kwargs: Any) -> None:
+        """Record what an operator that changes its first argument requires."""
+        arguments = described(args, kwargs)
+        twin = operator.functional
+        if twin is not None and rule_for(twin) is elementwise.pointwise:
+            try:
+                elementwise.pointwise_in_place(*arguments[0], **arguments[1])
+                if operator.family != "masked_fill_":
+                    elementwise.need_no_overlap(arguments[0][0])
+            except ShapeMismatch as error:
+                raise probing.eager_error(operator, arguments, error) or RuntimeError(
+                    error
+                ) from None
+            probing.on_tiny_operands(operator, arguments)
+        elif twin is not None and rule_for(twin) is not None:
+            self.results(twin, args, kwargs)
+
+    def _first_that_works(self, operator: Operator, args: Any, kwargs: Any, arguments: Any) -> Any:
+        ways: list[Callable[[], Any]] = []
+        if (rule := rule_for(operator)) is not None:
+            ways.append(lambda: rule(*arguments[0], **arguments[1]))
+        kernel = private.fake_kernel(operator.op) or private.python_meta_kernel(operator.op)
+        if kernel is not None and operator not in self._running:
+            ways.append(lambda: self._by_python_kernel(operator, kernel, args, kwargs, arguments))
+        if private.has_kernel(operator.op, "Meta") or operator.is_aten:
+            for scalar in (lift, specialised):
+                ways.append(functools.partial(self._by_native_kernel, operator, arguments, scalar))
+        reason = "it has no fake kernel; give it one with torch.library.register_fake"
+        for way in ways:
+            try:
+                if (found := way()) is not NotImplemented:
+                    return found
+            except ShapeGuardError:
+                raise
+            except Exception as error:
+                # A rule may be stricter than eager, and a kernel may need plain ints.
+                if not _is_limitation(error) and (
+                    actual := probing.eager_error(operator, arguments, error)
+                ):
+                    raise actual from None
+                reason = f"the sizes of its result cannot be found ({str(error)[:200]})"
+        raise operator.refusal(reason)
+
+    def _by_python_kernel(
+        self, operator: Operator, kernel: Any, args: Any, kwargs: Any, arguments: Any
+    ) -> Any:
+        trace = self._trace
+        before = trace.discarding, asking.who, private.is_grad_enabled()
+        trace.discarding, asking.who = True, Asker.KERNEL
+        trace.depth += 1
+        self._running.add(operator)
+        try:
+            with private.no_function_modes():
+                private.set_grad_enabled(False)
+                lifted = map_leaves((args, kwargs), lambda leaf: lift(lower(leaf)))
+                result = self._dispatcher.reenter(kernel, *lifted)
+                return _result_forms(operator, result, arguments)
+        finally:
+            self._running.discard(operator)
+            trace.depth -= 1
+            trace.discarding, asking.who, _ = before
+            private.set_grad_enabled(before[2])
+
+    def _by_native_kernel(self, operator: Operator, arguments: Any, scalar: Any) -> Any:
+        if {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output} & {*operator.op.tags}:
+            return NotImplemented
+        before, asking.who = asking.who, Asker.KERNEL
+        try:
+            with private.python_dispatcher():
+                result = probing.on_meta_tensors(operator, arguments, scalar)
+            with private.eager():
+                return _result_forms(operator, result, arguments)
+        finally:
+            asking.who = before
+
+
+def _is_limitation(error: Exception) -> bool:
+    return private.is_missing_kernel_error(error) or private.is_symbolic_size_error(error)
+
+
+def _as_tuple(value: Any) -> tuple[Any, ...]:
+    return tuple(value) if isinstance(value, (list, tuple)) else (value,)
+
+
+def _forms_in(value: Any) -> list[Form]:
+    if type(value) is Form:
+        return [value]
+    if type(value) is list or type(value) is tuple:
+        return [form for item in value for form in _forms_in(item)]
+    return []
+
+
+def _result_forms(operator: Operator, result: Any, arguments: Any) -> Any:
+    if isinstance(result, (list, tuple)):
+        kind = list if len(operator.returns) == 1 else tuple
+        return kind(_result_forms(operator, each, arguments) for each in result)
+    if type(result) in TORCH_SCALARS or not isinstance(result, torch.Tensor):
+        return lower(result)
+    if result.layout is not torch.strided or result.is_quantized:
+        raise unsupported(f"{operator} gives a tensor that is not dense, which cannot be traced")
+    shape = tuple(simplified(lower(size)) for size in result.shape)
+    steps = tuple(map(lower, result.stride()))
+    device = None if result.device.type == "meta" else result.device
+    if operator.is_view:
+        offset = lower(result.storage_offset())
+        return Form(shape, steps, offset, result.dtype, device, exact=False)
+    order = strides.memory_order(shape, steps)
+    return fresh(shape, result.dtype, order, exact=False, device=device)

@@ -1,0 +1,81 @@
+"""Operators that give a view or a copy, as the strides decide. The replay makes that choice."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from shapeguard.adapters.torch.dispatch.calls import Call
+from shapeguard.adapters.torch.dispatch.plans import plan_from_forms
+from shapeguard.adapters.torch.operators import Operator, aten, operator_of
+
+if TYPE_CHECKING:
+    from shapeguard.adapters.torch.dispatch.dispatcher import Dispatcher
+
+
+def reshape(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: Any) -> Any:
+    call = Call.of(dispatcher.trace, operator, args, kwargs)
+    plan = dispatcher.plan(call)
+    x = call.operands[0]
+    is_view = x.form.is_viewable_as(plan.val)
+    stand_in = aten.view.default if is_view else aten._unsafe_view.default
+    return _maybe_view(dispatcher, call, plan, stand_in, (x, plan.val.size), is_view)
+
+
+def contiguous(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: Any) -> Any:
+    trace = dispatcher.trace
+    call = Call.of(trace, operator, args, kwargs)
+    plan = dispatcher.plan(call)
+    x = call.operands[0]
+    is_view = plan.val is x.form
+    if is_view and x.form.exact and not trace.recorder.any_layout:
+        return x
+    stand_in = aten.alias.default if is_view else aten.clone.default
+    return _maybe_view(dispatcher, call, plan, stand_in, (x,), is_view)
+
+
+def _maybe_view(
+    dispatcher: Dispatcher, call: Call, plan: Any, stand_in: Any, args: Any, is_view: bool
+) -> Any:
+    """Autograd sees `stand_in`, which has the same derivative and is or is not a view."""
+    if not dispatcher.needs_autograd(call, True):
+        return dispatcher.emit(call, plan)
+    result = dispatcher.through_autograd(stand_in, args, {}, partial(dispatcher.emit, call, plan))
+    trace = dispatcher.trace
+    if call.grad_mode and (call.needs_grad or not trace.depth):
+        trace.layouts.guess_aliasing(args[0], result, is_view)
+    return result
+
+
+def to(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: Any) -> Any:
+    """Given only a memory format to change, whether `to` copies depends on the strides."""
+    if (
+        kwargs.get("memory_format", torch.preserve_format) is torch.preserve_format
+        and len(args) < 5
+    ):
+        return NotImplemented
+    call = Call.of(dispatcher.trace, operator, args, kwargs)
+    given = dict(zip([each.name for each in operator.parameters], call.args, strict=False)) | kwargs
+    x, memory_format = call.operands[0], given.get("memory_format")
+    wanted = {
+        name: getattr(given.get("other"), name, given.get(name)) for name in ("dtype", "device")
+    }
+    converts = any(value not in (None, getattr(x, name)) for name, value in wanted.items())
+    if converts or given.get("copy") or memory_format in (None, torch.preserve_format):
+        return NotImplemented
+    like = dispatcher.inference.results(
+        operator_of(aten.clone.default), (x,), {"memory_format": memory_format}
+    )
+    form = dispatcher.trace.forms.intern(like.with_doubted_strides())
+    plan = plan_from_forms(form, True)
+    return _maybe_view(dispatcher, call, plan, aten.clone.default, (x,), is_view=False)
+
+
+def resolve(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: Any) -> Any:
+    """Proxies do not track the lazy conjugate and negative bits, so the replay must look."""
+    call = Call.of(dispatcher.trace, operator, args, kwargs)
+    x = call.operands[0]
+    plan = plan_from_forms(x.form, True)
+    return _maybe_view(dispatcher, call, plan, aten.alias.default, (x,), True)

@@ -1,0 +1,89 @@
+"""Plans: the memo's record of an operator's results, from which proxies are made again."""
+
+from __future__ import annotations
+
+import operator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from shapeguard.adapters.torch.forms import Form
+from shapeguard.adapters.torch.proxy import Proxy
+from shapeguard.adapters.torch.scalars import lift, lower
+from shapeguard.graph.graph import Node
+
+if TYPE_CHECKING:
+    from shapeguard.adapters.torch.trace import Trace
+
+
+class Made(NamedTuple):
+    form: Form
+    # The operand whose memory it shares, if any, and whether it is that very tensor.
+    shares: int | None = None
+    is_operand: bool = False
+
+
+class Plan(NamedTuple):
+    # Nested as the operator's results are, with `Made` for each tensor.
+    results: Any
+    # As the node's `meta["val"]`.
+    val: Any
+    has_views: bool
+    # It does nothing but return operands and plain values, so it needs no node.
+    is_idle: bool = False
+    # Its results depend on data, so it serves one call only.
+    has_new_symbols: bool = False
+
+
+def _mapped(results: Any, change: Any) -> Any:
+    if type(results) is not Made and isinstance(results, (list, tuple)):
+        kind = list if isinstance(results, list) else tuple
+        return kind([_mapped(each, change) for each in results])
+    return change(results)
+
+
+def plan_from_forms(forms: Any, is_view: bool) -> Plan:
+    shares = 0 if is_view else None
+    return Plan(_mapped(forms, lambda x: Made(x, shares) if type(x) is Form else x), forms, is_view)
+
+
+def plan_from_result(result: Any, operands: list[Proxy], is_idle: bool) -> Plan:
+    views = []
+
+    def describe(value: Any) -> Any:
+        if type(value) is not Proxy:
+            return lower(value)
+        for index, operand in enumerate(operands):
+            if operand is value:
+                return Made(value.form, index, True)
+        for index, operand in enumerate(operands):
+            if operand.memory is value.memory:
+                views.append(index)
+                return Made(value.form, index)
+        return Made(value.form)
+
+    results = _mapped(result, describe)
+    val = _mapped(results, lambda each: each.form if type(each) is Made else each)
+    return Plan(results, val, bool(views), is_idle)
+
+
+def realise(trace: Trace, results: Any, node: Node | None, operands: list[Proxy]) -> Any:
+    """The proxies for `results`, which `node` gives."""
+    if type(results) is Made:
+        form, shares, is_operand = results
+        if shares is None:
+            return trace.proxy(node, form)  # type: ignore[arg-type]
+        operand = operands[shares]
+        return operand if is_operand else trace.proxy(node, form, operand.memory)  # type: ignore[arg-type]
+    if not isinstance(results, (list, tuple)):
+        return lift(results)
+    items = []
+    for index, each in enumerate(results):
+        item = None
+        if node is not None and (isinstance(each, list) or _is_new(each)):
+            val = _mapped(each, lambda leaf: leaf.form if type(leaf) is Made else leaf)
+            item = trace.record(operator.getitem, (node, index), val)
+        items.append(realise(trace, each, item, operands))
+    return type(results)(items)
+
+
+def _is_new(result: Any) -> bool:
+    return type(result) is Made and not result.is_operand

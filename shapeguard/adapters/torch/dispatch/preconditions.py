@@ -1,0 +1,192 @@
+"""What operators require that forms do not show: of numbers, of contents and of shared memory.
+
+A condition on sizes is recorded as a requirement only where it is exact. Any other is listed as an
+assumption, which costs a traced program nothing, since its kernels check for themselves.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from shapeguard import _C
+from shapeguard._C import statically_known_true as known
+from shapeguard.adapters.torch.dispatch.calls import Call
+from shapeguard.adapters.torch.dispatch.inference import described
+from shapeguard.adapters.torch.forms import Form
+from shapeguard.adapters.torch.operators import Operator
+from shapeguard.adapters.torch.proxy import proxies_in
+from shapeguard.inputs import Shape, Size
+from shapeguard.ops.sizes import ShapeMismatch, assume, need, numel
+
+# Each takes the operator's arguments, with forms in place of tensors.
+_CHECKS: dict[str, Callable[..., None]] = {}
+
+_NUMBERS = (_C.SymInt, _C.SymFloat)
+_NARROW_INTEGERS = (torch.int8, torch.uint8, torch.int16, torch.uint16)
+_LARGEST_HALF = 65504
+
+
+def _check(families: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    def register(check: Callable[..., None]) -> Callable[..., None]:
+        _CHECKS.update({name + end: check for name in families.split() for end in ("", "_")})
+        return check
+
+    return register
+
+
+def _fits(value: Any, dtype: Any) -> Any:
+    is_finite = type(value) in (int, *_NUMBERS) or (type(value) is float and math.isfinite(value))
+    if not is_finite or dtype not in (*_NARROW_INTEGERS, torch.float16):
+        return True
+    if dtype is torch.float16:
+        return (value >= -_LARGEST_HALF) & (value <= _LARGEST_HALF)
+    limits = torch.iinfo(dtype)
+    # A negative integer wraps around in an unsigned dtype.
+    wraps = _is_integer(value) and not dtype.is_signed
+    return (value >= (-limits.max if wraps else limits.min)) & (value <= limits.max)
+
+
+@_check("scalar_tensor")
+def need_to_fit(value: Any, dtype: Any = None, **options: Any) -> None:
+    fits = _fits(value, dtype)
+    if _is_integer(value) and dtype in _NARROW_INTEGERS:
+        need(fits, f"the value must fit {dtype}")
+    elif fits is not True:
+        assume(f"{value} fits {dtype}", unless=fits)
+
+
+@_check("full")
+def _full(size: Shape, value: Any, dtype: Any = None, **options: Any) -> None:
+    need_to_fit(value, dtype)
+
+
+@_check("new_full")
+def _new_full(x: Form, size: Shape, value: Any, dtype: Any = None, **options: Any) -> None:
+    need_to_fit(value, dtype or x.dtype)
+
+
+@_check("full_like fill")
+def _full_like(x: Form, value: Any, dtype: Any = None, **options: Any) -> None:
+    need_to_fit(value, dtype or x.dtype)
+
+
+@_check("masked_fill clamp clamp_min clamp_max hardtanh threshold constant_pad_nd")
+def _converts_numbers(x: Form, *args: Any, **options: Any) -> None:
+    for value in args:
+        if (fits := _fits(value, x.dtype)) is not True:
+            assume(f"{value} fits {x.dtype}", unless=fits)
+
+
+def _is_integer(value: Any) -> bool:
+    if type(value) is Form:
+        return not (value.dtype.is_floating_point or value.dtype.is_complex)
+    return type(value) in (int, _C.SymInt)
+
+
+@_check("floor_divide remainder fmod")
+def _divide(x: Any, by: Any, rounding_mode: Any = "floor", **options: Any) -> None:
+    if _is_integer(x) and _is_integer(by) and rounding_mode is not None:
+        if type(by) is Form:
+            assume("no integer divisor is zero")
+        elif type(x) is Form and x.device.type == "cpu":
+            need((by != 0) | (numel(x.shape) == 0), "an integer divisor must not be zero")
+
+
+@_check("div")
+def _div(x: Any, by: Any, rounding_mode: Any = None, **options: Any) -> None:
+    _divide(x, by, rounding_mode)
+
+
+@_check("pow")
+def _power(x: Any, exponent: Any, **options: Any) -> None:
+    if _is_integer(x) and type(exponent) in (int, _C.SymInt):
+        need(exponent >= 0, "an integer's exponent must not be negative")
+
+
+@_check("bernoulli exponential geometric cauchy log_normal")
+def _draw(*args: Any, **options: Any) -> None:
+    for value in (*args, *options.values()):
+        if type(value) in _NUMBERS:
+            assume(f"{value} is a valid parameter of the distribution")
+
+
+_NOT_EMPTY = "the range to draw from is not empty"
+
+
+@_check("random randint_like")
+def _draw_integers(x: Form, *ends: Any, **options: Any) -> None:
+    if ends and all(type(end) in (int, _C.SymInt) for end in ends):
+        low, high = (0, *ends)[-2:]
+        assume(_NOT_EMPTY, unless=low < high)
+
+
+@_check("uniform")
+def _uniform(x: Form, low: float = 0.0, high: float = 1.0, **options: Any) -> None:
+    assume(_NOT_EMPTY, unless=low <= high)
+
+
+def _normal(mean: Any = 0.0, deviation: Any = 1.0, *size: Any, **options: Any) -> None:
+    valid = type(deviation) is not Form and deviation >= 0
+    assume("the standard deviation is not negative", unless=valid)
+
+
+_CHECKS.update(normal=_normal, normal_=lambda x, *args, **options: _normal(*args))
+
+
+def _assumes(families: str, text: str) -> None:
+    _check(families)(lambda *args, **options: assume(text))
+
+
+_assumes("masked_scatter", "the source has an element for each that the mask selects")
+_assumes("_embedding_bag _embedding_bag_forward_only", "the bags' indices and offsets are in range")
+_assumes("max_unpool2d max_unpool3d", "indices are within the output")
+_assumes("bincount", "the values counted are not negative")
+_assumes("multinomial", "the weights are not negative, and not all zero")
+_assumes("_linalg_check_errors", "the matrix has the inverse or the factors that are asked for")
+_assumes("cholesky", "the matrix is positive definite")
+
+
+def _last_offset(shape: Shape, strides: Shape, offset: Size) -> Size:
+    span: Size = _C.sym_sum([(n - 1) * s for n, s in zip(shape, strides, strict=False)])
+    return offset + span
+
+
+@_check("as_strided as_strided_copy")
+def _as_strided(x: Form, size: Shape, stride: Shape, offset: Any = None, **options: Any) -> None:
+    """The storage may reach past `x`, so leaving `x` need not fail."""
+    last = _last_offset(size, stride, x.offset if offset is None else offset)
+    inside = x.exact and known(last <= _last_offset(x.shape, x.strides, x.offset))
+    assume("the strided view stays within its storage", unless=inside)
+
+
+def _assume_no_overlap(call: Call) -> None:
+    """torch refuses some writes to memory that is also read, or that is written twice."""
+    operator, operands = call.operator, call.operands
+    for target in proxies_in(call.written()):
+        form = target.form
+        if any(each.memory is target.memory and each.form is not form for each in operands):
+            assume("the tensor written to does not overlap the views of it that are read")
+        # For the other operators in place this is a requirement, or is allowed.
+        if operator.outs or operator.family == "copy_":
+            for size, stride in zip(form.shape, form.strides, strict=True):
+                if type(stride) is int and stride == 0:
+                    assume("the tensor written to is not expanded", unless=size <= 1)
+
+
+def check_for(operator: Operator) -> Callable[[Call], None] | None:
+    check = _CHECKS.get(operator.family)
+
+    def checked(call: Call) -> None:
+        _assume_no_overlap(call)
+        if check is not None:
+            args, kwargs = described(call.args, call.kwargs)
+            try:
+                check(*args, **kwargs)
+            except ShapeMismatch as error:
+                raise RuntimeError(f"{operator.family}: {error}") from None
+
+    return checked if check or operator.written else None

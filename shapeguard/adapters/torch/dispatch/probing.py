@@ -1,0 +1,117 @@
+"""Asking torch itself, with stand-in tensors: for result dtypes, and for the errors it raises."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from shapeguard import _C
+from shapeguard.adapters.torch import private
+from shapeguard.adapters.torch.forms import Form
+from shapeguard.adapters.torch.operators import Operator
+from shapeguard.graph.graph import map_leaves
+from shapeguard.graph.recorder import SYMBOLIC_TYPES
+from shapeguard.ops.sizes import ShapeMismatch, numel
+
+# Operands of up to this many elements may be allocated to get eager's own error.
+_SMALL = 1 << 18
+_INDEXING = ("select", "index", "embedding", "gather", "scatter", "take")
+TINY_SCALARS = {_C.SymInt: 1, _C.SymFloat: 1.0, _C.SymBool: True}
+
+
+class _CannotRun(Exception):
+    """A size has no hint, or an operand is too large to allocate."""
+
+
+def _run(operator: Operator, arguments: Any, stand_in: Callable[[Any], Any]) -> Any:
+    with private.eager():
+        args, kwargs = map_leaves(arguments, stand_in)
+        return operator.call(*args, **kwargs)
+
+
+def _tiny(leaf: Any) -> Any:
+    if type(leaf) is Form:
+        return torch.ones((1,) * leaf.ndim, dtype=leaf.dtype, device="cpu")
+    return TINY_SCALARS.get(type(leaf), leaf)
+
+
+def on_tiny_operands(operator: Operator, arguments: Any) -> Any:
+    """The operator's result where every axis has size 1. `arguments` is (args, kwargs)."""
+    return _run(operator, arguments, _tiny)
+
+
+def _hinted(value: Any) -> Any:
+    found = _C.hint(value) if type(value) in SYMBOLIC_TYPES else value
+    if found is None and value is not None:
+        raise _CannotRun
+    return found
+
+
+def _stand_ins(device: str, scalar: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def stand_in(leaf: Any) -> Any:
+        if type(leaf) is torch.device:
+            return torch.device(device)
+        if type(leaf) is not Form:
+            return scalar(leaf)
+        shape, strides = ([scalar(each) for each in sizes] for sizes in (leaf.shape, leaf.strides))
+        extent = 1 + sum(max(size - 1, 0) * step for size, step in zip(shape, strides, strict=True))
+        if device == "meta":
+            return torch.empty_strided(shape, strides, dtype=leaf.dtype, device=device)
+        if max(extent, numel(shape)) > _SMALL:
+            raise _CannotRun
+        return torch.zeros(extent, dtype=leaf.dtype, device=device).as_strided(shape, strides)
+
+    return stand_in
+
+
+def _on_device(operator: Operator, arguments: Any, device: str) -> Any:
+    if any(each.name == "device" and each.kwarg_only for each in operator.parameters):
+        return arguments[0], {**arguments[1], "device": torch.device(device)}
+    return arguments
+
+
+def on_meta_tensors(operator: Operator, arguments: Any, scalar: Callable[[Any], Any]) -> Any:
+    """`scalar` turns each size and symbolic argument into what the kernel is to see."""
+    return _run(operator, _on_device(operator, arguments, "meta"), _stand_ins("meta", scalar))
+
+
+def eager_error(operator: Operator, arguments: Any, suspected: Exception) -> Exception | None:
+    """What eager raises at the hints, where a rule or a kernel raised `suspected`.
+
+    None if eager works there, or if nothing says that it fails.
+    """
+    is_mismatch = isinstance(suspected, ShapeMismatch)
+    if is_mismatch:
+        indexing = "range" in str(suspected) and operator.family.startswith(_INDEXING)
+        suspected = (IndexError if indexing else RuntimeError)(f"{operator.family}: {suspected}")
+    # torch's meta kernels miss some mistakes, so our own rules have the benefit of the doubt.
+    found = suspected if is_mismatch else None
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            if _is_large(on_meta_tensors(operator, arguments, _hinted)):
+                return found
+        except _CannotRun:
+            return suspected
+        except Exception as error:
+            if not private.is_missing_kernel_error(error):
+                found = error
+        if found is None or operator.is_random or not operator.is_aten:
+            return found
+        try:
+            on_stand_ins = _stand_ins("cpu", _hinted)
+            _run(operator, _on_device(operator, arguments, "cpu"), on_stand_ins)
+        except _CannotRun:
+            return found
+        except Exception as error:
+            return error
+    return None
+
+
+def _is_large(result: Any) -> bool:
+    if isinstance(result, (list, tuple)):
+        return any(map(_is_large, result))
+    with private.eager():
+        return isinstance(result, torch.Tensor) and result.numel() > _SMALL

@@ -1,0 +1,120 @@
+"""Forms: what is known of a tensor without its data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import torch
+
+from shapeguard import _C
+from shapeguard.adapters.torch import strides as layouts
+from shapeguard.adapters.torch.scalars import lift
+from shapeguard.inputs import ArrayMeta, Shape, Size
+from shapeguard.ops.sizes import dense_strides
+
+CPU = torch.device("cpu")
+
+
+class Form(ArrayMeta):
+    """Sizes are always right. Strides are a prediction, which holds for certain if `exact`.
+
+    A replay lays out its own results, so nothing may rest on predicted strides unchecked. A rule
+    may leave `dtype` and `device` as None, to be found from the operands.
+    """
+
+    __slots__ = ("_order", "_views", "exact", "make", "size", "torch_offset", "torch_strides")
+    strides: Shape
+
+    def __init__(
+        self,
+        shape: Shape,
+        strides: Shape,
+        offset: Size = 0,
+        dtype: Any = None,
+        device: Any = None,
+        exact: bool = True,
+    ) -> None:
+        super().__init__("torch", shape, dtype, strides, offset, 0, torch.Tensor, device)
+        self.exact = exact
+        # Set once it is interned: the sizes as torch takes them, and what makes a proxy.
+        self.size: torch.Size
+        self.torch_strides: tuple[Any, ...]
+        self.torch_offset: Any
+        self.make: Any = None
+        self._order: list[int] | None = None
+        self._views: dict[Form, bool] = {}
+
+    @property
+    def order(self) -> list[int]:
+        if self._order is None:
+            self._order = layouts.memory_order(self.shape, self.strides)
+        return self._order
+
+    @property
+    def is_row_major(self) -> bool:
+        return layouts.is_row_major(self.shape, self.strides)
+
+    def is_viewable_as(self, result: Form) -> bool:
+        """Whether `reshape` certainly gives `result` without copying."""
+        if result not in self._views:
+            self._views[result] = (
+                all(map(layouts.is_one, self.shape))
+                or layouts.view_strides(self.shape, self.strides, result.shape) is not None
+            )
+        return self._views[result]
+
+    def with_doubted_strides(self) -> Form:
+        form = Form(self.shape, self.strides, self.offset, self.dtype, self.device, exact=False)
+        form.cls = self.cls
+        return form
+
+    def viewed(
+        self, shape: Iterable[Size], strides: Iterable[Size], moved_by: Size = 0, dtype: Any = None
+    ) -> Form:
+        offset = self.offset + moved_by
+        dtype = dtype or self.dtype
+        return Form(tuple(shape), tuple(strides), offset, dtype, self.device, self.exact)
+
+
+def fresh(
+    shape: Iterable[Size],
+    dtype: Any = None,
+    order: Sequence[int] | None = None,
+    *,
+    exact: bool = True,
+    device: Any = None,
+) -> Form:
+    """A new tensor with no gaps, row-major unless `order` says otherwise."""
+    sizes = tuple(shape)
+    return Form(sizes, dense_strides(sizes, order), 0, dtype, device, exact)
+
+
+def fresh_like(form: Form, dtype: Any = None, shape: Iterable[Size] | None = None) -> Form:
+    """A new tensor whose axes lie in the same order as those of `form`."""
+    exact = form.exact and form.is_row_major
+    return fresh(form.shape if shape is None else shape, dtype, form.order, exact=exact)
+
+
+class FormTable:
+    """Interns the forms of one trace, so that they can key a memo by identity."""
+
+    def __init__(self) -> None:
+        self._forms: dict[Any, Form] = {}
+
+    def intern(self, form: Form) -> Form:
+        sizes = (*form.shape, *form.strides, form.offset)
+        key = (
+            form.dtype,
+            form.device,
+            form.exact,
+            form.cls,
+            *[size if type(size) is int else (_C.key(size),) for size in sizes],
+        )
+        known = self._forms.setdefault(key, form)
+        if known is form:
+            form.itemsize = form.dtype.itemsize
+            form.size = torch.Size(lift(form.shape))
+            form.torch_strides = lift(form.strides)
+            form.torch_offset = lift(form.offset)
+        return known

@@ -1,0 +1,62 @@
+"""The user's own `torch.autograd.Function`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from shapeguard.adapters.torch import private, runtime
+from shapeguard.adapters.torch.operators import aten
+from shapeguard.adapters.torch.proxy import Proxy, proxies_in
+from shapeguard.adapters.torch.rules.table import unknowns
+from shapeguard.adapters.torch.scalars import TORCH_SCALARS
+from shapeguard.adapters.torch.trace import Trace
+from shapeguard.graph.graph import Node
+
+_PLAIN = (Proxy, int, float, bool, str, type(None), torch.dtype, *TORCH_SCALARS)
+
+
+def apply_function(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: Any) -> Any:
+    """Trace its forward. For the replay to have its backward too, the graph calls the function
+    itself where it can; elsewhere, differentiating the replay is refused."""
+    args = tuple(trace.adopt(x) if isinstance(x, torch.Tensor) else x for x in args)
+    nodes = trace.recorder.nodes
+    start, symbols, folds = len(nodes), unknowns.count, trace.folds.count
+    given = tuple(map(trace.argument, args))
+    result = private.bare_apply(function)(*args, **kwargs)
+    with private.no_function_modes():
+        outputs = [each for each in proxies_in(result) if each.requires_grad]
+        inputs = [each.node for each in args if type(each) is Proxy and each.requires_grad]
+    if not outputs or not inputs or not torch.is_grad_enabled():
+        return result
+    target = runtime.underivable
+    if not trace.began_with_grad:
+        target = runtime.wrapped("with_grad", target)
+    rewrites_input = any(each is arg for each in outputs for arg in args)
+    for each in outputs:
+        each.node = trace.record(target, (function.__name__, each.node, *inputs), each.form)
+    can_call = (
+        trace.began_with_grad
+        # torch's own, such as those behind a module's backward hooks, are set up from outside.
+        and not function.__module__.startswith("torch.")
+        and not (kwargs or rewrites_input or trace.recorder.any_layout or trace.autocast)
+        and not (trace.depth or trace.differentiating or trace.began_with_autocast)
+        and (symbols, folds) == (unknowns.count, trace.folds.count)
+        and all(type(each) in _PLAIN for each in args)
+        and _is_self_contained(nodes[start:], given)
+    )
+    if can_call:
+        trace.detached.clear()
+        trace.folds.fold(start, function.apply, given, {}, result, reversible=True)
+    return result
+
+
+def _is_self_contained(inner: list[Node], given: tuple[Any, ...]) -> bool:
+    """Whether these nodes read nothing but the function's arguments."""
+    own = {*inner, *(each for each in given if type(each) is Node)}
+    return all(
+        used in own or (used.target is aten.detach.default and used.args[0] in own)
+        for node in inner
+        for used in node.all_input_nodes
+    )

@@ -1,0 +1,115 @@
+"""Symbolic values inside subscripts, which torch would read as plain numbers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from shapeguard.adapters.torch.hooks.literals import tensor_from_data
+from shapeguard.adapters.torch.operators import aten
+from shapeguard.adapters.torch.proxy import Proxy
+from shapeguard.adapters.torch.rules.indexing import MASK_DTYPES
+from shapeguard.adapters.torch.scalars import TORCH_SCALARS, Bool, Int
+from shapeguard.adapters.torch.trace import Trace
+
+_BASIC = frozenset((int, Int, slice, type(None), type(Ellipsis)))
+
+
+def index_tensor(trace: Trace, func: Any, tensor: Any, index: Any, *value: Any) -> Any:
+    """`tensor[index]` and `tensor[index] = value`."""
+    if type(index) is tuple:
+        index = tuple(_symbolic_part(trace, part) for part in index)
+    else:
+        index = _symbolic_part(trace, index)
+    parts = index if type(index) is tuple else (index,)
+    is_basic = _BASIC.issuperset(map(type, parts))
+    if Int in map(type, parts):
+        tensor, index = _select_positions(tensor, parts)
+    if is_basic and not value and type(index) is tuple and _has_only_plain_slices(index):
+        return _sliced(tensor, index)
+    if value and type(value[0]) in TORCH_SCALARS:
+        value = (torch.full((), value[0], dtype=tensor.dtype, device=tensor.device),)
+    if value and type(value[0]) is Proxy and is_basic:
+        return _assign(tensor[index], value[0])
+    return func(tensor, index, *value)
+
+
+def _has_only_plain_slices(parts: tuple[Any, ...]) -> bool:
+    slices = [part for part in parts if type(part) is slice]
+    bounds = [bound for each in slices for bound in (each.start, each.stop)]
+    return (
+        any(each.start is each.stop is None for each in slices)
+        and all(each.step is None for each in slices)
+        and all(each is None or type(each) is Int or _is_short_int(each) for each in bounds)
+        and sum(part is Ellipsis for part in parts) < 2
+    )
+
+
+def _is_short_int(value: Any) -> bool:
+    return type(value) is int and value.bit_length() < 63
+
+
+def _sliced(tensor: Any, parts: tuple[Any, ...]) -> Any:
+    """torch skips a `:` only along an axis whose size is a plain int."""
+    spare, result, axis = _spare_axes(tensor, parts), tensor, 0
+    for part in parts:
+        if part is None:
+            result = result.unsqueeze(axis)
+        elif type(part) is int:
+            result, axis = result.select(axis, part), axis - 1
+        elif part is Ellipsis:
+            axis += spare - 1
+        elif part.start is not None or part.stop is not None:
+            result = aten.slice.Tensor(result, axis, part.start, part.stop)
+        axis += 1
+    return aten.alias.default(tensor) if result is tensor else result
+
+
+def _assign(target: Proxy, value: Any) -> None:
+    """torch would branch on whether the sizes are equal, where it only needs them to fit."""
+    while value.ndim > target.ndim and value.shape[0] == 1:
+        value = value.squeeze(0)
+    target.copy_(value)
+
+
+def _symbolic_part(trace: Trace, part: Any) -> Any:
+    if type(part) is Bool:  # torch would take it for position 0 or 1, where a bool is a mask
+        return bool(part)
+    if type(part) in (list, tuple) and Bool in map(type, part):
+        part = [bool(each) if type(each) is Bool else each for each in part]
+    if type(part) is slice:
+        bounds = (part.start, part.stop, part.step)
+        return slice(*[x.item() if isinstance(x, torch.Tensor) else x for x in bounds])
+    if type(part) is list and Int in map(type, part) and {Int, int} >= set(map(type, part)):
+        return tensor_from_data(trace, torch.tensor, part)
+    if type(part) is Proxy and not part.ndim and part.dtype in (torch.int64, torch.int32):
+        return part.item()
+    return part
+
+
+def _axes_taken(part: Any) -> int:
+    if part is None or part is Ellipsis or isinstance(part, bool):
+        return 0
+    if type(part) is slice or isinstance(part, int):
+        return 1
+    indices = torch.as_tensor(part)
+    return indices.ndim if indices.dtype in MASK_DTYPES else 1
+
+
+def _spare_axes(tensor: Any, parts: tuple[Any, ...]) -> int:
+    spare: int = tensor.ndim - sum(map(_axes_taken, parts))
+    if spare < 0:
+        raise IndexError(f"too many indices for tensor of dimension {tensor.ndim}")
+    return spare
+
+
+def _select_positions(tensor: Any, parts: tuple[Any, ...]) -> tuple[Any, tuple[Any, ...]]:
+    """Apply the symbolic positions first, as torch does with plain ones. Gives the rest too."""
+    spare, axis = _spare_axes(tensor, parts), 0
+    for part in parts:
+        if type(part) is Int:
+            tensor = tensor.select(axis, part)
+        else:
+            axis += spare if part is Ellipsis else _axes_taken(part)
+    return tensor, tuple(part for part in parts if type(part) is not Int)

@@ -1,0 +1,99 @@
+"""Names for call targets: in saved programs, and in generated code."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from shapeguard.adapters.torch import private, runtime
+from shapeguard.adapters.torch.operators import operator_of
+
+_FUNCTIONS: dict[str, Any] = {
+    f"torch.{function.__name__}": function
+    for function in (
+        *(torch.Size, torch.tensor, torch.manual_seed, torch.get_rng_state, torch.set_rng_state),
+        *(torch.is_grad_enabled, torch.is_inference_mode_enabled, torch.get_default_dtype),
+        *(runtime.accumulate_gradients, runtime.underivable, runtime.require_grad),
+        *(runtime.read_grad, runtime.write_grad, runtime.read_data, runtime.write_data),
+        *(runtime.to_list, runtime.laid_out_like),
+        *(runtime.expect_stride, runtime.expect_layout, runtime.expect_contiguity),
+        *(runtime.expect_aliasing, runtime.autocast_state, private.is_autocast_on),
+    )
+}
+_NAMES = {id(function): name for name, function in _FUNCTIONS.items()}
+# They reach files, the terminal or raw memory.
+_NEVER_LOADED = ("from_file", "_print", "set_", "set", "_reshape_alias", "_reshape_alias_copy")
+
+# torch's Python bindings parse arguments faster than an operator does, and pick the same overload.
+_METHODS = """
+    view.default reshape.default transpose.int t.default permute.default expand.default
+    unsqueeze.default squeeze.dim select.int detach.default clone.default contiguous.default
+    flatten.using_ints split.Tensor split_with_sizes.default chunk.default unbind.int
+    sum.default sum.dim_IntList mean.default mean.dim masked_fill.Scalar type_as.default
+    add_.Tensor mul_.Tensor div_.Tensor copy_.default relu_.default item.default repeat.default
+    lt.Scalar le.Scalar gt.Scalar ge.Scalar eq.Scalar ne.Scalar lt.Tensor le.Tensor gt.Tensor
+    ge.Tensor eq.Tensor ne.Tensor max.dim min.dim max.default min.default argmax.default
+    nonzero.default index_add.default index_copy.default index_select.default gather.default
+    cumsum.default topk.default square.default narrow.default new_zeros.default new_ones.default
+    unflatten.int view_as.default expand_as.default amax.default tril.default triu.default
+"""
+_MODULE_FUNCTIONS = """
+    add.Tensor sub.Tensor mul.Tensor div.Tensor neg.default pow.Tensor_Scalar matmul.default
+    mm.default bmm.default addmm.default cat.default stack.default relu.default tanh.default
+    sigmoid.default exp.default log.default sqrt.default rsqrt.default sin.default cos.default
+    abs.default softmax.int log_softmax.int layer_norm.default batch_norm.default where.self
+    group_norm.default embedding.default conv1d.default conv2d.default conv3d.default
+    convolution.default max_pool2d.default native_layer_norm.default dropout.default
+    zeros.default ones.default zeros_like.default ones_like.default empty_like.default
+    arange.default argsort.stable clamp.default maximum.default minimum.default rsub.Scalar
+    reciprocal.default conv_transpose2d.input
+"""
+_LAYERS = """
+    linear.default gelu.default silu.default scaled_dot_product_attention.default one_hot.default
+    pad.default
+"""
+_BINDINGS: dict[str, Any] = {
+    name: getattr(owner, name.partition(".")[0])
+    for owner, names in (
+        (private.TensorBase, _METHODS),
+        (private.bindings, _MODULE_FUNCTIONS),
+        (private.layer_bindings, _LAYERS),
+    )
+    for name in names.split()
+}
+
+
+def _is_known(op: Any) -> bool:
+    operator = operator_of(op)
+    if operator.is_aten:
+        return operator.family not in _NEVER_LOADED and private.is_dispatched(op)
+    return private.fake_kernel(op) is not None
+
+
+def operation_name(target: Any) -> str | None:
+    if isinstance(target, runtime.Wrapped):
+        inner = operation_name(target.op)
+        return inner and f"{target.how}:{inner}"
+    if isinstance(target, private.Overload):
+        return str(target) if _is_known(target) else None
+    return _NAMES.get(id(target))
+
+
+def operation_named(name: str) -> Any | None:
+    how, colon, rest = name.partition(":")
+    if colon:
+        inner = operation_named(rest) if how in runtime.WRAPPERS and name.count(":") < 3 else None
+        return inner and runtime.wrapped(how, inner)
+    if name in _FUNCTIONS:
+        return _FUNCTIONS[name]
+    op = private.find_operator(name)
+    return op if op is not None and _is_known(op) else None
+
+
+def spell(target: Any) -> tuple[str, Callable[..., Any]] | None:
+    if not isinstance(target, private.Overload):
+        return None
+    operator = operator_of(target)
+    return str(target), _BINDINGS.get(operator.name, operator.call)

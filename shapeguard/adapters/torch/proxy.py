@@ -1,0 +1,242 @@
+"""The tensor that the user's code sees while it is traced."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import torch
+
+from shapeguard import _C
+from shapeguard.adapters.torch import private
+from shapeguard.adapters.torch.bytecode import answer_that_passes_validation
+from shapeguard.adapters.torch.forms import Form
+from shapeguard.adapters.torch.operators import aten
+from shapeguard.adapters.torch.scalars import lift, lower
+from shapeguard.errors import DataDependentError
+from shapeguard.graph.graph import Node
+from shapeguard.graph.recorder import unsupported, user_place
+from shapeguard.ops.sizes import numel
+
+if TYPE_CHECKING:
+    from shapeguard.adapters.torch.trace import Trace
+
+
+class Memory:
+    """One storage. Tensors that may or may not be views of each other share one too."""
+
+    __slots__ = ("is_gradient", "is_shared", "writes")
+
+    def __init__(self, is_gradient: bool = False) -> None:
+        self.writes = 0
+        self.is_shared = False
+        self.is_gradient = is_gradient
+
+
+def _refusal(what: str) -> Any:
+    def refuse(self: Proxy, *args: Any, **kwargs: Any) -> NoReturn:
+        raise unsupported(f"{what} needs a tensor's memory, which a traced tensor does not have")
+
+    return refuse
+
+
+class Proxy(torch.Tensor):
+    """A tensor with symbolic sizes and no data. It overrides what bypasses torch's dispatcher."""
+
+    tracing: Trace
+    node: Node
+    form: Form
+    memory: Memory
+    # What is known of its elements; see `values`.
+    known_values: Any = None
+    # Autograd's own alias of a tensor that requires grad, which has no node of its own.
+    carries_grad = False
+
+    __torch_function__ = private.no_torch_function
+
+    @classmethod
+    def __torch_dispatch__(cls, *args: Any, **kwargs: Any) -> NoReturn:
+        raise unsupported("a traced tensor was used after its trace, or from another thread")
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        """So that `isinstance(x, DTensor)` takes eager's branch. torch's C++ must not be misled."""
+        cls = self.form.cls
+        is_asked = cls is not torch.Tensor and "isinstance" in sys._getframe(1).f_code.co_names
+        return cls if is_asked and not self.tracing.depth else Proxy
+
+    def eager_class(self) -> type:
+        example = self.tracing.state.examples.get(self.node)
+        return self.form.cls or torch.Tensor if example is None else type(example)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or "tracing" not in vars(self):
+            raise AttributeError(f"'Tensor' object has no attribute {name!r}")
+        return self.tracing.state.attribute(self, name)
+
+    def __repr__(self, **options: Any) -> str:  # type: ignore[override]
+        # Noted, so that a result that holds this text is refused.
+        self.tracing.recorder.env._printed.add("<traced tensor")
+        return f"<traced tensor {self.form!r}>"
+
+    def __format__(self, spec: str) -> str:
+        return repr(self)
+
+    @property
+    def shape(self) -> torch.Size:  # type: ignore[override]
+        return self.form.size
+
+    @property
+    def ndim(self) -> int:  # type: ignore[override]
+        return len(self.form.shape)
+
+    @property
+    def dtype(self) -> torch.dtype:  # type: ignore[override]
+        return self.form.dtype  # type: ignore[no-any-return]
+
+    @property
+    def device(self) -> torch.device:  # type: ignore[override]
+        return self.form.device  # type: ignore[no-any-return]
+
+    @property
+    def nbytes(self) -> Any:  # type: ignore[override]
+        return self.numel() * self.form.itemsize
+
+    def dim(self) -> int:
+        return len(self.form.shape)
+
+    def size(self, dim: Any = None) -> Any:
+        if dim is None:
+            return self.form.size
+        return self.form.size[_axis(dim, self)]
+
+    def numel(self) -> Any:
+        return lift(numel(self.form.shape))
+
+    nelement = numel
+
+    def __len__(self) -> int:
+        return int(self.length())
+
+    def length(self) -> Any:
+        if not self.form.shape:
+            raise TypeError("len() of a 0-d tensor")
+        return self.form.size[0]
+
+    def stride(self, dim: Any = None) -> Any:
+        read = self.tracing.layouts.stride
+        if dim is None:
+            return tuple(read(self, axis) for axis in range(self.ndim))
+        return read(self, _axis(dim, self))
+
+    def storage_offset(self) -> Any:
+        return self.tracing.layouts.offset(self)
+
+    def is_contiguous(self, memory_format: Any = torch.contiguous_format) -> bool:
+        return self.tracing.layouts.is_contiguous(self, memory_format)
+
+    def contiguous(self, memory_format: Any = torch.contiguous_format) -> Any:
+        return aten.contiguous.default(self, memory_format=memory_format)
+
+    def is_conj(self) -> bool:
+        if self.dtype.is_complex and not self.tracing.depth:
+            raise unsupported("whether a complex tensor is a lazy conjugate is not traced")
+        return False
+
+    def is_inference(self) -> bool:
+        raise unsupported("whether a tensor was made in inference mode is not traced")
+
+    def item(self) -> Any:
+        return lift(lower(aten.item.default(self)))
+
+    def tolist(self) -> Any:
+        return self.tracing.to_list(self)
+
+    def __bool__(self) -> bool:
+        if not _C.require(numel(self.form.shape) == 1, "only one element has a truth value"):
+            raise RuntimeError("Boolean value of Tensor with more than one value is ambiguous")
+        truth = lower(self.item() if self.dtype is torch.bool else self.item() != 0)
+        if type(truth) is bool:
+            return truth
+        # `assert valid.all()`, or `if not valid.all(): raise`, makes a runtime assert.
+        safe = answer_that_passes_validation(sys._getframe(1))
+        if safe is None:
+            raise DataDependentError(
+                f"cannot branch on a tensor's value: it depends on data\n  {user_place()}\n"
+                "Compute both sides and pick with torch.where. If it is true for every input, "
+                "write flag = tensor.item(), then sg.check(flag), and branch on flag."
+            )
+        _C.check(truth if safe else _C.sym_not(truth), "the code here raises for these values")
+        return safe
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
+    def __index__(self) -> int:
+        if self.dtype.is_floating_point or self.dtype.is_complex:
+            raise TypeError("only integer tensors of a single element can be converted to an index")
+        return int(self.item())
+
+    def __iter__(self) -> Iterator[Any]:
+        if not self.form.shape:
+            raise TypeError("iteration over a 0-d tensor")
+        return iter(self.unbind(0))
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        if not self.is_leaf:
+            raise RuntimeError("only tensors that are graph leaves support deepcopy")
+        return self.detach().clone().requires_grad_(self.requires_grad)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Any:
+        self.tracing.gradients.require(self, bool(requires_grad))
+        return self
+
+    @property
+    def grad(self) -> Any:
+        return self.tracing.gradients.read(self)
+
+    @grad.setter
+    def grad(self, gradient: Any) -> None:
+        self.tracing.gradients.write(self, gradient)
+
+    def register_hook(self, hook: Any) -> Any:
+        self.tracing.gradients.note_hook(self)
+        return super().register_hook(hook)  # type: ignore[no-untyped-call]
+
+    def retain_grad(self) -> None:
+        self.tracing.gradients.retain(self)
+
+    numpy = _refusal("numpy()")
+    __array__ = _refusal("converting to a NumPy array")
+    __dlpack__ = _refusal("DLPack")
+    __reduce_ex__ = _refusal("pickling")
+    data_ptr = _refusal("data_ptr()")
+    untyped_storage = storage = _refusal("storage()")
+    is_set_to = _refusal("is_set_to()")
+    apply_ = map_ = map2_ = _refusal("mapping a Python function over elements")
+    register_post_accumulate_grad_hook = _refusal("a hook on accumulated gradients")
+
+
+def _axis(dim: Any, tensor: Proxy) -> int:
+    rank = len(tensor.form.shape)
+    if not rank:
+        raise IndexError(f"Dimension specified as {dim} but tensor has no dimensions")
+    if not -rank <= dim < rank:
+        expected = f"expected to be in range of [{-rank}, {rank - 1}], but got {dim}"
+        raise IndexError(f"Dimension out of range ({expected})")
+    return int(dim) % rank
+
+
+def proxies_in(value: Any) -> list[Proxy]:
+    if type(value) is Proxy:
+        return [value]
+    if isinstance(value, (list, tuple)):
+        return [each for item in value for each in proxies_in(item)]
+    return []

@@ -1,0 +1,101 @@
+"""The table of shape rules.
+
+A rule takes an operator's arguments, with forms in place of tensors, and gives the forms of its
+results. It records what the operator requires, and asks nothing else. A form left without a dtype
+gets the one that torch gives for tiny operands.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias, TypeVar
+
+from shapeguard import _C
+from shapeguard.graph.recorder import active
+from shapeguard.inputs import Shape, Size
+from shapeguard.ops.sizes import ShapeMismatch, axis_index, equal_size, need
+
+Rule: TypeAlias = Callable[..., Any]
+RuleT = TypeVar("RuleT", bound=Rule)
+
+# By `name.overload`, or by `name` for all overloads.
+RULES: dict[str, Rule] = {}
+
+
+class _Unknowns(threading.local):
+    count = 0
+
+
+# How often this thread has looked at data, or made a symbol for it. The memo, which is keyed by
+# forms alone, must not keep a call that does.
+unknowns = _Unknowns()
+
+
+def rule(names: str) -> Callable[[RuleT], RuleT]:
+    def register(function: RuleT) -> RuleT:
+        RULES.update(dict.fromkeys(names.split(), function))
+        return function
+
+    return register
+
+
+def axis_of(axis: Any, rank: int) -> int:
+    """torch lets 0 and -1 name the axis that a scalar does not have."""
+    return axis_index(axis, max(rank, 1))
+
+
+def axes_of(axes: Any, rank: int) -> list[int]:
+    """None, or an empty list, stands for every axis."""
+    if axes is None or axes == []:
+        return list(range(rank))
+    found = [axis_of(axis, rank) for axis in (axes if type(axes) is list else [axes])]
+    if len(set(found)) < len(found):
+        raise ShapeMismatch("an axis is named twice")
+    return found if rank else []
+
+
+def with_size(shape: Shape, axis: int, size: Size) -> Shape:
+    return (*shape[:axis], size, *shape[axis + 1 :])
+
+
+def without(shape: Shape, axis: int) -> Shape:
+    return (*shape[:axis], *shape[axis + 1 :])
+
+
+def need_rank(shape: Shape, *ranks: int) -> None:
+    if len(shape) not in ranks:
+        raise ShapeMismatch(f"expected {' or '.join(map(str, ranks))} axes, got {len(shape)}")
+
+
+def need_shape(shape: Shape, wanted: Shape, what: str) -> None:
+    need_rank(shape, len(wanted))
+    for size, other in zip(shape, wanted, strict=True):
+        equal_size(size, other, what)
+
+
+def sizes_of(sizes: Iterable[Size]) -> Shape:
+    shape = tuple(sizes)
+    for size in shape:
+        need(size >= 0, "sizes must not be negative")
+    return shape
+
+
+def decide_or_need(cond: Any, what: str) -> bool:
+    """Branch on `cond`. With no hint to branch on, need it to hold."""
+    if type(cond) is bool or _C.hint(cond) is not None:
+        return bool(cond)
+    return _C.require(cond, what)
+
+
+def unknown_size(most: Size | None = None, least: int = 0) -> Size:
+    """A size that only the data can tell."""
+    assert active.recorder is not None
+    if type(most) is int and most <= least:
+        return most
+    unknowns.count += 1
+    env = active.recorder.env
+    size = env.create_unbacked_symint(min=least, max=most if type(most) is int else None)
+    if most is not None and type(most) is not int:
+        env._assume(size <= most)
+    return size

@@ -1,0 +1,194 @@
+"""What a graph calls at run time besides torch's operators."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import torch
+
+from shapeguard.adapters.torch import private
+from shapeguard.errors import RuntimeAssertError, UnsupportedError
+from shapeguard.graph.graph import map_leaves
+
+
+class Wrapped:
+    """An operator, called in a setting that differs from the graph's own."""
+
+    def __init__(self, how: str, op: Any) -> None:
+        self.how, self.op = how, op
+        self.__name__ = f"{how}_{op.__name__}"
+        self._run = WRAPPERS[how]
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._run(self.op, args, kwargs)
+
+    def __repr__(self) -> str:
+        return f"{self.how}({self.op})"
+
+
+@cache
+def wrapped(how: str, op: Any) -> Wrapped:
+    return Wrapped(how, op)
+
+
+def _with_grad(op: Any, args: Any, kwargs: Any) -> Any:
+    with torch.enable_grad():
+        return op(*args, **kwargs)
+
+
+def _without_grad(op: Any, args: Any, kwargs: Any) -> Any:
+    with torch.no_grad():
+        return op(*args, **kwargs)
+
+
+def _without_autocast(op: Any, args: Any, kwargs: Any) -> Any:
+    with private.no_autocast():
+        return op(*args, **kwargs)
+
+
+def is_differentiable(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and (
+        value.dtype.is_floating_point or value.dtype.is_complex
+    )
+
+
+def _backward(op: Any, args: Any, kwargs: Any) -> Any:
+    """Run `op` again and differentiate it. The first argument holds its results' gradients."""
+    grads, inputs, histories = args[0], [], [each.requires_grad for each in args[0]]
+
+    def as_input(value: Any) -> Any:
+        if is_differentiable(value):
+            histories.append(value.requires_grad)
+            value = value.view_as(value) if value.requires_grad else value.detach().requires_grad_()
+            inputs.append(value)
+        return value
+
+    keeps_history = torch.is_grad_enabled()
+    with torch.enable_grad():
+        results = op(*map_leaves(args[1:], as_input), **kwargs)
+    results = results if isinstance(results, (list, tuple)) else [results]
+    pairs = zip(filter(is_differentiable, results), grads, strict=True)
+    outputs, grads = zip(*[pair for pair in pairs if pair[0].requires_grad], strict=True)
+    return torch.autograd.grad(
+        outputs,
+        inputs,
+        grads,
+        create_graph=keeps_history and any(histories),
+        materialize_grads=True,
+    )
+
+
+WRAPPERS = {
+    "with_grad": _with_grad,
+    "without_grad": _without_grad,
+    "without_autocast": _without_autocast,
+    "backward": _backward,
+}
+
+
+class _Feed(torch.autograd.Function):
+    """Hands finished gradients to autograd, which runs the hooks and sums into `.grad`."""
+
+    @staticmethod
+    def forward(ctx: Any, gradients: list[torch.Tensor], *leaves: torch.Tensor) -> torch.Tensor:
+        ctx.gradients = gradients
+        return torch.empty(())
+
+    @staticmethod
+    def backward(ctx: Any, *unused: Any) -> Any:
+        gradients, ctx.gradients = ctx.gradients, None
+        return None, *gradients
+
+
+def accumulate_gradients(
+    leaves: Sequence[torch.Tensor], gradients: Sequence[torch.Tensor], owned: Sequence[bool]
+) -> None:
+    """An owned gradient shares its memory with nothing, so autograd may keep it without a copy."""
+    given = [each.detach() if own else each for each, own in zip(gradients, owned, strict=True)]
+    with torch.enable_grad():
+        root = _Feed.apply(given, *leaves)  # type: ignore[no-untyped-call]
+    del given
+    torch.autograd.backward(root, create_graph=any(each.requires_grad for each in gradients))
+
+
+class _Underivable(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, name: str, result: torch.Tensor, *inputs: torch.Tensor) -> torch.Tensor:
+        ctx.function_name = name
+        return result.detach()
+
+    @staticmethod
+    def backward(ctx: Any, *unused: Any) -> Any:
+        raise UnsupportedError(
+            f"the traced graph holds the forward of {ctx.function_name} but not its backward. "
+            "Trace the whole training step to differentiate through it."
+        )
+
+
+def underivable(name: str, result: torch.Tensor, *inputs: torch.Tensor) -> Any:
+    """`result`, with a derivative that refuses, in place of one that would be wrong."""
+    return _Underivable.apply(name, result, *inputs)  # type: ignore[no-untyped-call]
+
+
+def read_grad(tensor: torch.Tensor) -> torch.Tensor | None:
+    return tensor.grad
+
+
+def write_grad(tensor: torch.Tensor, gradient: torch.Tensor | None) -> None:
+    tensor.grad = gradient
+
+
+def read_data(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.data
+
+
+def write_data(tensor: torch.Tensor, data: torch.Tensor) -> None:
+    tensor.data = data
+
+
+def require_grad(tensor: torch.Tensor, wanted: bool) -> None:
+    tensor.requires_grad_(wanted)
+
+
+def laid_out_like(tensor: torch.Tensor, model: torch.Tensor) -> torch.Tensor:
+    # A tracer's tensor, which is of a subclass, may not know its strides.
+    if type(tensor) is torch.Tensor and tensor.stride() == model.stride():
+        return tensor
+    return torch.empty_like(model, dtype=tensor.dtype).copy_(tensor)
+
+
+def to_list(tensor: torch.Tensor) -> Any:
+    return tensor.flatten().tolist()
+
+
+def _expect(holds: bool, what: str) -> None:
+    if not holds:
+        raise RuntimeAssertError(f"runtime assert failed: {what} than it was when traced")
+
+
+def expect_stride(tensor: torch.Tensor, axis: int, stride: int) -> None:
+    _expect(tensor.stride(axis) == stride, "a stride that the program reads is other")
+
+
+def expect_layout(tensor: torch.Tensor, strides: Sequence[int], offset: int | None) -> None:
+    axes = zip(tensor.shape, tensor.stride(), strides, strict=True)
+    alike = all(size == 1 or actual == stride for size, actual, stride in axes)
+    placed = offset is None or tensor.storage_offset() == offset
+    _expect(not tensor.numel() or (alike and placed), "a tensor is laid out otherwise")
+
+
+def expect_contiguity(tensor: torch.Tensor, memory_format: Any, answer: bool) -> None:
+    actual = tensor.is_contiguous(memory_format=memory_format)
+    _expect(actual == answer, "the answer of is_contiguous() is other")
+
+
+def expect_aliasing(source: torch.Tensor, result: torch.Tensor, is_view: bool) -> None:
+    holds = not source.numel() or private.share_memory(source, result) == is_view
+    _expect(holds, "whether a reshaped tensor that is written to is a copy is other")
+
+
+def autocast_state() -> tuple[Any, ...]:
+    devices = filter(torch.is_autocast_enabled, private.AUTOCAST_DEVICES)
+    return tuple((device, torch.get_autocast_dtype(device)) for device in devices)

@@ -1,0 +1,427 @@
+"""Symbolic scalars as torch and the user's code see them.
+
+torch's C++ computes with `SymNode`, which holds one of our values. Python code gets `Int`, `Float`
+and `Bool`: subclasses of torch's classes with Python's own arithmetic.
+"""
+
+from __future__ import annotations
+
+import builtins
+import math
+import operator
+import sys
+import threading
+from collections.abc import Callable
+from enum import Enum
+from types import FrameType
+from typing import Any
+
+import numpy as np
+import torch
+
+from shapeguard import _C
+from shapeguard._C import statically_known_true as known
+from shapeguard.adapters.source_code import package_of
+from shapeguard.adapters.torch import private, strides
+from shapeguard.adapters.torch.bytecode import (
+    answer_that_passes_validation,
+    is_torchs,
+    outcome_is_unused,
+)
+from shapeguard.graph.recorder import active
+
+
+class Asker(Enum):
+    """Who is asking about sizes, which settles what an answer may cost."""
+
+    USER = "user"
+    # A decomposition or a meta kernel, whose checks are an operator's requirements.
+    KERNEL = "kernel"
+    # The forward pass has already guarded all that its derivatives depend on.
+    DERIVATIVE = "derivative"
+
+
+class _Asking(threading.local):
+    who = Asker.USER
+
+
+asking = _Asking()
+_INVALID_ARGUMENT = "torch found an invalid argument"
+_OTHER_PATH = "torch takes a path for this size that was not traced"
+
+
+def _binary(apply: Callable[[Any, Any], Any]) -> Callable[[SymNode, SymNode], SymNode]:
+    return lambda self, other: SymNode(apply(self.value, other.value))
+
+
+def _unary(apply: Callable[[Any], Any]) -> Callable[[SymNode], SymNode]:
+    return lambda self: SymNode(apply(self.value))
+
+
+def _layout_question(answer: Callable[[Any, Any], bool]) -> Callable[..., SymNode]:
+    """torch asks these to pick a faster path, so "no" is always safe and needs no guard."""
+    return lambda self, sizes, steps: SymNode(
+        answer(tuple(each.value for each in sizes), tuple(each.value for each in steps))
+    )
+
+
+def _to_float(value: Any) -> Any:
+    return _C.apply("float", value)
+
+
+class SymNode(private.SymNodeBase):
+    """The object behind a torch.SymInt, SymFloat or SymBool."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __shapeguard_value__(self) -> Any:
+        return self.value
+
+    def __shapeguard_wrap__(self, result: Any) -> Any:
+        return lift(result)
+
+    def __str__(self) -> builtins.str:
+        return builtins.str(self.value)
+
+    def str(self) -> builtins.str:
+        """For the error messages of torch's C++, which read as in eager."""
+        hint = _C.hint(self.value)
+        return builtins.str(self.value if hint is None else hint)
+
+    def is_int(self) -> bool:
+        return type(self.value) in (_C.SymInt, int)
+
+    def is_float(self) -> bool:
+        return type(self.value) in (_C.SymFloat, float)
+
+    def is_bool(self) -> bool:
+        return type(self.value) in (_C.SymBool, bool)
+
+    def is_symbolic(self) -> bool:
+        return type(self.value) in _LIFTED
+
+    def is_constant(self) -> bool:
+        return False
+
+    is_nested_int = is_constant
+
+    def has_hint(self) -> bool:
+        """Given hints, torch's C++ would decide contiguity by guarding each size against 1."""
+        return not self.is_symbolic()
+
+    def maybe_as_int(self) -> int | None:
+        return self.value if type(self.value) is int else None
+
+    @property
+    def expr(self) -> SymNode:
+        return self
+
+    @property
+    def is_number(self) -> bool:
+        return not self.is_symbolic()
+
+    is_Boolean = is_number
+    is_Symbol = False
+    args = ()
+
+    def wrap_int(self, value: Any) -> SymNode:
+        return SymNode(value)
+
+    wrap_float = wrap_bool = wrap_int
+
+    def clone(self) -> SymNode:
+        return self
+
+    def int_(self, *place: Any) -> int:
+        return int(self.value)
+
+    guard_int = int_
+
+    def guard_float(self, *place: Any) -> float:
+        return float(self.value)
+
+    def bool_(self, *place: Any) -> bool:
+        return bool(self.value)
+
+    def guard_bool(self, *place: Any) -> bool:
+        """A branch in torch's own code. Its paths for sizes 0 and 1 are no reason to refuse a
+        trace, so an unbacked size is required to take the other one."""
+        value = self.value
+        if _C.hint(value) is not None or self.proved() is not None:
+            return bool(value)
+        answer = _C.guard_size_oblivious(value)
+        _C.require(value if answer else _C.sym_not(value), _OTHER_PATH)
+        return answer
+
+    def expect_true(self, file: builtins.str, line: int) -> bool:
+        if type(self.value) is bool:
+            return self.value
+        if asking.who is Asker.USER and file.endswith(".py"):
+            _C.check(self.value, private.check_message())
+            return True
+        return _C.require(self.value)
+
+    def decide_or(self, default: bool | None, torch_asks: bool) -> bool:
+        """torch asks this way where the default is right at every size, so that needs no guard."""
+        value = self.value
+        if default is None or type(value) is bool:
+            return bool(value)
+        if asking.who is Asker.DERIVATIVE or (torch_asks and _C.hint(value) is default):
+            return self._proved_or(default)
+        return _C.guard_or_true(value) if default else _C.guard_or_false(value)
+
+    def _proved_or(self, default: bool) -> bool:
+        proved = self.proved()
+        return default if proved is None else proved
+
+    def _decide_natively(self, default: bool, file: builtins.str) -> bool:
+        is_about_layout = file.endswith(private.CONTIGUITY_SOURCES)
+        return self._proved_or(default) if is_about_layout else self.decide_or(default, True)
+
+    def guard_or_false(self, file: builtins.str, line: int) -> bool:
+        return self.value if type(self.value) is bool else self._decide_natively(False, file)
+
+    def guard_or_true(self, file: builtins.str, line: int) -> bool:
+        return self.value if type(self.value) is bool else self._decide_natively(True, file)
+
+    def guard_size_oblivious(self, *place: Any) -> bool:
+        return _C.guard_size_oblivious(self.value)
+
+    def statically_known_true(self, *place: Any) -> bool:
+        return known(self.value)
+
+    def proved(self) -> bool | None:
+        return True if known(self.value) else False if known(_C.sym_not(self.value)) else None
+
+    def constrain(self, low: Any, high: Any) -> None:
+        if type(low) is int:
+            _C.check(self.value >= low)
+        if type(high) is int:
+            _C.check(self.value <= high)
+
+    def eq(self, other: SymNode) -> SymNode:
+        """Autograd compares each gradient's sizes with those that it expects."""
+        value = self.value
+        if value is other.value and type(value) is _C.SymInt:
+            return _TRUE
+        return SymNode(value == other.value)
+
+    def sym_ite(self, then: SymNode, otherwise: SymNode) -> SymNode:
+        return SymNode(_C.sym_ite(self.value, then.value, otherwise.value))
+
+    def sym_sum(self, terms: tuple[SymNode, ...]) -> SymNode:
+        return SymNode(_C.sym_sum([term.value for term in terms]))
+
+    add, sub, mul = _binary(operator.add), _binary(operator.sub), _binary(operator.mul)
+    truediv = float_truediv = int_truediv = _binary(operator.truediv)
+    floordiv = int_floordiv = _binary(operator.floordiv)
+    pow = float_pow = pow_by_natural = _binary(operator.pow)
+    mod = _binary(operator.mod)
+    ne, lt = _binary(operator.ne), _binary(operator.lt)
+    le, gt, ge = _binary(operator.le), _binary(operator.gt), _binary(operator.ge)
+    sym_min, sym_max = _binary(_C.sym_min), _binary(_C.sym_max)
+    sym_and, sym_or = _binary(operator.and_), _binary(operator.or_)
+    sym_not, neg, abs = _unary(_C.sym_not), _unary(operator.neg), _unary(builtins.abs)
+    floor, ceil, trunc = _unary(math.floor), _unary(math.ceil), _unary(math.trunc)
+    sym_float = _unary(_to_float)
+
+    is_contiguous = _layout_question(strides.is_row_major)
+    is_non_overlapping_and_dense = _layout_question(strides.is_dense)
+    is_channels_last_contiguous_2d = _layout_question(strides.is_channels_last)
+    is_channels_last_contiguous_3d = is_channels_last_contiguous_2d
+    is_channels_last_strides_2d = _layout_question(strides.prefers_channels_last)
+    is_channels_last_strides_3d = is_channels_last_strides_2d
+
+
+_TRUE = SymNode(True)
+
+
+def _is_narrow(value: Any) -> bool:
+    """NumPy rounds or wraps around in such a scalar's own dtype, so it needs plain operands."""
+    return isinstance(value, np.number) and value.dtype not in (np.int64, np.float64)
+
+
+def _fixed(value: Any) -> Any:
+    """The plain number, at the cost of a guard."""
+    return value.__class__(value.node.value) if isinstance(value, _Scalar) else value
+
+
+def _forward(apply: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    def method(self: Any, other: Any) -> Any:
+        if type(other) in TORCH_SCALARS:
+            other = other.node.value
+        elif not isinstance(other, _OPERANDS):
+            return NotImplemented
+        elif _is_narrow(other):
+            return apply(_fixed(self), other)
+        elif isinstance(other, np.generic):
+            other = other.item()
+        return lift(apply(self.node.value, other))
+
+    return method
+
+
+def _reflected(apply: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    return _forward(lambda own, other: apply(other, own))
+
+
+def _on_value(apply: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda self, *args: lift(apply(self.node.value, *map(lower, args)))
+
+
+def _promoting(pick: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """torch's min and max give a float if either side is one."""
+
+    def apply(a: Any, b: Any) -> Any:
+        floats = {type(a), type(b)} & {float, _C.SymFloat}
+        return pick(_to_float(a), _to_float(b)) if floats else pick(a, b)
+
+    return apply
+
+
+class _Scalar:
+    """Arithmetic that is Python's, where torch's own rounds, divides and hashes differently."""
+
+    node: SymNode
+    # `int` or `float` gave it, so its text is the number, at the cost of a guard.
+    is_cast = False
+
+    def __init__(self, value: Any) -> None:
+        self.node = SymNode(value)
+
+    def __format__(self, spec: str) -> str:
+        return self._text(spec, sys._getframe(1))
+
+    def __repr__(self) -> str:
+        return self._text("", sys._getframe(1))
+
+    def _text(self, spec: str, asker: FrameType) -> str:
+        """A name that the user gets is noted, so that computing with it is refused."""
+        value = self.node.value
+        if self.is_cast and _C.hint(value) is not None:
+            return format(_fixed(self), spec)
+        package = package_of(asker.f_globals.get("__name__"))
+        if spec or active.recorder is None or package in ("shapeguard", "torch"):
+            return format(value, spec)
+        env = active.recorder.env
+        value = env.simplify(value)
+        text = str(value)
+        if type(value) in _LIFTED:
+            env._printed.add(text)
+            env._printed_at.add((asker.f_code, asker.f_lasti))
+        return text
+
+    def __shapeguard_value__(self) -> Any:
+        return self.node.value
+
+    def __shapeguard_wrap__(self, result: Any) -> Any:
+        return lift(result)
+
+    def __bool__(self) -> bool:
+        value = self.node.value
+        if type(value) is not _C.SymBool or self.node.proved() is not None:
+            return bool(value)
+        frame = sys._getframe(1)
+        # Whichever way it goes, the caller may be about to compute the same thing.
+        if (answer := outcome_is_unused(frame)) is not None:
+            return answer
+        if not is_torchs(frame):
+            return bool(value)
+        if (safe := answer_that_passes_validation(frame)) is not None:
+            return safe == _C.require(value if safe else _C.sym_not(value), _INVALID_ARGUMENT)
+        return self.node.guard_bool()
+
+    def __hash__(self) -> int:
+        # einops and torch try a cache first, and go without it for an unhashable size.
+        if sys._getframe(1).f_globals.get("__name__", "").startswith(("einops.", "torch.")):
+            raise TypeError("unhashable type: non-nested SymInt")
+        return hash(_fixed(self))
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        operands = map(_fixed if any(map(_is_narrow, inputs)) else lower, inputs)
+        return lift(getattr(ufunc, method)(*operands, **options))
+
+    @property
+    def __array__(self) -> Any:
+        """NumPy needs the plain number, but `np.prod(x.shape)` can multiply the objects."""
+        if sys._getframe(1).f_code.co_name == "_wrapreduction":
+            raise AttributeError("__array__")
+        return lambda dtype=None, copy=None: np.array(_fixed(self), dtype)
+
+    def __deepcopy__(self, memo: Any = None) -> Any:
+        return self
+
+    __copy__ = __deepcopy__
+
+    __add__, __radd__ = _forward(operator.add), _reflected(operator.add)
+    __sub__, __rsub__ = _forward(operator.sub), _reflected(operator.sub)
+    __mul__, __rmul__ = _forward(operator.mul), _reflected(operator.mul)
+    __truediv__, __rtruediv__ = _forward(operator.truediv), _reflected(operator.truediv)
+    __floordiv__, __rfloordiv__ = _forward(operator.floordiv), _reflected(operator.floordiv)
+    __mod__, __rmod__ = _forward(operator.mod), _reflected(operator.mod)
+    __divmod__, __rdivmod__ = _forward(divmod), _reflected(divmod)
+    __pow__, __rpow__ = _forward(operator.pow), _reflected(operator.pow)
+    __lshift__, __rlshift__ = _forward(operator.lshift), _reflected(operator.lshift)
+    __rshift__, __rrshift__ = _forward(operator.rshift), _reflected(operator.rshift)
+    __and__, __rand__ = _forward(operator.and_), _reflected(operator.and_)
+    __or__, __ror__ = _forward(operator.or_), _reflected(operator.or_)
+    __xor__, __rxor__ = _forward(operator.xor), _reflected(operator.xor)
+    __eq__, __ne__ = _forward(operator.eq), _forward(operator.ne)
+    __lt__, __le__ = _forward(operator.lt), _forward(operator.le)
+    __gt__, __ge__ = _forward(operator.gt), _forward(operator.ge)
+    __sym_min__, __sym_max__ = _forward(_promoting(_C.sym_min)), _forward(_promoting(_C.sym_max))
+    __neg__, __pos__, __abs__ = _on_value(operator.neg), _on_value(operator.pos), _on_value(abs)
+    __invert__, __round__ = _on_value(operator.invert), _on_value(round)
+    __floor__, __ceil__ = _on_value(math.floor), _on_value(math.ceil)
+    __trunc__, __int__, __float__ = _on_value(math.trunc), _on_value(int), _on_value(float)
+    __sym_float__ = _on_value(_to_float)
+    __sym_sqrt__ = _on_value(lambda value: _C.apply("sqrt", value))
+
+
+def _posing_as(plain: type) -> Any:
+    """Makes `isinstance(size, int)` take eager's branch, but for torch's own symbolic helpers."""
+
+    def claimed_class(self: Any) -> type:
+        asker = sys._getframe(1).f_globals.get("__name__", "")
+        return type(self) if asker.startswith("torch.fx.") else plain
+
+    return property(claimed_class)
+
+
+class Int(_Scalar, torch.SymInt):
+    __class__ = _posing_as(int)
+    bit_length = _on_value(lambda value: _C.apply("bit_length", value))
+
+
+class Float(_Scalar, torch.SymFloat):
+    __class__ = _posing_as(float)
+
+    def is_integer(self) -> Any:
+        return self == math.floor(self)
+
+
+class Bool(_Scalar, torch.SymBool):
+    __class__ = _posing_as(bool)
+    __sym_not__, __sym_ite__ = _on_value(_C.sym_not), _on_value(_C.sym_ite)
+    __index__ = _on_value(int)
+
+
+_LIFTED: dict[type, type] = {_C.SymInt: Int, _C.SymFloat: Float, _C.SymBool: Bool}
+_OPERANDS = (int, float, np.integer, np.floating, *_LIFTED)
+TORCH_SCALARS = frozenset((Int, Float, Bool, torch.SymInt, torch.SymFloat, torch.SymBool))
+
+
+def lift(value: Any) -> Any:
+    """One of our values as torch takes it."""
+    cls = _LIFTED.get(type(value))
+    if cls is not None:
+        return cls(value)
+    return tuple(map(lift, value)) if type(value) is tuple else value
+
+
+def lower(value: Any) -> Any:
+    """The inverse of `lift`."""
+    return value.node.value if type(value) in TORCH_SCALARS else value

@@ -1,0 +1,160 @@
+"""The state of one trace, and the steps of recording that all its parts share."""
+
+from __future__ import annotations
+
+import operator
+import threading
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+
+from shapeguard import _C
+from shapeguard.adapters.torch import private, runtime
+from shapeguard.adapters.torch.forms import Form, FormTable
+from shapeguard.adapters.torch.operators import aten
+from shapeguard.adapters.torch.proxy import Memory, Proxy
+from shapeguard.adapters.torch.rules.indexing import unknown_scalar
+from shapeguard.adapters.torch.rules.table import unknowns
+from shapeguard.adapters.torch.scalars import TORCH_SCALARS, lift
+from shapeguard.adapters.torch.tracking import values
+from shapeguard.adapters.torch.tracking.constants import Constants
+from shapeguard.adapters.torch.tracking.folding import Folds
+from shapeguard.adapters.torch.tracking.gradients import Gradients
+from shapeguard.adapters.torch.tracking.layouts import Layouts
+from shapeguard.adapters.torch.tracking.state import State
+from shapeguard.graph.graph import Node, map_leaves
+from shapeguard.graph.recorder import Recorder, unsupported
+from shapeguard.symbols import ite
+
+
+class _Running(threading.local):
+    trace: Trace | None = None
+
+
+running = _Running()
+
+
+class Awaited(NamedTuple):
+    """A call that was handed to autograd, and what records it once autograd passes it on."""
+
+    op: Any
+    args: Any
+    finish: Callable[[], Any]
+
+    def is_call(self, op: Any, args: Any) -> bool:
+        """Autograd makes calls of its own first, such as to redo a view whose base was written."""
+        return op is self.op and (type(args[0]) is not Proxy or args[0] is self.args[0])
+
+
+class Trace:
+    def __init__(self, recorder: Recorder) -> None:
+        self.recorder = recorder
+        self.forms = FormTable()
+        self.state = State(self)
+        self.constants = Constants(self)
+        self.layouts = Layouts(self)
+        self.gradients = Gradients(self)
+        self.folds = Folds(recorder)
+        # The graph runs in the modes that the trace began in.
+        self.began_with_grad = torch.is_grad_enabled()
+        self.began_with_autocast = private.is_autocast_on()
+        self.autocast = self.began_with_autocast
+        self.depends_on_grad_mode = not recorder.any_layout
+        # How many decompositions and meta kernels are running.
+        self.depth = 0
+        # A meta kernel is running, whose operators are no part of the graph.
+        self.discarding = False
+        self.differentiating = False
+        self.awaited: Awaited | None = None
+        self.detached: dict[Node, Node] = {}
+
+    def record(self, target: Any, args: Any, val: Any = None, kwargs: Any = None) -> Node:
+        if self.discarding:
+            return Node("call_function", target, args, {}, {"val": val})
+        return self.recorder.call(target, args, kwargs or {}, val)
+
+    def proxy(self, node: Node, form: Form, memory: Memory | None = None) -> Proxy:
+        """`form` is interned."""
+        if form.make is None:
+            layout = form.size, form.torch_strides, form.torch_offset
+            options = {"dtype": form.dtype, "device": form.device}
+            form.make = private.tensor_maker(Proxy, *layout, **options)
+        made: Proxy = form.make()
+        made.tracing, made.node, made.form = self, node, form
+        if memory is None:
+            made.memory = Memory(self.differentiating)
+        else:
+            made.memory, memory.is_shared = memory, True
+        return made
+
+    def call(self, target: Any, args: Any, form: Form, kwargs: Any = None) -> Proxy:
+        """Record a call that gives one new tensor."""
+        form = self.forms.intern(form)
+        args, kwargs = map_leaves((args, kwargs or {}), self.argument)
+        return self.proxy(self.record(target, args, form, kwargs), form)
+
+    def adopt(self, tensor: torch.Tensor) -> Proxy:
+        if type(tensor) is not Proxy:
+            return self.state.proxy_for(tensor)
+        if tensor.tracing is not self:
+            raise unsupported("a traced tensor was used after its trace, or in another one")
+        return tensor
+
+    def argument(self, value: Any) -> Any:
+        """A leaf as the graph holds it."""
+        if isinstance(value, torch.Tensor):
+            return self.adopt(value).node
+        return value.node.value if type(value) in TORCH_SCALARS else value
+
+    def without_history(self, tensor: Proxy) -> Node:
+        """Its node, for an operator that runs with grad mode off in a graph that has it on."""
+        node = tensor.node
+        if self.discarding or not (tensor.carries_grad or tensor.requires_grad):
+            return node
+        found = self.detached.get(node)
+        if found is None:
+            found = self.record(aten.detach.default, (node,), tensor.form)
+            if not self.depth:  # a node made inside a decomposition may be folded away
+                self.detached[node] = found
+        return found
+
+    def reform(self, tensor: Proxy, form: Form, node: Node, memory: Memory) -> None:
+        """Change a tensor's sizes or strides in place."""
+        private.take_metadata(tensor, self.proxy(node, form))
+        if tensor.memory.is_shared:
+            self.gradients.reshaped_views.append(tensor)
+        self.recorder.needs_distinct_inputs = True
+        self.detached.pop(tensor.node, None)
+        tensor.node, tensor.form, tensor.memory, tensor.known_values = node, form, memory, None
+
+    def to_list(self, tensor: Proxy) -> Any:
+        if self.recorder.finished:
+            raise unsupported("a traced tensor was used after its trace had ended")
+        if (constant := values.constant_of(tensor)) is not None:
+            unknowns.count += 1
+            return constant
+        shape = [int(size) for size in tensor.form.shape]
+        items = [unknown_scalar(tensor.dtype) for _ in range(torch.Size(shape).numel())]
+        if tensor.dtype.is_complex:
+            raise unsupported("a complex number read from a tensor cannot be traced")
+        listed = self.record(runtime.to_list, (tensor.node,), items)
+        for index, item in enumerate(items):
+            self.bind(item, self.record(operator.getitem, (listed, index), item))
+        return _nested(list(map(lift, items)), shape)
+
+    def bind(self, value: Any, node: Node) -> None:
+        """`node` gives this scalar, which is new."""
+        if self.discarding:
+            return
+        if type(value) is _C.SymBool:  # `flag == 1`, for a flag that is 0 or 1
+            (flag,) = _C.free_symbols(value)
+            value, node = flag, self.record(ite, (node, 1, 0), flag)
+        self.recorder.bind(value, node)
+
+
+def _nested(items: list[Any], shape: list[int]) -> Any:
+    if not shape:
+        return items[0]
+    width = len(items) // shape[0] if shape[0] else 0
+    return [_nested(items[row * width : (row + 1) * width], shape[1:]) for row in range(shape[0])]

@@ -1,0 +1,79 @@
+"""Which tensors can be traced: dense ones, parameters, and DTensors by their global shape."""
+
+from __future__ import annotations
+
+import sys
+from functools import partial
+from typing import Any
+
+import torch
+
+from shapeguard.adapters.torch import private
+from shapeguard.adapters.torch.forms import fresh
+from shapeguard.adapters.torch.proxy import Proxy
+from shapeguard.adapters.torch.rules.table import unknown_size
+from shapeguard.graph.recorder import Recorder, unsupported
+from shapeguard.inputs import Source
+from shapeguard.marks import marks_of
+
+PLAIN = (torch.Tensor, torch.nn.Parameter)
+_PARTICULARS = ("device_mesh", "placements")
+
+
+def is_dtensor(tensor: Any) -> bool:
+    module = sys.modules.get("torch.distributed.tensor")
+    return module is not None and type(tensor) is module.DTensor
+
+
+def refuse_untraceable(source: Source, tensor: torch.Tensor) -> None:
+    kind = type(tensor).__name__
+    if torch.nn.parameter.is_lazy(tensor):
+        raise unsupported(f"{source.text} has no shape yet; call the module once before tracing it")
+    if type(tensor) not in PLAIN:
+        parts = [tensor, *private.inner_tensors(tensor)]
+        if any(marks_of(part) or private.dynamo_marks(part) for part in parts):
+            raise ValueError(
+                f"{source.text} is a {kind} with a marked axis, and marks on a tensor subclass "
+                "are not supported. Remove the mark and trace with dynamic=True."
+            )
+        if not is_dtensor(tensor):
+            raise unsupported(f"{source.text} is a {kind}, a tensor subclass that cannot be traced")
+    if tensor.layout is not torch.strided or tensor.is_nested or tensor.is_quantized:
+        raise unsupported(f"{source.text} is sparse, nested or quantized, which cannot be traced")
+    if private.is_transformed(tensor):
+        raise unsupported("torch.func's transforms cannot be traced; use torch.autograd.grad")
+
+
+def refuse_untraceable_module(module: torch.nn.Module) -> None:
+    if isinstance(module, (torch.jit.ScriptModule, torch.nn.parallel.DistributedDataParallel)):
+        raise unsupported(f"a {type(module).__name__} cannot be traced; trace the module inside it")
+
+
+def expect_particulars(recorder: Recorder, source: Source, tensor: torch.Tensor) -> None:
+    if type(tensor) not in PLAIN:
+        for name in _PARTICULARS:
+            recorder.expect("value", source.attribute(name), getattr(tensor, name))
+
+
+def dtensor_member(tensor: Proxy, example: Any, name: str) -> Any:
+    if name in _PARTICULARS and example is not None:
+        return getattr(example, name)
+    if name not in ("full_tensor", "redistribute", "to_local"):
+        raise unsupported(f"`{name}` of a DTensor that the function computes is not traced")
+    return partial(_call_method, tensor, name)
+
+
+def _call_method(tensor: Proxy, name: str, *args: Any, **kwargs: Any) -> Proxy:
+    trace, shape = tensor.tracing, tensor.form.shape
+    if tensor.requires_grad and private.is_grad_enabled():
+        raise unsupported(f"the derivative of a DTensor's {name}() is not traced")
+    sizes = map(unknown_size, shape) if name == "to_local" else shape
+    form = fresh(sizes, tensor.dtype, exact=False, device=tensor.device)
+    if name == "redistribute":
+        form.cls = tensor.form.cls
+    form = trace.forms.intern(form)
+    node = trace.recorder.call(
+        name, (trace.without_history(tensor), *args), kwargs, form, "call_method"
+    )
+    trace.recorder.bind_sizes(node)
+    return trace.proxy(node, form, tensor.memory)

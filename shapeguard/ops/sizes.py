@@ -1,0 +1,97 @@
+"""Small steps that every shape rule is made of."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+from shapeguard import _C
+from shapeguard._C import statically_known_true as known
+from shapeguard.graph.recorder import active
+from shapeguard.inputs import Shape, Size
+
+
+class ShapeMismatch(Exception):
+    """The operation fails at the hints. The guards that say why have been recorded."""
+
+
+def need(cond: Any, what: str) -> None:
+    """Record a requirement of the operation. `what` is the message of its runtime assert."""
+    if cond is not True and not _C.require(cond, what):
+        raise ShapeMismatch(what)
+
+
+def assume(what: str, *, unless: Any = False) -> None:
+    """List a requirement that sizes do not settle, unless it is known to hold. Adds no guard."""
+    if active.recorder is not None and not known(unless):
+        active.recorder.assume(what)
+
+
+def integer_root(value: Any) -> Any:
+    """`math.isqrt` of a symbolic integer, which stays symbolic where floats are exact."""
+    root = _C.apply("sqrt", value)
+    if _C.require(root < 2.0**26, "isqrt is traced below 2**52, where floats are exact"):
+        return math.trunc(root)
+    return math.isqrt(value)
+
+
+def simplified(size: Size) -> Size:
+    if type(size) is _C.SymInt:
+        size = _C.env_of(size).simplify(size)
+    return size
+
+
+def lesser(a: Size, b: Size) -> Size:
+    result: Size = a if known(a <= b) else b if known(b <= a) else _C.sym_min(a, b)
+    return result
+
+
+def greater(a: Size, b: Size) -> Size:
+    result: Size = a if known(a >= b) else b if known(b >= a) else _C.sym_max(a, b)
+    return result
+
+
+def choose(cond: Any, a: Size, b: Size) -> Size:
+    """`a if cond else b`, with no guard."""
+    result: Size = a if known(cond) else b if known(_C.sym_not(cond)) else _C.sym_ite(cond, a, b)
+    return result
+
+
+def equal_size(a: Size, b: Size, what: str) -> Size:
+    """Need two sizes to be equal, and give the one about which more is known."""
+    if a is b:
+        return a
+    need(a == b, what)
+    if type(a) is int:
+        return a
+    return b if type(b) is int or _C.hint(a) is None else simplified(a)
+
+
+def numel(shape: Iterable[Size]) -> Size:
+    count: Size = 1
+    for size in shape:
+        count = count * size
+    return count
+
+
+def ceil_div(a: Size, b: Size) -> Size:
+    """For positive `b`."""
+    return (a + b - 1) // b
+
+
+def axis_index(axis: Any, rank: int) -> int:
+    """A possibly negative axis as a position. A symbolic axis is specialised."""
+    position: int = axis.__index__()
+    if not -rank <= position < rank:
+        raise ShapeMismatch(f"axis {position} is out of range for rank {rank}")
+    return position % rank
+
+
+def dense_strides(shape: Shape, order: Iterable[int] | None = None, unit: Size = 1) -> Shape:
+    """Strides with no gaps. `order` lists the axes from the innermost; by default, row-major."""
+    strides: list[Size] = [0] * len(shape)
+    for axis in reversed(range(len(shape))) if order is None else order:
+        strides[axis] = unit
+        unit = unit * shape[axis]
+    return tuple(strides)
