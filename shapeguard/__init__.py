@@ -6,6 +6,7 @@ The public API is what `__all__` lists. Every submodule is private.
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
+from shapeguard.displayable import Displayable as _Displayable
 from shapeguard.errors import (
     ConstraintViolationError,
     DataDependentError,
@@ -14,6 +15,8 @@ from shapeguard.errors import (
     ShapeGuardError,
     UnsupportedError,
 )
+
+_Displayable._render = lambda shown: _import_module("shapeguard.display").render(shown)
 
 # Loaded on first use, to keep `import shapeguard` quick.
 _LAZY = {

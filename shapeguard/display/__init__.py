@@ -3,5 +3,21 @@
 from shapeguard.display.traced import paths_html, traced_html
 from shapeguard.display.verified import verify_html
 from shapeguard.display.watched import watch_html
+from shapeguard.displayable import Displayable
+from shapeguard.exporter.program import BranchingProgram
+from shapeguard.tracer import TracedProgram
+from shapeguard.verifier.result import Verification
+from shapeguard.watcher.base import Watch
 
-__all__ = ["paths_html", "traced_html", "verify_html", "watch_html"]
+
+def render(shown: Displayable) -> str:
+    match shown:
+        case BranchingProgram():
+            return paths_html([each._recording for each in shown.paths])
+        case TracedProgram():
+            return traced_html(shown._recording)
+        case Verification():
+            return verify_html(shown)
+        case Watch():
+            return watch_html(shown._title(), shown._findings(), shown._mismatch_section())
+    raise TypeError(f"{type(shown).__name__} has no display")

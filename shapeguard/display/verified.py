@@ -5,15 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 from itertools import groupby
-from typing import TYPE_CHECKING
 
 from shapeguard.display import markup
 from shapeguard.display.markup import Html, box, caption, code, faint, joined, tag
 from shapeguard.explorer.points import Point, Span, holds, names_of, point_text
 from shapeguard.spec.terms import describe_values
-
-if TYPE_CHECKING:
-    from shapeguard.verifier.result import Region, Verification
+from shapeguard.verifier.result import Region, Verification
 
 _COLOURS = {"valid": markup.GOOD, "invalid": markup.BAD, "unknown": markup.UNDECIDED}
 _WORDS = {"valid": "works", "invalid": "fails", "unknown": "undecided"}

@@ -90,11 +90,6 @@ class BranchingProgram(ExportedProgram):
         shown = "\n".join(f"- {reason}" for reason in reasons[:_MAX_REASONS])
         return f"none of the {len(self._paths)} paths takes this call:\n{shown}"
 
-    def _repr_html_(self) -> str:
-        from shapeguard.display import paths_html
-
-        return paths_html([each._recording for each in self._paths])
-
     def __repr__(self) -> str:
         return f"{super().__repr__()[:-1]}; the first of {len(self._paths)} paths>"
 

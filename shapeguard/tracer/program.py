@@ -10,6 +10,7 @@ from typing import Any
 from shapeguard import _C
 from shapeguard.adapters import frontend_for
 from shapeguard.checks import compile_checks
+from shapeguard.displayable import Displayable
 from shapeguard.graph.codegen import Generated, generate
 from shapeguard.graph.graph import Graph
 from shapeguard.graph.lowering import lower_graph
@@ -64,7 +65,7 @@ class GraphCode:
         return self.function
 
 
-class TracedProgram(_C.GuardedCall):
+class TracedProgram(_C.GuardedCall, Displayable):
     """A function traced once. Calling it checks the guards, then runs the graph."""
 
     def __init__(self, recording: Recording) -> None:
@@ -109,11 +110,6 @@ class TracedProgram(_C.GuardedCall):
     def to_fx(self) -> Any:
         """The graph as a `torch.fx.GraphModule` over its flat inputs, asserts included."""
         return frontend_for(self._recording.library).to_fx(self.graph)
-
-    def _repr_html_(self) -> str:
-        from shapeguard.display import traced_html
-
-        return traced_html(self._recording)
 
     def __repr__(self) -> str:
         nodes = self._recording.graph.nodes

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, TypeAlias
 
+from shapeguard.displayable import Displayable
 from shapeguard.explorer import Cube, Path, Point, Subject, point_text
 from shapeguard.inputs import Shape
 from shapeguard.verifier.places import describe_error
@@ -45,7 +46,7 @@ class Region:
 
 
 @dataclass(eq=False, repr=False)
-class Verification:
+class Verification(Displayable):
     """True only if the function was proved for the whole range. Prints as its report."""
 
     status: Status
@@ -84,11 +85,6 @@ class Verification:
             *_notes("Assumed", self.assumptions),
         )
         return "\n".join(map(_clipped, lines))
-
-    def _repr_html_(self) -> str:
-        from shapeguard.display import verify_html
-
-        return verify_html(self)
 
     def _verdict(self) -> Iterator[str]:
         scope = f"for {self._range}" if self._range else "at the example's sizes"

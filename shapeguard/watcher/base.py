@@ -14,6 +14,7 @@ from shapeguard.checks import binder_for
 from shapeguard.contracts.contract import declared_contract
 from shapeguard.contracts.dynamo import uncompiled
 from shapeguard.contracts.wrapper import as_traced, bound_arguments
+from shapeguard.displayable import Displayable
 from shapeguard.errors import GuardFailure
 from shapeguard.graph.recorder import active, user_place
 from shapeguard.spec.nesting import Mismatch
@@ -34,7 +35,7 @@ from shapeguard.watcher.subject import Subject
 MAX_MISMATCHES_KEPT = 5
 
 
-class Watch(_C.Observer, Learned):
+class Watch(_C.Observer, Learned, Displayable):
     """Learns the shapes that pass, and refuses those that are not expected."""
 
     def __init__(
@@ -175,8 +176,3 @@ class Watch(_C.Observer, Learned):
         variables = self._findings().knowledge.variables
         ranges = [f"; {each.name} in {each.low}..{each.high}" for each in variables]
         return f"<watch of {self._title()}{''.join(ranges[:4])}{'; ...' * (len(ranges) > 4)}>"
-
-    def _repr_html_(self) -> str:
-        from shapeguard.display import watch_html
-
-        return watch_html(self._title(), self._findings(), self._mismatch_section())
