@@ -7,7 +7,7 @@ from itertools import chain, islice
 from shapeguard import _C
 from shapeguard.explorer import Frontier, Path, Step, Subject, explore, trace_path
 from shapeguard.explorer.points import holds, names_of
-from shapeguard.exporter.alike import group_alike
+from shapeguard.exporter.merge_paths import group_alike
 from shapeguard.exporter.violations import Violation
 from shapeguard.tracer import Recording
 

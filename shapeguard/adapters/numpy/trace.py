@@ -10,7 +10,7 @@ import numpy as np
 from numpy._core._ufunc_config import _extobj_contextvar as _errstate  # type: ignore[attr-defined]
 
 from shapeguard import _C
-from shapeguard.adapters.numpy import either, rules
+from shapeguard.adapters.numpy import rules, scalar_union
 from shapeguard.adapters.numpy.dataflow import Dataflow
 from shapeguard.adapters.numpy.draws import Draws
 from shapeguard.adapters.numpy.layouts import Layouts
@@ -169,8 +169,8 @@ class Trace:
     def _predict(self, op: Op, args: Any, kwargs: Any, key: tuple[Any, ...]) -> Prediction:
         args, kwargs = map_leaves((args, kwargs), self._as_operand)
         self.repeatable = True
-        if either.among((args, kwargs)):
-            prediction = either.predict_for_each_class(op, args, kwargs)
+        if scalar_union.among((args, kwargs)):
+            prediction = scalar_union.predict_for_each_class(op, args, kwargs)
         elif op.varies and (real := self._constants((args, kwargs))) is not None:
             prediction = Prediction(describe_real(run(op.target, *real)))
         else:

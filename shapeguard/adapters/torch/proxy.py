@@ -11,9 +11,9 @@ import torch
 from shapeguard import _C
 from shapeguard.adapters.torch import private
 from shapeguard.adapters.torch.bytecode import answer_that_passes_validation
-from shapeguard.adapters.torch.forms import Form
 from shapeguard.adapters.torch.operators import aten
 from shapeguard.adapters.torch.scalars import lift, lower
+from shapeguard.adapters.torch.tensor_meta import Form
 from shapeguard.errors import DataDependentError
 from shapeguard.graph.graph import Node
 from shapeguard.graph.recorder import unsupported, user_place

@@ -11,12 +11,12 @@ import torch
 
 from shapeguard import _C
 from shapeguard.adapters.torch import private, runtime
-from shapeguard.adapters.torch.forms import Form, FormTable
 from shapeguard.adapters.torch.operators import aten
 from shapeguard.adapters.torch.proxy import Memory, Proxy
 from shapeguard.adapters.torch.rules.indexing import unknown_scalar
 from shapeguard.adapters.torch.rules.table import unknowns
 from shapeguard.adapters.torch.scalars import TORCH_SCALARS, lift
+from shapeguard.adapters.torch.tensor_meta import Form, FormTable
 from shapeguard.adapters.torch.tracking import values
 from shapeguard.adapters.torch.tracking.constants import Constants
 from shapeguard.adapters.torch.tracking.folding import Folds

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from shapeguard import _C
-from shapeguard.adapters.numpy import either
+from shapeguard.adapters.numpy import scalar_union
 from shapeguard.adapters.numpy.operands import PLAIN_CLASS, tiny_leaf
 from shapeguard.adapters.numpy.proxy import (
     VALUE_PROXIES,
@@ -68,7 +68,7 @@ def _call_extreme(real: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
     try:
         return real(values)
     except DataDependentError:
-        if (number := either.extreme(running.trace, real, values)) is None:
+        if (number := scalar_union.extreme(running.trace, real, values)) is None:
             raise
         return number
 

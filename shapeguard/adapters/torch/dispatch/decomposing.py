@@ -11,10 +11,10 @@ from shapeguard.adapters.torch.dispatch.composites import COMPOSITES
 from shapeguard.adapters.torch.dispatch.inference import described, specialised
 from shapeguard.adapters.torch.dispatch.plans import plan_from_forms
 from shapeguard.adapters.torch.dispatch.probing import eager_error
-from shapeguard.adapters.torch.forms import Form
 from shapeguard.adapters.torch.operators import aten, operator_of
 from shapeguard.adapters.torch.proxy import Proxy
 from shapeguard.adapters.torch.scalars import Asker, asking, lower
+from shapeguard.adapters.torch.tensor_meta import Form
 from shapeguard.adapters.torch.trace import Trace
 from shapeguard.errors import ShapeGuardError
 from shapeguard.graph.graph import map_leaves

@@ -11,12 +11,12 @@ import torch
 from shapeguard import _C
 from shapeguard.adapters.torch import private, strides
 from shapeguard.adapters.torch.dispatch import probing
-from shapeguard.adapters.torch.forms import CPU, Form, fresh
 from shapeguard.adapters.torch.operators import Operator
 from shapeguard.adapters.torch.proxy import Proxy
 from shapeguard.adapters.torch.rules import RULES, elementwise
 from shapeguard.adapters.torch.rules.table import Rule, unknown_size
 from shapeguard.adapters.torch.scalars import TORCH_SCALARS, Asker, asking, lift, lower
+from shapeguard.adapters.torch.tensor_meta import CPU, Form, fresh
 from shapeguard.errors import ShapeGuardError
 from shapeguard.graph.graph import map_leaves
 from shapeguard.graph.recorder import SYMBOLIC_TYPES, unsupported

@@ -5,9 +5,9 @@ from __future__ import annotations
 import operator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from shapeguard.adapters.torch.forms import Form
 from shapeguard.adapters.torch.proxy import Proxy
 from shapeguard.adapters.torch.scalars import lift, lower
+from shapeguard.adapters.torch.tensor_meta import Form
 from shapeguard.graph.graph import Node
 
 if TYPE_CHECKING:

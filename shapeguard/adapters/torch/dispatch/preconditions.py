@@ -16,9 +16,9 @@ from shapeguard import _C
 from shapeguard._C import statically_known_true as known
 from shapeguard.adapters.torch.dispatch.calls import Call
 from shapeguard.adapters.torch.dispatch.inference import described
-from shapeguard.adapters.torch.forms import Form
 from shapeguard.adapters.torch.operators import Operator
 from shapeguard.adapters.torch.proxy import proxies_in
+from shapeguard.adapters.torch.tensor_meta import Form
 from shapeguard.inputs import Shape, Size
 from shapeguard.ops.sizes import ShapeMismatch, assume, need, numel
 

@@ -10,8 +10,8 @@ import torch
 
 from shapeguard import _C
 from shapeguard.adapters.torch import private
-from shapeguard.adapters.torch.forms import Form
 from shapeguard.adapters.torch.operators import Operator
+from shapeguard.adapters.torch.tensor_meta import Form
 from shapeguard.graph.graph import map_leaves
 from shapeguard.graph.recorder import SYMBOLIC_TYPES
 from shapeguard.ops.sizes import ShapeMismatch, numel

@@ -8,8 +8,8 @@ import torch
 
 from shapeguard.adapters.torch import private, runtime
 from shapeguard.adapters.torch.dispatch.plans import Made, realise
-from shapeguard.adapters.torch.forms import fresh
 from shapeguard.adapters.torch.proxy import Proxy, proxies_in
+from shapeguard.adapters.torch.tensor_meta import fresh
 from shapeguard.graph.graph import map_leaves
 from shapeguard.graph.recorder import unsupported
 

@@ -11,11 +11,11 @@ from shapeguard import _C
 from shapeguard.adapters.torch import private, runtime
 from shapeguard.adapters.torch.dispatch import maybe_views
 from shapeguard.adapters.torch.dispatch.calls import Call
-from shapeguard.adapters.torch.forms import fresh_like
 from shapeguard.adapters.torch.operators import Operator
 from shapeguard.adapters.torch.proxy import Proxy
 from shapeguard.adapters.torch.rules.table import unknowns
 from shapeguard.adapters.torch.scalars import SymNode, lower
+from shapeguard.adapters.torch.tensor_meta import fresh_like
 from shapeguard.adapters.torch.tracking import values
 
 if TYPE_CHECKING:

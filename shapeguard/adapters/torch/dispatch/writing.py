@@ -10,10 +10,10 @@ from shapeguard import _C
 from shapeguard._C import statically_known_true as known
 from shapeguard.adapters.torch.dispatch.calls import Call
 from shapeguard.adapters.torch.dispatch.plans import plan_from_forms, realise
-from shapeguard.adapters.torch.forms import Form, fresh
 from shapeguard.adapters.torch.proxy import Proxy, proxies_in
 from shapeguard.adapters.torch.rules.table import need_shape
 from shapeguard.adapters.torch.scalars import lower
+from shapeguard.adapters.torch.tensor_meta import Form, fresh
 from shapeguard.ops.sizes import ShapeMismatch, numel
 
 if TYPE_CHECKING:

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 
 from shapeguard.adapters.torch import private
-from shapeguard.adapters.torch.forms import CPU, fresh
 from shapeguard.adapters.torch.proxy import Proxy
+from shapeguard.adapters.torch.tensor_meta import CPU, fresh
 from shapeguard.adapters.torch.trace import Trace
 from shapeguard.graph.recorder import unsupported
 

@@ -10,9 +10,9 @@ import torch
 from shapeguard.adapters.torch import private
 from shapeguard.adapters.torch.dispatch.preconditions import need_to_fit
 from shapeguard.adapters.torch.dispatch.probing import TINY_SCALARS
-from shapeguard.adapters.torch.forms import fresh
 from shapeguard.adapters.torch.proxy import Proxy
 from shapeguard.adapters.torch.scalars import TORCH_SCALARS, lower
+from shapeguard.adapters.torch.tensor_meta import fresh
 from shapeguard.adapters.torch.trace import Trace
 from shapeguard.graph.graph import map_leaves
 from shapeguard.ops.sizes import ShapeMismatch

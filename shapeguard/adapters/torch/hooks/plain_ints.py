@@ -19,13 +19,13 @@ from shapeguard.adapters.torch.dispatch.calls import Call
 from shapeguard.adapters.torch.dispatch.inference import described
 from shapeguard.adapters.torch.dispatch.plans import plan_from_forms, realise
 from shapeguard.adapters.torch.dispatch.rerun import with_rerun_derivative
-from shapeguard.adapters.torch.forms import CPU, Form
 from shapeguard.adapters.torch.hooks.literals import tensor_from_data
 from shapeguard.adapters.torch.operators import aten, operator_of
 from shapeguard.adapters.torch.proxy import Proxy, proxies_in
 from shapeguard.adapters.torch.rules import factories, recurrent, windows
 from shapeguard.adapters.torch.rules.table import Rule
 from shapeguard.adapters.torch.scalars import Float, Int
+from shapeguard.adapters.torch.tensor_meta import CPU, Form
 from shapeguard.adapters.torch.trace import Trace
 from shapeguard.graph.graph import map_leaves
 from shapeguard.ops.sizes import ShapeMismatch

@@ -8,9 +8,9 @@ from typing import Any
 import torch
 
 from shapeguard._C import statically_known_true as known
-from shapeguard.adapters.torch.forms import Form, fresh, fresh_like
 from shapeguard.adapters.torch.rules.table import need_rank, need_shape, rule, sizes_of
 from shapeguard.adapters.torch.strides import prefers_channels_last
+from shapeguard.adapters.torch.tensor_meta import Form, fresh, fresh_like
 from shapeguard.inputs import Shape, Size
 from shapeguard.ops.rearranging import concatenated
 from shapeguard.ops.sizes import ShapeMismatch, axis_index, lesser, need, simplified

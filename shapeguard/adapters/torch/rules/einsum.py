@@ -6,8 +6,8 @@ from collections import Counter
 from string import ascii_letters
 from typing import Any
 
-from shapeguard.adapters.torch.forms import Form, fresh
 from shapeguard.adapters.torch.rules.table import rule
+from shapeguard.adapters.torch.tensor_meta import Form, fresh
 from shapeguard.inputs import Size
 from shapeguard.ops.broadcasting import broadcast_size
 

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 
 from shapeguard.adapters.torch import strides
-from shapeguard.adapters.torch.forms import Form, fresh, fresh_like
 from shapeguard.adapters.torch.rules.table import axis_of, need_rank, rule
+from shapeguard.adapters.torch.tensor_meta import Form, fresh, fresh_like
 from shapeguard.inputs import Shape
 from shapeguard.ops.broadcasting import broadcast_shapes, need_broadcast_to
 from shapeguard.ops.sizes import ShapeMismatch, need, numel

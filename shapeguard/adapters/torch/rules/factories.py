@@ -8,9 +8,9 @@ from typing import Any
 import torch
 
 from shapeguard import _C
-from shapeguard.adapters.torch.forms import Form, fresh
 from shapeguard.adapters.torch.rules.elementwise import format_order
 from shapeguard.adapters.torch.rules.table import rule, sizes_of
+from shapeguard.adapters.torch.tensor_meta import Form, fresh
 from shapeguard.inputs import Size
 from shapeguard.ops.sizes import greater, need
 from shapeguard.ops.slicing import range_length

@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 
-from shapeguard.adapters.torch.forms import Form, fresh, fresh_like
 from shapeguard.adapters.torch.rules.table import (
     axis_of,
     need_rank,
@@ -17,6 +16,7 @@ from shapeguard.adapters.torch.rules.table import (
     with_size,
 )
 from shapeguard.adapters.torch.strides import is_one
+from shapeguard.adapters.torch.tensor_meta import Form, fresh, fresh_like
 from shapeguard.graph.recorder import active
 from shapeguard.inputs import Shape, Size
 from shapeguard.ops.broadcasting import broadcast_shapes, need_broadcast_to

@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
-from shapeguard.adapters.torch.forms import Form, fresh, fresh_like
 from shapeguard.adapters.torch.rules.table import need_rank, need_shape, rule, unknown_size
+from shapeguard.adapters.torch.tensor_meta import Form, fresh, fresh_like
 from shapeguard.inputs import Shape, Size
 from shapeguard.ops.broadcasting import broadcast_shapes, need_broadcast_to
 from shapeguard.ops.rearranging import matmul_shape

@@ -8,9 +8,9 @@ from typing import Any
 
 import torch
 
-from shapeguard.adapters.torch.forms import Form, fresh
 from shapeguard.adapters.torch.rules.layers import matmul
 from shapeguard.adapters.torch.rules.table import decide_or_need, need_rank, need_shape, rule
+from shapeguard.adapters.torch.tensor_meta import Form, fresh
 from shapeguard.ops.broadcasting import broadcast_shapes
 from shapeguard.ops.sizes import assume, equal_size, lesser, need
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
-from shapeguard.adapters.torch.forms import CPU, Form, fresh
 from shapeguard.adapters.torch.rules.table import need_rank, need_shape, rule, unknown_size
+from shapeguard.adapters.torch.tensor_meta import CPU, Form, fresh
 from shapeguard.inputs import Shape, Size
 from shapeguard.ops.sizes import assume, choose, equal_size, need, numel
 

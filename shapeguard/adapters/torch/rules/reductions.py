@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
-from shapeguard.adapters.torch.forms import Form, fresh, fresh_like
 from shapeguard.adapters.torch.rules.table import axes_of, axis_of, need_rank, rule, with_size
+from shapeguard.adapters.torch.tensor_meta import Form, fresh, fresh_like
 from shapeguard.inputs import Size
 from shapeguard.ops.rearranging import reduced
 from shapeguard.ops.sizes import need

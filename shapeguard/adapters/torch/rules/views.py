@@ -9,7 +9,6 @@ import torch
 
 from shapeguard import _C
 from shapeguard._C import statically_known_true as known
-from shapeguard.adapters.torch.forms import Form, fresh
 from shapeguard.adapters.torch.rules.table import (
     RULES,
     Rule,
@@ -23,6 +22,7 @@ from shapeguard.adapters.torch.rules.table import (
     without,
 )
 from shapeguard.adapters.torch.strides import same, view_strides
+from shapeguard.adapters.torch.tensor_meta import Form, fresh
 from shapeguard.inputs import Size
 from shapeguard.ops.broadcasting import need_broadcast_to
 from shapeguard.ops.rearranging import reshaped

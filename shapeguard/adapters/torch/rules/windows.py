@@ -9,7 +9,6 @@ from typing import Any
 
 import torch
 
-from shapeguard.adapters.torch.forms import Form, fresh
 from shapeguard.adapters.torch.rules.layers import gradients
 from shapeguard.adapters.torch.rules.table import (
     RULES,
@@ -20,6 +19,7 @@ from shapeguard.adapters.torch.rules.table import (
     sizes_of,
 )
 from shapeguard.adapters.torch.strides import channels_last_order, prefers_channels_last
+from shapeguard.adapters.torch.tensor_meta import Form, fresh
 from shapeguard.inputs import Shape, Size
 from shapeguard.ops.sizes import (
     ShapeMismatch,

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import torch
 
 from shapeguard.adapters.torch import private
-from shapeguard.adapters.torch.forms import Form
 from shapeguard.adapters.torch.operators import aten
 from shapeguard.adapters.torch.proxy import Memory, Proxy
+from shapeguard.adapters.torch.tensor_meta import Form
 from shapeguard.adapters.torch.tracking import values
 from shapeguard.graph.recorder import unsupported
 

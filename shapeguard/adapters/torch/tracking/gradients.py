@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from shapeguard.adapters.torch import private, runtime
-from shapeguard.adapters.torch.forms import fresh
 from shapeguard.adapters.torch.proxy import Proxy, proxies_in
 from shapeguard.adapters.torch.scalars import Asker, asking
+from shapeguard.adapters.torch.tensor_meta import fresh
 from shapeguard.adapters.torch.tracking.state import describe
 from shapeguard.graph.graph import Node
 from shapeguard.graph.recorder import unsupported

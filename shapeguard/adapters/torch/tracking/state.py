@@ -12,9 +12,9 @@ import torch
 
 from shapeguard._C import statically_known_true as known
 from shapeguard.adapters.torch import private
-from shapeguard.adapters.torch.forms import Form
 from shapeguard.adapters.torch.proxy import Proxy
 from shapeguard.adapters.torch.scalars import TORCH_SCALARS
+from shapeguard.adapters.torch.tensor_meta import Form
 from shapeguard.adapters.torch.tracking import subclasses, values
 from shapeguard.adapters.torch.tracking.attributes import Attributes, entry
 from shapeguard.graph.graph import Node

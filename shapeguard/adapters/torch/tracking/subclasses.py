@@ -9,9 +9,9 @@ from typing import Any
 import torch
 
 from shapeguard.adapters.torch import private
-from shapeguard.adapters.torch.forms import fresh
 from shapeguard.adapters.torch.proxy import Proxy
 from shapeguard.adapters.torch.rules.table import unknown_size
+from shapeguard.adapters.torch.tensor_meta import fresh
 from shapeguard.graph.recorder import Recorder, unsupported
 from shapeguard.inputs import Source
 from shapeguard.marks import marks_of
