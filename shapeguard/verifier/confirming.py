@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import math
-import threading
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,18 +12,14 @@ from shapeguard.errors import DataDependentError, UnsupportedError
 from shapeguard.explorer import Path, Point, Subject
 from shapeguard.explorer.arrays import resized
 from shapeguard.explorer.policy import SpecPolicy
-from shapeguard.explorer.state import ModelState
+from shapeguard.explorer.real_run import run_for_real
 from shapeguard.inputs import ArrayMeta
 from shapeguard.tracer import record
 from shapeguard.verifier.places import came_through, place_of
 from shapeguard.verifier.trials import Raised
-from shapeguard.watcher.pausing import unobserved
 
 # What a confirming run may allocate, counting every intermediate and a copy of the weights.
 MAX_BYTES = 1 << 30
-
-# Two runs that overlapped would each put back the other's changes.
-_running = threading.RLock()
 
 
 class Confirmation(NamedTuple):
@@ -63,37 +57,18 @@ def _run(
     subject: Subject, path: Path, point: Point, is_expected: Callable[[Exception], bool]
 ) -> Exception | None:
     """Gives a MemoryError in place of a run that would take too much."""
-    state = ModelState(*subject.state.roots, *_objects_met(path))
-    if _bytes_needed(state, path, point) > MAX_BYTES:
+    if _bytes_needed(path, point) > MAX_BYTES:
         return MemoryError()
-    error = _real_error(subject, state, point, zeroed=False)
+    error = _real_error(subject, path, point, zeroed=False)
     if error is None or is_expected(error):
         return error
     # The example's indices need not suit other sizes, and would hide the real fault.
-    other = _real_error(subject, state, point, zeroed=True)
+    other = _real_error(subject, path, point, zeroed=True)
     return other if other is None or is_expected(other) else error
 
 
-def _objects_met(path: Path) -> list[Any]:
-    """The modules and arrays that the trace came across, however the function reached them."""
-    sources = [each.source for each in path.recorder.expectations]
-    sources += [node.meta["source"] for node in path.recorder.nodes if node.op == "get_attr"]
-    return [each.root.key for each in sources if each.root.kind == "object"]
-
-
-def _real_error(
-    subject: Subject, state: ModelState, point: Point, *, zeroed: bool
-) -> Exception | None:
-    args, kwargs = subject.call_at(point, partial(resized, zeroed=zeroed))
-    with _running, state.preserved(state.arrays), unobserved(), warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # they would be about inputs that the user never made
-        try:
-            subject.fn(*args, **kwargs)
-        except Exception as error:
-            return error
-        finally:
-            subject.state.restore_bindings()  # it knows the caches that the traces filled
-    return None
+def _real_error(subject: Subject, path: Path, point: Point, *, zeroed: bool) -> Exception | None:
+    return run_for_real(subject, subject.call_at(point, partial(resized, zeroed=zeroed)), [path])
 
 
 def _error_on_shapes(subject: Subject, point: Point) -> Exception | None:
@@ -108,7 +83,7 @@ def _error_on_shapes(subject: Subject, point: Point) -> Exception | None:
     return None
 
 
-def _bytes_needed(state: ModelState, path: Path, point: Point) -> float:
+def _bytes_needed(path: Path, point: Point) -> float:
     recorder = path.recorder
     # A size that depends on data is taken at its greatest, or as 1 if it has no greatest.
     values = {
@@ -116,12 +91,12 @@ def _bytes_needed(state: ModelState, path: Path, point: Point) -> float:
         for info in recorder.env._symbols
         if type(info.value) is _C.SymInt
     } | point
-    total = sum(math.prod(each.shape) * each.dtype.itemsize for each in state.arrays)
+    total = 0
     for node in (*recorder.placeholders, *recorder.nodes):
         if isinstance(meta := node.meta["val"], ArrayMeta):
             if str(meta.device) == "meta":
                 return math.inf
-            if node.op != "get_attr" and meta.dtype is not None:  # a generator has none
+            if meta.dtype is not None:  # a generator has none
                 total += math.prod(_size(each, values) for each in meta.shape) * meta.dtype.itemsize
     return total
 
