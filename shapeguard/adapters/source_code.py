@@ -3,12 +3,28 @@
 from __future__ import annotations
 
 import ast
+import inspect
 import linecache
+import sys
+from collections.abc import Callable
 from functools import lru_cache
+from typing import Any
 
 
 def package_of(module_name: object) -> str:
     return str(module_name).partition(".")[0]
+
+
+def read_signature(fn: Callable[..., Any]) -> inspect.Signature:
+    """Lazy annotations that cannot be evaluated come as text, as postponed ones do."""
+    try:
+        return inspect.signature(fn)
+    except Exception:
+        if sys.version_info >= (3, 14):
+            from annotationlib import Format
+
+            return inspect.signature(fn, annotation_format=Format.STRING)
+        raise
 
 
 def syntax_tree(filename: str) -> ast.Module:

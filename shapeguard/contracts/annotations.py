@@ -89,7 +89,7 @@ def _resolved(annotation: Any, fn: Callable[..., Any], scope: Mapping[str, Any])
     names = getattr(inspect.unwrap(fn), "__globals__", {})
     try:
         return typing.get_type_hints(holder, names, dict(scope))["value"]
-    except NameError as error:
+    except (NameError, AttributeError, TypeError) as error:
         if _HOLDS_SHAPE.search(annotation):
             raise ValueError(f"{annotation} cannot be read: {error}") from None
         return None  # such as the class that is being defined

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
+from shapeguard.adapters.source_code import read_signature
 from shapeguard.contracts.declaring import fresh_name
 from shapeguard.contracts.dynamo import wrap_like
 from shapeguard.contracts.wrapper import CheckedFunction
@@ -24,7 +25,7 @@ def as_method(checked: CheckedFunction) -> Callable[..., Any]:
     model = fn if isinstance(fn, FunctionType) and not vars(fn) else _any_call
     parameters = [
         each.replace(default=each.empty, annotation=each.empty)
-        for each in inspect.signature(model).parameters.values()
+        for each in read_signature(model).parameters.values()
     ]
     source = _SOURCE.format(
         checked=fresh_name("checked", [each.name for each in parameters]),
