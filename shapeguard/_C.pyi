@@ -375,6 +375,7 @@ class Observer:
     """The part of a watch that runs at every step."""
 
     _removed: bool
+    _marking: bool
     _detours: int
     def __init__(
         self, binder: Binder, function: Callable[..., Any] | None, expects: bool
@@ -395,4 +396,5 @@ class Observer:
     ) -> tuple[bool, bool, bool, int, int] | None:
         """Whether it is of a new kind, breaks a relation and is a new change; then both states."""
     def _history(self) -> tuple[int, list[list[tuple[int, int] | None]]]: ...
+    def _histogram(self, column: int, /) -> list[tuple[int, int, float]]: ...
     def _is_saturated(self) -> bool: ...

@@ -9,6 +9,7 @@ from shapeguard.display.markup import Html, box, caption, code, faint, joined, t
 from shapeguard.spec import text_of
 from shapeguard.watcher.findings import MODEL_CAVEAT, Findings, times
 from shapeguard.watcher.learning import Variable
+from shapeguard.watcher.repeats import folded
 
 MAX_CHARTS = 16
 _LEFT, _TOP, _WIDTH, _HEIGHT, _BOTTOM = 56, 10, 600, 64, 22
@@ -20,35 +21,33 @@ def watch_html(title: str, findings: Findings, mismatches: tuple[str, list[str]]
     charts = [_chart(findings, variable) for variable in variables[:MAX_CHARTS]]
     if charts:
         size = "size" if seen.span == 1 else f"sizes over each {seen.span} steps"
-        charts.append(markup.legend([(markup.GOOD, size), (markup.BAD, "torch.compile compiles")]))
+        compiles = [(markup.BAD, "torch.compile compiles")] if compilations else []
+        charts.append(markup.legend([(markup.GOOD, size), *compiles]))
     if len(variables) > MAX_CHARTS:
         charts.append(tag("p", faint(f"and {len(variables) - MAX_CHARTS} more sizes that vary")))
-    marked = times(len(findings.marked_prediction.compilations))
     return markup.document(
         title,
         table("Inputs", ("Argument", "Type"), [tuple(map(code, row)) for row in findings.inputs()]),
         *charts,
-        table("Changes", ("Step", "What"), [(each.step, str(each)) for each in seen.changes]),
+        table("Changes", ("Step", "What"), findings.changes()),
         table(
             f"torch.compile would compile {times(len(compilations))}",
             ("Step", "Cause"),
             findings.causes(),
         ),
         tag("p", faint(MODEL_CAVEAT)) if compilations else "",
-        markup.listing(
-            f"With these marks before each call, it would compile {marked}", findings.advice()
-        ),
+        markup.listing(*findings.advice()),
         markup.listing(*mismatches),
         markup.listing("Limits met", seen.caveats),
     )
 
 
 def _chart(findings: Findings, variable: Variable) -> Html:
-    axes = [
+    axes = folded(
         str(column) + (f" ({text_of(each.term)})" if each.term != variable.name else "")
         for column, each in findings.knowledge.varying.items()
         if each.variable == variable
-    ]
+    )
     listed = ", ".join(axes[:4]) + ", ..." * (len(axes) > 4)
     title = f"{variable.name} in {variable.low}..{variable.high}"
     steps, bottom = findings.seen.steps, _TOP + _HEIGHT

@@ -18,19 +18,24 @@ from shapeguard.displayable import Displayable
 from shapeguard.errors import GuardFailure
 from shapeguard.graph.recorder import active, user_place
 from shapeguard.spec.nesting import Mismatch
+from shapeguard.watcher.advice import Advice, advise
+from shapeguard.watcher.buckets import Bin
 from shapeguard.watcher.compilations import MARK_KINDS, predict
 from shapeguard.watcher.describing import Description, Outline, Traced, Unreadable
 from shapeguard.watcher.expecting import Admission
 from shapeguard.watcher.findings import Findings, Report, section
 from shapeguard.watcher.freezing import Frozen
 from shapeguard.watcher.inlining import prepare_torch
-from shapeguard.watcher.journal import Journal
+from shapeguard.watcher.journal import Journal, Observations
 from shapeguard.watcher.learned import Learned
+from shapeguard.watcher.learning import Knowledge
+from shapeguard.watcher.marking import AxisMark, mark_tensors
 from shapeguard.watcher.pausing import live_watches, this_thread
 from shapeguard.watcher.ranks import Gathered
 from shapeguard.watcher.specs import portable
 from shapeguard.watcher.steps import Column, Step
 from shapeguard.watcher.subject import Subject
+from shapeguard.watcher.trial import Trial
 
 MAX_MISMATCHES_KEPT = 5
 
@@ -56,6 +61,9 @@ class Watch(_C.Observer, Learned, Displayable):
         self._journal = Journal(subject.signature)
         self._frozen: Frozen | None = None
         self._names: dict[Column, str] = {}
+        self._marks: list[AxisMark] = []
+        # A trial takes seconds, so its advice stands until something new is learned.
+        self._last_advice: tuple[object, Advice] | None = None
         self._mismatches: list[str] = []
         self._mismatch_count = 0
         self._lock = threading.RLock()
@@ -87,30 +95,65 @@ class Watch(_C.Observer, Learned, Displayable):
                 )
             self._frozen = Frozen(findings.seen, findings.knowledge)
 
+    def apply_marks(self) -> None:
+        """From now on, mark each call's tensors for `torch.compile`, as the report advises.
+
+        The marks are for the axes that have varied so far. Call it again to take in later ones.
+        """
+        findings = self._findings()
+        if self._removed:
+            raise ValueError("the watch was removed, so it sees no call to mark")
+        if not findings.seen.uses_torch:
+            raise ValueError("the watch has seen no tensor, so it does not know what to mark")
+        # Unlike `mark_dynamic`, this kind does not raise if the model later fixes a size.
+        self._marks = [
+            mark._replace(kind="maybe_dynamic") if mark.kind == "dynamic" else mark
+            for mark in self._advise(findings.seen, findings.knowledge).marks
+        ]
+        self._marking = bool(self._marks)
+
     def remove(self) -> None:
-        """Stop watching. What was learned stays."""
-        self._removed = True
+        """Stop watching and marking. What was learned stays."""
+        self._removed, self._marking = True, False
 
     def gather(self, group: Any = None) -> Gathered:
         """Merge the observations of all ranks. A collective: every rank of `group` must call it."""
-        distributed = sys.modules.get("torch.distributed")
+        distributed, seen = sys.modules.get("torch.distributed"), self._findings().seen
+        histograms = {column: self._histogram_of(column) for column in seen.history}
         if (
             distributed is None
             or not distributed.is_available()
             or not distributed.is_initialized()
         ):
-            ranks = [(self._findings().seen, self._outlines())]
+            ranks = [(seen, histograms, self._outlines())]
         else:
             ranks = [None] * distributed.get_world_size(group)  # type: ignore[list-item]
-            own = self._findings().seen, [portable(each) for each in self._outlines()]
+            own = seen, histograms, [portable(each) for each in self._outlines()]
             distributed.all_gather_object(ranks, own, group=group)
-        outlines = [*self._outlines(), *(each for _, others in ranks for each in others)]
-        return Gathered(self._subject, [seen for seen, _ in ranks], outlines, dict(self._names))
+        outlines = [*self._outlines(), *(each for *_, others in ranks for each in others)]
+        observations, counts, _ = zip(*ranks, strict=True)
+        return Gathered(self._subject, observations, outlines, dict(self._names), counts)
 
     def _findings(self) -> Findings:
         with self._lock:
             seen = self._journal.observations(self)
-            return Findings(seen, dict(self._names), self._journal.uses_torch)
+            return Findings(seen, dict(self._names), self._advise)
+
+    def _advise(self, seen: Observations, knowledge: Knowledge) -> Advice:
+        learned = len(seen.kept), knowledge.variables
+        if self._last_advice is None or self._last_advice[0] != learned:
+            subject, journal = self._subject, self._journal
+            model: Any = self._function
+            if model is None and subject.module is not None:
+                model = subject.module()
+            trial = None
+            if model is not None:
+                trial = Trial(model, subject.signature, journal.sources, journal.recipes)
+            self._last_advice = learned, advise(seen, knowledge, trial)
+        return self._last_advice[1]
+
+    def _histogram_of(self, column: Column) -> list[Bin]:
+        return self._journal.histogram(self, column)
 
     def _outlines(self) -> list[dict[str, Outline]]:
         return self._journal.outlines[:]
@@ -128,11 +171,20 @@ class Watch(_C.Observer, Learned, Displayable):
             self._learn_from(args, kwargs)
         return None if self._function is None else as_traced(self._function)
 
+    @uncompiled
+    def _mark(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        """Whether any mark was new to its tensor."""
+        if not self._marking or active.recorder is not None or this_thread.paused:
+            return False
+        arguments = bound_arguments(self._subject.signature, args, kwargs) or {}
+        return mark_tensors(self._marks, self._journal.sources, arguments)
+
     def _learn_from(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         if (arguments := bound_arguments(self._subject.signature, args, kwargs)) is None:
             return
         try:
-            description = Description(arguments, with_grad_mode=not self._subject.is_iterable)
+            is_call, model = not self._subject.is_iterable, self._subject.module
+            description = Description(arguments, is_call=is_call, model=model)
         except Traced:
             return
         except Unreadable:

@@ -43,6 +43,10 @@ class Prediction(NamedTuple):
     # The first that torch would not make for its `recompile_limit`, running eagerly instead.
     refused: Compilation | None = None
 
+    @property
+    def cost(self) -> int:
+        return len(self.compilations) + (self.refused is not None)
+
 
 class _Guards(NamedTuple):
     numbers: Sequence[_Guard]
@@ -134,7 +138,12 @@ class _Compiler:
         self._seen: dict[str, list[list[object]]] = {}
 
     def compile(self, step: Step) -> _Graph:
-        guarded = {label: value for label, value in step.values.items() if value.kind != "other"}
+        # A tensor that is passed again is guarded by identity, and its sizes go unnoted.
+        guarded = {
+            label: value
+            for label, value in step.values.items()
+            if value.kind != "other" and value.same_as is None
+        }
         return _Graph(step, {label: self._guards(label, each) for label, each in guarded.items()})
 
     def _guards(self, label: str, value: Value) -> _Guards:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections import UserDict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from shapeguard.checks import ArrayPattern
@@ -12,7 +12,10 @@ from shapeguard.containers import Layout, take_apart
 from shapeguard.contracts.structure import container_expectations, label
 from shapeguard.inputs import Expectation, Source
 from shapeguard.spec.nesting import is_array
-from shapeguard.watcher.steps import Value, float_bits
+from shapeguard.tracer.calls import is_module
+from shapeguard.watcher.parameters import frozen_parameters, parameter_expectations
+from shapeguard.watcher.recipes import Recipe
+from shapeguard.watcher.steps import FROZEN, GRAD_MODE, Value, float_bits
 
 # An argument that passes one of these is watched by its class alone.
 MAX_VALUES = 1024
@@ -46,7 +49,17 @@ class _TooLarge(Exception):
 
 
 class Description:
-    def __init__(self, arguments: Mapping[str, Any], *, with_grad_mode: bool) -> None:
+    def __init__(
+        self,
+        arguments: Mapping[str, Any],
+        *,
+        is_call: bool,
+        model: Callable[[], Any] | None = None,
+    ) -> None:
+        """Only a call has a grad mode and parameters. `model` gives the module that is called."""
+        self._is_call = is_call
+        self.recipe = Recipe()
+        self._tensors: dict[int, Source] = {}
         self.values: dict[str, Value] = {}
         self.expectations: list[Expectation] = []
         # Where the arrays, ints and floats are.
@@ -55,24 +68,39 @@ class Description:
         self.uses_torch = False
         self._budget = MAX_VALUES
         self.outline = {name: self._argument(name, value) for name, value in arguments.items()}
-        if with_grad_mode and self.uses_torch:
+        if is_call and self.uses_torch:
             is_enabled = sys.modules["torch"].is_grad_enabled
-            self._constant(Source.call(is_enabled, "grad mode"), is_enabled())
+            self._constant(Source.call(is_enabled, GRAD_MODE), is_enabled())
+        if len(self._tensors) > 1:
+            first, *others = self._tensors.values()
+            self.expectations.append(Expectation("distinct", first, tuple(others)))
+        if model is not None and (module := model()) is not None:
+            source = Source.call(model, "the model")
+            self._parameters(source, module, FROZEN)
+            self.expectations.append(
+                Expectation("value", source.attribute("training"), module.training)
+            )
+            self.recipe.training = [each.training for each in module.modules()]
 
     @property
     def structure(self) -> tuple[Any, ...]:
         """Equal for calls that one check program passes."""
-        return tuple((kind, source.text, value) for kind, source, value in self.expectations)
+        return tuple(
+            (kind, source.text, repr(value) if kind in ("same", "distinct") else value)
+            for kind, source, value in self.expectations
+        )
 
     def _argument(self, name: str, value: Any) -> Outline:
         source = Source.argument(name)
         if name == "self":
             return self._opaque(source, value)
         before = dict(self.values), self.expectations[:], self.sources[:], self._budget
+        tensors = dict(self._tensors)
         try:
             return self._visit(source, value, 0)
         except _TooLarge:
             self.values, self.expectations, self.sources, self._budget = before
+            self._tensors = tensors
             self.too_large.append(name)
             return self._opaque(source, value)
 
@@ -94,6 +122,7 @@ class Description:
             return self._opaque(source, value)
         if _is_data(source, value):
             name = self._opaque(source, value)
+            self.recipe.add_constant(name, value[:])
             self.expectations.append(Expectation("type", source.item(0), type(value[0])))
             return name
         return self._container(source, value, *parts, depth)
@@ -103,9 +132,11 @@ class Description:
     ) -> Outline:
         self.expectations += container_expectations(source, value)
         self._note(source, Value("other", {"value": layout.cls.__name__}))
+        paths = layout.sources(source)
+        self.recipe.add_container(label(source), layout, list(map(label, paths)))
         outlines = {
             path.key: self._visit(path, child, depth + 1)
-            for path, child in zip(layout.sources(source), children, strict=True)
+            for path, child in zip(paths, children, strict=True)
         }
         if isinstance(value, UserDict):
             return outlines["data"]
@@ -117,11 +148,19 @@ class Description:
 
     def _constant(self, source: Source, value: bool | None) -> str:
         self.expectations.append(Expectation("identity", source, value))
+        self.recipe.add_constant(label(source), value)
         return self._note(source, Value("other", {"value": str(value)}))
 
     def _opaque(self, source: Source, value: Any) -> str:
         self.expectations.append(Expectation("type", source, type(value)))
+        self.recipe.add_object(name := label(source), value)
+        if self._is_call and is_module(value):
+            self._parameters(source, value, f"{FROZEN} of {name}")
         return self._note(source, Value("other", {"value": type(value).__name__}))
+
+    def _parameters(self, source: Source, module: Any, name: str) -> None:
+        self.expectations += parameter_expectations(source, module)
+        self.values[name] = Value("other", {"value": frozen_parameters(module)})
 
     def _scalar(self, source: Source, value: int | float) -> str:
         self.expectations.append(Expectation("type", source, type(value)))
@@ -147,7 +186,13 @@ class Description:
         self.sources.append(source)
         traits = {"class": type(array).__name__, "dtype": array.dtype, "rank": len(shape), **extras}
         texts = {name: str(trait).removeprefix("torch.") for name, trait in traits.items()}
-        return self._note(source, Value("array", texts, shape, *_layout_of(array, is_tensor)))
+        self.recipe.add_array(label(source), array)
+        same_as = None
+        if is_tensor and (first := self._tensors.setdefault(id(array), source)) is not source:
+            self.expectations.append(Expectation("same", source, first))
+            same_as = label(first)
+        value = Value("array", texts, shape, *_layout_of(array, is_tensor), same_as)
+        return self._note(source, value)
 
 
 def _is_state(value: Any) -> bool:

@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import groupby
+from typing import TypeAlias
 
 from shapeguard.spec import text_of
+from shapeguard.watcher.advice import Advice
 from shapeguard.watcher.compilations import Compilation, Prediction, predict
 from shapeguard.watcher.journal import Observations
 from shapeguard.watcher.learning import Knowledge, learn
+from shapeguard.watcher.marking import AxisMark
+from shapeguard.watcher.repeats import folded, looping
 from shapeguard.watcher.steps import Column, Value
 
 MAX_LINES = 24  # in one section of a report
 MODEL_CAVEAT = "Branches on sizes inside the model can add more."
+
+Adviser: TypeAlias = Callable[[Observations, Knowledge], Advice]
 
 
 class Report(str):
@@ -23,8 +30,10 @@ class Report(str):
 
 
 class Findings:
-    def __init__(self, seen: Observations, names: Mapping[Column, str], uses_torch: bool) -> None:
-        self.seen, self._names, self._uses_torch = seen, names, uses_torch
+    def __init__(
+        self, seen: Observations, names: Mapping[Column, str], adviser: Adviser | None = None
+    ) -> None:
+        self.seen, self._names, self._adviser = seen, names, adviser
 
     @cached_property
     def knowledge(self) -> Knowledge:
@@ -32,20 +41,13 @@ class Findings:
 
     @cached_property
     def prediction(self) -> Prediction:
-        return predict(self.seen.kept, "dynamic")
+        """Of no compilations, where there are no tensors."""
+        return predict(self.seen.kept if self.seen.uses_torch else [], "dynamic")
 
-    @cached_property
-    def marks(self) -> dict[Column, str]:
-        """For each axis that varies, the mark under which one graph serves all its sizes."""
-        return {
-            column: "unbacked" if min(self.seen.values_of(column)) < 2 else "dynamic"
-            for column in self.knowledge.varying
-            if column.rank is not None
-        }
-
-    @cached_property
-    def marked_prediction(self) -> Prediction:
-        return predict(self.seen.kept, "dynamic", self.marks)
+    def named_columns(self) -> dict[str, Column]:
+        """Where each name is read, be it the user's or one for a size that varies."""
+        own = {name: c for c, name in reversed([*self._names.items()]) if c in self.seen.history}
+        return own | {each.name: each.column for each in self.knowledge.variables}
 
     def representatives(self) -> dict[str, Value]:
         """For each label, the array or int that it first was."""
@@ -65,10 +67,11 @@ class Findings:
                     dtypes.setdefault((label, len(value.numbers)), {})[value.traits["dtype"]] = None
                 elif Column(label) in self.knowledge.varying:
                     dtypes[label, None] = {"int": None}
-        return [
-            (label, "|".join(names) + self._shape(label, rank) + self._optional(label))
+        rows = folded(
+            f"{label}\n{'|'.join(names)}{self._shape(label, rank)}{self._optional(label)}"
             for (label, rank), names in dtypes.items()
-        ]
+        )
+        return [(label, kind) for label, _, kind in (row.partition("\n") for row in rows)]
 
     def _shape(self, label: str, rank: int | None) -> str:
         columns = [Column(label, rank, axis) for axis in range(1 if rank is None else rank)]
@@ -86,27 +89,34 @@ class Findings:
         eager = f"past recompile_limit, so it runs eagerly ({refused.cause})"
         return [*compilations, Compilation(refused.step, eager)]
 
-    def advice(self) -> list[str]:
-        """The lines to paste. Empty unless they cut the count."""
-        if _cost(self.marked_prediction) >= _cost(self.prediction):
-            return []
-        lines = [self._mark_line(column, kind) for column, kind in self.marks.items()]
-        unbacked = "unbacked" in self.marks.values()
-        return lines + ["# The model must not branch on an unbacked size."] * unbacked
+    def changes(self) -> list[tuple[int, str]]:
+        by_step = groupby(self.seen.changes, lambda change: change.step)
+        return [(step, text) for step, changes in by_step for text in folded(map(str, changes))]
 
-    def _mark_line(self, column: Column, kind: str) -> str:
-        arguments = f"{column.label}, {column.axis}"
-        follower = self.knowledge.varying[column]
-        if kind == "unbacked" and list(self.knowledge.varying.values()).count(follower) > 1:
-            arguments += f', shape_id="{text_of(follower.term)}"'
-        prefix = (
-            "torch._dynamo" + ".decorators" * (kind == "unbacked") if self._uses_torch else "sg"
-        )
-        line = f"{prefix}.mark_{kind}({arguments})"
-        other_ranks = any(
-            c.label == column.label and c.rank != column.rank for c in self.seen.history
-        )
-        return f"if {column.label}.ndim == {column.rank}: {line}" if other_ranks else line
+    def advice(self) -> tuple[str, list[str]]:
+        """A heading, and the lines to paste. There are none unless they cut the count."""
+        if self._adviser is None or self.prediction.cost < 2:
+            return "", []
+        marks, count, untried = self._adviser(self.seen, self.knowledge)
+        if not marks or count >= self.prediction.cost:
+            return "", []
+        lines = list(map(self._mark_line, marks))
+        plain = folded((line for line in lines if not line.startswith("if ")), looping)
+        lines = plain + [line for line in lines if line.startswith("if ")]
+        if untried is not None:
+            lines.append(f"# Not tried on the model, which can add more: {untried}")
+        return f"With these marks before each call, it would compile {times(count)}", lines
+
+    def _mark_line(self, mark: AxisMark) -> str:
+        label, rank, _ = mark.column
+        values = [step.values.get(label) for step in self.seen.kept]
+        conditions = []
+        if any(value is not None and value.kind != "array" for value in values):
+            conditions.append(f"torch.is_tensor({label})")
+        if any(value and value.kind == "array" and len(value.numbers) != rank for value in values):
+            conditions.append(f"{label}.ndim == {rank}")
+        line = f"if {' and '.join(conditions)}: {mark}" if conditions else str(mark)
+        return line + "  # where it is passed" * (None in values)
 
     def shape_lines(self) -> Iterator[str]:
         yield from section("Inputs", aligned(self.inputs()))
@@ -115,20 +125,13 @@ class Findings:
 
     def lines(self) -> Iterator[str]:
         yield from self.shape_lines()
-        yield from section("Changes", [f"step {each.step}: {each}" for each in self.seen.changes])
+        yield from section("Changes", [f"step {step}: {text}" for step, text in self.changes()])
         compilations = self.prediction.compilations
         causes = [f"step {step}: {cause}" for step, cause in self.causes()]
         title = f"torch.compile would compile {times(len(compilations))} for these inputs"
         yield from section(title, [*causes, MODEL_CAVEAT] if causes else [])
-        if advice := self.advice():
-            count = times(len(self.marked_prediction.compilations))
-            yield f"With these marks before each call, it would compile {count}:"
-            yield from (f"  {line}" for line in advice)
+        yield from section(*self.advice())
         yield from section("Limits met", self.seen.caveats)
-
-
-def _cost(prediction: Prediction) -> int:
-    return len(prediction.compilations) + (prediction.refused is not None)
 
 
 def times(count: int) -> str:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ast
 import functools
+import itertools
 import sys
 import threading
 from collections.abc import Iterator
@@ -33,14 +34,33 @@ def observe_in_graph(token: str, args: tuple[Any, ...], kwargs: dict[str, Any]) 
         ints: list[int] = []
         outline = _flatten((args, kwargs), tensors, ints, torch)
         if tensors:
-            torch.ops.shapeguard.observe(tensors, ints, token, outline)
+            from torch._dynamo.comptime import comptime
+
+            comptime(_mark_inputs)
+            torch.ops.shapeguard.observe([x.detach() for x in tensors], ints, token, outline)
+
+
+def _mark_inputs(context: Any) -> None:
+    """Runs while torch traces, by when it has read the marks. So new ones make it start again."""
+    from torch._dynamo.exc import RestartAnalysis
+
+    watch: Any = live_watches.get(context.get_local("token").as_python_constant())
+    if watch is not None and watch._marking:
+        given = [each.node.meta.get("grapharg") for each in context.get_local("tensors").as_proxy()]
+        tensors = [None if each is None else each.example for each in given]
+        outline = _parsed(context.get_local("outline").as_python_constant())
+        if watch._mark(*_rebuild(outline, tensors, itertools.repeat(0))):
+            raise RestartAnalysis(restart_reason="a watch has marked the inputs")
 
 
 def _flatten(value: Any, tensors: list[Any], ints: list[int], torch: Any) -> str:
-    """A Python literal in which "tensor" and "int" stand for the values taken out."""
+    """A Python literal in which strings stand for the values taken out, as "int" or "grad 0"."""
     if isinstance(value, torch.Tensor):
-        tensors.append(value.detach())
-        return "'grad'" if value.requires_grad else "'tensor'"
+        found = [index for index, tensor in enumerate(tensors) if tensor is value]
+        if not found:
+            found.append(len(tensors))
+            tensors.append(value)
+        return f"'{'grad' if value.requires_grad else 'tensor'} {found[0]}'"
     if isinstance(value, bool):
         return "True" if value else "False"
     if isinstance(value, (int, torch.SymInt)):
@@ -56,9 +76,9 @@ def _flatten(value: Any, tensors: list[Any], ints: list[int], torch: Any) -> str
     return "None"
 
 
-def _rebuild(outline: Any, tensors: Iterator[Any], ints: Iterator[int]) -> Any:
+def _rebuild(outline: Any, tensors: list[Any], ints: Iterator[int]) -> Any:
     if isinstance(outline, str):
-        return next(ints) if outline == "int" else next(tensors).requires_grad_(outline == "grad")
+        return next(ints) if outline == "int" else tensors[int(outline.split()[1])]
     if isinstance(outline, dict):
         return {key: _rebuild(item, tensors, ints) for key, item in outline.items()}
     if isinstance(outline, (tuple, list)):
@@ -71,7 +91,10 @@ _parsed = functools.lru_cache(maxsize=256)(ast.literal_eval)
 
 def _observe(tensors: list[Any], ints: list[int], token: str, outline: str) -> None:
     if (watch := live_watches.get(token)) is not None:
-        aliases = (tensor.detach() for tensor in tensors)
+        aliases = [
+            tensor.detach().requires_grad_(f"'grad {index}'" in outline)
+            for index, tensor in enumerate(tensors)
+        ]
         args, kwargs = _rebuild(_parsed(outline), aliases, iter(ints))
         watch._observe(*args, **kwargs)
 

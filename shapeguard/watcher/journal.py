@@ -10,8 +10,12 @@ from typing import Any
 
 from shapeguard import _C
 from shapeguard.checks import compile_checks
+from shapeguard.contracts.structure import label
+from shapeguard.inputs import Source
+from shapeguard.watcher.buckets import Bin
 from shapeguard.watcher.describing import Description, Outline
 from shapeguard.watcher.expecting import Admission
+from shapeguard.watcher.recipes import Recipe
 from shapeguard.watcher.steps import Change, Column, Step, changes_between
 
 MAX_STRUCTURES = 128
@@ -34,6 +38,7 @@ class Observations:
     changes: list[Change] = field(default_factory=list)
     # What limits the rest, in words.
     caveats: list[str] = field(default_factory=list)
+    uses_torch: bool = False
 
     def values_of(self, column: Column) -> set[int]:
         """Some of the values that it took, among them the least and the greatest."""
@@ -43,6 +48,7 @@ class Observations:
 @dataclass(eq=False)
 class _Structure:
     index: int
+    recipe: Recipe
     # Any two numbers that lie on a line over these did so at every step.
     witnesses: list[list[int]] = field(default_factory=list)
     was_admitted: bool = False
@@ -61,7 +67,10 @@ class Journal:
         self._too_large: dict[str, None] = {}
         # Of each structure, with only the arguments that were given.
         self.outlines: list[dict[str, Outline]] = []
-        self.uses_torch = False
+        # Where each array and number is, by label; and each kept step's recipe, by its number.
+        self.sources: dict[str, Source] = {}
+        self.recipes: dict[int, Recipe] = {}
+        self._uses_torch = False
         self.unread = 0
 
     def add(
@@ -75,6 +84,7 @@ class Journal:
         structure = self._structures.get(description.structure)
         if structure is None and (structure := self._open(observer, step, description)):
             self.outlines.append({name: description.outline[name] for name in given})
+            structure.recipe.given = list(given)
         values = tuple(arguments.values())
         news = structure and observer._record(structure.index, step.number, values)
         if not structure or not news:
@@ -89,6 +99,7 @@ class Journal:
                     observer._relate(structure.index, number, *relation)
         elif not (is_new_kind or is_new_change):
             return
+        self.recipes[step.number] = structure.recipe
         self._kept.append(step)
         self._by_state.setdefault(state, step)
         if is_new_change and before in self._by_state:
@@ -115,11 +126,15 @@ class Journal:
             self._signature, description.expectations, _C.ShapeEnv(), description.sources
         )
         indices = tuple(None if column is None else columns[column] for column, _ in step.numbers())
-        structure = _Structure(observer._add_form(program, indices))
+        structure = _Structure(observer._add_form(program, indices), description.recipe)
         self._structures[description.structure], self._columns = structure, columns
         self._too_large.update(dict.fromkeys(description.too_large))
-        self.uses_torch |= description.uses_torch
+        self._uses_torch |= description.uses_torch
+        self.sources |= {label(source): source for source in description.sources}
         return structure
+
+    def histogram(self, observer: _C.Observer, column: Column) -> list[Bin]:
+        return observer._histogram(self._columns[column])
 
     def observations(self, observer: _C.Observer) -> Observations:
         span, spans = observer._history()
@@ -133,7 +148,8 @@ class Journal:
         if observer._is_saturated():
             caveats.append("the steps are of too many kinds to predict every later compilation")
         changes = list(self._changes.values())
-        return Observations(observer.steps, self._kept[:], history, span, changes, caveats)
+        steps, kept = observer.steps, self._kept[:]
+        return Observations(steps, kept, history, span, changes, caveats, self._uses_torch)
 
 
 def _relations(witnesses: list[list[int]]) -> Iterator[tuple[int, int, int, int]]:

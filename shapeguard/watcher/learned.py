@@ -7,9 +7,11 @@ from functools import reduce
 from typing import Any
 
 from shapeguard.tracer.calls import require_argument_tuple
+from shapeguard.watcher.buckets import Bin, Buckets, best_buckets
 from shapeguard.watcher.describing import Description, Nest, Outline
 from shapeguard.watcher.findings import Findings
 from shapeguard.watcher.specs import Speller, united
+from shapeguard.watcher.steps import Column
 from shapeguard.watcher.subject import Subject
 
 
@@ -23,6 +25,29 @@ class Learned:
 
     def _outlines(self) -> list[dict[str, Outline]]:
         raise NotImplementedError
+
+    def _histogram_of(self, column: Column) -> list[Bin]:
+        raise NotImplementedError
+
+    def buckets(self, name: str, count: int) -> Buckets:
+        """The `count` sizes to pad `name` up to that waste least, and the share that is padding.
+
+        `name` is one of the report's, or of `expect`. Each step counts once. There are fewer
+        sizes if fewer were seen.
+
+            sizes, wasted = watch.buckets("seq", 4)
+        """
+        if not isinstance(count, int) or isinstance(count, bool):
+            raise TypeError(f"count must be an int, not {type(count).__name__}")
+        if count < 1:
+            raise ValueError(f"count must be at least 1, got {count}")
+        columns = self._findings().named_columns()
+        if not isinstance(name, str) or name not in columns:
+            raise ValueError(
+                f"the watch has seen no size named {name!r}. "
+                f"The names are: {', '.join(columns) or 'none, as no size has varied'}"
+            )
+        return best_buckets(self._histogram_of(columns[name]), count)
 
     def dynamic_shapes(
         self,
@@ -60,5 +85,5 @@ class Learned:
         if args is not None:
             require_argument_tuple(args)
         given = self._subject.example_arguments(tuple(args or ()), dict(kwargs or {}), seen)
-        example = Description(given, with_grad_mode=False)
+        example = Description(given, is_call=False)
         return Speller(findings.knowledge, example.values), Nest(dict, example.outline)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from shapeguard.watcher.buckets import Bin
 from shapeguard.watcher.compilations import predict
 from shapeguard.watcher.describing import Outline
 from shapeguard.watcher.findings import Findings, Report, section
 from shapeguard.watcher.journal import Observations
 from shapeguard.watcher.learned import Learned
+from shapeguard.watcher.repeats import folded
 from shapeguard.watcher.steps import Column
 from shapeguard.watcher.subject import Subject
 
@@ -22,20 +24,25 @@ class Gathered(Learned):
         ranks: Sequence[Observations],
         outlines: list[dict[str, Outline]],
         names: Mapping[Column, str],
+        histograms: Sequence[Mapping[Column, list[Bin]]],
     ) -> None:
+        self._histograms = histograms
         self._subject, self._ranks, self._all_outlines = subject, ranks, outlines
         merged = Observations(sum(each.steps for each in ranks), [], {}, 1)
         for each in ranks:
             merged.kept += each.kept
             for column, spans in each.history.items():
                 merged.history.setdefault(column, []).extend(spans)
-        self._merged = Findings(merged, names, uses_torch=True)
+        self._merged = Findings(merged, names)
 
     def _findings(self) -> Findings:
         return self._merged
 
     def _outlines(self) -> list[dict[str, Outline]]:
         return self._all_outlines
+
+    def _histogram_of(self, column: Column) -> list[Bin]:
+        return [each for rank in self._histograms for each in rank.get(column, ())]
 
     @property
     def _count(self) -> str:
@@ -52,7 +59,7 @@ class Gathered(Learned):
         facts = [dict(_facts(each)) for each in self._ranks]
         subjects = dict.fromkeys(subject for each in facts for subject in each)
         by_subject = {s: [each.get(s, "absent") for each in facts] for s in subjects}
-        return [f"{s}: {_by_rank(seen)}" for s, seen in by_subject.items() if len(set(seen)) > 1]
+        return folded(f"{s}: {_by_rank(by)}" for s, by in by_subject.items() if len(set(by)) > 1)
 
     def report(self) -> str:
         """The merged shapes, and where the ranks differ."""
@@ -81,8 +88,9 @@ def _facts(seen: Observations) -> Iterator[tuple[str, str]]:
     for column in seen.history:
         low, high = min(values := seen.values_of(column)), max(values)
         yield str(column), str(low) if low == high else f"{low}..{high}"
-    steps = [str(each.step) for each in predict(seen.kept, "dynamic").compilations]
-    yield "steps that compile", ", ".join(steps) or "none"
+    if seen.uses_torch:
+        steps = [str(each.step) for each in predict(seen.kept, "dynamic").compilations]
+        yield "steps that compile", ", ".join(steps) or "none"
 
 
 def _by_rank(seen: list[str]) -> str:

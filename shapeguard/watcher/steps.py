@@ -6,6 +6,11 @@ import struct
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+# The labels of what is no argument.
+GRAD_MODE = "grad mode"
+FROZEN = "frozen parameters"
+_LONGEST_TRAIT = 60
+
 
 class Column(NamedTuple):
     """An axis of the array at `label`, at one rank; or, with no rank, an int argument."""
@@ -27,6 +32,8 @@ class Value(NamedTuple):
     # In elements.
     strides: tuple[int, ...] | None = None
     offset: int = 0
+    # The label of an earlier argument that is this very tensor.
+    same_as: str | None = None
 
     @property
     def layout(self) -> str:
@@ -72,12 +79,18 @@ class Change(NamedTuple):
 
     def __str__(self) -> str:
         subject = self.label if self.trait == "value" else f"{self.trait} of {self.label}"
-        return f"{subject} changed from {self.old} to {self.new}"
+        old, new = (t[:_LONGEST_TRAIT] + "..." * (len(t) > _LONGEST_TRAIT) for t in self[-2:])
+        return f"{subject} changed from {old} to {new}"
 
 
 def float_bits(value: float) -> int:
     bits: int = struct.unpack("q", struct.pack("d", value))[0]
     return bits
+
+
+def float_from_bits(bits: int) -> float:
+    value: float = struct.unpack("d", struct.pack("q", bits))[0]
+    return value
 
 
 def changes_between(old: Step, new: Step, *, layouts: bool) -> Iterator[Change]:
@@ -97,6 +110,9 @@ def changes_between(old: Step, new: Step, *, layouts: bool) -> Iterator[Change]:
         pairs = [
             (name, text, after.traits.get(name, "none")) for name, text in before.traits.items()
         ]
+        if before.same_as != after.same_as:
+            was, now = (each.same_as or "a tensor of its own" for each in (before, after))
+            pairs.append(("value", was, now))
         if layouts:
             pairs.append(("layout", before.layout, after.layout))
         yield from (Change(new.number, label, *pair) for pair in pairs if pair[1] != pair[2])

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Mapping
+import weakref
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from shapeguard.contracts.structure import one_parameter
@@ -19,11 +20,15 @@ class Subject(NamedTuple):
     name: str
     signature: inspect.Signature
     is_iterable: bool = False
+    # Gives the module that is called, for as long as something else keeps it alive.
+    module: Callable[[], Any] | None = None
 
     @staticmethod
     def of_callable(target: Any) -> Subject:
         target = _unwrapped(target)
-        return Subject(name_of(target), signature_of(target))
+        owner = getattr(target, "__self__", target)
+        module = weakref.ref(owner) if is_module(owner) else None
+        return Subject(name_of(target), signature_of(target), module=module)
 
     @staticmethod
     def of_iterable(target: Any) -> Subject:

@@ -99,7 +99,8 @@ def test_results_with_nothing_to_draw_or_left_undecided():
 
 
 def test_a_watch_draws_each_step_and_marks_the_compilations():
-    watch = sg.watch([{HOSTILE: np.ones((2, n))} for n in (5, 7, 1)])
+    torch = pytest.importorskip("torch")
+    watch = sg.watch([{HOSTILE: torch.ones((2, n))} for n in (5, 7, 1)])
     assert "0 steps" in "".join(page(watch).itertext())
     list(watch)
     shown = tips(page(watch))
@@ -112,7 +113,7 @@ def test_a_long_run_draws_a_page_of_bounded_size():
     for step in range(20_000):
         watch(np.empty(step + 2, bool))
     assert tips(page(watch))[-1] == "steps 19969 to 20000: 19970..20001"
-    assert len(watch._repr_html_()) < 30_000
+    assert len(watch._repr_html_()) < 30_000 and "torch" not in watch._repr_html_()
 
 
 def test_a_name_with_a_lone_surrogate_gives_a_page_that_can_be_written():

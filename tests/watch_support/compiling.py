@@ -17,3 +17,11 @@ def compiling_steps(fn, calls, before_call=None, **config):
                 before_call(*call)
             compiled(*call)
     return steps
+
+
+def pasted(report, *names):
+    """The report's marks, as a function of the arguments."""
+    lines = report.partition("With these marks")[2].splitlines()[1:]
+    return lambda *args: exec(
+        "\n".join(map(str.strip, lines)), {"torch": torch, **dict(zip(names, args, strict=True))}
+    )

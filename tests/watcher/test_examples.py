@@ -44,6 +44,6 @@ def test_the_notebook_tour(monkeypatch, tmp_path):
     nbclient.execute(notebook, timeout=120, startup_timeout=120)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     pages = [each.data["text/html"] for each in outputs if each.output_type == "execute_result"]
-    phrases = ["a branch", "h % 4 == 0 and w % 4 == 0", "would compile 3 times", "errors is valid"]
+    phrases = ["a branch", "h % 4 == 0 and w % 4 == 0", "batch in 1..8", "errors is valid"]
     assert [phrase in page for phrase, page in zip(phrases, pages, strict=True)] == [True] * 4
     assert "axis 1 of tokens: expected targets_1 + 1 = 7" in outputs[-1].text

@@ -6,7 +6,7 @@ import pytest
 import shapeguard as sg
 
 torch = pytest.importorskip("torch")
-from watch_support.compiling import compiling_steps  # noqa: E402
+from watch_support.compiling import compiling_steps, pasted  # noqa: E402
 
 ones = torch.ones
 BUFFER = ones(100, 20)
@@ -85,14 +85,6 @@ def test_a_change_of_grad_mode_compiles():
             watch(ones(2))
     assert "step 2: grad mode changed from True to False" in watch.report()
     assert watch.predict_compiles() == 2
-
-
-def pasted(report, *names):
-    """The report's marks, as a function of the arguments."""
-    lines = report.partition("With these marks")[2].splitlines()[1:]
-    return lambda *args: exec(
-        "\n".join(map(str.strip, lines)), {"torch": torch, **dict(zip(names, args, strict=True))}
-    )
 
 
 def test_the_advice_cuts_the_count_as_it_says():

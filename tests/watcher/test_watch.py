@@ -132,8 +132,7 @@ def test_it_stands_in_for_a_dataset_and_for_a_callable_object():
 def test_each_change_is_noted_once():
     dtypes = ["f4", "f4", "f8", "f8", "f4"]
     watch = watched(*[(z(2, dtype=t), z(n) if n % 2 else None) for n, t in enumerate(dtypes)])
-    changes = watch.report().partition("torch.compile")[0]
-    assert changes.count("y changed from None to an array") == 1
+    assert watch.report().count("y changed from None to an array") == 1
 
 
 def test_a_mapping_that_is_no_dict():
@@ -159,7 +158,7 @@ def test_changes_are_noted_with_their_step():
         z(2, 3),
         z(6),
     ]
-    changes = watched(*zip(calls)).report().partition("Changes:\n")[2].partition("\ntorch")[0]
+    changes = watched(*zip(calls)).report().partition("Changes:\n")[2]
     assert [line.strip() for line in changes.splitlines()] == [
         "step 3: dtype of x changed from float32 to float64",
         "step 4: dtype of x changed from float64 to float32",
@@ -170,7 +169,7 @@ def test_changes_are_noted_with_their_step():
     ]
 
 
-def test_report():
+def test_a_report_on_numpy_arrays_says_nothing_of_torch():
     sizes = [(4, 7), (4, 9), (4, 8), (3, 5), (1, 6)]
     assert watched(*[(z(b, n), z(b)) for b, n in sizes]).report().splitlines() == [
         "model: 5 steps",
@@ -180,18 +179,6 @@ def test_report():
         "Sizes that vary:",
         "  batch  1..4  axis 0 of x",
         "  x_1    5..9  axis 1 of x",
-        "torch.compile would compile 4 times for these inputs:",
-        "  step 1: the first call",
-        "  step 2: axis 1 of x changed from 7 to 9",
-        "  step 4: axis 0 of x changed from 4 to 3; axis 0 of y changed from 4 to 3",
-        "  step 5: axis 0 of x is 1, and a dynamic size is at least 2; "
-        "axis 0 of y is 1, and a dynamic size is at least 2",
-        "  Branches on sizes inside the model can add more.",
-        "With these marks before each call, it would compile 1 time:",
-        '  sg.mark_unbacked(x, 0, shape_id="batch")',
-        "  sg.mark_dynamic(x, 1)",
-        '  sg.mark_unbacked(y, 0, shape_id="batch")',
-        "  # The model must not branch on an unbacked size.",
     ]
 
 
@@ -396,7 +383,7 @@ def test_a_container_that_comes_or_goes_is_one_change():
     watch = sg.watch(lambda targets: None)
     for count in (1, 2, 1):
         watch([{"boxes": np.ones((3, 4)), "labels": np.ones(3)} for _ in range(count)])
-    changes = watch.report().partition("Changes:\n")[2].partition("\ntorch.compile")[0]
+    changes = watch.report().partition("Changes:\n")[2]
     assert changes.splitlines() == [
         "  step 2: targets[1] changed from absent to dict",
         "  step 3: targets[1] changed from dict to absent",
@@ -416,3 +403,20 @@ def test_the_example_for_an_iterable_may_be_its_batch_spread_out():
         named.dynamic_shapes((z(2, 3),))
     with pytest.raises(TypeError, match=r"write \(x,\)"):
         pairs.dynamic_shapes(z(2, 3))
+
+
+def test_like_layers_are_reported_once():
+    watch = sg.watch(lambda x, cache: None)
+    for past, dtype in ((3, "f4"), (4, "f4"), (5, "f2")):
+        watch(z(1), [{"k": z(past, dtype=dtype), "v": z(2, past)} for _ in range(12)] + [z(7)])
+    assert watch.report().splitlines()[1:] == [
+        "Inputs:",
+        "  x                  float32[1]",
+        "  cache[0..11]['k']  float32|float16[batch]",
+        "  cache[0..11]['v']  float32[2, batch]",
+        "  cache[12]          float32[7]",
+        "Sizes that vary:",
+        "  batch  3..5  axis 0 of cache[0]['k']",
+        "Changes:",
+        "  step 3: dtype of cache[0..11]['k'] changed from float32 to float16",
+    ]

@@ -3,6 +3,7 @@
 #include <structmember.h>
 
 #include "python/objects.h"
+#include "python/watch/histogram.h"
 #include "python/watch/history.h"
 #include "python/watch/sample.h"
 
@@ -14,11 +15,12 @@ typedef struct {
     PyObject *function; /* None makes the observer a forward pre-hook */
     unsigned long long steps;
     bool expects; /* a form without `expected` then has no familiar step */
-    char removed;
+    char removed, marking;
     int detours; /* while above 0, no step is familiar */
     uint32_t form_count, last_form;
     uint64_t last_state;
     sg_history history;
+    sg_histogram *histograms; /* one for each column of the history */
     sg_form *forms[MAX_FORMS];
     sg_seen kinds, changes;
 } observer;
@@ -55,6 +57,29 @@ static inline void widen(observer *self, const sg_form *form, uint32_t number, u
                          const sg_sample *sample) {
     sg_span_widen(&self->history.columns[form->numbers[number].column][span],
                   sample->values[number]);
+}
+
+/* A step counts only the numbers that move. This catches up on the others. */
+static int count_constants(observer *self, sg_form *form) {
+    uint64_t steps = form->uncounted;
+    form->uncounted = 0;
+    for (uint32_t i = 0; steps && i < form->count; i++) {
+        const sg_number *number = &form->numbers[i];
+        if (number->column != SG_NO_COLUMN && sg_number_is_constant(number) &&
+            sg_histogram_add(&self->histograms[number->column], (int64_t)number->relation.shift,
+                             steps) < 0) {
+            return -1;
+        }
+    }
+    return 0;
+}
+
+static inline int count_number(observer *self, const sg_form *form, uint32_t number,
+                               const sg_sample *sample) {
+    int32_t column = form->numbers[number].column;
+    return column == SG_NO_COLUMN
+               ? 0
+               : sg_histogram_count(&self->histograms[column], sample->values[number]);
 }
 
 static inline void commit(observer *self, sg_form *form, const sg_sample *sample, uint64_t step) {
@@ -103,6 +128,12 @@ static inline int observe_familiar(observer *self, PyObject *const *values) {
         return 0;
     }
     commit(self, form, &sample, ++self->steps);
+    form->uncounted++;
+    for (uint32_t i = 0; i < form->moving_count; i++) {
+        if (count_number(self, form, form->moving[i], &sample) < 0) {
+            return -1;
+        }
+    }
     return 1;
 }
 
@@ -118,10 +149,20 @@ static PyObject *observe(observer *self, PyObject *const *args, Py_ssize_t count
                    : self->removed ? 1
                                    : observe_familiar(self, bound.values);
     sg_bound_release(&bound);
-    if (familiar != 0) {
-        return familiar < 0 ? NULL : Py_NewRef(self->function);
+    if (familiar < 0) {
+        return NULL;
     }
-    return sg_watch_ask_python((PyObject *)self, "_learn", args, count, keywords);
+    PyObject *next = familiar
+                         ? Py_NewRef(self->function)
+                         : sg_watch_ask_python((PyObject *)self, "_learn", args, count, keywords);
+    if (self->marking && next != NULL) {
+        PyObject *answer = sg_watch_ask_python((PyObject *)self, "_mark", args, count, keywords);
+        if (answer == NULL) {
+            Py_CLEAR(next);
+        }
+        Py_XDECREF(answer);
+    }
+    return next;
 }
 
 /* Takes (module, args, kwargs). */
@@ -168,11 +209,25 @@ static void list_moving_numbers(sg_form *form) {
     form->moving_count = 0;
     for (uint32_t i = 0; i < form->count; i++) {
         const sg_number *number = &form->numbers[i];
-        bool constant = number->relation.scale == 1 && number->relation.factor == 0;
-        if (number->column != SG_NO_COLUMN && !constant) {
+        if (number->column != SG_NO_COLUMN && !sg_number_is_constant(number)) {
             form->moving[form->moving_count++] = (uint16_t)i;
         }
     }
+}
+
+static int reserve_columns(observer *self, Py_ssize_t count) {
+    Py_ssize_t known = self->history.column_count;
+    if (count <= known) {
+        return 0;
+    }
+    sg_histogram *grown = PyMem_Realloc(self->histograms, (size_t)count * sizeof *grown);
+    if (grown == NULL) {
+        PyErr_NoMemory();
+        return -1;
+    }
+    memset(&grown[known], 0, (size_t)(count - known) * sizeof *grown);
+    self->histograms = grown;
+    return sg_history_reserve(&self->history, count);
 }
 
 static int read_columns(observer *self, sg_form *form, PyObject *columns) {
@@ -183,7 +238,7 @@ static int read_columns(observer *self, sg_form *form, PyObject *columns) {
             PyErr_SetString(PyExc_ValueError, "a column is None or a small index");
             return -1;
         }
-        if (sg_history_reserve(&self->history, column + 1) < 0) {
+        if (reserve_columns(self, column + 1) < 0) {
             return -1;
         }
         form->numbers[i].column = (int32_t)column;
@@ -243,6 +298,9 @@ static PyObject *observer_relate(observer *self, PyObject *args) {
     if (number < 0 || number >= form->count || partner < 0 || partner >= form->count) {
         return PyErr_Format(PyExc_IndexError, "the form has %u numbers", form->count);
     }
+    if (count_constants(self, form) < 0) {
+        return NULL;
+    }
     form->numbers[number].relation = (sg_relation){scale, factor, shift, (uint32_t)partner};
     list_moving_numbers(form);
     Py_RETURN_NONE;
@@ -286,12 +344,31 @@ static PyObject *observer_record(observer *self, PyObject *args) {
     bool related = sg_sample_keeps_relations(&sample, form);
     form->last_span = 0; /* a constant may just have moved */
     commit(self, form, &sample, step);
+    for (uint32_t i = 0; i < form->count; i++) {
+        if (count_number(self, form, i, &sample) < 0) {
+            return NULL;
+        }
+    }
     return Py_BuildValue("OOOKK", new_kind ? Py_True : Py_False, related ? Py_False : Py_True,
                          changed ? Py_True : Py_False, before, state);
 }
 
 static PyObject *observer_history(observer *self, PyObject *Py_UNUSED(ignored)) {
     return sg_history_to_python(&self->history, self->steps);
+}
+
+static PyObject *observer_histogram(observer *self, PyObject *argument) {
+    Py_ssize_t column = PyLong_AsSsize_t(argument);
+    if (column < 0 || column >= self->history.column_count) {
+        return PyErr_Occurred() ? NULL
+                                : PyErr_Format(PyExc_IndexError, "there is no column %zd", column);
+    }
+    for (uint32_t i = 0; i < self->form_count; i++) {
+        if (count_constants(self, self->forms[i]) < 0) {
+            return NULL;
+        }
+    }
+    return sg_histogram_to_python(&self->histograms[column]);
 }
 
 static PyObject *observer_is_saturated(observer *self, PyObject *Py_UNUSED(ignored)) {
@@ -344,6 +421,11 @@ static int observer_clear(PyObject *object) {
         Py_XDECREF(form->expected);
         PyMem_Free(form);
     }
+    for (uint32_t i = 0; i < self->history.column_count; i++) {
+        sg_histogram_free(&self->histograms[i]);
+    }
+    PyMem_Free(self->histograms);
+    self->histograms = NULL;
     sg_history_free(&self->history);
     return 0;
 }
@@ -371,6 +453,8 @@ static PyMethodDef methods[] = {
      "Takes in a step, and says what was new in it. None if it is not of that form."},
     {"_history", SG_METHOD(observer_history), METH_NOARGS,
      "_history($self, /)\n--\n\nThe steps in a span, and each column's range over each span."},
+    {"_histogram", SG_METHOD(observer_histogram), METH_O,
+     "_histogram($self, column, /)\n--\n\nThe greatest size, count and shortfall of each bin."},
     {"_is_saturated", SG_METHOD(observer_is_saturated), METH_NOARGS,
      "_is_saturated($self, /)\n--\n\nWhether new kinds of step are no longer told apart."},
     {0},
@@ -379,6 +463,7 @@ static PyMethodDef methods[] = {
 static PyMemberDef members[] = {
     {"steps", T_ULONGLONG, offsetof(observer, steps), READONLY, "The calls or batches so far."},
     {"_removed", T_BOOL, offsetof(observer, removed), 0, NULL},
+    {"_marking", T_BOOL, offsetof(observer, marking), 0, NULL},
     {"_detours", T_INT, offsetof(observer, detours), 0, NULL},
     {"__vectorcalloffset__", T_PYSSIZET, offsetof(observer, vectorcall), READONLY, NULL},
     {0},

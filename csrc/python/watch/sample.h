@@ -30,6 +30,7 @@ typedef struct {
     bool has_first;
     uint64_t last_kind;
     uint64_t last_span; /* its first step. The constants are in that span of the history already */
+    uint64_t uncounted; /* the steps whose constants are not yet in the histograms */
     uint32_t moving_count;
     uint16_t
         moving[SG_SAMPLE_MAX_NUMBERS]; /* the numbers that have a column and are not constant */
@@ -55,6 +56,10 @@ static inline bool sg_sample_keeps_relations(const sg_sample *sample, const sg_f
                   relation->shift;
     }
     return errors == 0;
+}
+
+static inline bool sg_number_is_constant(const sg_number *number) {
+    return number->relation.scale == 1 && number->relation.factor == 0;
 }
 
 /* Never 0. */
