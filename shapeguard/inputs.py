@@ -5,13 +5,12 @@ from __future__ import annotations
 import keyword
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
-if TYPE_CHECKING:
-    from shapeguard._C import SymInt
+from shapeguard._C import SymInt
 
-Size: TypeAlias = "int | SymInt"
-Shape: TypeAlias = "tuple[Size, ...]"
+Size: TypeAlias = int | SymInt
+Shape: TypeAlias = tuple[Size, ...]
 
 
 def is_plain_name(name: str) -> bool:

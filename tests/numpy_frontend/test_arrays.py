@@ -7,6 +7,7 @@ from numpy_support.comparing import assert_replays, assert_same, floats, trace
 import shapeguard as sg
 from shapeguard.adapters.numpy import NumpyFrontend
 from shapeguard.adapters.numpy.table import BY_NAME, older_than
+from shapeguard.exporter.storage import names
 
 
 def test_views_and_writes_replay_also_when_arguments_overlap():
@@ -228,6 +229,6 @@ def test_a_wrong_rule_is_caught_by_the_replay():
 def test_saved_programs_can_name_every_operation_and_nothing_else():
     unsafe = "np.lib.stride_tricks.as_strided"
     for op in (op for name, op in BY_NAME.items() if name != unsafe):
-        assert NumpyFrontend.operation_named(NumpyFrontend.operation_name(op.target)) == op.target
+        assert names.operation_named(names.operation_name(op.target, "numpy"), "numpy") == op.target
     for name in ("np.load", "np.save", ".tofile", ".dump", "eval", "np.log all=call", "", unsafe):
         assert NumpyFrontend.operation_named(name) is None

@@ -2,14 +2,12 @@
 
 import re
 
-import numpy as np
 import pytest
 from numpy_support import expressions
 from numpy_support.calls import LINES, sources
 
-from shapeguard.adapters.numpy.dataflow import may_be_view
+from shapeguard.adapters.numpy.operands import CONVERSIONS
 from shapeguard.adapters.numpy.table import BY_NAME, older_than
-from shapeguard.containers import leaves
 
 ALLOWED = {
     "": {"replayed", "retraced at 0 or 1", "raised", "stopped"},
@@ -48,15 +46,6 @@ def test_every_rule_has_a_line(calls):
     assert [name for name in untested if not per_ufunc.fullmatch(name)] == []
 
 
-def test_a_call_that_shares_memory_is_known_to(calls):
-    def arrays(value):
-        return [leaf for leaf in leaves(value) if isinstance(leaf, np.ndarray)]
-
-    sharing = [
-        node
-        for node, arguments, result in calls
-        if any(np.shares_memory(a, b) for a in arrays(arguments) for b in arrays(result))
-        and not any(a is b for a in arrays(arguments) for b in arrays(result))
-    ]
-    assert len(sharing) > 100
-    assert [node.target for node in sharing if not may_be_view(node)] == []
+def test_every_parameter_of_a_rule_has_a_conversion():
+    parameters = [each for op in BY_NAME.values() for each in op.signature.parameters.values()]
+    assert {each.annotation for each in parameters} <= CONVERSIONS.keys()

@@ -12,10 +12,9 @@ from collections import Counter
 
 import numpy as np
 from numpy_support.comparing import assert_same, observed, quiet
+from support.effects import check_effects
 
 import shapeguard as sg
-from shapeguard.adapters.numpy.table import run
-from shapeguard.graph.graph import Node, map_leaves
 
 TRACED_AT = {"n": 6, "m": 4, "k": 5, "p": 6}
 OTHER_SIZES = (0, 1, 2, 3, 12)
@@ -76,21 +75,12 @@ class Line:
 
 def executed(source):
     """Each call of the line's graph, with its real arguments and its real result."""
-    line, values = Line(source), {}
+    line = Line(source)
     with quiet():
         traced = _try_trace(line, TRACED_AT, sg.maybe_mark_dynamic)
-        arguments = iter(line.arguments(TRACED_AT))
-        for node in () if isinstance(traced, Exception) else traced.graph:
-            if node.op == "placeholder":
-                values[node] = next(arguments)
-            elif node.op == "get_attr":
-                values[node] = node.meta["source"].read({})
-            elif node.op != "output":
-                real = map_leaves(
-                    (node.args, node.kwargs), lambda x: values[x] if type(x) is Node else x
-                )
-                values[node] = run(node.target, *real)
-                yield node, real, values[node]
+        if isinstance(traced, Exception):
+            return []
+        return check_effects(traced, line.arguments(TRACED_AT))
 
 
 def compare(source):

@@ -4,6 +4,7 @@ import itertools
 import warnings
 
 import torch
+from support.effects import check_effects
 from torch.utils import _pytree as pytree
 
 import shapeguard as sg
@@ -136,6 +137,7 @@ def check_operator(info, samples=None, other_sizes=False, kind=Sample):
                 refusal = refusal or error
                 continue
             sample.compare(traced, sample.tensors)
+            check_effects(traced, _copies(list({id(x): x for x in sample.tensors}.values())))
             if other_sizes and info.name not in UNSAFE_TO_RESIZE:
                 _check_other_sizes(sample)
     return refusal

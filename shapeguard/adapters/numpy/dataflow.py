@@ -51,7 +51,7 @@ def may_be_view(node: Node) -> bool:
     if not node.op.startswith("call") or is_scalar(node):
         return False
     op = op_of(node)
-    return op is None or op.view is True or (bool(op.view) and "copy" in node.kwargs)
+    return op is None or op.is_view_in(node)
 
 
 def _too_large(val: Any) -> bool:
@@ -153,7 +153,7 @@ class Dataflow:
         if node in self.outside:
             return not self._writes.get(node)
         op = op_of(node)
-        return op is not None and not op.opaque and not _too_large(node.meta["val"])
+        return op is not None and not op.uses_state and not _too_large(node.meta["val"])
 
     def _position(self, node: Node) -> int:
         nodes = self._recorder.nodes

@@ -1,6 +1,6 @@
 """Arguments as the rules see them, and the real stand-ins on which NumPy is asked about them.
 
-| Annotation | The rule gets                          | The tiny run gets                  |
+| Type       | The rule gets                          | The tiny run gets                  |
 |------------|----------------------------------------|------------------------------------|
 | Array      | the shape and dtype of an array-like   | ones, with every axis of size 1    |
 | Indices    | the same                               | zeros                              |
@@ -8,22 +8,24 @@
 | Size       | a plain or symbolic int                | 1                                  |
 | Shape      | a tuple of those, also for one alone   | ones                               |
 | Raw        | the argument itself                    | the same, with tiny leaves         |
-| any other  | its plain value, which may add a guard | the same                           |
+| Any        | its plain value, which may add a guard | the same                           |
 """
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from functools import lru_cache
+from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from shapeguard import _C
 from shapeguard.adapters.numpy.proxy import VALUE_PROXIES, RandomProxy, ScalarProxy, current
-from shapeguard.adapters.numpy.table import Unruled
+from shapeguard.adapters.numpy.table import Op, Unruled
 from shapeguard.graph.graph import leaves_in, map_leaves
 from shapeguard.inputs import ArrayMeta, Shape, Size
+from shapeguard.ops.operation import Slot
 from shapeguard.ops.sizes import ShapeMismatch, assume, equal_size, need, numel
 
 PLAIN_CLASS: dict[type, type] = {_C.SymInt: int, _C.SymFloat: float, _C.SymBool: bool}
@@ -69,9 +71,9 @@ class Array:
         return self.value if fill else type(self.value)(0)
 
 
-Indices: TypeAlias = Array
+Indices: TypeAlias = Annotated[Array, "indices"]
 Arrays: TypeAlias = list[Array]
-Raw: TypeAlias = Any
+Raw: TypeAlias = Annotated[Any, "raw"]
 
 
 def is_sequence(value: Any) -> bool:
@@ -209,15 +211,33 @@ def _tiny_shape(given: Any, converted: Shape) -> Any:
     return (1,) * len(converted) if is_several(given) else 1
 
 
-Conversion: TypeAlias = tuple[Callable[[Any], Any], Callable[[Any, Any], Any]]
+class Conversion(NamedTuple):
+    for_rule: Callable[[Any], Any]
+    # From the argument, and from what the rule got.
+    for_tiny_run: Callable[[Any, Any], Any]
 
-# By annotation: what the rule gets, and what the tiny run gets.
-CONVERSIONS: dict[str, Conversion] = {
-    "Array": (array, lambda given, converted: converted.tiny()),
-    "Indices": (array, lambda given, converted: converted.tiny(0)),
-    "Arrays": (arrays, _tiny_arrays),
-    "Size": (size, lambda given, converted: 1),
-    "Shape": (sizes, _tiny_shape),
-    "Raw": (lambda given: given, lambda given, converted: map_leaves(given, tiny_leaf)),
+
+CONVERSIONS: dict[Any, Conversion] = {
+    Array: Conversion(array, lambda given, converted: converted.tiny()),
+    Indices: Conversion(array, lambda given, converted: converted.tiny(0)),
+    Arrays: Conversion(arrays, _tiny_arrays),
+    Size: Conversion(size, lambda given, converted: 1),
+    Shape: Conversion(sizes, _tiny_shape),
+    Raw: Conversion(lambda given: given, lambda given, converted: map_leaves(given, tiny_leaf)),
+    Any: Conversion(plain, lambda given, converted: converted),
 }
-AS_OPTION: Conversion = (plain, lambda given, converted: converted)
+CONVERSIONS |= {kind | None: each for kind, each in CONVERSIONS.items()}
+
+
+@lru_cache(maxsize=4096)
+def parameters(op: Op, count: int, keywords: tuple[str, ...]) -> dict[Slot, tuple[str, Conversion]]:
+    """The name and conversion of the parameter that takes each position and keyword."""
+    try:
+        bound = op.signature.bind(*range(count), **{name: name for name in keywords})
+    except TypeError as error:
+        raise Unruled(f"these arguments ({error})") from None
+    return {
+        where: (name, CONVERSIONS[op.signature.parameters[name].annotation])
+        for name, taken in bound.arguments.items()
+        for where in (taken if type(taken) is tuple else (taken,))
+    }

@@ -10,23 +10,22 @@ import numpy as np
 from shapeguard import _C
 from shapeguard.adapters.numpy import operands
 from shapeguard.adapters.numpy.operands import (
-    AS_OPTION,
-    CONVERSIONS,
     NO_VALUE,
     PLAIN_CLASS,
     Array,
     BadValueShape,
+    parameters,
 )
 from shapeguard.adapters.numpy.proxy import VALUE_PROXIES, RandomProxy, ScalarProxy, current
 from shapeguard.adapters.numpy.ranges import value_range
 from shapeguard.adapters.numpy.real_arrays import is_traceable
-from shapeguard.adapters.numpy.table import Op, Unruled, parameters, run
+from shapeguard.adapters.numpy.table import Op, Unruled, run
 from shapeguard.graph.graph import map_leaves
 from shapeguard.inputs import ArrayMeta
 from shapeguard.ops.sizes import ShapeMismatch
 
 # NumPy is asked for its own error only on arguments with at most this many elements each.
-_MAX_REHEARSED_SIZE = 1 << 24
+_MAX_DRY_RUN_SIZE = 1 << 24
 _MAX_DENSE_SIZE = 1 << 12
 
 
@@ -84,11 +83,11 @@ class _Call:
             if value is None or value is NO_VALUE:
                 self._converted[where] = None
                 continue
-            name, annotation = self._parameters[where]
-            self._converted[where] = CONVERSIONS.get(annotation, AS_OPTION)[0](value)
+            name, conversion = self._parameters[where]
+            self._converted[where] = conversion.for_rule(value)
             if name == "out":
                 self._out = where
-            if name in ("out", self._op.writes):
+            if name == "out" or name in self._op.writes:
                 self._written.append(where)
         shapes = run(self._op.rule, *self._spread(self._converted))
         if self._out is not None and type(out := self._converted[self._out]) is Array:
@@ -116,8 +115,8 @@ class _Call:
         given, converted = self._given[where], self._converted[where]
         if converted is None:
             return given
-        name, annotation = self._parameters[where]
-        tiny = CONVERSIONS.get(annotation, AS_OPTION)[1](given, converted)
+        name, conversion = self._parameters[where]
+        tiny = conversion.for_tiny_run(given, converted)
         override = self._op.tiny.get(name, tiny)
         return override(tiny) if override is not tiny and callable(override) else override
 
@@ -125,7 +124,7 @@ class _Call:
         try:
             tiny = {where: self._tiny(where) for where in self._given}
             with np.errstate(all="ignore"):
-                return run(self._op.rehearsal or self._op.target, *self._spread(tiny))
+                return run(self._op.dry_run or self._op.target, *self._spread(tiny))
         except Exception as error:
             failure = error
         # Either the call is wrong, or it does not shrink.
@@ -161,7 +160,7 @@ def describe_real(value: Any) -> Any:
     return _describe(np.shape(value), value)
 
 
-class _CannotRehearse(Exception):
+class _CannotDryRun(Exception):
     pass
 
 
@@ -170,14 +169,14 @@ def _at_hints(leaf: Any) -> Any:
     if type(leaf) is RandomProxy:
         return operands.tiny_leaf(leaf)
     if type(leaf) in PLAIN_CLASS:
-        if (value := _C.hint(leaf)) is None or abs(value) > _MAX_REHEARSED_SIZE:
-            raise _CannotRehearse
+        if (value := _C.hint(leaf)) is None or abs(value) > _MAX_DRY_RUN_SIZE:
+            raise _CannotDryRun
         return value
     if type(leaf) not in VALUE_PROXIES:
         return leaf
     shape = [_at_hints(size) for size in leaf.shape]
-    if math.prod(shape) > _MAX_REHEARSED_SIZE:
-        raise _CannotRehearse
+    if math.prod(shape) > _MAX_DRY_RUN_SIZE:
+        raise _CannotDryRun
     if (value := current().dataflow.at_hints(leaf._node)) is not None:
         return value.copy()
     element = np.full(1, _typical_element(leaf)).astype(leaf._meta.dtype)
@@ -199,11 +198,11 @@ def _run_at_hints(op: Op, args: tuple[Any, ...], kwargs: dict[str, Any], error: 
     """Ask NumPy about a call that the prediction failed on, or else raise `error`."""
     try:
         real = map_leaves((args, kwargs), _at_hints)
-    except _CannotRehearse:
+    except _CannotDryRun:
         raise error from None
     try:
         with np.errstate(all="ignore"):
-            return run(op.rehearsal or op.target, *real)
+            return run(op.dry_run or op.target, *real)
     except Exception as raised:
         # Without a rule there is no telling whether the stand-ins' values were at fault.
         if type(error) is Unruled and not isinstance(raised, TypeError):

@@ -9,6 +9,7 @@ import numpy as np
 
 from shapeguard.adapters.numpy.table import run
 from shapeguard.errors import RuntimeAssertError
+from shapeguard.ops import describe, operation_for
 
 
 def expect_value(actual: Any, expected: Any, place: str) -> None:
@@ -39,6 +40,9 @@ def expect_result(actual: Any, shape: tuple[int, ...], dtype: Any, name: str) ->
     )
 
 
+describe(expect_value, expect_result, saved_in="", library="numpy")
+
+
 def read_flat(array: Any, index: Any) -> Any:
     return array.flat[index]
 
@@ -57,6 +61,9 @@ class UnderErrstate:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         with np.errstate(**dict(self.settings)):
             return run(self.target, args, kwargs)
+
+
+operation_for.register(UnderErrstate, lambda wrapper: operation_for(wrapper.target))
 
 
 def bare_target(target: Any) -> Any:

@@ -1,21 +1,25 @@
 """The table of operations, which the modules in `rules` fill.
 
 A rule takes the parameters of its NumPy function, under the same names. One that it does not list
-is refused. Its annotations say how `operands` converts each argument. It returns a shape, a list
-of shapes for several results, an operand that comes back as it is, a finished description, or None.
+is refused. The types of its parameters say how `operands` converts each argument, so they are
+evaluated. It returns a shape, a list of shapes for several results, an operand that comes back as
+it is, a finished description, or None.
 """
 
 from __future__ import annotations
 
 import inspect
 import operator
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
 from importlib import import_module
 from typing import Any, Literal, TypeVar
 
 import numpy as np
+
+from shapeguard.graph.graph import Node
+from shapeguard.ops.operation import EVERY, Operation, Slot, register
 
 RuleT = TypeVar("RuleT", bound=Callable[..., Any])
 
@@ -25,41 +29,44 @@ class Unruled(Exception):
 
 
 @dataclass(eq=False)
-class Op:
-    """`name` reads `np.sum`, `operator.add`, or `.sum` for a method, whose target is a string."""
+class Op(Operation):
+    """`name` reads `np.sum`, `operator.add`, or `.sum` for a method, whose target is a string.
 
-    name: str
-    target: Any
+    Its slots are the names of the rule's parameters. `writes` leaves out two that are always
+    written: `out`, and the `generator` of a method that draws.
+    """
+
     rule: Callable[..., Any]
-    # Whether the result may share memory with an argument.
-    view: bool | Literal["if copy is given"] = False
-    # The parameter that is changed in place, besides `out`.
-    writes: str | None = None
+    _: KW_ONLY
+    library: str | None = "numpy"
+    # It aliases nothing unless the call has this keyword.
+    aliases_only_with: str | None = None
     # The result's shape depends on the arguments' values.
     varies: bool = False
-    # The result does not follow from the arguments alone, so it is never computed while tracing.
-    opaque: bool = False
     # Arguments for the run on tiny stand-ins, or functions of what they would otherwise be.
     tiny: Mapping[str, Any] = field(default_factory=dict)
     # What that run calls, where the target itself would have an effect.
-    rehearsal: Callable[..., Any] | None = None
+    dry_run: Callable[..., Any] | None = None
     # Raised for bad sizes when NumPy cannot be asked.
     error: type[Exception] = ValueError
 
+    @cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.rule)
 
-@lru_cache(maxsize=4096)
-def parameters(op: Op, count: int, keywords: tuple[str, ...]) -> dict[int | str, tuple[str, str]]:
-    """The name and annotation of the parameter that takes each position and keyword."""
-    signature = inspect.signature(op.rule)
-    try:
-        bound = signature.bind(*range(count), **{name: name for name in keywords})
-    except TypeError as error:
-        raise Unruled(f"these arguments ({error})") from None
-    return {
-        where: (name, str(signature.parameters[name].annotation).removesuffix(" | None"))
-        for name, taken in bound.arguments.items()
-        for where in (taken if type(taken) is tuple else (taken,))
-    }
+    def is_view_in(self, node: Node) -> bool:
+        return bool(self.aliases) and self.aliases_only_with in (None, *node.kwargs)
+
+    def viewed_by(self, node: Node) -> list[Node]:
+        return super().viewed_by(node) if self.is_view_in(node) else []
+
+    def written_by(self, node: Node) -> list[Node]:
+        return super().written_by(node) + self._operands(node, ("out", "generator"))
+
+    def _arguments(self, node: Node) -> Iterable[tuple[Slot, Any]]:
+        takers = [p.name for p in self.signature.parameters.values() if p.kind < p.KEYWORD_ONLY]
+        takers += takers[-1:] * (len(node.args) - len(takers))  # as `*operands` takes the rest
+        return (*zip(takers, node.args, strict=False), *node.kwargs.items())
 
 
 BY_TARGET: dict[Any, Op] = {}
@@ -83,23 +90,38 @@ def label_of(function: Any) -> str:
     return f"{module}.{getattr(function, '__name__', function)}"
 
 
-def add(op: Op) -> Op:
+def add(op: Op, *, saved: bool = True) -> Op:
+    op.saved_as = op.name if saved else None
+    register(op)
     BY_TARGET.setdefault(op.target, op)
     BY_NAME[op.name] = op
     return op
 
 
-def rule(names: str, **traits: Any) -> Callable[[RuleT], RuleT]:
-    """Enter a rule under each name: `sum`, `linalg.norm`, `operator.add`, or the method `.sum`."""
+def rule(
+    names: str,
+    *,
+    view: bool | Literal["if copy is given"] = False,
+    saved: bool = True,
+    **traits: Any,
+) -> Callable[[RuleT], RuleT]:
+    """Enter a rule under each name: `sum`, `linalg.norm`, `operator.add`, or the method `.sum`.
+
+    With `view`, the result may share memory with any argument.
+    """
+    if view:
+        traits |= {"aliases": EVERY, "aliases_only_with": None if view is True else "copy"}
 
     def enter(function: RuleT) -> RuleT:
         for name in names.split():
             if name.startswith("."):
-                add(Op(name, name[1:], function, **traits))
+                target = name[1:]
             elif name.startswith("operator."):
-                add(Op(name, getattr(operator, name.partition(".")[2]), function, **traits))
-            elif (target := _in_numpy(name)) is not None:
-                add(Op(f"np.{name}", target, function, **traits))
+                target = getattr(operator, name.partition(".")[2])
+            else:
+                name, target = f"np.{name}", _in_numpy(name)
+            if target is not None:
+                add(Op(name, target, function, **traits), saved=saved)
         return function
 
     return enter

@@ -66,7 +66,7 @@ class Untraced:
             return value
 
         op = BY_TARGET.get(function)
-        if op is not None and (op.opaque or op.writes):
+        if op is not None and (op.uses_state or op.writes):
             raise unsupported(f"{what} cannot be traced")
         try:
             result = run(function, *map_leaves((args, kwargs), real))

@@ -5,26 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import torch
-
 from shapeguard.adapters.torch import private, runtime
 from shapeguard.adapters.torch.operators import operator_of
-
-_FUNCTIONS: dict[str, Any] = {
-    f"torch.{function.__name__}": function
-    for function in (
-        *(torch.Size, torch.tensor, torch.manual_seed, torch.get_rng_state, torch.set_rng_state),
-        *(torch.is_grad_enabled, torch.is_inference_mode_enabled, torch.get_default_dtype),
-        *(runtime.accumulate_gradients, runtime.underivable, runtime.require_grad),
-        *(runtime.read_grad, runtime.write_grad, runtime.read_data, runtime.write_data),
-        *(runtime.to_list, runtime.laid_out_like),
-        *(runtime.expect_stride, runtime.expect_layout, runtime.expect_contiguity),
-        *(runtime.expect_aliasing, runtime.autocast_state, private.is_autocast_on),
-    )
-}
-_NAMES = {id(function): name for name, function in _FUNCTIONS.items()}
-# They reach files, the terminal or raw memory.
-_NEVER_LOADED = ("from_file", "_print", "set_", "set", "_reshape_alias", "_reshape_alias_copy")
+from shapeguard.ops.operation import saved_name, saved_target
 
 # torch's Python bindings parse arguments faster than an operator does, and pick the same overload.
 _METHODS = """
@@ -65,20 +48,14 @@ _BINDINGS: dict[str, Any] = {
 }
 
 
-def _is_known(op: Any) -> bool:
-    operator = operator_of(op)
-    if operator.is_aten:
-        return operator.family not in _NEVER_LOADED and private.is_dispatched(op)
-    return private.fake_kernel(op) is not None
-
-
 def operation_name(target: Any) -> str | None:
     if isinstance(target, runtime.Wrapped):
         inner = operation_name(target.op)
         return inner and f"{target.how}:{inner}"
-    if isinstance(target, private.Overload):
-        return str(target) if _is_known(target) else None
-    return _NAMES.get(id(target))
+    is_foreign = isinstance(target, private.Overload) and not operator_of(target).is_aten
+    if is_foreign and private.fake_kernel(target) is None:
+        return None  # no trace can have met it
+    return saved_name(target, "torch")
 
 
 def operation_named(name: str) -> Any | None:
@@ -86,10 +63,9 @@ def operation_named(name: str) -> Any | None:
     if colon:
         inner = operation_named(rest) if how in runtime.WRAPPERS and name.count(":") < 3 else None
         return inner and runtime.wrapped(how, inner)
-    if name in _FUNCTIONS:
-        return _FUNCTIONS[name]
-    op = private.find_operator(name)
-    return op if op is not None and _is_known(op) else None
+    if (op := private.find_operator(name)) is None:
+        return saved_target(name, "torch")
+    return op if operation_name(op) else None
 
 
 def spell(target: Any) -> tuple[str, Callable[..., Any]] | None:

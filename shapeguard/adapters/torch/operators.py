@@ -1,22 +1,50 @@
-"""What the tracer needs to know of an operator, read once from its schema."""
+"""The description of an operator, read once from its schema."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
 import torch
 
 from shapeguard.adapters.torch import private
+from shapeguard.adapters.torch.rules import RULES
 from shapeguard.errors import UnsupportedError
+from shapeguard.graph.graph import Node
 from shapeguard.graph.recorder import unsupported
+from shapeguard.ops.operation import EVERY, Operation, Slot, Slots, operation_for
 
 aten: Any = torch.ops.aten
 
 _OWN_KERNELS = ("CPU", "CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional")
+# They reach files, the terminal or raw memory.
+_NEVER_SAVED = ("from_file", "_print", "set_", "set", "_reshape_alias", "_reshape_alias_copy")
+
+# What schemas do not say.
+_UNDECLARED_VIEWS = (
+    "_unsafe_view",
+    "unsafe_split",
+    "unsafe_split_with_sizes",
+    "set_",
+    "dequantize",
+)
+_STATISTICS = ("running_mean", "running_var")
+_UPDATES_STATISTICS = ("training", "use_input_stats")
+_UNINITIALISED = (
+    *("empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"),
+    *("resize_", "resize_as_"),
+)
+_IMITATING = (
+    *("empty_like", "zeros_like", "ones_like", "full_like", "rand_like", "randn_like"),
+    *("new_empty", "new_zeros", "new_ones", "new_full"),
+)
+_PICKING = ("index", "masked_select")
 
 
-class Operator:
+class Operator(Operation):
+    """Its slots are the names in its schema."""
+
     def __init__(self, op: Any) -> None:
         schema = private.schema_of(op)
         self.op = op
@@ -24,7 +52,6 @@ class Operator:
         self.is_aten = op.namespace == "aten"
         # `add` and `add.Tensor`; other libraries' operators keep their namespace.
         self.family: str = schema.name.removeprefix("aten::")
-        self.name = f"{self.family}.{schema.overload_name or 'default'}"
         self.parameters: list[Any] = list(schema.arguments)
         self.returns: list[Any] = list(schema.returns)
         # The position and name of each argument that it writes to.
@@ -41,8 +68,43 @@ class Operator:
         self.is_autocast = private.has_kernel(op, "AutocastCPU")
         tags = op.tags
         self.is_pointwise = torch.Tag.pointwise in tags
-        self.is_random = torch.Tag.nondeterministic_seeded in tags
         self.changes_layout = torch.Tag.inplace_view in tags
+        draws = torch.Tag.nondeterministic_seeded in tags
+        is_saved = not self.is_aten or (
+            self.family not in _NEVER_SAVED and private.is_dispatched(op)
+        )
+        super().__init__(
+            f"{self.family}.{schema.overload_name or 'default'}",
+            op,
+            writes=tuple(name for _, name in self.written),
+            draws=draws,
+            reads_state=draws or self.family == "from_file",
+            writes_state=self.family == "_print"
+            or not (self.is_aten or self.returns or self.written),
+            uninitialised=self.family in _UNINITIALISED,
+            imitates=self.family in _IMITATING,
+            picks=self.family in _PICKING,
+            saved_as=str(op) if is_saved else None,
+            library="torch",
+        )
+        self.aliases = self._aliases()
+
+    def _aliases(self) -> Slots:
+        if self.is_view:
+            return tuple(each.name for each in self.parameters if each.alias_info is not None)
+        # A composite may hand back a view without saying so. Those with a rule are known not to.
+        is_unknown = self.is_composite and self.name not in RULES and self.family not in RULES
+        return EVERY if is_unknown or self.family in _UNDECLARED_VIEWS else ()
+
+    def written_by(self, node: Node) -> list[Node]:
+        given = dict(self._arguments(node))
+        is_training = all(given.get(flag, True) for flag in _UPDATES_STATISTICS)
+        updates = is_training and self.is_aten and "grad_out" not in given
+        return super().written_by(node) + self._operands(node, _STATISTICS if updates else ())
+
+    def _arguments(self, node: Node) -> Iterable[tuple[Slot, Any]]:
+        names = (each.name for each in self.parameters)
+        return (*zip(names, node.args, strict=False), *node.kwargs.items())
 
     def __repr__(self) -> str:
         return str(self.op)
@@ -77,6 +139,9 @@ def operator_of(op: Any) -> Operator:
     if found is None:
         found = _operators[id(op)] = Operator(op)
     return found
+
+
+operation_for.register(private.Overload, operator_of)
 
 
 def aten_operator(name: str) -> Any:

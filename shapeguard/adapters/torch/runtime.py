@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -11,6 +11,7 @@ import torch
 from shapeguard.adapters.torch import private
 from shapeguard.errors import RuntimeAssertError, UnsupportedError
 from shapeguard.graph.graph import map_leaves
+from shapeguard.ops import EVERY, Operation, describe, operation_for
 
 
 class Wrapped:
@@ -26,6 +27,22 @@ class Wrapped:
 
     def __repr__(self) -> str:
         return f"{self.how}({self.op})"
+
+
+@operation_for.register(Wrapped)
+def _describe_wrapped(wrapper: Wrapped) -> Operation:
+    inner = operation_for(wrapper.op)
+    if wrapper.how != "backward":
+        return inner
+    # Its arguments are not the operator's, and a gradient may pass through as it is.
+    return Operation(
+        wrapper.__name__,
+        wrapper,
+        writes=EVERY if inner.writes else (),
+        aliases=EVERY,
+        draws=inner.draws,
+        reads_state=inner.reads_state,
+    )
 
 
 @cache
@@ -192,3 +209,18 @@ def expect_aliasing(source: torch.Tensor, result: torch.Tensor, is_view: bool) -
 def autocast_state() -> tuple[Any, ...]:
     devices = filter(torch.is_autocast_enabled, private.AUTOCAST_DEVICES)
     return tuple((device, torch.get_autocast_dtype(device)) for device in devices)
+
+
+_describe = partial(describe, saved_in="torch.", library="torch")
+_describe(torch.Size, torch.tensor, to_list)
+_describe(expect_stride, expect_layout, expect_contiguity, expect_aliasing)
+_describe(torch.manual_seed, torch.set_rng_state, draws=True, writes_state=True)
+_describe(torch.get_rng_state, torch.get_default_dtype, autocast_state, reads_state=True)
+_describe(torch.is_grad_enabled, torch.is_inference_mode_enabled, reads_state=True)
+_describe(private.is_autocast_on, reads_state=True)
+_describe(read_data, laid_out_like, aliases=(0,))
+_describe(underivable, aliases=(1,))
+_describe(require_grad, write_data, writes=(0,))
+# A tensor's gradient counts as a part of it. Accumulating also runs the user's hooks.
+_describe(read_grad, aliases=(0,), reads_state=True)
+_describe(write_grad, accumulate_gradients, writes=(0,), writes_state=True)

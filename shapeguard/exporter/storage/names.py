@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import builtins
 import enum
-import operator
 import sys
 from collections import OrderedDict, defaultdict, deque
 from functools import cache
@@ -16,38 +15,19 @@ from shapeguard import containers
 from shapeguard.adapters import frontend_for
 from shapeguard.errors import UnsupportedError
 from shapeguard.exporter.storage.archive import BadFile
-from shapeguard.graph import primitives
-from shapeguard.symbols import OPERATORS
+from shapeguard.ops.operation import saved_name, saved_target
 
 _PLAIN_TYPES = (bool, int, float, complex, str, bytes, tuple, list, dict, set, bytearray)
-_OWN_TARGETS = (
-    primitives.size,
-    primitives.byte_stride,
-    primitives.element_stride,
-    primitives.storage_offset,
-    primitives.runtime_assert,
-    containers.rebuild,
-    containers.write_back,
-    operator.getitem,
-    operator.setitem,
-    set,
-    bytearray,
-)
-_OWN = {
-    **{f"shapeguard.{target.__name__}": target for target in _OWN_TARGETS},
-    **{f"sizes.{name}": target for name, target in OPERATORS.items()},
-}
-_OWN_NAMES = {id(target): name for name, target in _OWN.items()}
 
 BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 
 
 def operation_name(target: Any, library: str) -> str | None:
-    return _OWN_NAMES.get(id(target)) or frontend_for(library).operation_name(target)
+    return saved_name(target, None) or frontend_for(library).operation_name(target)
 
 
 def operation_named(name: str, library: str) -> Any:
-    target = _OWN.get(name) or frontend_for(library).operation_named(name)
+    target = saved_target(name, None) or frontend_for(library).operation_named(name)
     if target is None:
         raise BadFile(f"it calls {name!r:.80}, which is no operation that the tracer knows")
     return target

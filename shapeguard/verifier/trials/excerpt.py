@@ -13,6 +13,7 @@ from shapeguard.explorer.points import holds, names_of
 from shapeguard.graph.graph import Node, map_leaves
 from shapeguard.graph.recorder import SYMBOLIC_TYPES
 from shapeguard.inputs import ArrayMeta
+from shapeguard.ops import written
 from shapeguard.verifier.trials import nodes
 from shapeguard.verifier.trials.provenance import Provenance
 
@@ -130,11 +131,12 @@ def _takes_data_as_indices(node: Node, origin: Provenance) -> bool:
 
 def _runs_alone(node: Node, origin: Provenance) -> bool:
     """With arrays of the right shapes in place of those that hold data."""
-    operands = nodes.operands(node)
+    operands, operation = nodes.operands(node), nodes.operation(node)
     return (
         origin.are_known(nodes.argument_names(node))
         and all(map(origin.has_known_shape, operands))
         and not _takes_data_as_indices(node, origin)
-        and (origin.known.issuperset(operands[1:]) or not nodes.is_random(node))
-        and all(each.op != "get_attr" or each in origin.known for each in nodes.written(node))
+        and (origin.known.issuperset(operands[1:]) or not operation.draws)
+        and (not operation.writes_state)
+        and all(each.op != "get_attr" or each in origin.known for each in written(node))
     )

@@ -8,11 +8,9 @@ from collections.abc import Iterable
 from shapeguard import _C
 from shapeguard.graph.graph import Node
 from shapeguard.graph.recorder import Binding, Recorder
+from shapeguard.ops import aliased, written
 from shapeguard.verifier.trials import nodes
 
-_SHAPED_LIKE = {"zeros_like", "ones_like", "full_like", "new_zeros", "new_ones", "new_full"}
-# The size of their result depends on the mask, and not on what is picked.
-_PICKING = {"getitem", "index", "masked_select"}
 _MAX_LITERAL_SIZE = 64
 
 
@@ -64,12 +62,12 @@ class Provenance:
         for node in graph:
             if is_known := node not in spoilt and self._follows_from_sizes(node):
                 self.known.add(node)
-            is_picked = nodes.operation(node) in _PICKING and self._has_known_operands(node, 1)
+            is_picked = nodes.operation(node).picks and self._has_known_operands(node, 1)
             if is_known or is_picked:
                 self.bindings |= self._read_from.get(node, {})
             if not is_known:
                 overwritten |= self.known.intersection(_bases(node))
-            elif nodes.written(node):
+            elif written(node):
                 self._writers.append(node)
         return overwritten
 
@@ -80,10 +78,11 @@ class Provenance:
                 and not node.meta["val"].requires_grad
                 and math.prod(node.meta["val"].shape) <= _MAX_LITERAL_SIZE
             )
-        name = nodes.operation(node)
-        if nodes.is_random(node) or "empty" in name:
+        operation = nodes.operation(node)
+        # A draw from a generator that the function makes is as known as that generator.
+        if operation.reads_state or operation.writes_state or operation.uninitialised:
             return False
-        return self._has_known_operands(node, int(name in _SHAPED_LIKE))
+        return self._has_known_operands(node, int(operation.imitates))
 
     def _has_known_operands(self, node: Node, shapes_only: int) -> bool:
         """Of the first `shapes_only` operands, only the shapes need be known."""
@@ -95,9 +94,12 @@ class Provenance:
         )
 
 
-def _bases(node: Node) -> list[Node]:
+def _bases(node: Node) -> set[Node]:
     """What it writes to, and all that this may be a view of."""
-    found = nodes.written(node)
-    for each in found:
-        found += nodes.operands(each)[:1]
+    found: set[Node] = set()
+    pending = written(node)
+    while pending:
+        if (each := pending.pop()) not in found:
+            found.add(each)
+            pending += aliased(each)
     return found

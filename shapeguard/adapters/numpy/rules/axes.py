@@ -1,7 +1,5 @@
 """Steps on axes that rules of several families share."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Functions that call back into Python. The callback is traced in their place."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import Any
@@ -9,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from shapeguard import _C
-from shapeguard.adapters.numpy.dataflow import op_of
 from shapeguard.adapters.numpy.proxy import current
+from shapeguard.ops import has_effects
 
 
 def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -51,8 +49,7 @@ def _piece(function: Any, selection: Any, args: Any, kwargs: Any) -> Any:
     nodes = current().recorder.nodes
     before = len(nodes)
     values = function(selection, *args, **kwargs)
-    calls = [node for node in nodes[before:] if node.op.startswith("call")]
-    if any(not (op := op_of(n)) or op.opaque or op.writes or "out" in n.kwargs for n in calls):
+    if any(map(has_effects, nodes[before:])):
         _C.check(selection.size > 0, "a piece with effects is traced only where it has elements")
     return values
 

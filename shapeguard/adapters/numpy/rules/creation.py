@@ -1,7 +1,5 @@
 """Making, copying and converting arrays."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any
@@ -29,7 +27,8 @@ def _keeps_dtype(a: Array, dtype: Any) -> bool:
     return dtype is None or bool(getattr(a.value, "dtype", None) is np.dtype(dtype))
 
 
-@rule("zeros ones empty")
+@rule("zeros ones")
+@rule("empty", uninitialised=True)
 def _zeros(shape: Shape, dtype: Any = None, order: Any = "C", *, device: Any = None) -> Shape:
     refuse_unless(dtype is None or not np.dtype(dtype).shape, "a subarray dtype")
     return checked(shape)
@@ -45,7 +44,8 @@ def _full(
     return shape
 
 
-@rule("zeros_like ones_like empty_like")
+@rule("zeros_like ones_like", imitates=True)
+@rule("empty_like", imitates=True, uninitialised=True)
 def _zeros_like(
     a: Array,
     dtype: Any = None,
@@ -58,7 +58,7 @@ def _zeros_like(
     return _zeros(a.shape if shape is None else shape, dtype)
 
 
-@rule("full_like")
+@rule("full_like", imitates=True)
 def _full_like(
     a: Array,
     fill_value: Array,

@@ -1,7 +1,5 @@
 """Elementwise functions."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from shapeguard.adapters.numpy.operands import (
@@ -108,7 +106,7 @@ def _array_equal(a1: Array, a2: Array, equal_nan: Any = False) -> Shape:
     return ()
 
 
-@rule("shares_memory may_share_memory", opaque=True)
+@rule("shares_memory may_share_memory", reads_state=True)
 def _shares_memory(a: Array, b: Array, /) -> Shape:
     return ()
 
@@ -133,7 +131,7 @@ def _polyval(p: Array, x: Array) -> Shape:
     return x.shape
 
 
-@rule("copyto", writes="dst")
+@rule("copyto", writes=("dst",))
 def _copyto(dst: Array, src: Array, casting: Any = None, where: Array | None = None) -> None:
     indexing.need_assignable(src.shape, dst.shape)
     if not src.ndim and not older_than("2.1"):
@@ -141,7 +139,7 @@ def _copyto(dst: Array, src: Array, casting: Any = None, where: Array | None = N
     need_broadcast_to(broadcast(where), dst.shape)
 
 
-@rule(".fill", writes="a")
+@rule(".fill", writes=("a",))
 def _fill(a: Array, value: Array) -> None:
     refuse_unless(not value.ndim, "an array")
     need_storable(value.value, a.dtype)

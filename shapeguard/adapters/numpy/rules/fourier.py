@@ -1,7 +1,5 @@
 """Fourier transforms."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +9,7 @@ from shapeguard.adapters.numpy.table import rule
 from shapeguard.inputs import Shape, Size
 from shapeguard.ops.sizes import ShapeMismatch, axis_index, need
 
-Length = Callable[[Size, "Size | None"], Size]
+Length = Callable[[Size, Size | None], Size]
 
 
 def _points(count: Size) -> Size:

@@ -1,7 +1,5 @@
 """Grids and arrays of indices."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

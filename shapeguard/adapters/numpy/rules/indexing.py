@@ -1,7 +1,5 @@
 """Indexing and assignment."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -209,7 +207,7 @@ def _zero_part(part: Any) -> Any:
     return np.zeros((1,) * tiny.ndim, np.intp) if tiny.ndim else 0
 
 
-@rule("operator.setitem", writes="a", tiny={"index": zero_index}, error=IndexError)
+@rule("operator.setitem", writes=("a",), tiny={"index": zero_index}, error=IndexError)
 def _setitem(a: Array, index: Raw, value: Array | None) -> None:
     shape = () if value is None else value.shape
     if type(index) is str:
@@ -239,4 +237,4 @@ def _write_flat(a: Array, index: Raw, value: Array) -> None:
 
 _FLAT: dict[str, Any] = {"tiny": {"index": zero_index}, "error": IndexError}
 add(Op("read_flat", runtime.read_flat, _read_flat, **_FLAT))
-add(Op("write_flat", runtime.write_flat, _write_flat, writes="a", **_FLAT))
+add(Op("write_flat", runtime.write_flat, _write_flat, writes=("a",), **_FLAT))

@@ -1,7 +1,5 @@
 """Stacking and splitting."""
 
-from __future__ import annotations
-
 from itertools import pairwise
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Python's operators, and the builtins that compute on arrays."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -63,7 +61,7 @@ def _power(a: Array, b: Array) -> Shape:
     return _arithmetic(a, b)
 
 
-@rule(_operators(_ELEMENTWISE, "i"), writes="a")
+@rule(_operators(_ELEMENTWISE, "i"), writes=("a",))
 def _in_place(a: Array, b: Array) -> Array:
     need_broadcast_to(broadcast(b), a.shape)
     return a
@@ -74,7 +72,7 @@ def _matmul(a: Array, b: Array) -> Shape:
     return matmul_shape(a.shape, b.shape)
 
 
-@rule("operator.imatmul", writes="a")
+@rule("operator.imatmul", writes=("a",))
 def _matmul_in_place(a: Array, b: Array) -> Array:
     same_shape(_matmul(a, b), a.shape)
     return a

@@ -1,7 +1,5 @@
 """Products of vectors, matrices and tensors."""
 
-from __future__ import annotations
-
 from collections import Counter
 from string import ascii_letters
 from typing import Any

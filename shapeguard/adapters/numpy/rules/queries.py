@@ -1,7 +1,5 @@
 """Questions about shapes and types. They are answered while tracing."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any

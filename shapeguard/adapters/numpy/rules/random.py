@@ -1,7 +1,5 @@
 """Random numbers. Draws and seeding are recorded, and happen only when the graph is replayed."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from inspect import Parameter, Signature
 from typing import Any
@@ -62,13 +60,19 @@ def _with_generator(function: Callable[..., Any]) -> Callable[..., Any]:
         return function(*args, **kwargs)
 
     parameters = Signature.from_callable(function).parameters.values()
-    first = Parameter("generator", Parameter.POSITIONAL_ONLY, annotation="Raw")
+    first = Parameter("generator", Parameter.POSITIONAL_ONLY, annotation=Raw)
     method.__signature__ = Signature([first, *parameters])  # type: ignore[attr-defined]
     return method
 
 
-def _on_scratch(name: str) -> Callable[..., Any]:
-    return lambda *args, **kwargs: getattr(np.random.RandomState(0), name)(*args, **kwargs)
+def _add_function(name: str, method: str, function: Callable[..., Any], **traits: Any) -> None:
+    """A function of the module, which is a method of the global generator."""
+
+    def dry_run(*args: Any, **kwargs: Any) -> Any:
+        return getattr(np.random.RandomState(0), method)(*args, **kwargs)
+
+    traits |= {"draws": True, "reads_state": True, "dry_run": dry_run}
+    add(Op(f"np.random.{name}", getattr(np.random, name), function, **traits))
 
 
 def _draw(
@@ -82,11 +86,9 @@ def _draw(
                 if (method := getattr(getattr(np.random, owner), name, None)) is None:
                     continue
                 path, rule = f"np.random.{owner}.{name}", _with_generator(function)
-                add(Op(path, method, rule, opaque=True, rehearsal=method, **traits))
+                add(Op(path, method, rule, draws=True, **traits))
                 if owner == "RandomState":
-                    target, rehearsal = getattr(np.random, name), _on_scratch(name)
-                    path = f"np.random.{name}"
-                    add(Op(path, target, function, opaque=True, rehearsal=rehearsal, **traits))
+                    _add_function(name, name, function, **traits)
         return function
 
     return enter
@@ -100,12 +102,12 @@ def _sized(size: Shape | None, *parameters: Array | None) -> Shape:
 
 
 def _distribution(parameters: list[str]) -> Callable[..., Any]:
-    annotations = {**dict.fromkeys(parameters, "Array"), "size": "Shape", "dtype": "Any"}
+    annotations: dict[str, Any] = {**dict.fromkeys(parameters, Array), "size": Shape, "dtype": Any}
     named = [
         Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, default=None, annotation=annotation)
         for name, annotation in annotations.items()
     ]
-    out = Parameter("out", Parameter.KEYWORD_ONLY, default=None, annotation="Array")
+    out = Parameter("out", Parameter.KEYWORD_ONLY, default=None, annotation=Array)
     signature = Signature([*named, out])
 
     def draw(*args: Any, **kwargs: Any) -> Shape:
@@ -122,16 +124,7 @@ for _names, _parameters in _DISTRIBUTIONS.items():
 
 
 for _name in ("sample", "ranf"):
-    _rule, _rehearsal = _distribution([]), _on_scratch("random_sample")
-    add(
-        Op(
-            f"np.random.{_name}",
-            getattr(np.random, _name),
-            _rule,
-            opaque=True,
-            rehearsal=_rehearsal,
-        )
-    )
+    _add_function(_name, "random_sample", _distribution([]))
 
 
 @_draw("rand randn", "RandomState")
@@ -197,7 +190,7 @@ def _permuted(x: Array, *, axis: Any = None, out: Array | None = None) -> Shape:
     return x.shape
 
 
-@_draw("shuffle", writes="x")
+@_draw("shuffle", writes=("x",))
 def _shuffle(x: Array, axis: Any = 0) -> None:
     refuse_unless(x.value.__class__ in (np.ndarray, np.memmap), "other than an array")
 
@@ -232,12 +225,12 @@ def _constructor(cls: type) -> Callable[..., Any]:
 
 
 for _cls in _CLASSES:
-    add(Op(f"np.random.{_cls.__name__}", _cls, _constructor(_cls), opaque=True))
+    add(Op(f"np.random.{_cls.__name__}", _cls, _constructor(_cls), draws=True))
 add(
     Op(
         "np.random.default_rng",
         np.random.default_rng,
         _constructor(np.random.Generator),
-        opaque=True,
+        draws=True,
     )
 )

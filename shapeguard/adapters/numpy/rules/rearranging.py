@@ -1,7 +1,5 @@
 """Reshaping, transposing, repeating and padding."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from shapeguard import _C
@@ -234,8 +232,15 @@ def _no_steps(tiny: Any) -> Any:
     return tuple(0 for _ in tiny)
 
 
-# Opaque, since what it reads beyond its argument is not in the graph.
-@rule("lib.stride_tricks.as_strided", view=True, opaque=True, tiny={"strides": _no_steps})
+# What it reads beyond its argument is not in the graph. With strides from a file, that could be
+# any memory.
+@rule(
+    "lib.stride_tricks.as_strided",
+    view=True,
+    reads_state=True,
+    saved=False,
+    tiny={"strides": _no_steps},
+)
 def _as_strided(
     x: Array,
     shape: Shape | None = None,

@@ -1,7 +1,5 @@
 """Reductions and scans."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from shapeguard.adapters.numpy.operands import Array

@@ -1,7 +1,5 @@
 """Sorting, searching and sets."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -28,7 +26,7 @@ def _sort(
     return along(a, axis)[0]
 
 
-@rule(".sort", writes="a")
+@rule(".sort", writes=("a",))
 def _sort_in_place(
     a: Array, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None
 ) -> None:
@@ -49,7 +47,7 @@ def _partition(
     return shape
 
 
-@rule(".partition", writes="a")
+@rule(".partition", writes=("a",))
 def _partition_in_place(
     a: Array, kth: Indices, axis: Any = -1, kind: Any = None, order: Any = None
 ) -> None:

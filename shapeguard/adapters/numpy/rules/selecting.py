@@ -1,7 +1,5 @@
 """Taking, putting and selecting elements."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from shapeguard.adapters.numpy import operands
@@ -57,24 +55,24 @@ def _take_along_axis(arr: Array, indices: Indices, axis: Any = -1) -> Shape:
     return result
 
 
-@rule("put_along_axis", writes="arr", error=IndexError)
+@rule("put_along_axis", writes=("arr",), error=IndexError)
 def _put_along_axis(arr: Array, indices: Indices, values: Array, axis: Any) -> None:
     need_assignable(values.shape, _take_along_axis(arr, indices, axis))
 
 
-@rule("put .put", writes="a", error=IndexError)
+@rule("put .put", writes=("a",), error=IndexError)
 def _put(a: Array, ind: Indices, v: Array, mode: Any = "raise") -> None:
     if mode == "raise":
         need_in_range(ind, a.size, shape=(*ind.shape, *v.shape))
     need((a.size > 0) | (ind.size == 0), "an empty array cannot be indexed")
 
 
-@rule("putmask place", writes="a")
+@rule("putmask place", writes=("a",))
 def _putmask(a: Array, mask: Array, values: Array, /) -> None:
     equal_size(a.size, mask.size, "the mask must have as many elements as the array")
 
 
-@rule("fill_diagonal", writes="a")
+@rule("fill_diagonal", writes=("a",))
 def _fill_diagonal(a: Array, val: Array, wrap: Any = False) -> None:
     for size in a.shape[1:] if a.ndim > 2 else ():
         equal_size(size, a.shape[0], "all axes must have one size")

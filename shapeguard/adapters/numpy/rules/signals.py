@@ -1,7 +1,5 @@
 """Differences, convolution, interpolation and windows."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from shapeguard import _C

@@ -1,7 +1,5 @@
 """Ufuncs and their methods."""
 
-from __future__ import annotations
-
 import re
 from functools import partial
 from typing import Any
@@ -27,6 +25,7 @@ from shapeguard.adapters.numpy.rules.axes import (
 from shapeguard.adapters.numpy.table import BY_TARGET, Op, add
 from shapeguard.inputs import Shape, Size
 from shapeguard.ops.broadcasting import broadcast_shapes, need_broadcast_to
+from shapeguard.ops.operation import register
 from shapeguard.ops.rearranging import matmul_shape
 from shapeguard.ops.sizes import ShapeMismatch, axis_index, equal_size
 
@@ -144,7 +143,11 @@ def _rule_and_traits(ufunc: np.ufunc, method: str) -> tuple[Any, dict[str, Any]]
     if method == "reduce":
         return partial(reductions.ufunc_reduce, ufunc), {}
     if method == "at":
-        return _at, {"writes": "a", "tiny": {"indices": indexing.zero_index}, "error": IndexError}
+        return _at, {
+            "writes": ("a",),
+            "tiny": {"indices": indexing.zero_index},
+            "error": IndexError,
+        }
     if method == "outer" and ufunc.nout > 1:
         return _outer_pair, {}
     if method != "__call__":
@@ -164,7 +167,8 @@ def ufunc_op(ufunc: np.ufunc, method: str) -> Op:
         function, traits = _rule_and_traits(ufunc, method)
         if getattr(np, ufunc.__name__, None) is ufunc:
             return add(Op(f"np.{name}", target, function, **traits))
-        op = BY_TARGET[target] = Op(name, target, function, **traits)
+        register(op := Op(name, target, function, **traits))
+        BY_TARGET[target] = op
     return op
 
 

@@ -31,7 +31,7 @@ def rule_for(operator: Operator) -> Rule | None:
         return None
     found = RULES.get(operator.name) or RULES.get(operator.family)
     is_plain = operator.is_pointwise and len(operator.returns) == 1
-    if found is None and is_plain and not (operator.is_composite or operator.is_random):
+    if found is None and is_plain and not (operator.is_composite or operator.draws):
         return elementwise.pointwise if operator.is_aten else None
     return found
 

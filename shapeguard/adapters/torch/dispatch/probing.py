@@ -98,7 +98,7 @@ def eager_error(operator: Operator, arguments: Any, suspected: Exception) -> Exc
         except Exception as error:
             if not private.is_missing_kernel_error(error):
                 found = error
-        if found is None or operator.is_random or not operator.is_aten:
+        if found is None or operator.draws or not operator.is_aten:
             return found
         try:
             on_stand_ins = _stand_ins("cpu", _hinted)

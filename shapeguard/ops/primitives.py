@@ -1,0 +1,19 @@
+"""Descriptions of the call targets that a graph of any library may hold."""
+
+import operator
+
+from shapeguard import containers
+from shapeguard.graph import primitives
+from shapeguard.ops.operation import EVERY, Operation, describe, register
+from shapeguard.symbols import OPERATORS
+
+_OWN = "shapeguard."
+
+describe(primitives.size, imitates=True, saved_in=_OWN)
+describe(primitives.byte_stride, primitives.element_stride, saved_in=_OWN)
+describe(primitives.storage_offset, primitives.runtime_assert, set, bytearray, saved_in=_OWN)
+describe(containers.rebuild, aliases=EVERY, saved_in=_OWN)
+describe(containers.write_back, operator.setitem, writes=(0,), saved_in=_OWN)
+describe(operator.getitem, aliases=(0,), picks=True, saved_in=_OWN)
+for _name, _target in OPERATORS.items():
+    register(Operation(_name, _target, saved_as=f"sizes.{_name}"))
