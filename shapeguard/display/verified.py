@@ -25,11 +25,13 @@ def verify_html(result: Verification) -> str:
     colour = _COLOURS[result.status]
     badge = tag("span", result.status, class_="sg-badge", style=f"border-color:{colour}")
     header = ("", "Where", "For example", "Outcome")
+    with result._subject.deadline.after(result._wording_seconds):
+        rows = [_region_row(each) for each in result.regions]
     return markup.document(
         joined([badge, verdict]),
         tag("pre", "\n".join(details)) if details else "",
         _size_map(result),
-        markup.table("Paths", header, [_region_row(each) for each in result.regions]),
+        markup.table("Paths", header, rows),
     )
 
 

@@ -1,6 +1,6 @@
 """A short Python condition that tells two parts of the range apart.
 
-Candidates that hold all over the inside are gathered: bounds, congruences, relations between names,
+Candidates that hold all over the inside are gathered: bounds, remainders, relations between names,
 and the guards themselves. Each is then dropped, longest first, if the rest exclude the outside.
 Both directions are proved, so the result is exact.
 """
@@ -10,20 +10,22 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import chain, combinations
+from itertools import chain, combinations, permutations
 from math import gcd
 from typing import Any
 
 from shapeguard import _C
+from shapeguard.errors import UnsupportedError
 from shapeguard.explorer.listing import cubes_of
-from shapeguard.explorer.points import Cube, Point, Span, holds, names_of
+from shapeguard.explorer.periods import guesses
+from shapeguard.explorer.points import Cube, Found, Point, Span, holds, names_of, subexpressions
 from shapeguard.explorer.space import SizeSpace
 from shapeguard.explorer.wording import Formula, comparison, from_guard, joined, not_all
 
 # Past this many questions to the solver, the guards are given as they are.
 _MAX_QUESTIONS = 1500
-# What a question counts for if the solver spends its whole budget on it.
-_UNDECIDED_COST = 400
+# A hard question counts for more: once again for this much of the solver's work.
+_WORK_PER_QUESTION = 1000
 _MAX_EXCEPTIONS = 6
 _MODULI = (2, 3, 4, 5, 6, 7, 8, 16, 32, 64)
 _SHORT = 20  # no plainer form is sought for a result that costs this little
@@ -33,17 +35,18 @@ def short_condition(space: SizeSpace, inside: Sequence[Cube], outside: Sequence[
     """Holds in every cube of `inside` and in none of `outside`. The two must be disjoint."""
     if not inside or not outside:
         return str(bool(inside))
-    inside, outside = _with_runs_joined(space, inside), _with_runs_joined(space, outside)
-    limit = _spent(space) + _MAX_QUESTIONS
     texts = []
-    with suppress(_TooHard):
-        parts = _Separator(space, inside, outside, limit).clauses()
-        texts.append(joined("and", [part.text for part in parts]))
-        if " or " not in texts[0] and len(parts) <= 2:
-            return texts[0]
-    with suppress(_TooHard):
-        parts = _Separator(space, outside, inside, limit + _MAX_QUESTIONS).clauses()
-        texts.append(joined("or", [part.opposite for part in parts]))
+    with space.asking_briefly():
+        inside, outside = _with_runs_joined(space, inside), _with_runs_joined(space, outside)
+        # The solver's arithmetic has a limit too, which a condition on floats may pass.
+        with suppress(_TooHard, UnsupportedError):
+            parts = _Separator(space, inside, outside, _spent(space) + _MAX_QUESTIONS).clauses()
+            texts.append(joined("and", [part.text for part in parts]))
+            if " or " not in texts[0] and len(parts) <= 2:
+                return texts[0]
+        with suppress(_TooHard, UnsupportedError):
+            parts = _Separator(space, outside, inside, _spent(space) + _MAX_QUESTIONS).clauses()
+            texts.append(joined("or", [part.opposite for part in parts]))
     texts.append(joined("or", [joined("and", list(map(str, cube))) for cube in inside]))
     return min(texts, key=len)
 
@@ -64,12 +67,20 @@ def _with_runs_joined(space: SizeSpace, cubes: Sequence[Cube]) -> list[Cube]:
     return [*chain(*runs), *others]
 
 
+def _cases_of_extremes(conds: Sequence[Any]) -> Iterator[Any]:
+    """Which side of each min and max wins: `a + b <= 32` is all that `min(a + b, 32)` may ask."""
+    for value in subexpressions(conds):
+        op, *operands = _C.structure(value)
+        for left, right in permutations(operands, 2) if op in ("min", "max") else ():
+            yield from (c for c in (left <= right, left < right) if type(c) is _C.SymBool)
+
+
 class _TooHard(Exception):
     pass
 
 
 def _spent(space: SizeSpace) -> int:
-    return space.questions + _UNDECIDED_COST * space.undecided_questions
+    return space.questions + space.work // _WORK_PER_QUESTION
 
 
 def _cost(parts: Sequence[Formula]) -> int:
@@ -85,9 +96,12 @@ class _Separator:
         self._outside_samples = self._smallest_of(outside)
 
     def _is_empty(self, *conds: Any) -> bool:
-        if _spent(self._space) > self._limit:
+        return self._point_in(conds) == "none"
+
+    def _point_in(self, cube: Cube) -> Found:
+        if _spent(self._space) > self._limit or self._space.deadline.has_passed():
             raise _TooHard
-        return self._space.is_empty(conds)
+        return self._space.smallest(cube)
 
     @cached_property
     def _mentions(self) -> set[frozenset[str]]:
@@ -146,12 +160,13 @@ class _Separator:
         return all(self._is_empty(*cube, _C.sym_not(cond)) for cube in self._inside)
 
     def _smallest_of(self, cubes: Sequence[Cube], *conds: Any) -> list[Point]:
-        found = (self._space.smallest((*cube, *conds)) for cube in cubes)
+        found = (self._point_in((*cube, *conds)) for cube in cubes)
         return [point for point in found if isinstance(point, dict)]
 
     def _common_guards(self) -> list[Formula]:
         last_steps = [_C.sym_not(cube[-1]) for cube in self._outside if cube]
-        candidates = {_C.key(cond): cond for cond in (*self._inside[0], *last_steps)}
+        conds = [*self._inside[0], *last_steps]
+        candidates = {_C.key(cond): cond for cond in (*conds, *_cases_of_extremes(conds))}
         groups = map(from_guard, candidates.values())
         return [
             f for group in groups if all(self._holds_inside(f.cond) for f in group) for f in group
@@ -172,6 +187,8 @@ class _Separator:
             if high not in (None, most):
                 yield comparison(symbols[name], name, "<=", high)
             yield from self._congruence(symbols[name], name)
+            guessed = guesses(self._space, name, self._inside)
+            yield from (each for each in guessed if self._holds_inside(each.cond))
         for first, second in combinations(free, 2):
             if any({first, second} <= each for each in self._mentions):
                 yield from self._relations(first, second)

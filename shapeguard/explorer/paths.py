@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from shapeguard import _C
 from shapeguard.errors import DataDependentError, UnsupportedError
+from shapeguard.explorer.deadline import OutOfTime
 from shapeguard.explorer.formatting import only_words
 from shapeguard.explorer.points import Cube, Point, names_of, point_text
 from shapeguard.explorer.policy import DeclaredPolicy
@@ -44,6 +46,10 @@ class Path:
         return tuple(step.cond for step in self.steps)
 
     @property
+    def assumes(self) -> bool:
+        return bool(self.data_asserts or self.recorder.assumptions)
+
+    @property
     def untraceable(self) -> bool:
         """The error is ours, and says nothing of the function."""
         return isinstance(self.error, (UnsupportedError, DataDependentError))
@@ -54,8 +60,13 @@ def trace_path(subject: Subject, point: Point, **settings: bool) -> Path:
     env = _C.ShapeEnv(duck_shape=False, specialize_zero_one=False, **settings)
     policy = DeclaredPolicy(subject, env, point)
     recording = error = None
+    trace = partial(record, subject.fn, *subject.call, env=env, policy=policy, any_layout=True)
     try:
-        recording = record(subject.fn, *subject.call, env=env, policy=policy, any_layout=True)
+        recording = subject.deadline.run(trace)
+    except OutOfTime as stop:
+        # With no steps, it takes all that the paths before it have left.
+        late = UnsupportedError("the timeout came before the trace had ended")
+        return Path(point, Recorder(env), None, late.with_traceback(stop.__traceback__))
     except Exception as raised:
         if policy.recorder is None:  # the function has not been called, so the fault is not its own
             raise
@@ -71,7 +82,7 @@ def trace_path(subject: Subject, point: Point, **settings: bool) -> Path:
         if not names_of(guard.expr) <= hints.keys():
             path.data_asserts.append(guard)
         elif (cond := _C.evaluate(guard.expr, values)) is not True:
-            path.steps.append(Step(cond, guard))
+            path.steps.append(Step(subject.space.cancelled(cond), guard))
     while error is not None and path.steps and only_words(error, *path.steps[-1]):
         path.steps.pop()
     return path
@@ -81,7 +92,7 @@ def explore(subject: Subject, frontier: Frontier, budget: int, **settings: bool)
     """Traces at the smallest point that no path accounts for, at most `budget` times."""
     with Progress(subject.name) as progress:
         for _ in range(budget):
-            if (point := frontier.next_point()) is None:
+            if (point := frontier.next_point()) is None or subject.deadline.has_passed():
                 return
             progress.show(
                 f"{len(frontier.paths)} paths traced, {len(frontier.open)} parts left, "

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal, TypeAlias
 
 from shapeguard import _C
+from shapeguard.graph.recorder import SYMBOLIC_TYPES
 from shapeguard.spec.terms import describe_values
 
 Point: TypeAlias = dict[str, int]
@@ -36,15 +37,18 @@ def names_of(cond: Any) -> set[str]:
     return {str(symbol) for symbol in _C.free_symbols(cond)}
 
 
-def names_in_floats(conds: Iterable[Any]) -> set[str]:
-    """The names that these conditions compute with as floats."""
-    names: set[str] = set()
+def subexpressions(conds: Iterable[Any]) -> Iterator[Any]:
+    """Each symbolic part, once."""
     pending, seen = list(conds), set()
     while pending:
         value = pending.pop()
-        if type(value) is _C.SymFloat:
-            names |= names_of(value)
-        elif type(value) in (_C.SymInt, _C.SymBool) and (key := _C.key(value)) not in seen:
+        if type(value) in SYMBOLIC_TYPES and (key := _C.key(value)) not in seen:
             seen.add(key)
+            yield value
             pending += _C.structure(value)[1:]
-    return names
+
+
+def names_in_floats(conds: Iterable[Any]) -> set[str]:
+    """The names that these conditions compute with as floats."""
+    floats = (each for each in subexpressions(conds) if type(each) is _C.SymFloat)
+    return set().union(*map(names_of, floats))

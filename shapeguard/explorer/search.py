@@ -11,6 +11,7 @@ from functools import reduce
 from typing import Any, TypeAlias
 
 from shapeguard import _C
+from shapeguard.explorer.deadline import Deadline
 from shapeguard.explorer.points import Found, Point, Span, holds, rank
 
 Box: TypeAlias = dict[str, Span]
@@ -20,6 +21,7 @@ Outcome: TypeAlias = tuple[Point | None, bool]
 # Once a box is halved: the solver's work on each part, and on all of them.
 _WORK_PER_PART = 2_000
 _WORK_ON_PARTS = 3_000_000
+_BRIEF_WORK_ON_PARTS = 100_000
 _MAX_TOTAL = 2**63
 
 
@@ -29,11 +31,13 @@ class Search:
     Floats are known to it by their intervals, which tighten as the box shrinks.
     """
 
-    def __init__(self, env: _C.ShapeEnv, symbols: Mapping[str, Any]) -> None:
-        self._env, self._symbols = env, symbols
+    def __init__(self, env: _C.ShapeEnv, symbols: Mapping[str, Any], deadline: Deadline) -> None:
+        self._env, self._symbols, self._deadline = env, symbols, deadline
         self._total: Any = env.create_unbacked_symint("total size")
         # False once a point has been given that could not be proved the smallest.
         self.finds_smallest = True
+        # Any point will do, and a hard question is soon given up.
+        self.is_brief = False
 
     @property
     def work(self) -> int:
@@ -42,6 +46,8 @@ class Search:
 
     def smallest(self, conds: Sequence[Any], box: Box) -> Found:
         best, settled = self._search_box(conds, box)
+        if self.is_brief and best is not None:
+            return best
         if not settled:
             budget = self._env._solver_settings()
             self._env._solver_settings(budget=_WORK_PER_PART)
@@ -51,7 +57,7 @@ class Search:
                 self._env._solver_settings(budget=budget)
         if best is None:
             return "none" if settled else "unknown"
-        self.finds_smallest &= settled
+        self.finds_smallest &= settled or self.is_brief
         return best
 
     def is_proved_empty(self, conds: Sequence[Any], box: Box) -> bool:
@@ -70,10 +76,10 @@ class Search:
     def _search_parts(self, conds: Sequence[Any], box: Box, best: Point | None) -> Outcome:
         """The parts with the smallest corners go first."""
         pending = sorted(map(_ranked, _halves(box)))
-        last_work = self.work + _WORK_ON_PARTS
+        last_work = self.work + (_BRIEF_WORK_ON_PARTS if self.is_brief else _WORK_ON_PARTS)
         while pending and (best is None or pending[0][0] < rank(best)):
             (total, *_), box = heapq.heappop(pending)
-            if self.work > last_work or total > _MAX_TOTAL:
+            if self.work > last_work or total > _MAX_TOTAL or self._deadline.has_passed():
                 return best, False
             point, settled = self._search_box(conds, box)
             if point is not None and (best is None or rank(point) < rank(best)):
@@ -87,6 +93,8 @@ class Search:
             return corner, True
         if all(low is not None and low == high for low, high in box.values()):
             return None, True
+        if self._deadline.has_passed():
+            return None, False
         with self.assuming(self._walls(box)) as possible:
             return self._ask_solver(conds, list(box)) if possible else (None, True)
 
@@ -96,6 +104,8 @@ class Search:
         found = self._env._smallest(cond, symbols)
         if not isinstance(found, dict) or not holds(conds, found):
             return None, found == "none"
+        if self.is_brief:
+            return {name: found[name] for name in names}, True
         total = _C.sym_sum(map(abs, symbols))
         if len(names) > 1:
             no_larger = (self._total == total) & (total <= _C.evaluate(total, found))

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import groupby
 from typing import Any
 
 from shapeguard import _C, spec
+from shapeguard.explorer.deadline import Deadline
+from shapeguard.explorer.factors import without_common_factors
 from shapeguard.explorer.points import (
     Cube,
     Found,
@@ -29,6 +32,7 @@ class SizeSpace:
     """Its symbols have no hints, so nothing said about them depends on an example.
 
     `sizes` are those of the arrays. None is negative, whatever the range of the names in it.
+    Past the deadline, a question that needs the solver is undecided.
     """
 
     def __init__(
@@ -37,14 +41,15 @@ class SizeSpace:
         conditions: Iterable[spec.Term],
         sizes: Sequence[spec.Term],
         example: Point,
+        deadline: Deadline,
     ) -> None:
-        self.spans = dict(spans)
+        self.spans, self.deadline = dict(spans), deadline
         self._env = env = _C.ShapeEnv()
         self.symbols: dict[str, Any] = {
             name: env.create_unbacked_symint(name, min=low, max=high)
             for name, (low, high) in spans.items()
         }
-        self._search = Search(env, self.symbols)
+        self._search = Search(env, self.symbols, deadline)
         self._facts: list[tuple[Any, set[str]]] = []
         # For each name, those that the facts tie to it. For each condition, those that it reaches.
         self._linked = {name: frozenset((name,)) for name in spans}
@@ -54,6 +59,7 @@ class SizeSpace:
         for size in sizes:
             self._assume(spec.Op(">=", size, 0))
         self._found: dict[Any, Found] = {}
+        self._brief: dict[Any, Found] = {}
         self.questions = self.undecided_questions = 0
         axes = {name for size in sizes for name in spec.names_in(size)}
         self._endless_axes = {
@@ -92,8 +98,13 @@ class SizeSpace:
         return min(found, key=rank, default=None)
 
     def contains(self, point: Point) -> bool:
-        """For a point within the spans."""
-        return holds((fact for fact, _ in self._facts), point)
+        return self.is_within_spans(point) and holds((fact for fact, _ in self._facts), point)
+
+    def is_within_spans(self, point: Point) -> bool:
+        return all(
+            (low is None or low <= point[name]) and (high is None or point[name] <= high)
+            for name, (low, high) in self.spans.items()
+        )
 
     def is_empty(self, cube: Cube) -> bool:
         """True only by proof."""
@@ -102,6 +113,23 @@ class SizeSpace:
     def bounds(self, cube: Cube, size: Any) -> Span:
         with self._search.assuming(cube):
             return self._env.bounds(size)
+
+    def cancelled(self, cond: Any) -> Any:
+        return without_common_factors(cond, lambda size: (self._env.bounds(size)[0] or 0) > 0)
+
+    @property
+    def work(self) -> int:
+        """What the solver has spent so far, in its own units."""
+        return self._search.work
+
+    @contextmanager
+    def asking_briefly(self) -> Iterator[None]:
+        """For questions that can do without an answer."""
+        outer, self._search.is_brief = self._search.is_brief, True
+        try:
+            yield
+        finally:
+            self._search.is_brief = outer
 
     def in_integers(self, cond: Any) -> Any:
         """`cond` with the float arithmetic replaced that is exact up to the longest axis."""
@@ -159,9 +187,16 @@ class SizeSpace:
 
     def _solved(self, names: frozenset[str], conds: dict[Any, Any]) -> Found:
         if (key := (names, frozenset(conds))) not in self._found:
+            if self._search.is_brief and key in self._brief:
+                return self._brief[key]
             facts = [fact for fact, reach in self._facts if reach <= names]
             ordered = [name for name in self.spans if name in names]
-            self._found[key] = self._solve(ordered, [*facts, *conds.values()])
+            found = self._solve(ordered, [*facts, *conds.values()])
+            if found != "none" and self.deadline.has_passed():
+                return found  # more time may give a better answer
+            if found != "none" and self._search.is_brief:
+                return self._brief.setdefault(key, found)
+            self._found[key] = found
         return self._found[key]
 
     def _solve(self, names: Sequence[str], conds: list[Any]) -> Found:

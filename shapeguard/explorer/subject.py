@@ -5,12 +5,14 @@ from __future__ import annotations
 import copy
 import re
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from typing import Any
 
 from shapeguard import spec
 from shapeguard.containers import check_depth, rebuild, take_apart
 from shapeguard.errors import UnsupportedError
-from shapeguard.explorer.arrays import alias
+from shapeguard.explorer.arrays import alias, is_tensor
+from shapeguard.explorer.deadline import Deadline
 from shapeguard.explorer.points import Point, Span
 from shapeguard.explorer.space import SizeSpace
 from shapeguard.explorer.state import ModelState
@@ -28,6 +30,7 @@ from shapeguard.watcher.targets import ModuleWatch
 Call = tuple[tuple[Any, ...], dict[str, Any]]
 
 MAX_REPEATED_ITEMS = 100_000
+_MAX_COPIED_BYTES = 1 << 30
 
 
 def check_max_paths(max_paths: object) -> None:
@@ -40,8 +43,17 @@ def check_max_paths(max_paths: object) -> None:
 class Subject:
     """Every dynamic size has a name here: `Dim.AUTO` on axis 0 of `x` becomes `x_0`."""
 
-    def __init__(self, fn: Any, args: Any, kwargs: Any, dynamic_shapes: Any, where: Any) -> None:
+    def __init__(
+        self,
+        fn: Any,
+        args: Any,
+        kwargs: Any,
+        dynamic_shapes: Any,
+        where: Any,
+        deadline: Deadline | None = None,
+    ) -> None:
         check_call(fn, args, kwargs)
+        self.deadline = deadline or Deadline()
         fn = _without_compiler(fn)
         self.fn, self.name, self.dynamic_shapes = fn, name_of(fn), dynamic_shapes
         self.call: Call = tuple(args), dict(kwargs or {})
@@ -69,10 +81,20 @@ class Subject:
             for term in self.terms[text]
             if not isinstance(term, int)
         ]
-        self.space = SizeSpace(self.spans, declaration.conditions, self.array_sizes, self.example)
-        self.state = ModelState(fn, self._changed_call(lambda source, value: None))
+        self.space = SizeSpace(
+            self.spans, declaration.conditions, self.array_sizes, self.example, self.deadline
+        )
+        self.state = ModelState(fn, self.changed_call(lambda source, value: None))
+        # The shapes were found by "auto", so a report shows them.
+        self.is_inferred = False
+        self.warnings: list[str] = []
         self._given_call = self.call
         self._specs_of_repeats = self._separate_repeats()
+
+    def traces_undone(self) -> AbstractContextManager[None]:
+        """Tracing leaves tensors alone, but it cannot keep NumPy code from writing to an array."""
+        arrays = (each for each in self.state.arrays if not is_tensor(each))
+        return self.state.preserved([each for each in arrays if each.nbytes <= _MAX_COPIED_BYTES])
 
     def with_repeats(self) -> Subject | None:
         """For an example that gives one array twice with one spec: the call as it was given."""
@@ -96,9 +118,9 @@ class Subject:
                 return value if sizes is None else sizes[0]
             return make(value, tuple(value.shape) if sizes is None else sizes)
 
-        return self._changed_call(at_point)
+        return self.changed_call(at_point)
 
-    def _changed_call(self, change: Callable[[Source, Any], Any]) -> Call:
+    def changed_call(self, change: Callable[[Source, Any], Any]) -> Call:
         """The example call in new containers, with `change` applied to its arrays and ints."""
         copier = _Copier(change)
         new = {
@@ -127,7 +149,7 @@ class Subject:
             specs.setdefault(id(value), []).append(self.terms.get(source.text))
             return alias(value) if len(specs[id(value)]) > 1 else value
 
-        call = self._changed_call(separate)
+        call = self.changed_call(separate)
         if repeats := [set(each) for each in specs.values() if len(each) > 1]:
             self.call = call
         return repeats

@@ -32,7 +32,7 @@ _BINARY = PRECEDENCE.keys() - {"if", "not", "neg", "**"}
 _ADVICE = {"/": "use //", "=": "use ==", "&": "use and", "|": "use or", "!": "use not"}
 _ADVICE_IN = {
     "shape": dict.fromkeys(",[", "write axes without brackets, as in 'b n'"),
-    "condition": {",": "give each condition a string of its own", "in": "write n == 1 or n == 2"},
+    "condition": {",": "give each condition a string of its own", "in": "write n in (1, 2)"},
 }
 _SHOWN = 36  # characters on each side of the fault
 
@@ -115,7 +115,7 @@ class _Parser:
         if self._nesting > MAX_DEPTH:
             self._fail(f"the expression is deeper than the limit of {MAX_DEPTH}", first)
         term = self._operand()
-        while (op := self._peek().text) in _BINARY and PRECEDENCE[op] > context:
+        while (op := self._operator()) and PRECEDENCE.get(op, PRECEDENCE["=="]) > context:
             term = self._continue(self._require(term, first, condition=op in ("and", "or")), op)
             self._within_limits(term, first)
         if context == 0 and self._peek().text == "if":
@@ -123,12 +123,31 @@ class _Parser:
         self._nesting -= 1
         return self._within_limits(term, first)
 
+    def _operator(self) -> str | None:
+        """In a shape, `in` is a name."""
+        ahead = [token.text for token in self._tokens[self._position : self._position + 3]]
+        if self._what == "condition" and (ahead[:2] == ["in", "("] or ahead == ["not", "in", "("]):
+            return "in"
+        return ahead[0] if ahead[0] in _BINARY else None
+
+    def _membership(self, left: Term) -> Term:
+        negated = self._accept("not")
+        self._advance()
+        opening = self._advance()
+        links: list[Term] = []
+        while not links or (self._accept(",") and self._peek().text != ")"):
+            links.append(Op("!=" if negated else "==", left, self._typed(0, condition=False)))
+        self._close(opening)
+        return links[0] if len(links) == 1 else Op("and" if negated else "or", *links)
+
     def _within_limits(self, term: Term, first: _Token) -> Term:
         if problem := excess(term):
             self._fail(problem, first)
         return term
 
     def _continue(self, left: Term, op: str) -> Term:
+        if op == "in":
+            return self._membership(left)
         if op in COMPARISONS:
             return self._chain(left)
         if op in ("and", "or"):

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import sys
+import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from shapeguard.verifier.reproducing import CallSpeller
 from shapeguard.verifier.result import Verification
@@ -19,16 +20,35 @@ def assert_valid(
     dynamic_shapes: Any = None,
     where: Sequence[str] = (),
     max_paths: int = 64,
+    timeout: float | None = 60.0,
+    accept: Literal["proved", "tested"] = "proved",
 ) -> Verification:
-    """`verify`, raising AssertionError with the report unless the result is "valid"."""
+    """`verify`, raising AssertionError with the report unless the result is "valid".
+
+    With `accept="tested"`, an "unknown" result passes too if the function ran at the sizes tried.
+    Each of the result's warnings is given as a `UserWarning`.
+    """
     __tracebackhide__ = True
+    if accept not in ("proved", "tested"):
+        raise ValueError(f"accept must be 'proved' or 'tested', got {accept!r}")
     result = verify(
-        fn, args, kwargs, dynamic_shapes=dynamic_shapes, where=where, max_paths=max_paths
+        fn,
+        args,
+        kwargs,
+        dynamic_shapes=dynamic_shapes,
+        where=where,
+        max_paths=max_paths,
+        timeout=timeout,
     )
-    if result:
+    for warning in result.warnings:
+        warnings.warn(f"{result._name}: {warning}", stacklevel=2)
+    is_tested = result.status == "unknown" and result.tested > 0
+    if result or (is_tested and accept == "tested"):
         return result
     report = str(result)
-    if result.counterexample is not None:
-        call = CallSpeller(sys._getframe(1)).call(result._subject, result.counterexample)
+    if is_tested:
+        report += "\nTo let that pass, give accept='tested'"
+    elif result._failure is not None and not result._failure._needs_data:
+        call = CallSpeller(sys._getframe(1)).call(result._subject, result._failure.example)
         report += f"\nTo reproduce:\n  {call}"
     raise AssertionError(report)

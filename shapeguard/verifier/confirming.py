@@ -8,37 +8,45 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from shapeguard import _C
-from shapeguard.errors import DataDependentError, UnsupportedError
+from shapeguard.errors import DataDependentError, ShapeGuardError, UnsupportedError
 from shapeguard.explorer import Path, Point, Subject
 from shapeguard.explorer.arrays import resized
 from shapeguard.explorer.policy import SpecPolicy
-from shapeguard.explorer.real_run import run_for_real
+from shapeguard.explorer.resized_runs import error_on, errors_at, is_out_of_memory
 from shapeguard.inputs import ArrayMeta
 from shapeguard.tracer import record
-from shapeguard.verifier.places import came_through, place_of
+from shapeguard.verifier.places import came_through, is_raised_on_purpose, is_same_error, place_of
 from shapeguard.verifier.trials import Raised
 
 # What a confirming run may allocate, counting every intermediate and a copy of the weights.
 MAX_BYTES = 1 << 30
 
+# What a bad size raises. A TypeError or an AttributeError is how code turns down a proxy.
+_OF_SIZES = ValueError, IndexError, RuntimeError, ArithmeticError, ShapeGuardError
+_OF_THE_TRACER = NotImplementedError, RecursionError, UnsupportedError, DataDependentError
+
 
 class Confirmation(NamedTuple):
-    """`error` is None if the function ran after all."""
+    """`error` is None if the function ran after all, or failed for another reason."""
 
     error: Exception | None
-    on_shapes_alone: bool
+    on_shapes_alone: bool = False
 
 
 def confirm(subject: Subject, path: Path, point: Point) -> Confirmation:
     """`point` is on `path`, which raised."""
-
-    def is_expected(error: Exception) -> bool:
-        return type(error) is type(path.error) and place_of(error) == place_of(path.error)
-
-    error = _run(subject, path, point, is_expected)
-    if isinstance(error, MemoryError):
-        return Confirmation(_error_on_shapes(subject, point), True)
-    return Confirmation(error, False)
+    traced = path.error
+    assert traced is not None
+    if not can_run(path, point):
+        error = _error_on_shapes(subject, point)
+        return Confirmation(error if error is not None and _may_be_real(error) else None, True)
+    error = _run(subject, path, point, lambda error: is_same_error(error, traced))
+    if error is None or is_same_error(error, traced):
+        return Confirmation(error)
+    # A rule may word an error otherwise than its kernel, and the data may fail on an earlier line.
+    broke_a_rule = bool(path.steps) and path.steps[-1].guard.kind != "branch"
+    is_real = _may_be_real(traced) and (broke_a_rule or place_of(error) == place_of(traced))
+    return Confirmation(error if is_real else None)
 
 
 def confirm_excerpt(subject: Subject, path: Path, point: Point, raised: Raised) -> Confirmation:
@@ -47,37 +55,44 @@ def confirm_excerpt(subject: Subject, path: Path, point: Point, raised: Raised) 
     def is_expected(error: Exception) -> bool:
         return came_through(error, raised.filename, raised.lineno)
 
-    error = _run(subject, path, point, is_expected)
-    if isinstance(error, MemoryError):
+    if not can_run(path, point):
         return Confirmation(raised.error, True)
-    return Confirmation(error if error is not None and is_expected(error) else None, False)
+    error = _run(subject, path, point, is_expected)
+    return Confirmation(error if error is not None and is_expected(error) else None)
+
+
+def can_run(path: Path, point: Point) -> bool:
+    return _bytes_needed(path, point) <= MAX_BYTES
 
 
 def _run(
     subject: Subject, path: Path, point: Point, is_expected: Callable[[Exception], bool]
 ) -> Exception | None:
-    """Gives a MemoryError in place of a run that would take too much."""
-    if _bytes_needed(path, point) > MAX_BYTES:
-        return MemoryError()
-    error = _real_error(subject, path, point, zeroed=False)
+    """Other data is tried while an unexpected error may be hiding the real fault."""
+    errors = []
+    for error in errors_at(subject, point, [path]):
+        if error is None or is_expected(error):
+            return error
+        errors.append(error)
+    error = error_on(subject, point, [path], partial(resized, zeroed=True))
     if error is None or is_expected(error):
         return error
-    # The example's indices need not suit other sizes, and would hide the real fault.
-    other = _real_error(subject, path, point, zeroed=True)
-    return other if other is None or is_expected(other) else error
+    return None if is_out_of_memory(errors[0]) else errors[0]
 
 
-def _real_error(subject: Subject, path: Path, point: Point, *, zeroed: bool) -> Exception | None:
-    return run_for_real(subject, subject.call_at(point, partial(resized, zeroed=zeroed)), [path])
+def _may_be_real(error: Exception) -> bool:
+    """Whether real arrays would have raised it too, as far as a trace can tell."""
+    if isinstance(error, _OF_THE_TRACER):
+        return False
+    return isinstance(error, _OF_SIZES) or is_raised_on_purpose(error)
 
 
 def _error_on_shapes(subject: Subject, point: Point) -> Exception | None:
-    policy = SpecPolicy(subject, point)
+    policy, env = SpecPolicy(subject, point), _C.ShapeEnv()
+    trace = partial(record, subject.fn, *subject.call, env=env, policy=policy, any_layout=True)
     try:
         with subject.state.preserved(()):
-            record(subject.fn, *subject.call, env=_C.ShapeEnv(), policy=policy, any_layout=True)
-    except (UnsupportedError, DataDependentError):
-        return None
+            subject.deadline.run(trace)
     except Exception as error:
         return error
     return None

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import ast
 import os
+import re
 import traceback
 
-from shapeguard.adapters.source_code import package_of
+from shapeguard.adapters.source_code import package_of, syntax_tree
 from shapeguard.failures import describe_place
 
 _LIBRARIES = ("shapeguard", "numpy", "torch", "einops", "scipy", "contextlib")
@@ -17,6 +19,11 @@ def short_place(filename: str, lineno: int) -> str:
     return os.path.basename(filename) + describe_place(filename, lineno).removeprefix(filename)
 
 
+def argument_name(source_text: str) -> str:
+    """`batch['x']` for `L['batch']['x']`."""
+    return re.sub(r"^L\['(\w+)'\]", r"\1", source_text)
+
+
 def place_of(error: BaseException | None) -> str | None:
     """The innermost line of the user's that raised it, if there is one."""
     places = [
@@ -25,6 +32,20 @@ def place_of(error: BaseException | None) -> str | None:
         if package_of(frame.f_globals.get("__name__")) not in _LIBRARIES
     ]
     return short_place(*places[-1]) if places else None
+
+
+def is_same_error(first: BaseException, second: BaseException) -> bool:
+    return type(first) is type(second) and place_of(first) == place_of(second)
+
+
+def is_raised_on_purpose(error: BaseException) -> bool:
+    """By a `raise` or an `assert` in the user's code."""
+    *_, (frame, lineno) = traceback.walk_tb(error.__traceback__)
+    return package_of(frame.f_globals.get("__name__")) not in _LIBRARIES and any(
+        isinstance(node, (ast.Raise, ast.Assert))
+        and node.lineno <= lineno <= (node.end_lineno or 0)
+        for node in ast.walk(syntax_tree(frame.f_code.co_filename))
+    )
 
 
 def came_through(error: BaseException, filename: str, lineno: int) -> bool:

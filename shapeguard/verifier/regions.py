@@ -2,45 +2,125 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial, reduce
 
-from shapeguard.explorer import Cube, Frontier, Path, Subject, short_condition
-from shapeguard.explorer.points import rank
-from shapeguard.verifier.confirming import confirm, confirm_excerpt
-from shapeguard.verifier.places import short_place
-from shapeguard.verifier.result import Region, Status
+from shapeguard import _C
+from shapeguard.explorer import Cube, Frontier, Path, Point, Subject, short_condition
+from shapeguard.explorer.arrays import resized
+from shapeguard.explorer.deadline import OutOfTime
+from shapeguard.explorer.points import holds, rank
+from shapeguard.explorer.resized_runs import error_on, is_out_of_memory
+from shapeguard.verifier.confirming import can_run, confirm, confirm_excerpt
+from shapeguard.verifier.places import is_same_error, short_place
+from shapeguard.verifier.result import Doubt, Region, Status
+from shapeguard.verifier.running import Failure, Runner
 from shapeguard.verifier.trials import Sweeper
 
 
 class Partition:
-    """`regions`, smallest first, and what `frontier` has left make up the range."""
+    """`regions`, smallest first, and the cubes that no path has reached make up the range.
 
-    def __init__(self, subject: Subject, frontier: Frontier) -> None:
-        self.subject, self.frontier = subject, frontier
+    `wording_seconds` is what a condition may take that is asked for after the verdict.
+    """
+
+    def __init__(self, subject: Subject, frontier: Frontier, wording_seconds: float) -> None:
+        self.subject, self.frontier, self.wording_seconds = subject, frontier, wording_seconds
         self._sweeper = Sweeper(subject)
-        regions = [
-            region
-            for path, pieces in frontier.paths.items()
-            if pieces
-            for region in self._regions_of(path, pieces)
-        ]
-        self.regions = sorted(regions, key=lambda region: rank(region.example))
+        self._unreached = [*frontier.open, *frontier.undecided]
+        # The sizes outside the proof at which the function ran.
+        self.tested: list[Point] = []
+        self.regions: list[Region] = []
+        for path, pieces in frontier.paths.items():
+            try:
+                self.regions += list(self._regions_of(path, pieces)) if pieces else []
+            except OutOfTime:
+                self.regions.append(self._unknown(path, pieces, "unconfirmed"))
+        self.regions.sort(key=lambda region: rank(region.example))
 
     def having(self, status: Status) -> list[Region]:
         return [region for region in self.regions if region.status == status]
 
+    @property
+    def unproved(self) -> list[Cube]:
+        return [
+            *(cube for each in self.having("unknown") for cube in each._cubes),
+            *self._unreached,
+        ]
+
     def condition(self, regions: Sequence[Region]) -> str:
         inside: list[Cube] = []
-        outside = [*self.frontier.open, *self.frontier.undecided]
+        outside = list(self._unreached)
         for region in self.regions:
             (inside if region in regions else outside).extend(region._cubes)
         return short_condition(self.subject.space, inside, outside)
 
-    def _regions_of(self, path: Path, pieces: list[Cube]) -> Iterator[Region]:
-        if path.recording is None:
-            yield self._failing(path, pieces)
+    def run_the_example(self) -> None:
+        """Its own data may break what a proof assumes."""
+        example = self.subject.example
+        for region in self.having("valid"):
+            path = region._path
+            if path.assumes and _includes(region._cubes, example) and can_run(path, example):
+                error = error_on(self.subject, example, [path], resized)
+                if error is not None and not is_out_of_memory(error):
+                    self._add_failure(Failure(example, error))
+
+    def run_where_unproved(self) -> None:
+        paths, cubes, space = list(self.frontier.paths), self.unproved, self.subject.space
+        if not cubes or any(each._doubt == "broken assumption" for each in self.regions):
             return
+        if not can_run(paths[0], space.smallest_of([()]) or paths[0].point):
+            return
+        known = next((each.example for each in self.having("invalid")), None)
+        if known is None and all(any(c is each for each in self.frontier.undecided) for c in cubes):
+            cubes = [()]  # the solver can neither find a size there nor rule one out
+        runner = Runner(self.subject, cubes, paths)
+        failure, self.tested = runner.search(known), runner.worked
+        if failure is not None:
+            self._add_failure(failure)
+
+    def _add_failure(self, failure: Failure) -> None:
+        """Gives its one size a region. A proof that included that size is void."""
+        space, point = self.subject.space, failure.point
+        there = tuple(space.symbols[name] == size for name, size in point.items())
+        elsewhere = _C.sym_not(reduce(operator.and_, there, True))
+
+        def without_it(cubes: list[Cube]) -> list[Cube]:
+            others = [cube for cube in cubes if not holds(cube, point)]
+            rest = ((*cube, elsewhere) for cube in cubes if holds(cube, point))
+            return others + [cube for cube in rest if not space.is_empty(cube)]
+
+        self._unreached = without_it(self._unreached)
+        path = next(iter(self.frontier.paths))
+        for region in self.regions:
+            if _includes(region._cubes, point):
+                if region.status == "valid":
+                    region.status, region._doubt = "unknown", "broken assumption"
+                    region.output_shapes = None
+                path, region._cubes = region._path, without_it(region._cubes)
+                region.example = space.smallest_of(region._cubes) or region.example
+        failing = Region("invalid", dict(point), None, failure.error, path, [there], self._describe)
+        failing._needs_data = True
+        self.regions = [region for region in self.regions if region._cubes] + [failing]
+        self.regions.sort(key=lambda region: rank(region.example))
+        on_zeros = error_on(self.subject, point, [path], partial(resized, zeroed=True))
+        failing._needs_data = on_zeros is None or not is_same_error(on_zeros, failure.error)
+
+    def _describe(self, region: Region) -> str:
+        with self.subject.deadline.after(self.wording_seconds):
+            return self.condition([region])
+
+    def _regions_of(self, path: Path, pieces: list[Cube]) -> Iterator[Region]:
+        if path.untraceable:
+            yield self._unknown(path, pieces, "untraceable")
+        elif path.recording is None:
+            yield self._failing(path, pieces)
+        else:
+            yield from self._working(path, pieces)
+
+    def _working(self, path: Path, pieces: list[Cube]) -> Iterator[Region]:
         if (division := self._sweeper.divide(path, pieces)) is not None:
             raised = division.raised
             error, on_shapes_alone = confirm_excerpt(self.subject, path, division.point, raised)
@@ -49,19 +129,32 @@ class Partition:
                 failing = self._region(path, division.fails, "invalid")
                 yield replace(failing, error=error, _place=place, _on_shapes_alone=on_shapes_alone)
                 if division.untried:
-                    yield replace(self._region(path, division.untried, "unknown"), _place=place)
+                    yield replace(self._unknown(path, division.untried, "untried"), _place=place)
                 pieces = division.works
         if pieces:
             yield self._region(path, pieces, "valid")
 
     def _failing(self, path: Path, pieces: list[Cube]) -> Region:
-        region = self._region(path, pieces, "unknown")
-        if path.untraceable:
-            return region
+        region = self._region(path, pieces, "invalid")
         error, on_shapes_alone = confirm(self.subject, path, region.example)
-        if error is None:
-            return region
-        return replace(region, status="invalid", error=error, _on_shapes_alone=on_shapes_alone)
+        if error is None and on_shapes_alone:
+            return self._unknown(path, pieces, "untraceable")
+        if error is None or self._holds_working_example(region):
+            return self._unknown(path, pieces, "trace differs")
+        return replace(region, error=error, _on_shapes_alone=on_shapes_alone)
+
+    def _holds_working_example(self, region: Region) -> bool:
+        """The user has probably run it, and must not be told that it fails."""
+        example, path = self.subject.example, region._path
+        return (
+            region.example != example
+            and _includes(region._cubes, example)
+            and can_run(path, example)
+            and error_on(self.subject, example, [path], resized) is None
+        )
+
+    def _unknown(self, path: Path, cubes: list[Cube], doubt: Doubt) -> Region:
+        return replace(self._region(path, cubes, "unknown"), _doubt=doubt)
 
     def _region(self, path: Path, cubes: list[Cube], status: Status) -> Region:
         shapes = None
@@ -69,4 +162,8 @@ class Partition:
             simplify = path.recording.env.simplify
             shapes = [tuple(map(simplify, shape)) for shape in path.recording.output_shapes]
         example = self.subject.space.smallest_of(cubes) or path.point
-        return Region(status, example, shapes, path.error, path, cubes, self.condition)
+        return Region(status, example, shapes, path.error, path, cubes, self._describe)
+
+
+def _includes(cubes: Sequence[Cube], point: Point) -> bool:
+    return any(holds(cube, point) for cube in cubes)

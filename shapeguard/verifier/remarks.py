@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from typing import Any
 
 from shapeguard import _C
 from shapeguard.explorer import Path, point_text
@@ -16,51 +15,65 @@ from shapeguard.verifier.result import Region
 _MAX_CASES = 3
 
 
-def gaps(partition: Partition, max_paths: int) -> Iterator[str]:
-    """Why part of the range is undecided."""
+def gaps(partition: Partition, max_paths: int, timeout: float | None) -> Iterator[str]:
+    """Why part of the range is undecided. `timeout` is None unless it cut the proof short."""
     frontier = partition.frontier
     for region in partition.having("unknown")[:1]:
         yield from _why_unknown(region)
-    for cube in frontier.undecided[:1]:
-        yield f"The solver could not decide whether a size has {cube[-1] if cube else True}"
-    if (left := frontier.next_point()) is not None:
-        yield f"max_paths={max_paths} was spent before {point_text(left)}"
+    left = frontier.next_point()
+    if timeout is not None:
+        yield f"timeout={timeout:g} ended the proof" + (
+            f" before {point_text(left)}" if left else ""
+        )
+    else:
+        for cube in frontier.undecided[:1]:
+            yield f"The solver could not decide whether a size has {cube[-1] if cube else True}"
+        if left is not None:
+            yield f"max_paths={max_paths} was spent before {point_text(left)}"
+    if left is not None:
         yield from _spenders(list(frontier.paths))
 
 
 def _why_unknown(region: Region) -> Iterator[str]:
     where = point_text(region.example) or "the example"
-    if region.error is None:
+    if region._doubt == "untried":
         yield "Larger sizes are undecided, as there are too many to try this line at each:"
         yield f"  {region._place}"
-        return
-    if region._path.untraceable:
+    elif region._doubt == "broken assumption":
+        yield "Other sizes are undecided, as the proof assumed that this does not happen"
+    elif region._doubt == "unconfirmed":
+        yield f"There was no time to check its trace at {where} by a real run"
+    elif region._doubt == "untraceable":
         yield f"It cannot be traced at {where}:"
     else:
         yield f"At {where} it runs, but its trace raises:"
-    yield from describe_error(region.error)
+    if region.error is not None:
+        yield from describe_error(region.error)
 
 
 def _spenders(paths: list[Path]) -> Iterator[str]:
     """The line that most often fixed a size, or else the branches that most paths took."""
-    values: defaultdict[tuple[str, int], set[Any]] = defaultdict(set)
+    values: defaultdict[tuple[str, int, object], set[object]] = defaultdict(set)
     branches: Counter[tuple[str, int]] = Counter()
     for cond, guard in (step for path in paths for step in path.steps):
         if guard.kind == "branch":
             branches[guard.filename, guard.lineno] += 1
-            if _C.structure(cond)[0] == "eq":
-                values[guard.filename, guard.lineno].add(_C.key(cond))
-    place = max(values, key=lambda each: len(values[each]), default=None)
-    if place is not None and len(values[place]) > max(len(paths) // 8, 2):
+            op, *sides = _C.structure(cond)
+            if op == "eq":
+                values[guard.filename, guard.lineno, _C.key(sides[0])].add(_C.key(sides[1]))
+    fixed = max(values, key=lambda each: len(values[each]), default=None)
+    if fixed is not None and len(values[fixed]) > max(len(paths) // 8, 2):
         yield "  This line needs the value of a size, as a loop does, so each is a path:"
-        yield f"  {short_place(*place)}"
+        yield f"  {short_place(*fixed[:2])}"
     elif branches:
         yield "  Raise it, or narrow the range so that these branches go one way:"
         yield from (f"  {short_place(*each)}" for each, _ in branches.most_common(_MAX_CASES))
 
 
 def assumptions(partition: Partition) -> Iterator[str]:
-    for region in partition.having("valid"):
+    for region in partition.regions:
+        if region.status != "valid" and region._doubt != "broken assumption":
+            continue
         for guard in region._path.data_asserts:
             yield f"{guard} ({short_place(guard.filename, guard.lineno)})"
         for text, filename, lineno in region._path.recorder.assumptions:
@@ -70,6 +83,7 @@ def assumptions(partition: Partition) -> Iterator[str]:
 
 
 def warnings(partition: Partition) -> Iterator[str]:
+    yield from partition.subject.warnings
     yield from _output_changes(partition)
     for region in partition.regions:
         for text, filename, lineno in region._path.recorder.warnings:

@@ -10,9 +10,13 @@ from typing import Literal, TypeAlias
 from shapeguard.displayable import Displayable
 from shapeguard.explorer import Cube, Path, Point, Subject, point_text
 from shapeguard.inputs import Shape
-from shapeguard.verifier.places import describe_error
+from shapeguard.verifier.places import argument_name, describe_error
 
 Status: TypeAlias = Literal["valid", "invalid", "unknown"]
+# Why a region is unknown.
+Doubt: TypeAlias = Literal[
+    "untraceable", "trace differs", "untried", "unconfirmed", "broken assumption"
+]
 
 _MAX_NOTES = 3
 _MAX_WIDTH = 240
@@ -30,15 +34,18 @@ class Region:
     error: Exception | None
     _path: Path
     _cubes: list[Cube]
-    _describe: Callable[[Sequence[Region]], str]
+    _describe: Callable[[Region], str]
     # The line that was tried size by size, if that is what set the region apart.
     _place: str | None = None
+    _doubt: Doubt | None = None
     _on_shapes_alone: bool = False
+    # Zeros do not reproduce its failure.
+    _needs_data: bool = False
 
     @cached_property
     def condition(self) -> str:
         """A Python expression over the names, to be read within the declared range."""
-        return self._describe([self])
+        return self._describe(self)
 
     def __repr__(self) -> str:
         outcome = self.output_shapes if self.error is None else type(self.error).__name__
@@ -64,6 +71,13 @@ class Verification(Displayable):
     _is_smallest: bool
     # Why part of the range is undecided.
     _gaps: list[str]
+    _ran_at: list[Point]
+    _wording_seconds: float
+
+    @property
+    def tested(self) -> int:
+        """The number of sizes outside the proof at which the real function ran and worked."""
+        return len(self._ran_at)
 
     @property
     def _name(self) -> str:
@@ -79,6 +93,7 @@ class Verification(Displayable):
     def __repr__(self) -> str:
         lines = (
             *self._verdict(),
+            *self._inferred_shapes(),
             *self._gaps,
             *self._coverage(),
             *_notes("Warning", self.warnings),
@@ -89,8 +104,10 @@ class Verification(Displayable):
     def _verdict(self) -> Iterator[str]:
         scope = f"for {self._range}" if self._range else "at the example's sizes"
         if (failure := self._failure) is None or failure.error is None:
-            word = "valid" if self else "neither proved nor refuted"
-            yield f"{self._name} is {word} {scope}" + ("" if self else " (unknown)")
+            if self:
+                yield f"{self._name} is valid {scope}"
+            else:
+                yield f"{self._name} is not proved {scope} (unknown); {self._runs()}"
             return
         if self._range:
             smallest = "smallest of" if self._is_smallest else "smallest found of"
@@ -99,6 +116,27 @@ class Verification(Displayable):
         yield from describe_error(failure.error, failure._place)
         if failure._on_shapes_alone:
             yield "  Confirmed on shapes alone: its arrays are too large to allocate, or are meta."
+        if failure._needs_data:
+            own = failure.example == self._subject.example
+            yield "  That is on " + (
+                "the example's own data." if own else "data like the example's."
+            )
+
+    def _inferred_shapes(self) -> Iterator[str]:
+        if self._subject.is_inferred:
+            shapes = [
+                f"{argument_name(text)} [{', '.join(map(str, terms))}]"
+                for text, terms in self._subject.terms.items()
+            ]
+            yield f"Shapes taken: {', '.join(shapes) or 'none, as no argument is an array'}"
+
+    def _runs(self) -> str:
+        if not self._ran_at:
+            return "it could not be run either"
+        if not self._range:
+            return "it ran there"
+        most = {name: max(point[name] for point in self._ran_at) for name in self._ran_at[0]}
+        return f"it ran at {self.tested} size{'s' * (self.tested > 1)}, up to {point_text(most)}"
 
     def _coverage(self) -> Iterator[str]:
         if self or not self._range:
@@ -106,9 +144,8 @@ class Verification(Displayable):
         if self.precondition == "False":
             yield "It works for no size in the range"
         elif len(self.covered) > _MAX_WIDTH - 40:
-            works = sum(region.status == "valid" for region in self.regions)
             field = "covered" if self.precondition is None else "precondition"
-            yield f"It works in {works} of the {len(self.regions)} regions traced (see .{field})"
+            yield f"The condition under which it works is too long to print: see .{field}"
         elif self.precondition is not None:
             yield f"It works exactly when {self.precondition}"
         elif self.covered != "False":

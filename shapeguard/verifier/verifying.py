@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from shapeguard.contracts import declared_by
 from shapeguard.explorer import Frontier, Subject, explore, trace_path
-from shapeguard.explorer.arrays import is_tensor
+from shapeguard.explorer.auto_shapes import subject_of
+from shapeguard.explorer.deadline import Deadline, OutOfTime, check_timeout
 from shapeguard.explorer.points import rank
 from shapeguard.explorer.subject import check_call, check_max_paths
 from shapeguard.verifier import remarks
-from shapeguard.verifier.confirming import MAX_BYTES
 from shapeguard.verifier.regions import Partition
 from shapeguard.verifier.result import Region, Verification
+
+# For each condition that is worded only when it is read.
+_WORDING_SECONDS = 1.0
 
 # Each is called with every result. The pytest plugin's report listens here.
 listeners: list[Callable[[Verification], object]] = []
@@ -27,57 +32,92 @@ def verify(
     dynamic_shapes: Any = None,
     where: Sequence[str] = (),
     max_paths: int = 64,
+    timeout: float | None = 60.0,
 ) -> Verification:
     """Prove that `fn` runs at every declared size, or find the smallest at which it raises.
 
-    It is traced once for each path, at most `max_paths` times. Its kernels run only to confirm
-    a failure. Without `dynamic_shapes`, the range is that of its `shapes` contract.
+    Where the proof stops, the real function is run at chosen sizes. Weights, arguments and random
+    generators are left as they were.
+
+    Args:
+        fn: A function over NumPy arrays or tensors, or an `nn.Module`.
+        args, kwargs: An example call.
+        dynamic_shapes: Which axes vary, as in `("batch seq 64",)`. With `"auto"`, each that the
+            function does not fix. By default, those of its `shapes` contract.
+        where: Conditions on the names, as in `["seq <= 512"]`.
+        max_paths: The most traces to make. Each path through the function takes one.
+        timeout: Seconds after which to return what has been learned, or None for no limit.
+
+    Returns:
+        A result that prints as a report. Its `status` is "valid" (proved), "invalid" (see
+        `counterexample`) or "unknown" (see `tested`), and it is true only when valid.
+
+    Example:
+        >>> verify(lambda x: x.reshape(-1, 2), (np.ones(4),), dynamic_shapes=("n",)).precondition
+        'n % 2 == 0'
     """
     check_max_paths(max_paths)
+    check_timeout(timeout)
     check_call(fn, args, kwargs)
     if dynamic_shapes is None and (contract := declared_by(fn, tuple(args), kwargs or {})):
         dynamic_shapes = contract[0]
         where = [*contract[1], *([where] if isinstance(where, str) else where)]
-    subject = Subject(fn, args, kwargs, dynamic_shapes, where)
-    # Tracing leaves tensors alone, but it cannot keep NumPy code from writing to a real array.
-    arrays = subject.state.arrays
-    writable = [each for each in arrays if not is_tensor(each) and each.nbytes <= MAX_BYTES]
-    with subject.state.preserved(writable):
-        frontier = Frontier(subject.space, [trace_path(subject, subject.example)])
-        for _ in explore(subject, frontier, max_paths - 1):
-            pass
-    frontier.next_point()  # lets the last path take its piece
-    result = _verdict(Partition(subject, frontier), max_paths)
+    deadline = Deadline()
+    with deadline.after(timeout):
+        subject = subject_of(fn, args, kwargs, dynamic_shapes, where, deadline)
+        # Each stage leaves a share of the time for those after it.
+        with deadline.after(0.7 * deadline.left):
+            frontier = _explored(subject, max_paths)
+        with deadline.after(0.5 * deadline.left):
+            partition = Partition(
+                subject, frontier, min(_WORDING_SECONDS, 0.1 * (timeout or math.inf))
+            )
+        cut_short_by = timeout if deadline.was_reached else None
+        with deadline.after(0.8 * deadline.left), suppress(OutOfTime):
+            partition.run_the_example()
+            partition.run_where_unproved()
+        gaps = list(remarks.gaps(partition, max_paths, cut_short_by)) if partition.unproved else []
+        result = _verdict(partition, gaps)
     for listener in listeners:
         listener(result)
     return result
 
 
-def _verdict(partition: Partition, max_paths: int) -> Verification:
+def _explored(subject: Subject, max_paths: int) -> Frontier:
+    with subject.traces_undone():
+        frontier = Frontier(subject.space, [trace_path(subject, subject.example)])
+        for _ in explore(subject, frontier, max_paths - 1):
+            pass
+    frontier.next_point()  # lets the last path take its piece
+    return frontier
+
+
+def _verdict(partition: Partition, gaps: list[str]) -> Verification:
     failure = next(iter(partition.having("invalid")), None)
-    gaps = list(remarks.gaps(partition, max_paths))
+    is_smallest = failure is None or _is_smallest(partition, failure)
     covered = partition.condition(partition.having("valid"))
     return Verification(
-        status="invalid" if failure else "unknown" if gaps else "valid",
+        status="invalid" if failure else "unknown" if partition.unproved else "valid",
         counterexample=None if failure is None else dict(failure.example),
         error=None if failure is None else failure.error,
-        precondition=None if gaps else covered,
+        precondition=None if partition.unproved else covered,
         covered=covered,
         regions=partition.regions,
         assumptions=list(dict.fromkeys(remarks.assumptions(partition))),
         warnings=list(dict.fromkeys(remarks.warnings(partition))),
         _subject=partition.subject,
         _failure=failure,
-        _is_smallest=failure is None or _is_smallest(partition, failure),
+        _is_smallest=is_smallest,
         _gaps=gaps,
+        _ran_at=partition.tested,
+        _wording_seconds=partition.wording_seconds,
     )
 
 
 def _is_smallest(partition: Partition, failure: Region) -> bool:
-    frontier, unknown = partition.frontier, partition.having("unknown")
-    left = [frontier.next_point(), *(region.example for region in unknown)]
-    return partition.subject.space.finds_smallest and not (
-        frontier.undecided
-        or any(region.error is None for region in unknown)  # only some sizes were tried
-        or any(point is not None and rank(point) < rank(failure.example) for point in left)
-    )
+    space = partition.subject.space
+    if partition.frontier.undecided or any(r._doubt == "untried" for r in partition.regions):
+        return False
+    left = map(space.smallest, partition.unproved)
+    none_smaller = all(isinstance(p, dict) and rank(p) > rank(failure.example) for p in left)
+    return none_smaller and space.finds_smallest

@@ -87,7 +87,8 @@ def verify_lists_an_assumption(fn, text, make=np.asarray):
     assert any(outcome(fn, inputs_at(("n",), point, make))[1] for point in points(ranges))
     args = inputs_at(("n",), {"n": 3}, make)
     result = sg.verify(fn, args, dynamic_shapes=("n",), where=where_of(ranges))
-    assert result and any(text in each for each in result.assumptions), result
+    assert result.status == ("invalid" if outcome(fn, args)[1] else "valid"), result
+    assert any(text in each for each in result.assumptions), result
 
 
 def assert_exact_over(program, fn, shapes, ranges, make=np.asarray, refused=lambda point: False):

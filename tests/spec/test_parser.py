@@ -27,6 +27,8 @@ def test_spacing_and_commas_make_no_difference(spellings, printed):
     [
         ("1<=n<=8", "1 <= n and n <= 8"),
         ("not(a==1 or b==1) and True", "not (a == 1 or b == 1) and True"),
+        ("n % 8 in (0, 7,) and not m in (3)", "(n % 8 == 0 or n % 8 == 7) and not m == 3"),
+        ("in not in (1, a + 1)", "in != 1 and in != a + 1"),
         ("a-(b-c) == (a-b)-c", "a - (b - c) == a - b - c"),
         ("(a if a>b else -b)**2 > abs(c)", "(a if a > b else -b)**2 > abs(c)"),
     ],

@@ -1,0 +1,110 @@
+"""A time limit, which the solver's loops ask about and which interrupts the user's function."""
+
+from __future__ import annotations
+
+import _thread
+import ctypes
+import math
+import sys
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import takewhile
+from types import FrameType
+from typing import TypeVar
+
+T = TypeVar("T")
+
+# How long until the next interruption, if the function catches one and goes on.
+_GRACE_SECONDS = 0.25
+
+
+class OutOfTime(BaseException):
+    """Like Ctrl-C, it passes through `except Exception`."""
+
+
+def check_timeout(timeout: object) -> None:
+    if timeout is None:
+        return
+    if not isinstance(timeout, (int, float)) or isinstance(timeout, bool):
+        raise TypeError(
+            f"timeout must be a number of seconds or None, not {type(timeout).__name__}"
+        )
+    if not timeout > 0:
+        raise ValueError(f"timeout must be more than 0 seconds, got {timeout}")
+
+
+class Deadline:
+    """There is none outside `after`. An inner limit never outlasts an outer one."""
+
+    def __init__(self) -> None:
+        self._end = math.inf
+        # Some work has been cut short.
+        self.was_reached = False
+
+    @property
+    def left(self) -> float:
+        return self._end - time.monotonic()
+
+    def has_passed(self) -> bool:
+        self.was_reached |= (passed := self.left <= 0)
+        return passed
+
+    @contextmanager
+    def after(self, seconds: float | None) -> Iterator[None]:
+        outer = self._end
+        if seconds is not None:
+            self._end = min(outer, time.monotonic() + seconds)
+        try:
+            yield
+        finally:
+            self._end = outer
+
+    def run(self, work: Callable[[], T]) -> T:
+        """Raises OutOfTime inside `work` at the deadline. A call into compiled code ends first."""
+        if self.has_passed():
+            raise OutOfTime
+        if self.left > _thread.TIMEOUT_MAX:
+            return work()
+        alarm = _Alarm(sys._getframe(), self.left)
+        try:
+            alarm.is_set = True
+            return work()
+        except OutOfTime:
+            self.was_reached = True
+            raise
+        finally:
+            alarm.is_set = False
+            alarm.stop()
+
+
+class _Alarm:
+    """Interrupts the thread that made it. A signal would reach only the main thread."""
+
+    def __init__(self, caller: FrameType, seconds: float) -> None:
+        self.is_set = False
+        self._caller, self._thread_id = caller, _thread.get_ident()
+        self._waiting, self._ringing = _thread.allocate_lock(), _thread.allocate_lock()
+        self._waiting.acquire()
+        # Not a `threading.Thread`: a trace that sees one must assume that it changes state.
+        _thread.start_new_thread(self._wait, (seconds,))
+
+    def stop(self) -> None:
+        self._waiting.release()
+        with self._ringing:  # an interruption that is under way arrives here, and no later
+            pass
+
+    def _wait(self, seconds: float) -> None:
+        while not self._waiting.acquire(timeout=max(seconds, 0)):
+            with self._ringing:
+                if self.is_set and not self._is_importing():
+                    target = ctypes.c_ulong(self._thread_id)
+                    ctypes.pythonapi.PyThreadState_SetAsyncExc(target, ctypes.py_object(OutOfTime))
+            seconds = _GRACE_SECONDS
+
+    def _is_importing(self) -> bool:
+        """A library that is stopped halfway through its import may never load again."""
+        stack = traceback.walk_stack(sys._current_frames()[self._thread_id])
+        frames = takewhile(lambda frame: frame is not self._caller, (frame for frame, _ in stack))
+        return any("importlib._bootstrap" in frame.f_code.co_filename for frame in frames)
