@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import dataclasses
 import inspect
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar, overload
 
-from shapeguard.contracts.annotations import read_annotations
-from shapeguard.contracts.contract import Contract, annotated_contract, declared_contract
-from shapeguard.contracts.declaring import declared_by
+from shapeguard.contracts.contract import (
+    Contract,
+    annotated_contract,
+    declared_contract,
+    runs_later,
+)
+from shapeguard.contracts.declaring import declared_by, under_contract
 from shapeguard.contracts.methods import as_method
 from shapeguard.contracts.wrapper import CheckedFunction
 from shapeguard.tracer.calls import name_of, signature_of
 
-__all__ = ["declared_by", "shapes"]
+__all__ = ["declared_by", "shapes", "under_contract"]
 
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
@@ -35,6 +40,7 @@ def shapes(fn: Any = None, /, *, returns: Any = None, where: Any = (), **specs: 
 
     Each keyword is the spec of the argument of that name. A `dynamic_shapes` tuple or dict may
     be given instead. With no specs, the function's jaxtyping annotations are the contract.
+    On a dataclass it checks the fields, and on a generator `returns` describes each item.
     """
     if isinstance(fn, (tuple, list, Mapping)):
         if specs and not isinstance(fn, Mapping):
@@ -48,30 +54,27 @@ def shapes(fn: Any = None, /, *, returns: Any = None, where: Any = (), **specs: 
     def decorate(fn: Any, frames_up: int = 1) -> Any:
         if isinstance(fn, (staticmethod, classmethod)):
             return type(fn)(decorate(fn.__func__, frames_up + 1))
+        if isinstance(fn, type) and dataclasses.is_dataclass(fn):
+            fn.__init__ = decorate(fn.__init__, frames_up + 1)  # type: ignore[method-assign]
+            return fn
         if not callable(fn) or isinstance(fn, type):
-            raise TypeError(f"shapes decorates a function, not {fn!r:.60}")
+            raise TypeError(f"shapes decorates a function or a dataclass, not {fn!r:.60}")
+        contract: Contract | None
         if specs or returns is not None:
             contract = declared_contract(signature_of(fn), specs, returns, where)
         else:
-            contract = _from_annotations(fn, where, sys._getframe(frames_up).f_locals)
+            contract = annotated_contract(fn, where, sys._getframe(frames_up).f_locals)
         return _wrap(fn, contract)
 
     return decorate if fn is None else decorate(fn, 2)
 
 
-def _from_annotations(fn: Callable[..., Any], where: Any, scope: Mapping[str, Any]) -> Contract:
-    signature = signature_of(fn)
-    specs, returns = read_annotations(fn, signature, scope)
-    if not specs and returns is None:
+def _wrap(fn: Callable[..., Any], contract: Contract | None) -> Callable[..., Any]:
+    if contract is None:
         raise TypeError(
             f"{name_of(fn)} has no jaxtyping annotations, and shapes was given no specs"
         )
-    is_async = inspect.iscoroutinefunction(fn)
-    return annotated_contract(signature, specs, None if is_async else returns, where)
-
-
-def _wrap(fn: Callable[..., Any], contract: Contract) -> Callable[..., Any]:
-    if contract.returns is not None and inspect.iscoroutinefunction(fn):
+    if contract.returns is not None and runs_later(fn):
         raise TypeError(f"{name_of(fn)} is a coroutine function, whose result cannot be checked")
     checked = CheckedFunction(fn, contract)
     *scopes, _ = getattr(fn, "__qualname__", "").split(".")

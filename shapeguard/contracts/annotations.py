@@ -6,26 +6,17 @@ import inspect
 import re
 import sys
 import typing
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from types import NoneType, SimpleNamespace, UnionType
-from typing import Any, NamedTuple
+from typing import Any
 
+from shapeguard.contracts.axes import Dimension, quotient, read_dimension
 from shapeguard.spec.nesting import blaming
-from shapeguard.spec.parser import parse_shape
-from shapeguard.spec.terms import Term, substitute
+from shapeguard.spec.terms import Term
+from shapeguard.tracer.calls import is_module
 
-_MODIFIERS = re.compile(r"((?:[#*_?]|\w+=)*)(.*)")
-_FIELD = re.compile(r"\{([^{}]*)\}")
 _HOLDS_SHAPE = re.compile(r"""\w\[[\w.]+, *["']""")
-
-
-class Dimension(NamedTuple):
-    """`term` is None for an unnamed axis. In a run of axes it is the run's name."""
-
-    term: Term | None
-    broadcasts: bool = False
-    run: bool = False
 
 
 @dataclass(frozen=True)
@@ -79,7 +70,23 @@ def read_annotations(
             many = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
             specs[name] = Each(spec) if many else spec
     with blaming("the result"):
-        return specs, _spec_of(_resolved(signature.return_annotation, fn, scope))
+        result = _resolved(signature.return_annotation, fn, scope)
+        if is_generator(fn) and typing.get_origin(result) in (Generator, Iterator, Iterable):
+            result = next(iter(typing.get_args(result)), None)
+        return specs, _spec_of(result)
+
+
+def is_generator(fn: Callable[..., Any]) -> bool:
+    fn = fn.forward if is_module(fn) else fn  # type: ignore[attr-defined]
+    return inspect.isgeneratorfunction(fn) or (
+        hasattr(fn, "__wrapped__") and _is_type_checker(fn) and is_generator(fn.__wrapped__)
+    )
+
+
+def _is_type_checker(wrapper: Any) -> bool:
+    """Other decorators, such as `contextmanager`, may give something else for a generator."""
+    home = getattr(wrapper, "__globals__", {}).get("__name__", type(wrapper).__module__)
+    return home.partition(".")[0] in ("jaxtyping", "shapeguard")
 
 
 def _resolved(annotation: Any, fn: Callable[..., Any], scope: Mapping[str, Any]) -> Any:
@@ -129,41 +136,16 @@ def _class(annotation: Any) -> type:
 
 def _array_type(annotation: Any) -> ArrayType:
     dtypes = tuple(annotation.dtypes) if isinstance(annotation.dtypes, (list, tuple)) else None
-    dimensions = tuple(map(_dimension, annotation.dim_str.split()))
+    dimensions = tuple(map(read_dimension, annotation.dim_str.split()))
     return ArrayType(annotation.__name__, _class(annotation.array_type), dtypes, dimensions)
-
-
-def _dimension(text: str) -> Dimension:
-    if text == "...":
-        return Dimension(None, run=True)
-    prefix, rest = _MODIFIERS.findall(text)[0]
-    modifiers = re.sub(r"\w+=", "", prefix)
-    if "?" in modifiers:
-        raise ValueError(f"{text!r}: axes that depend on the place in a PyTree are not supported")
-    term = None if "_" in modifiers or not rest else _term(rest)
-    return Dimension(term, "#" in modifiers, "*" in modifiers)
-
-
-def _term(text: str) -> Term:
-    """`{n}` and `{self.width}` are names too, whose values are read from the arguments."""
-    if text.isidentifier():
-        return text
-    fields = {}
-    for index, field in enumerate(_FIELD.findall(text)):
-        if not all(part.isidentifier() for part in field.split(".")):
-            raise ValueError(f"{{{field}}} is not an argument or an attribute of one")
-        fields[f"_field_{index}"] = f"{{{field}}}"
-        text = text.replace(f"{{{field}}}", f"_field_{index}")
-    axes = parse_shape(re.sub("/+", "//", text))
-    if len(axes) != 1 or axes[0] is None or axes[0] is ...:
-        raise ValueError(f"{text!r} is not one axis")
-    return substitute(axes[0], fields)
 
 
 def terms_of(spec: Any) -> list[Term]:
     """Every named or fixed axis in an annotation's spec."""
     if isinstance(spec, ArrayType):
-        return [each.term for each in spec.dimensions if each.term is not None]
+        return [
+            quotient(each.term, each.divisor) for each in spec.dimensions if each.term is not None
+        ]
     if isinstance(spec, Each):
         return terms_of(spec.item)
     children = spec.options if isinstance(spec, Either) else spec or ()

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any
 
-from shapeguard.contracts.annotations import terms_of
+from shapeguard.contracts.annotations import read_annotations, terms_of
 from shapeguard.inputs import Source
 from shapeguard.spec.dim import Hint
 from shapeguard.spec.nesting import blaming, terms_in
@@ -16,6 +16,7 @@ from shapeguard.spec.patterns import read_where
 from shapeguard.spec.ranges import Range, narrowed
 from shapeguard.spec.solving import equalities, plan_solutions, unsolvable
 from shapeguard.spec.terms import Op, Term, names_in
+from shapeguard.tracer.calls import is_module, signature_of
 
 _Parameter = inspect.Parameter
 
@@ -33,6 +34,7 @@ class Contract:
     fields: dict[str, Source] = field(default_factory=dict)
     # The one argument is a batch, which stands for a call's arguments: `(spec,)` fits an array.
     of_batches: bool = False
+    from_annotations: bool = False
 
     def is_optional(self, source: Source) -> bool:
         return source.parent is None and self.signature.parameters[source.key].default is None
@@ -77,18 +79,33 @@ def declared_contract(
 
 
 def annotated_contract(
-    signature: inspect.Signature, specs: dict[str, Any], returns: Any, where: Any
-) -> Contract:
-    """From jaxtyping's specs, whose axes may be empty."""
+    fn: Callable[..., Any], where: Any = (), scope: Mapping[str, Any] = {}
+) -> Contract | None:
+    """From jaxtyping annotations, if it has any. `scope` holds the names around its definition."""
+    signature = signature_of(fn)
+    fn = fn.forward if is_module(fn) else fn  # type: ignore[attr-defined]
+    specs, returns = read_annotations(fn, signature, scope)
+    if not specs and returns is None:
+        return None
+    roots = {name: Source.argument(name) for name in signature.parameters}
+    if inspect.ismethod(fn):
+        owner = next(iter(signature_of(fn.__func__).parameters))
+        roots[owner] = Source.object(fn.__self__, owner)
     names = [name for term in terms_of((*specs.values(), returns)) for name in names_in(term)]
     fields = {}
     for name in names:
         if name.startswith("{"):
             argument, *attributes = name[1:-1].split(".")
-            if argument not in signature.parameters:
+            if argument not in roots:
                 raise ValueError(f"the annotations mention {name}, but {argument} is no argument")
-            fields[name] = reduce(Source.attribute, attributes, Source.argument(argument))
-    return Contract(signature, specs, returns, read_where(where, names), fields=fields)
+            fields[name] = reduce(Source.attribute, attributes, roots[argument])
+    returns = None if runs_later(fn) else returns
+    conditions = read_where(where, names)
+    return Contract(signature, specs, returns, conditions, fields=fields, from_annotations=True)
+
+
+def runs_later(fn: Callable[..., Any]) -> bool:
+    return inspect.iscoroutinefunction(fn) or inspect.isasyncgenfunction(fn)
 
 
 def _by_parameter(signature: inspect.Signature, specs: Any) -> dict[str, Any]:

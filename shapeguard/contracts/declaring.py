@@ -6,11 +6,16 @@ import inspect
 import itertools
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from shapeguard.contracts.contract import Contract
+from shapeguard.contracts.annotations import is_generator
+from shapeguard.contracts.axes import quotient
+from shapeguard.contracts.checking import check_arguments
+from shapeguard.contracts.contract import Contract, annotated_contract
 from shapeguard.contracts.reading import Leaf, Reader, Reading
 from shapeguard.contracts.structure import label
+from shapeguard.contracts.wrapper import CheckedFunction
+from shapeguard.contracts.yielding import exhausting
 from shapeguard.inputs import Source
 from shapeguard.spec import Op, Term, names_in, nest_specs, shape_text, substitute, text_of
 from shapeguard.spec.parser import is_name
@@ -18,27 +23,58 @@ from shapeguard.spec.solving import equalities, plan_solutions
 from shapeguard.tracer.calls import bind_call, is_module
 
 
+class Claim(NamedTuple):
+    """What `verify` is to prove of a call, and what its report must say of that."""
+
+    fn: Callable[..., Any]
+    dynamic_shapes: Any
+    where: Any
+    assumptions: Sequence[str] = ()
+    warnings: Sequence[str] = ()
+
+
+def under_contract(
+    fn: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any] | None,
+    dynamic_shapes: Any,
+    where: Any,
+) -> Claim:
+    """`fn` held to its contract or annotations, which are also the range if none is given."""
+    if contract_of(fn) is None:
+        try:
+            if (contract := annotated_contract(fn)) is None:
+                return Claim(fn, dynamic_shapes, where)
+            check_arguments(contract, bind_call(fn, tuple(args), kwargs or {}).arguments)
+        except (TypeError, ValueError, AttributeError) as error:  # nothing has enforced them
+            warning = f"its annotations are not checked: {str(error).splitlines()[0]}"
+            return Claim(fn, dynamic_shapes, where, warnings=[warning])
+        fn = CheckedFunction(fn, contract)
+    callee = exhausting(fn) if is_generator(fn) else fn
+    if dynamic_shapes is not None:
+        return Claim(callee, dynamic_shapes, where)
+    declarer = _Declarer(fn, args, kwargs)
+    spec = declarer.dynamic_shapes()
+    where = [*declarer.where(), *([where] if isinstance(where, str) else where)]
+    return Claim(callee, spec, where, declarer.fixed_ranks())
+
+
 def declared_by(
     fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any] | None = None
 ) -> tuple[dict[str, Any], list[str]] | None:
     """None if `fn` has no contract. Free axes are given names."""
+    claim = under_contract(fn, args, kwargs, None, ())
+    return None if claim.dynamic_shapes is None else (claim.dynamic_shapes, claim.where)
+
+
+def contract_of(fn: Callable[..., Any]) -> Contract | None:
+    """What `shapes` has put on it, or on its `forward`."""
+    return getattr(_holder(fn), "_shapeguard_contract", None)
+
+
+def _holder(fn: Callable[..., Any]) -> Any:
     target = inspect.unwrap(fn, stop=_has_contract)
-    if is_module(target):
-        target = inspect.unwrap(target.forward, stop=_has_contract)
-    contract: Contract | None = getattr(target, "_shapeguard_contract", None)
-    if contract is None:
-        return None
-    arguments = bind_call(fn, tuple(args), kwargs or {}).arguments
-    owner = dict(
-        zip(contract.signature.parameters, [getattr(target, "__self__", None)], strict=False)
-    )
-    reader = Reader(contract, [], {}, fake=False)
-    reader.read_arguments(owner | arguments)
-    declarer = _Declarer(contract, reader.readings)
-    specs = {
-        each.source.text: declarer.spec(each) for each in reader.structure if type(each) is Leaf
-    }
-    return nest_specs(arguments, specs), declarer.where()
+    return inspect.unwrap(target.forward, stop=_has_contract) if is_module(target) else target
 
 
 def _has_contract(fn: Any) -> bool:
@@ -54,18 +90,41 @@ def fresh_name(text: str, taken: Iterable[str]) -> str:
 
 
 class _Declarer:
-    def __init__(self, contract: Contract, readings: list[Reading]) -> None:
-        self._contract = contract
-        self._readings = {(each.source, each.axis): each for each in readings}
-        firm = [each.term for each in readings if not each.broadcasts]
-        solved = [step.name for step in plan_solutions([*firm, *equalities(contract.conditions)])]
-        self._taken = set(solved)
-        # What each solved name is called in a spec. A field's value stays as in the example.
-        self._spelling: dict[str, Term] = {
-            name: name if is_name(name) else self._fresh(name) for name in solved
-        }
-        self._spelling.update((r.term, r.size) for r in readings if r.term in contract.fields)
+    """What belongs to `self` or to a module keeps the example's size, and so does a field."""
+
+    def __init__(
+        self, fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any] | None
+    ) -> None:
+        holder = _holder(fn)
+        self._contract: Contract = holder._shapeguard_contract
+        self._arguments = bind_call(fn, tuple(args), kwargs or {}).arguments
+        owner = zip(self._contract.signature.parameters, [getattr(holder, "__self__", None)])  # noqa: B905
+        self._reader = Reader(self._contract, [], {}, fake=False)
+        self._reader.read_arguments(dict(owner) | self._arguments)
+        readings = self._reader.readings
+        free = [r for r in readings if self._varies(r.source)]
+        free = [r for r in free if r.term not in self._contract.fields or r.axis is not None]
+        self._readings = {(each.source.text, each.axis): each for each in free}
+        held = [each for each in readings if each.solves and each not in free]
+        # What each solved name is called in a spec, or its value.
+        self._spelling: dict[str, Term] = {}
+        for step in plan_solutions([each.term for each in held]):
+            self._spelling[step.name] = step.value(held[step.equation].size, self._spelling)
+        firm = [*self._spelling, *(each.term for each in free if each.solves)]
+        plan = plan_solutions([*firm, *equalities(self._contract.conditions)])
+        self._taken = {step.name for step in plan}
+        for name in (step.name for step in plan if step.name not in self._spelling):
+            self._spelling[name] = name if is_name(name) else self._fresh(name)
+        for name, source in self._contract.fields.items():
+            if declared := self._readings.get((source.text, None)):  # an int with a spec of its own
+                self._spelling[name] = substitute(declared.term, self._spelling)
+        self._conditions: list[Term] = [Op("==", each.term, each.size) for each in held]
         self._broadcast: list[tuple[Term, str]] = []
+
+    def _varies(self, source: Source) -> bool:
+        if source.parent is None:
+            return source.kind == "argument" and source.key in self._arguments
+        return self._varies(source.parent) and not is_module(source.parent.read(self._arguments))
 
     def _fresh(self, text: str) -> str:
         self._taken.add(name := fresh_name(text, self._taken))
@@ -75,17 +134,28 @@ class _Declarer:
         known = all(name in self._spelling for name in names_in(term))
         return substitute(term, self._spelling) if known else None
 
-    def spec(self, leaf: Leaf) -> str:
-        axes = range(len(leaf.value.shape)) if leaf.is_array else [None]
-        return shape_text(self._axis(leaf.source, axis) for axis in axes)
+    def dynamic_shapes(self) -> dict[str, Any]:
+        specs = {}
+        for leaf in self._reader.structure:
+            if type(leaf) is Leaf and self._varies(leaf.source) and not self._is_field(leaf):
+                axes = range(len(leaf.value.shape)) if leaf.is_array else [None]
+                specs[leaf.source.text] = shape_text(self._axis(leaf.source, at) for at in axes)
+        return nest_specs(self._arguments, specs)
+
+    def _is_field(self, leaf: Leaf) -> bool:
+        return leaf.source in self._contract.fields.values()
 
     def _axis(self, source: Source, axis: int | None) -> Term:
-        reading = self._readings.get((source, axis))
-        if reading and not reading.broadcasts and (term := self._spelled(reading.term)) is not None:
+        reading: Reading | None = self._readings.get((source.text, axis))
+        whole = None if reading is None else quotient(reading.term, reading.divisor)
+        if reading and reading.divisor != 1:
+            self._conditions.append(Op("==", Op("%", reading.term, reading.divisor), 0))
+        broadcasts = reading is not None and reading.broadcasts
+        if whole is not None and not broadcasts and (term := self._spelled(whole)) is not None:
             return term
         name = self._fresh(label(source) if axis is None else f"{label(source)}_{axis}")
-        if reading and reading.broadcasts:
-            self._broadcast.append((reading.term, name))
+        if whole is not None and broadcasts:
+            self._broadcast.append((whole, name))
         return name
 
     def where(self) -> list[str]:
@@ -95,8 +165,8 @@ class _Declarer:
             for each in declared
             if each != Op(">=", name, 1)
         ]
-        conditions = [self._spelled(each) for each in (*bounds, *self._contract.conditions)]
-        texts = [text_of(each) for each in conditions if each is not None]
+        conditions = map(self._spelled, (*bounds, *self._contract.conditions, *self._conditions))
+        texts = [text_of(each) for each in conditions if each is not None and names_in(each)]
         for index, (term, name) in enumerate(self._broadcast):
             if (whole := self._spelled(term)) is not None:
                 texts.append(f"{name} == 1 or {name} == {text_of(whole)}")
@@ -104,3 +174,12 @@ class _Declarer:
             others = [other for same, other in self._broadcast[:index] if same == term]
             texts += [f"{name} == 1 or {other} == 1 or {name} == {other}" for other in others]
         return texts
+
+    def fixed_ranks(self) -> list[str]:
+        """A trace has one rank for each array, though the contract may allow any."""
+        ranks = [
+            f"{label(leaf.source)} has rank {len(leaf.value.shape)}"
+            for leaf in self._reader.structure
+            if type(leaf) is Leaf and leaf.any_rank and self._varies(leaf.source)
+        ]
+        return [f"{' and '.join(ranks)}, as in the example"] if ranks else []

@@ -10,11 +10,12 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from shapeguard import _C
+from shapeguard.contracts.axes import product
 from shapeguard.contracts.contract import Contract
 from shapeguard.contracts.reading import Reading
 from shapeguard.contracts.structure import shown
 from shapeguard.spec.solving import Solution, equalities, plan_solutions
-from shapeguard.spec.terms import Op, Term, conjuncts, evaluate, names_in, text_of
+from shapeguard.spec.terms import PRECEDENCE, Op, Term, conjuncts, evaluate, names_in, text_of
 
 
 class Obligation(NamedTuple):
@@ -36,7 +37,7 @@ class Bindings:
         self.carried: list[int] = []
 
     def __iter__(self) -> Iterator[Obligation]:
-        firm = [index for index, each in enumerate(self._readings) if not each.broadcasts]
+        firm = [index for index, each in enumerate(self._readings) if each.solves]
         terms = [self._readings[index].term for index in firm]
         for step in plan_solutions([*terms, *equalities(self._contract.conditions)]):
             yield from self._solve(step, firm[step.equation] if step.equation < len(firm) else None)
@@ -44,9 +45,9 @@ class Bindings:
         solvers = set(self.carried)
         for index, reading in enumerate(self._readings):
             if index not in solvers:
-                if self._knows(reading.term):
+                if known := self._knows(reading.term) and self._knows(reading.divisor):
                     yield self._equation(reading)
-                if reading.broadcasts or not self._knows(reading.term):
+                if reading.broadcasts or not known:
                     self.carried.append(index)
         self.carried.sort()
         for condition in self._contract.conditions:
@@ -74,8 +75,8 @@ class Bindings:
     def _bind_broadcast_names(self) -> None:
         """A name that is met only where it may broadcast takes any size there that is not 1."""
         loose: dict[str, Any] = {}
-        for term, size, place, *_ in self._readings:
-            if isinstance(term, str) and term not in self._values:
+        for term, size, place, *_, divisor in self._readings:
+            if isinstance(term, str) and term not in self._values and divisor == 1:
                 known = loose.get(term, 1)
                 if type(known) is int and known == 1:
                     self._places[term] = place
@@ -92,17 +93,19 @@ class Bindings:
             return False
 
     def _equation(self, reading: Reading, solves: str | None = None) -> Obligation:
-        test = Op("==", _SIZE, reading.term)
+        test = Op("==", product(_SIZE, reading.divisor), reading.term)
         if reading.broadcasts:
             test = Op("or", Op("==", _SIZE, 1), test)
-        text = f"{reading.place} is {text_of(reading.term)}{' or 1' * reading.broadcasts}"
+        text = f"{reading.place} is {_spelled(reading)}{' or 1' * reading.broadcasts}"
         explain = partial(self._explain_equation, reading, solves)
         return Obligation(self._evaluate(test, **{_SIZE: reading.size}), text, explain)
 
     def _explain_equation(self, reading: Reading, solves: str | None) -> str:
         term = reading.term
-        expected = text_of(term)
-        if solves is not None:
+        expected = _spelled(reading)
+        if reading.divisor != 1:
+            term = Op("//", term, reading.divisor)
+        elif solves is not None:
             expected += f" for a whole number {solves}"
         elif not isinstance(term, int):
             value = self._evaluate(term)
@@ -125,6 +128,13 @@ class Bindings:
         return ", ".join(
             f"{name}={shown(self._values[name])} from {self._places[name]}" for name in names
         )
+
+
+def _spelled(reading: Reading) -> str:
+    if reading.divisor == 1:
+        return text_of(reading.term)
+    binding = PRECEDENCE["*"]
+    return f"{text_of(reading.term, binding)}/{text_of(reading.divisor, binding + 1)}"
 
 
 _SIZE = "the size"  # no user's name has a space

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from shapeguard.contracts.annotations import ArrayType, Dimension, Each, Either
+from shapeguard.contracts.annotations import ArrayType, Each, Either
+from shapeguard.contracts.axes import Dimension
 from shapeguard.contracts.contract import Contract
 from shapeguard.contracts.structure import container_expectations, label, shown
 from shapeguard.inputs import Expectation, Source
@@ -13,12 +14,13 @@ from shapeguard.spec.dim import Hint, is_integer
 from shapeguard.spec.nesting import Mismatch, blaming, is_array, leaves_with_specs
 from shapeguard.spec.patterns import Axis, read_axis, read_pattern
 from shapeguard.spec.terms import Term
+from shapeguard.tracer.calls import is_module
 
 RESULT = Source.argument("result")
 
 
 class Reading(NamedTuple):
-    """A size that has to equal `term`, or else 1 if it `broadcasts`."""
+    """A size that has to equal `term / divisor`, or else 1 if it `broadcasts`."""
 
     term: Term
     size: Any
@@ -26,6 +28,12 @@ class Reading(NamedTuple):
     source: Source
     axis: int | None = None  # None for an int
     broadcasts: bool = False
+    divisor: Term = 1
+
+    @property
+    def solves(self) -> bool:
+        """Whether a name may be found from it."""
+        return not self.broadcasts and self.divisor == 1
 
 
 class Leaf(NamedTuple):
@@ -35,6 +43,7 @@ class Leaf(NamedTuple):
     value: Any
     is_array: bool
     dtype: Any = None
+    any_rank: bool = False
 
 
 class Reader:
@@ -56,17 +65,43 @@ class Reader:
 
     def read_arguments(self, arguments: Mapping[str, Any]) -> None:
         for name, source in self._contract.fields.items():
-            if source.root.key in arguments:
+            if source.root.kind == "object" or source.root.key in arguments:
                 self._integer(source, source.read(arguments), name)
         for name, spec in self._contract.specs.items():
-            if name in arguments:
+            if name in arguments and not self._is_exempt(name, arguments[name]):
                 self._read(Source.argument(name), arguments[name], spec)
 
     def read_result(self, result: Any) -> None:
         self._in_result = True
         self._read(RESULT, result, self._contract.returns)
 
+    def _is_exempt(self, name: str, value: Any) -> bool:
+        """jaxtyping checks only the arguments that are passed."""
+        source, default = Source.argument(name), self._contract.signature.parameters[name].default
+        if not self._contract.from_annotations:
+            return False
+        if value is default:
+            self.structure.append(Expectation("identity", source, default))
+        elif is_array(default):
+            held = Source.object(default, f"the default of {name}")
+            self.structure.append(Expectation("distinct", source, [held]))
+        return value is default
+
+    def _attributes(self, source: Source, module: Any, spec: Mapping[str, Any]) -> None:
+        """A module's weights, buffers and submodules are not in its `__dict__`."""
+        self.structure.append(Expectation("type", source, type(module)))
+        for name, each in spec.items():
+            if not hasattr(module, name):
+                raise Mismatch(f"{label(source)}: a {type(module).__name__} has no {name!r:.60}")
+            if (value := getattr(module, name)) is None:  # as a bias may be
+                self.structure.append(Expectation("identity", source.attribute(name), None))
+            else:
+                self._read(source.attribute(name), value, each)
+
     def _read(self, source: Source, value: Any, spec: Any) -> None:
+        if is_module(value) and isinstance(spec, Mapping):
+            self._attributes(source, value, spec)
+            return
         for leaf in leaves_with_specs(source, value, spec, self._container):
             self._leaf(*leaf)
 
@@ -119,7 +154,7 @@ class Reader:
             wanted = f"{'at least ' * pattern.open}{pattern.least_rank} ('{pattern}')"
             raise _wrong_rank(source, shape, wanted)
         axes = [None if isinstance(axis, Hint) else axis for axis in pattern.expand(len(shape))]
-        self._sizes(Leaf(source, value, True), [Dimension(axis) for axis in axes])
+        self._sizes(Leaf(source, value, True, None, pattern.open), list(map(Dimension, axes)))
 
     def _sizes(self, leaf: Leaf, dimensions: list[Dimension]) -> None:
         self.structure.append(leaf)
@@ -127,7 +162,9 @@ class Reader:
         for axis, (size, each) in enumerate(zip(value.shape, dimensions, strict=True)):
             if each.term is not None:
                 place = f"axis {axis} of {label(source)}"
-                self.readings.append(Reading(each.term, size, place, source, axis, each.broadcasts))
+                self.readings.append(
+                    Reading(each.term, size, place, source, axis, each.broadcasts, each.divisor)
+                )
 
     def _annotated(self, source: Source, value: Any, spec: ArrayType) -> None:
         if (mismatch := self._refusal(source, value, spec)) is not None:
@@ -136,9 +173,9 @@ class Reader:
         for each in spec.dimensions:
             length = len(value.shape) - len(spec.dimensions) + 1
             dimensions += self._run(source, each, length) if each.run else [each]
-        self._sizes(
-            Leaf(source, value, True, None if spec.dtypes is None else value.dtype), dimensions
-        )
+        dtype = None if spec.dtypes is None else value.dtype
+        any_rank = any(each.run for each in spec.dimensions)
+        self._sizes(Leaf(source, value, True, dtype, any_rank), dimensions)
 
     def _refusal(self, source: Source, value: Any, spec: Any) -> Mismatch | None:
         """Why `value` cannot be of this annotated type, whatever its sizes."""

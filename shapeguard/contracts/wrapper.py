@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from shapeguard import _C
 from shapeguard.checks import binder_for
 from shapeguard.contracts import dynamo
+from shapeguard.contracts.annotations import is_generator
 from shapeguard.contracts.checking import Carried, check_arguments, check_result
 from shapeguard.contracts.compiling import argument_program, result_program
 from shapeguard.contracts.contract import Contract
+from shapeguard.contracts.yielding import checking_items
 from shapeguard.errors import GuardFailure
 from shapeguard.graph.recorder import active, user_place
 from shapeguard.spec.nesting import Mismatch
@@ -54,9 +57,13 @@ class CheckedFunction(_C.ContractCall):
     def __init__(self, fn: Callable[..., Any], contract: Contract) -> None:
         super().__init__(binder_for(contract.signature), fn)
         self._contract = contract
-        self._has_room = True
+        self._yields = contract.returns is not None and is_generator(fn)
+        # C checks a result itself, and so cannot serve a generator.
+        self._has_room = not self._yields
         dynamo.wrap_like(self, fn)
-        self._while_compiling = dynamo.checked_while_compiling(fn, contract)
+        self._while_compiling = dynamo.checked_while_compiling(
+            fn, replace(contract, returns=None) if self._yields else contract
+        )
         self._shapeguard_contract = contract
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -76,6 +83,9 @@ class CheckedFunction(_C.ContractCall):
         except Mismatch as mismatch:
             raise self._failure(mismatch) from None
         sizes = tuple(each.size for each in form.carried.readings)
+        if self._yields:
+            check = partial(self._check_result, form, sizes)
+            return lambda *args, **kwargs: checking_items(fn(*args, **kwargs), check), None, ()
         return fn, None if self._contract.returns is None else form, sizes
 
     def _admit(self, arguments: Mapping[str, Any]) -> _Form:

@@ -1,5 +1,7 @@
 # ruff: noqa: F722, F821
+import dataclasses
 import itertools
+from collections.abc import Iterator
 
 import numpy as np
 import pytest
@@ -113,3 +115,108 @@ def test_it_stays_in_c():
             ours(np.zeros((b, n)), np.zeros((b, n)))
             ours(np.zeros((b, 1)), np.zeros((b, n)))
     assert calls == []
+
+
+@pytest.mark.parametrize("axis", ["a/2", "(a+1)/2", "a/2+b/2", "a/b*2", "a-a/4", "#a/2", "a//2"])
+@pytest.mark.parametrize("as_result", [False, True])
+def test_true_division_does_not_round(axis, as_result):
+    ours, theirs = ours_and_theirs(Float[A, "a b"], Float[A, axis], as_result)
+    calls = [
+        (np.zeros((a, b)), np.zeros(size))
+        for a, b, size in itertools.product(range(6), (1, 2, 4), range(5))
+    ]
+    verdicts = [accepts(ours, *call) for call in calls]
+    assert any(verdicts)
+    assert verdicts == [accepts(theirs, *call) for call in calls]
+
+
+def test_true_division_in_messages_and_proofs():
+    def halve(x: Float[A, "a"]) -> Float[A, "a/2"]:
+        return x[1::2]
+
+    def pair(x: Float[A, "a"], y: Float[A, "a/2"]):
+        return x.reshape(-1, 2).T + y
+
+    with pytest.raises(sg.GuardFailure, match=r"expected a/2 \(a=5 from axis 0 of x\), actual 2"):
+        sg.shapes(halve)(np.ones(5))
+    assert sg.verify(halve, (np.ones(4),)).precondition == "a % 2 == 0"
+    assert sg.verify(pair, (np.ones(4), np.ones(2))).status == "valid"
+    with pytest.raises(ValueError, match="the result of / may only go into"):
+        ours_and_theirs(Float[A, "a"], Float[A, "max(a/2,1)"], False)
+
+
+def test_a_default_value_is_not_checked():
+    def fn(x: Float[A, "n"], y: Float[A, "n"] = np.zeros(1), z: Float[A, "n"] = 0.5):  # noqa: B008
+        return x
+
+    ours, theirs = sg.shapes(fn), jaxtyping.jaxtyped(typechecker=beartype)(fn)
+    three = np.ones(3)
+    calls = [(three, three), (three,), (three, np.zeros(1)), (three, three, 2.5), (three,) * 3]
+    for checked in (ours, ours, theirs):
+        assert [accepts(checked, *call) for call in calls] == [True, True, False, False, True]
+
+
+def test_a_dataclass_checks_its_fields():
+    def define(decorator):
+        @decorator
+        @dataclasses.dataclass(frozen=True)
+        class Batch:
+            tokens: Int[A, "b n"]
+            mask: "Bool[A, 'b n']"
+            weights: Float[A, "b"] = dataclasses.field(default_factory=lambda: np.ones(1))
+
+        return Batch
+
+    tokens, mask = np.zeros((2, 3), int), np.ones((2, 3), bool)
+    calls = [(tokens, mask), (tokens, mask.T), (mask, mask), (tokens, mask, np.ones(3))]
+    for cls in (define(sg.shapes), define(jaxtyping.jaxtyped(typechecker=beartype))):
+        assert [accepts(cls, *call) for call in calls] == [True, False, False, False]
+        assert cls(tokens, mask).weights.shape == (1,)
+
+
+def test_a_generator_is_held_to_what_it_yields():
+    def rows(x: Float[A, "n d"]) -> Iterator[Float[A, "d"]]:
+        yield x[0]
+        yield x[:, 0]
+
+    assert len(list(sg.shapes(rows)(np.ones((2, 2))))) == 2
+    with pytest.raises(sg.GuardFailure, match="expected d = 3"):
+        list(sg.shapes(rows)(np.ones((2, 3))))
+    assert sg.verify(rows, (np.ones((2, 2)),)).counterexample == {"n": 2, "d": 1}
+
+
+def row_sums(x: Float[A, "n d"]) -> Float[A, "n"]:
+    return x.sum(0)
+
+
+@pytest.mark.parametrize("spec", [None, ("n d",)])
+def test_verify_reads_annotations_with_no_decorator(spec):
+    result = sg.verify(row_sums, (np.ones((3, 5)),), dynamic_shapes=spec)
+    assert (result.status, result.counterexample) == ("invalid", {"n": 2, "d": 1})
+
+
+def test_verify_reads_the_annotations_of_a_module():
+    torch = pytest.importorskip("torch")
+
+    class Scale(torch.nn.Module):
+        width = 3
+
+        def forward(
+            self, x: Float[torch.Tensor, "n {self.width}"]
+        ) -> Float[torch.Tensor, "n {self.width}"]:
+            return x[:8] * 2
+
+    assert sg.verify(Scale(), (torch.ones(2, 3),)).precondition == "n <= 8"
+
+
+def test_verify_warns_of_annotations_that_the_example_breaks():
+    result = sg.verify(row_sums, (np.ones((3, 5), int),), dynamic_shapes=("n d",))
+    assert result.status == "valid"
+    assert "annotations are not checked: x: expected Float" in result.warnings[0]
+
+
+def test_verify_says_that_it_proves_one_rank():
+    def double(x: Float[A, "*batch d"]):
+        return x * 2
+
+    assert sg.verify(double, (np.ones((2, 3)),)).assumptions == ["x has rank 2, as in the example"]
