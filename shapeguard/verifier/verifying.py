@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from shapeguard.contracts import declared_by
+from shapeguard.contracts import under_contract
 from shapeguard.explorer import Frontier, Subject, explore, trace_path
 from shapeguard.explorer.auto_shapes import subject_of
 from shapeguard.explorer.deadline import Deadline, OutOfTime, check_timeout
@@ -43,7 +43,7 @@ def verify(
         fn: A function over NumPy arrays or tensors, or an `nn.Module`.
         args, kwargs: An example call.
         dynamic_shapes: Which axes vary, as in `("batch seq 64",)`. With `"auto"`, each that the
-            function does not fix. By default, those of its `shapes` contract.
+            function does not fix. By default, those of its contract or annotations.
         where: Conditions on the names, as in `["seq <= 512"]`.
         max_paths: The most traces to make. Each path through the function takes one.
         timeout: Seconds after which to return what has been learned, or None for no limit.
@@ -59,12 +59,10 @@ def verify(
     check_max_paths(max_paths)
     check_timeout(timeout)
     check_call(fn, args, kwargs)
-    if dynamic_shapes is None and (contract := declared_by(fn, tuple(args), kwargs or {})):
-        dynamic_shapes = contract[0]
-        where = [*contract[1], *([where] if isinstance(where, str) else where)]
+    claim = under_contract(fn, args, kwargs, dynamic_shapes, where)
     deadline = Deadline()
     with deadline.after(timeout):
-        subject = subject_of(fn, args, kwargs, dynamic_shapes, where, deadline)
+        subject = subject_of(claim.fn, args, kwargs, claim.dynamic_shapes, claim.where, deadline)
         # Each stage leaves a share of the time for those after it.
         with deadline.after(0.7 * deadline.left):
             frontier = _explored(subject, max_paths)
@@ -78,6 +76,8 @@ def verify(
             partition.run_where_unproved()
         gaps = list(remarks.gaps(partition, max_paths, cut_short_by)) if partition.unproved else []
         result = _verdict(partition, gaps)
+    result.assumptions += claim.assumptions
+    result.warnings += claim.warnings
     for listener in listeners:
         listener(result)
     return result
