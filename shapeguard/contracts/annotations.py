@@ -65,15 +65,15 @@ def read_annotations(
     specs = {}
     for name, parameter in signature.parameters.items():
         with blaming(name):
-            spec = _spec_of(_resolved(parameter.annotation, fn, scope))
+            spec = spec_of(resolved(parameter.annotation, fn, scope))
         if spec is not None:
             many = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
             specs[name] = Each(spec) if many else spec
     with blaming("the result"):
-        result = _resolved(signature.return_annotation, fn, scope)
+        result = resolved(signature.return_annotation, fn, scope)
         if is_generator(fn) and typing.get_origin(result) in (Generator, Iterator, Iterable):
             result = next(iter(typing.get_args(result)), None)
-        return specs, _spec_of(result)
+        return specs, spec_of(result)
 
 
 def is_generator(fn: Callable[..., Any]) -> bool:
@@ -89,20 +89,20 @@ def _is_type_checker(wrapper: Any) -> bool:
     return home.partition(".")[0] in ("jaxtyping", "shapeguard")
 
 
-def _resolved(annotation: Any, fn: Callable[..., Any], scope: Mapping[str, Any]) -> Any:
+def resolved(annotation: Any, fn: Callable[..., Any], scope: Mapping[str, Any]) -> Any:
     if not isinstance(annotation, str):
         return annotation
     holder = SimpleNamespace(__annotations__={"value": annotation})
     names = getattr(inspect.unwrap(fn), "__globals__", {})
     try:
         return typing.get_type_hints(holder, names, dict(scope))["value"]
-    except (NameError, AttributeError, TypeError) as error:
+    except (NameError, AttributeError, TypeError, SyntaxError) as error:
         if _HOLDS_SHAPE.search(annotation):
             raise ValueError(f"{annotation} cannot be read: {error}") from None
         return None  # such as the class that is being defined
 
 
-def _spec_of(annotation: Any) -> Any:
+def spec_of(annotation: Any) -> Any:
     """None where the annotation says nothing of shapes."""
     jaxtyping = sys.modules.get("jaxtyping")
     if jaxtyping is None:
@@ -110,10 +110,10 @@ def _spec_of(annotation: Any) -> Any:
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
     if origin is None:
         if type(annotation).__name__ == "TypeAliasType":
-            return _spec_of(annotation.__value__)
+            return spec_of(annotation.__value__)
         is_array = isinstance(annotation, type) and issubclass(annotation, jaxtyping.AbstractArray)
         return _array_type(annotation) if is_array else None
-    specs = [_spec_of(each) for each in arguments]
+    specs = [spec_of(each) for each in arguments]
     if all(spec is None for spec in specs):
         return None
     if origin is typing.Annotated:

@@ -142,8 +142,8 @@ class Reader:
 
     def _array(self, source: Source, value: Any, spec: Any) -> None:
         if self._contract.of_batches and isinstance(spec, tuple) and len(spec) == 1:
-            spec = spec[0] if source.parent is None and _is_array_spec(spec[0]) else spec
-        if isinstance(spec, (tuple, list)) and any(map(_is_array_spec, spec)):
+            spec = spec[0] if source.parent is None and is_array_spec(spec[0]) else spec
+        if isinstance(spec, (tuple, list)) and any(map(is_array_spec, spec)):
             raise _wrong_class(source, value, f"a sequence of {len(spec)} items")
         if isinstance(spec, Mapping) and any(isinstance(key, str) for key in spec):
             raise _wrong_class(source, value, f"a dict with the keys {list(spec)}")
@@ -223,7 +223,7 @@ class Reader:
         self._read(source, value, (fitting or spec.options)[self._choices[self._unions_met - 1][0]])
 
 
-def _is_array_spec(spec: Any) -> bool:
+def is_array_spec(spec: Any) -> bool:
     if isinstance(spec, str):
         return read_pattern(spec, {}).least_rank > 1
     return isinstance(spec, (tuple, list, Mapping, ArrayType, Each, Either))
