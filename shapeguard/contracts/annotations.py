@@ -48,6 +48,8 @@ class Each:
     """A list, tuple or dict whose items all have one spec."""
 
     item: Any
+    # As annotated. Any of the three passes the check.
+    container: type = list
 
 
 @dataclass(frozen=True)
@@ -67,8 +69,10 @@ def read_annotations(
         with blaming(name):
             spec = spec_of(resolved(parameter.annotation, fn, scope))
         if spec is not None:
-            many = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-            specs[name] = Each(spec) if many else spec
+            many = {parameter.VAR_POSITIONAL: tuple, parameter.VAR_KEYWORD: dict}.get(
+                parameter.kind
+            )
+            specs[name] = spec if many is None else Each(spec, many)
     with blaming("the result"):
         result = resolved(signature.return_annotation, fn, scope)
         if is_generator(fn) and typing.get_origin(result) in (Generator, Iterator, Iterable):
@@ -90,14 +94,14 @@ def _is_type_checker(wrapper: Any) -> bool:
 
 
 def resolved(annotation: Any, fn: Callable[..., Any], scope: Mapping[str, Any]) -> Any:
-    if not isinstance(annotation, str):
+    if not isinstance(annotation, (str, typing.ForwardRef)):
         return annotation
     holder = SimpleNamespace(__annotations__={"value": annotation})
     names = getattr(inspect.unwrap(fn), "__globals__", {})
     try:
         return typing.get_type_hints(holder, names, dict(scope))["value"]
     except (NameError, AttributeError, TypeError, SyntaxError) as error:
-        if _HOLDS_SHAPE.search(annotation):
+        if _HOLDS_SHAPE.search(str(annotation)):
             raise ValueError(f"{annotation} cannot be read: {error}") from None
         return None  # such as the class that is being defined
 
@@ -124,8 +128,8 @@ def spec_of(annotation: Any) -> Any:
     if origin is tuple and ... not in arguments:
         return tuple(specs)
     if origin in (tuple, list, Sequence):
-        return Each(specs[0])
-    return Each(specs[1]) if origin in (dict, Mapping) else None
+        return Each(specs[0], tuple if origin is tuple else list)
+    return Each(specs[1], dict) if origin in (dict, Mapping) else None
 
 
 def _class(annotation: Any) -> type:
