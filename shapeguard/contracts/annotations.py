@@ -16,6 +16,10 @@ from shapeguard.spec.nesting import blaming
 from shapeguard.spec.terms import Term
 from shapeguard.tracer.calls import is_module
 
+_STARRED: dict[object, type] = {
+    inspect.Parameter.VAR_POSITIONAL: tuple,
+    inspect.Parameter.VAR_KEYWORD: dict,
+}
 _HOLDS_SHAPE = re.compile(r"""\w\[[\w.]+, *["']""")
 
 
@@ -69,9 +73,7 @@ def read_annotations(
         with blaming(name):
             spec = spec_of(resolved(parameter.annotation, fn, scope))
         if spec is not None:
-            many = {parameter.VAR_POSITIONAL: tuple, parameter.VAR_KEYWORD: dict}.get(
-                parameter.kind
-            )
+            many = _STARRED.get(parameter.kind)
             specs[name] = spec if many is None else Each(spec, many)
     with blaming("the result"):
         result = resolved(signature.return_annotation, fn, scope)
