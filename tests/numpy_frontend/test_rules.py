@@ -8,6 +8,7 @@ from numpy_support.calls import LINES, sources
 
 from shapeguard.adapters.numpy.operands import CONVERSIONS
 from shapeguard.adapters.numpy.table import BY_NAME, older_than
+from shapeguard.ops import UNDESCRIBED, operation_of
 
 ALLOWED = {
     "": {"replayed", "retraced at 0 or 1", "raised", "stopped"},
@@ -44,6 +45,10 @@ def test_every_rule_has_a_line(calls):
     per_ufunc = re.compile(r"np\.\w+\.(reduce|accumulate|reduceat|outer|at)")
     untested = [name for name, op in BY_NAME.items() if op.target not in targets]
     assert [name for name in untested if not per_ufunc.fullmatch(name)] == []
+
+
+def test_every_call_has_a_description(calls):
+    assert [node for node, _, _ in calls if operation_of(node) is UNDESCRIBED] == []
 
 
 def test_every_parameter_of_a_rule_has_a_conversion():

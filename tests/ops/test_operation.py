@@ -74,6 +74,7 @@ def test_torch_layers_do_no_more_than_they_say(training, grad):
     with torch.set_grad_enabled(grad):
         x = torch.rand(4, 2, 3)
         calls = check_effects(sg.minimal_fx_tracer(step, model)(x), [x])
+    assert UNDESCRIBED not in [operation_of(node) for node, _, _ in calls]
     targets = [str(each.target) for node, _, _ in calls for each in written(node)]
     assert any("running_mean" in each for each in targets) == training
 
@@ -116,13 +117,13 @@ def verdict(function):
     return sg.verify(function, (np.ones(4),), dynamic_shapes=("n",), where="2 <= n <= 9")
 
 
-def test_a_trial_sees_data_written_through_a_positional_out():
+def test_a_trial_sees_a_write_through_a_positional_out():
     def gather(x):
-        picks = np.arange(x.size) ** 2
-        np.argmax(x[None] * x[:, None], 1, picks)
+        picks = np.zeros(x.size, int)
+        np.cumsum(np.arange(x.size) // 3, 0, None, picks)
         return x[picks]
 
-    assert verdict(gather).status == "valid"
+    assert verdict(gather).counterexample == {"n": 9}
 
 
 def test_a_trial_knows_that_a_copy_is_no_view():

@@ -7,7 +7,7 @@ import numpy as np
 from shapeguard.adapters.numpy.table import run
 from shapeguard.containers import leaves
 from shapeguard.graph.graph import Node, map_leaves
-from shapeguard.ops import UNDESCRIBED, aliased, operation_of, written
+from shapeguard.ops import aliased, operation_of, written
 
 
 def _arrays(value):
@@ -46,7 +46,6 @@ def _check_call(node, values):
         return any(_overlap(a, b) for a in _arrays(value) for b in others)
 
     operation = operation_of(node)
-    assert operation is not UNDESCRIBED, f"{node} has no description"
     kept = [
         values[each] for each in node.all_input_nodes if not touches(values[each], written(node))
     ]
