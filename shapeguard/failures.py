@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import linecache
 import reprlib
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -17,8 +18,11 @@ _LONGEST_GUARD = 600
 
 
 def describe_place(filename: str, lineno: int) -> str:
-    """`model.py:41  x = f(x)`."""
-    return f"{filename}:{lineno}  {linecache.getline(filename, lineno).strip()}".rstrip()
+    """`model.py:41  x = f(x)`, or in a notebook `Cell In[3]:2  x = f(x)`."""
+    line = linecache.getline(filename, lineno).strip()
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    cell = shell and shell.compile.format_code_name(filename)
+    return f"{' '.join(cell) if cell else filename}:{lineno}  {line}".rstrip()
 
 
 class Reading(NamedTuple):

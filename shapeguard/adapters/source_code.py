@@ -6,8 +6,9 @@ import ast
 import inspect
 import linecache
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
+from types import FrameType
 from typing import Any
 
 
@@ -25,6 +26,32 @@ def read_signature(fn: Callable[..., Any]) -> inspect.Signature:
 
             return inspect.signature(fn, annotation_format=Format.STRING)
         raise
+
+
+def is_installed(filename: str) -> bool:
+    return "site-packages" in filename or "dist-packages" in filename
+
+
+def caller_of(stack: Iterable[tuple[FrameType, int]]) -> tuple[str, int] | None:
+    """If the first of these frames is in a library's helper, the line that it was called for.
+
+    That is the nearest one in the user's own code or in a module's `forward`.
+    """
+    is_first = True
+    for frame, lineno in stack:
+        code = frame.f_code
+        if package_of(frame.f_globals.get("__name__")) in ("shapeguard", "numpy", "torch"):
+            if frame.f_globals["__name__"].startswith("shapeguard.explorer"):
+                break  # what lies beyond is the call of `verify`
+        elif code.co_name == "forward" or not (is_installed(code.co_filename) or _is_stdlib(frame)):
+            return None if is_first else (code.co_filename, lineno)
+        else:
+            is_first = False
+    return None
+
+
+def _is_stdlib(frame: FrameType) -> bool:
+    return package_of(frame.f_globals.get("__name__")) in sys.stdlib_module_names - {"__main__"}
 
 
 def syntax_tree(filename: str) -> ast.Module:

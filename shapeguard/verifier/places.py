@@ -6,8 +6,9 @@ import ast
 import os
 import re
 import traceback
+from types import FrameType
 
-from shapeguard.adapters.source_code import package_of, syntax_tree
+from shapeguard.adapters.source_code import caller_of, package_of, syntax_tree
 from shapeguard.failures import describe_place
 
 _LIBRARIES = ("shapeguard", "numpy", "torch", "einops", "scipy", "contextlib")
@@ -16,7 +17,10 @@ _MAX_ERROR_LINES = 4
 
 def short_place(filename: str, lineno: int) -> str:
     """`model.py:41  x = f(x)`."""
-    return os.path.basename(filename) + describe_place(filename, lineno).removeprefix(filename)
+    place = describe_place(filename, lineno)
+    return (
+        os.path.basename(filename) + place[len(filename) :] if place.startswith(filename) else place
+    )
 
 
 def argument_name(source_text: str) -> str:
@@ -26,12 +30,14 @@ def argument_name(source_text: str) -> str:
 
 def place_of(error: BaseException | None) -> str | None:
     """The innermost line of the user's that raised it, if there is one."""
-    places = [
-        (frame.f_code.co_filename, lineno)
-        for frame, lineno in traceback.walk_tb(None if error is None else error.__traceback__)
-        if package_of(frame.f_globals.get("__name__")) not in _LIBRARIES
-    ]
-    return short_place(*places[-1]) if places else None
+    frames = _frames(error)
+    return short_place(frames[0][0].f_code.co_filename, frames[0][1]) if frames else None
+
+
+def _frames(error: BaseException | None) -> list[tuple[FrameType, int]]:
+    """From the innermost."""
+    frames = traceback.walk_tb(None if error is None else error.__traceback__)
+    return [x for x in frames if package_of(x[0].f_globals.get("__name__")) not in _LIBRARIES][::-1]
 
 
 def is_same_error(first: BaseException, second: BaseException) -> bool:
@@ -60,4 +66,6 @@ def describe_error(error: BaseException, place: str | None = None) -> list[str]:
     place = place_of(error) or place
     if place is not None and not any(line.endswith(place) for line in lines):
         lines.insert(0, place)
+    if caller := caller_of(_frames(error)):
+        lines.append(f"called from {short_place(*caller)}")
     return [f"  {line}" for line in lines]

@@ -17,7 +17,7 @@ from shapeguard.verifier.confirming import can_run, confirm, confirm_excerpt
 from shapeguard.verifier.places import is_same_error, short_place
 from shapeguard.verifier.result import Doubt, Region, Status
 from shapeguard.verifier.running import Failure, Runner
-from shapeguard.verifier.trials import Sweeper
+from shapeguard.verifier.trials import Sweeper, excerpts_of
 
 
 class Partition:
@@ -121,16 +121,21 @@ class Partition:
             yield from self._working(path, pieces)
 
     def _working(self, path: Path, pieces: list[Cube]) -> Iterator[Region]:
-        if (division := self._sweeper.divide(path, pieces)) is not None:
-            raised = division.raised
-            error, on_shapes_alone = confirm_excerpt(self.subject, path, division.point, raised)
-            if error is not None:
-                place = short_place(raised.filename, raised.lineno)
-                failing = self._region(path, division.fails, "invalid")
-                yield replace(failing, error=error, _place=place, _on_shapes_alone=on_shapes_alone)
-                if division.untried:
-                    yield replace(self._unknown(path, division.untried, "untried"), _place=place)
-                pieces = division.works
+        for excerpt in excerpts_of(path):
+            if pieces and (division := self._sweeper.divide(excerpt, pieces)) is not None:
+                pieces, fails, untried, raised = division
+                place = raised and short_place(raised.filename, raised.lineno)
+                if raised is not None:
+                    failing = self._region(path, fails, "invalid")
+                    error, on_shapes = confirm_excerpt(self.subject, path, failing.example, raised)
+                    if error is None:
+                        untried = fails + untried
+                    else:
+                        yield replace(
+                            failing, error=error, _place=place, _on_shapes_alone=on_shapes
+                        )
+                if untried:
+                    yield replace(self._unknown(path, untried, "untried"), _place=place)
         if pieces:
             yield self._region(path, pieces, "valid")
 

@@ -6,8 +6,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from shapeguard import _C
+from shapeguard.adapters.source_code import is_installed
 from shapeguard.explorer import Path, point_text
 from shapeguard.explorer.space import LONGEST_AXIS_BITS
+from shapeguard.verifier.assumptions import Assumption, assumptions_of
 from shapeguard.verifier.places import describe_error, short_place
 from shapeguard.verifier.regions import Partition
 from shapeguard.verifier.result import Region
@@ -36,7 +38,9 @@ def gaps(partition: Partition, max_paths: int, timeout: float | None) -> Iterato
 
 def _why_unknown(region: Region) -> Iterator[str]:
     where = point_text(region.example) or "the example"
-    if region._doubt == "untried":
+    if region._doubt == "untried" and region._place is None:
+        yield f"At {where} a size that the trace took to equal another is 1, and broadcasts"
+    elif region._doubt == "untried":
         yield "Larger sizes are undecided, as there are too many to try this line at each:"
         yield f"  {region._place}"
     elif region._doubt == "broken assumption":
@@ -70,16 +74,17 @@ def _spenders(paths: list[Path]) -> Iterator[str]:
         yield from (f"  {short_place(*each)}" for each, _ in branches.most_common(_MAX_CASES))
 
 
-def assumptions(partition: Partition) -> Iterator[str]:
-    for region in partition.regions:
-        if region.status != "valid" and region._doubt != "broken assumption":
-            continue
-        for guard in region._path.data_asserts:
-            yield f"{guard} ({short_place(guard.filename, guard.lineno)})"
-        for text, filename, lineno in region._path.recorder.assumptions:
-            yield f"{text} ({short_place(filename, lineno)})"
-    for name in sorted(partition.subject.space.limited):
-        yield f"{name} <= 2**{LONGEST_AXIS_BITS}, since it is used as a float"
+def assumptions(partition: Partition) -> list[Assumption]:
+    """Each once, and the routine ones last."""
+    proofs = (
+        r for r in partition.regions if r.status == "valid" or r._doubt == "broken assumption"
+    )
+    found = [each for region in proofs for each in assumptions_of(region._path)]
+    found += [
+        Assumption(f"{name} <= 2**{LONGEST_AXIS_BITS}, since it is used as a float")
+        for name in sorted(partition.subject.space.limited)
+    ]
+    return sorted(dict.fromkeys(found), key=lambda each: each.is_routine)
 
 
 def warnings(partition: Partition) -> Iterator[str]:
@@ -88,7 +93,7 @@ def warnings(partition: Partition) -> Iterator[str]:
     for region in partition.regions:
         for text, filename, lineno in region._path.recorder.warnings:
             # Libraries do this on purpose, for every attention mask.
-            if "site-packages" not in filename:
+            if not is_installed(filename):
                 yield f"{text} ({short_place(filename, lineno)})"
 
 

@@ -71,6 +71,8 @@ class Verification(Displayable):
     _is_smallest: bool
     # Why part of the range is undecided.
     _gaps: list[str]
+    # The assumptions that the report only counts.
+    _routine: set[str]
     _ran_at: list[Point]
     _wording_seconds: float
 
@@ -97,7 +99,8 @@ class Verification(Displayable):
             *self._gaps,
             *self._coverage(),
             *_notes("Warning", self.warnings),
-            *_notes("Assumed", self.assumptions),
+            *_notes("Assumed", [each for each in self.assumptions if each not in self._routine]),
+            *self._routine_assumptions(),
         )
         return "\n".join(map(_clipped, lines))
 
@@ -129,6 +132,14 @@ class Verification(Displayable):
                 for text, terms in self._subject.terms.items()
             ]
             yield f"Shapes taken: {', '.join(shapes) or 'none, as no argument is an array'}"
+
+    def _routine_assumptions(self) -> Iterator[str]:
+        kinds = (
+            "data is finite" if "NaN" in each else "ids are within their embedding tables"
+            for each in self._routine
+        )
+        if self._routine:
+            yield f"Assumed, as usual: {'; '.join(sorted(set(kinds)))}"
 
     def _runs(self) -> str:
         if not self._ran_at:

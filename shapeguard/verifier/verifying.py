@@ -96,6 +96,7 @@ def _verdict(partition: Partition, gaps: list[str]) -> Verification:
     failure = next(iter(partition.having("invalid")), None)
     is_smallest = failure is None or _is_smallest(partition, failure)
     covered = partition.condition(partition.having("valid"))
+    assumptions = remarks.assumptions(partition)
     return Verification(
         status="invalid" if failure else "unknown" if partition.unproved else "valid",
         counterexample=None if failure is None else dict(failure.example),
@@ -103,12 +104,13 @@ def _verdict(partition: Partition, gaps: list[str]) -> Verification:
         precondition=None if partition.unproved else covered,
         covered=covered,
         regions=partition.regions,
-        assumptions=list(dict.fromkeys(remarks.assumptions(partition))),
+        assumptions=list(dict.fromkeys(each.text for each in assumptions)),
         warnings=list(dict.fromkeys(remarks.warnings(partition))),
         _subject=partition.subject,
         _failure=failure,
         _is_smallest=is_smallest,
         _gaps=gaps,
+        _routine={each.text for each in assumptions if each.is_routine},
         _ran_at=partition.tested,
         _wording_seconds=partition.wording_seconds,
     )

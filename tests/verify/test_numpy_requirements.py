@@ -122,3 +122,32 @@ def test_a_cross_product_is_not_said_to_need_length_3():
     assert result.counterexample == {"n": 1}
     assert result.precondition is None
     assert result.covered == "n == 3"
+
+
+def test_two_tables_are_each_tried_over_their_own_name():
+    def positions(x):
+        rows, columns = ((np.arange(n) * 1.0).astype(int) for n in x.shape)
+        return x + np.ones(224)[rows][:, None] + np.ones(200)[columns]
+
+    where = ["h <= 256", "w <= 256"]
+    result = sg.verify(positions, (np.ones((8, 8)),), dynamic_shapes=("h w",), where=where)
+    assert result.precondition == "h <= 224 and w <= 200"
+
+
+def test_after_a_failure_only_what_was_tried_is_covered():
+    def corner(x):
+        return np.ones(300)[(np.arange(len(x))[:, None] * 1.0 + np.arange(x.shape[1])).astype(int)]
+
+    result = sg.verify(corner, (np.ones((8, 8)),), dynamic_shapes=("h w",))
+    assert sum(result.counterexample.values()) == 302
+    assert not any(eval(result.covered, {"h": h, "w": 302 - h}) for h in range(1, 302))
+
+
+def test_a_size_of_one_that_broadcasts_is_not_said_to_fail():
+    def spread(y):
+        counts = np.bincount(np.arange(len(y) // 4) // 2)
+        return np.broadcast_to(counts, (len(y) + 2, 6))
+
+    result = sg.verify(spread, (np.ones(4),), dynamic_shapes=("n",), where=["n <= 7"])
+    assert (result.counterexample, result.precondition) == ({"n": 1}, None)
+    assert [each.status for each in result.regions if eval(each.condition, {"n": 5})] == ["unknown"]

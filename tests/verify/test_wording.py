@@ -1,5 +1,7 @@
 """Preconditions, assumptions and places, as a user reads them."""
 
+import sys
+
 import numpy as np
 import pytest
 from export_support.oracle import verify_against_every_size, where_of
@@ -80,3 +82,63 @@ def test_a_condition_past_the_solvers_arithmetic_is_still_shown():
     result = sg.verify(fn, (np.ones((4, 6)), np.ones(6)), dynamic_shapes=("a b", "b"))
     point = result.counterexample
     assert [each.status for each in result.regions if eval(each.condition, point)] == ["invalid"]
+
+
+def test_an_assumption_names_the_expression_or_the_variable():
+    def fn(x, y):
+        kept = y[y > 0]
+        count = int(x.sum())
+        return x[x > 0] + kept, np.zeros(count), np.unique(y, return_counts=True)[1].reshape(1)
+
+    result = sg.verify(fn, (np.ones(3), np.ones(3)), dynamic_shapes=("n", "m"))
+    assert [each.partition(" (test_")[0] for each in result.assumptions] == [
+        "len(kept) == len(x[x > 0])",
+        "count >= 0",
+        "len(np.unique(y, return_counts=True)[0]) == 1",
+    ]
+
+
+def test_routine_assumptions_come_last_and_are_only_summed_up():
+    torch = pytest.importorskip("torch")
+    words, places = torch.nn.Embedding(9, 2), torch.nn.Embedding(7, 2)
+
+    def fn(ids):
+        x = words(ids.view(-1))
+        x = x + places(ids.cumsum(0))
+        return x[ids.nonzero().view(-1)].view(2, -1, 2)
+
+    result = sg.verify(fn, (torch.ones(4, dtype=torch.long),), dynamic_shapes=("n",))
+    assert result.assumptions[0].startswith("len(ids.nonzero()) % 2 == 0")
+    assert "size 9" in result.assumptions[-1] and "size 9" not in str(result)
+    assert "size 7" in str(result)
+    assert str(result).endswith("Assumed, as usual: ids are within their embedding tables")
+
+
+def test_a_place_in_a_librarys_helper_names_its_caller(tmp_path):
+    path = tmp_path / "site-packages" / "helpers.py"
+    path.parent.mkdir()
+    path.write_text("def pairs(x):\n    return x.reshape(-1, 2)\n")
+    library = {"__name__": "helpers"}
+    exec(compile(path.read_text(), path, "exec"), library)
+    pairs = library["pairs"]
+
+    def mine(x):
+        return pairs(x + 1)
+
+    lines = str(sg.verify(mine, (np.ones(4),), dynamic_shapes=("n",))).splitlines()
+    assert lines[1] == "  helpers.py:2  return x.reshape(-1, 2)"
+    assert lines[3].startswith("  called from test_wording.py") and "pairs(x + 1)" in lines[3]
+
+
+def test_a_place_in_a_notebook_names_its_cell():
+    shell_class = pytest.importorskip("IPython.core.interactiveshell").InteractiveShell
+    main = sys.modules["__main__"]
+    config = pytest.importorskip("traitlets.config").Config({"HistoryManager": {"enabled": False}})
+    shell = shell_class.instance(config=config)
+    try:
+        shell.run_cell("def f(x):\n    return x[1]", store_history=True)
+        result = sg.verify(shell.user_ns["f"], (np.ones(4),), dynamic_shapes=("n",))
+        assert "  Cell In[1]:2  return x[1]" in str(result)
+    finally:
+        shell_class.clear_instance()
+        sys.modules["__main__"] = main

@@ -3,7 +3,7 @@
 Nothing can be proved of such values, but they can be computed, with no data and no model.
 """
 
-from shapeguard.verifier.trials.excerpt import Raised
+from shapeguard.verifier.trials.excerpt import Raised, excerpts_of
 from shapeguard.verifier.trials.sweeping import Sweeper
 
-__all__ = ["Raised", "Sweeper"]
+__all__ = ["Raised", "Sweeper", "excerpts_of"]

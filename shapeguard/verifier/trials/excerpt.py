@@ -25,15 +25,34 @@ class Raised(NamedTuple):
     error: Exception
     filename: str
     lineno: int
+    # The trace took two sizes to be equal, but one is 1, so the function may well go on.
+    may_broadcast: bool = False
+
+
+def excerpts_of(path: Path) -> list[Excerpt]:
+    """One for each set of names, since two short ranges can be tried where their product cannot."""
+    if not path.assumes:
+        return []
+    origin = Provenance(path.recorder)
+    tested = _testable_nodes(path, origin)
+    asserts = [g for g in path.data_asserts if origin.are_known(names_of(g.expr))]
+    groups: dict[tuple[str, ...], tuple[set[Node], list[_C.Guard]]] = {}
+    for node in filter(tested.__contains__, path.recorder.nodes):
+        names = Excerpt(path, origin, {node}, []).names
+        groups.setdefault(tuple(names), (set(), []))[0].add(node)
+    for guard in asserts:
+        names = Excerpt(path, origin, set(), [guard]).names
+        groups.setdefault(tuple(names), (set(), []))[1].append(guard)
+    return [Excerpt(path, origin, *group) for group in groups.values()]
 
 
 class Excerpt:
-    """False if the path assumes nothing of sizes alone. `names` are those that it depends on."""
+    """What tests some nodes and asserts. `names` are those that it depends on."""
 
-    def __init__(self, path: Path) -> None:
-        self._provenance = origin = Provenance(path.recorder)
-        self._tested = _testable_nodes(path, origin)
-        self._asserts = [g for g in path.data_asserts if origin.are_known(names_of(g.expr))]
+    def __init__(
+        self, path: Path, origin: Provenance, tested: set[Node], asserts: list[_C.Guard]
+    ) -> None:
+        self._path, self._provenance, self._tested, self._asserts = path, origin, tested, asserts
         used = set().union(*(names_of(guard.expr) for guard in self._asserts))
         needed = origin.closure([*self._tested, *origin.sources(used)])
         self._steps = [node for node in path.recorder.nodes if node in needed]
@@ -41,9 +60,6 @@ class Excerpt:
         used.update(*map(nodes.argument_names, needed))
         used.update(*map(nodes.shape_names, needed | self._stand_ins))
         self.names = [name for name in path.point if name in used]
-
-    def __bool__(self) -> bool:
-        return bool(self._steps)
 
     def cost(self, point: Point) -> int:
         """About how many elements `raised_at` handles."""
@@ -77,16 +93,30 @@ class Excerpt:
         for node in self._steps:
             try:
                 results[node] = _result(node, *map_leaves((node.args, node.kwargs), real))
-            except Exception as error:
-                tested = node in self._tested and not isinstance(error, MemoryError)
-                return Raised(error, *node.meta["location"]) if tested else None
+            except Exception as raised:
+                tested = node in self._tested and not isinstance(raised, MemoryError)
+                return Raised(raised, *node.meta["location"]) if tested else None
             for name, (_, source, reader, args) in self._provenance.bindings.items():
                 if source is node:
                     values[name] = reader(results[node], *args) if reader else results[node]
             for guard in self._asserts:
                 if names_of(guard.expr) <= values.keys() and not holds((guard.expr,), values):
-                    return Raised(ValueError(f"{guard} is false"), guard.filename, guard.lineno)
+                    error = ValueError(f"{guard} is false")
+                    stretches = self._may_broadcast(guard, values)
+                    return Raised(error, guard.filename, guard.lineno, stretches)
         return None
+
+    def _may_broadcast(self, guard: _C.Guard, values: dict[str, Any]) -> bool:
+        place = guard.filename, guard.lineno
+        on_line = (node for node in self._path.recorder.nodes if node.meta.get("location") == place)
+        metas = (each.meta["val"] for node in on_line for each in nodes.operands(node))
+        sizes = (size for meta in metas if isinstance(meta, ArrayMeta) for size in meta.shape)
+        return "broadcast" in (guard.message or "") and any(
+            type(size) is _C.SymInt
+            and names_of(size) <= values.keys()
+            and holds((size == 1,), values)
+            for size in sizes
+        )
 
 
 def _result(node: Node, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -1,0 +1,123 @@
+"""What a proof assumes, in the words of the user's code."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from shapeguard import _C
+from shapeguard.adapters.source_code import callee_name, syntax_tree
+from shapeguard.explorer import Path
+from shapeguard.graph.graph import Node, nodes_in
+from shapeguard.graph.recorder import Binding, Note
+from shapeguard.inputs import ArrayMeta
+from shapeguard.ops import aliased, operation_of
+from shapeguard.verifier.places import short_place
+
+# What the user may have called, for operations that are recorded under another name.
+_SPELLINGS = {
+    "nonzero": ("where", "argwhere"),
+    "scalar": ("item", "int", "float", "tolist"),
+    "int": ("item", "tolist"),
+    "float": ("item", "tolist"),
+}
+_LONGEST_EXPRESSION = 40
+
+
+class Assumption(NamedTuple):
+    text: str
+    # True of every call that is worth making, as that token ids are in the vocabulary.
+    is_routine: bool = False
+
+
+def assumptions_of(path: Path) -> Iterator[Assumption]:
+    recorder = path.recorder
+    unknown = {each.name for each in recorder.env._symbols if each.hint is None}
+    bindings = {str(each.value): each for each in recorder.bindings}
+    bindings = {name: each for name, each in bindings.items() if name in unknown}
+
+    def worded(text: str) -> str:
+        return re.sub(
+            r"\w+", lambda w: _spelled(bindings[w[0]]) if w[0] in bindings else w[0], text
+        )
+
+    for guard in path.data_asserts:
+        yield Assumption(f"{worded(str(guard))} ({short_place(guard.filename, guard.lineno)})")
+    lookups = _lookups_of_inputs(path)
+    for note in recorder.assumptions:
+        place = note.filename, note.lineno
+        is_lookup = place in lookups and note.text.startswith("indices")
+        text = f"{worded(note.text)} ({_place(note)})"
+        yield Assumption(text, is_lookup or "NaN" in note.text)
+
+
+def _place(note: Note) -> str:
+    return short_place(note.filename, note.lineno)
+
+
+def _lookups_of_inputs(path: Path) -> set[tuple[str, int]]:
+    """The lines at which each embedding takes its ids as they were given, and not computed."""
+    given: dict[tuple[str, int], bool] = {}
+    for node in path.recorder.nodes:
+        if "embedding" in _words(node) and len(operands := nodes_in(node.args)) > 1:
+            ids, place = operands[1], node.meta["location"]
+            while bases := aliased(ids):
+                ids = bases[0]
+            given[place] = given.get(place, True) and not ids.op.startswith("call")
+    return {place for place, is_given in given.items() if is_given}
+
+
+def _spelled(binding: Binding) -> str:
+    """`len(x[x > 0])`, for the symbol that is read from that result."""
+    expression = _expression(binding.node)
+    if binding.reader is None:
+        return expression
+    (axis,) = binding.args
+    return f"len({expression})" if axis == 0 else f"{expression}.shape[{axis}]"
+
+
+def _expression(node: Node) -> str:
+    if not node.op.startswith("call"):
+        return str(node.target)
+    source = node.args[0] if node.args else None
+    if "getitem" in _words(node) and type(source) is Node and not _has_one_value(source):
+        return f"{_expression(source)}[{node.args[1]!r}]"  # one of several results
+    filename, lineno = node.meta["location"]
+    statements = [each for each in ast.walk(syntax_tree(filename)) if isinstance(each, ast.Assign)]
+    found = {ast.unparse(each): each for each in _candidates(node, filename, lineno)}
+    if len(found) == 1:
+        ((text, expression),) = found.items()
+        assigned = (each.targets[0] for each in statements if each.value is expression)
+        name = next((each.id for each in assigned if isinstance(each, ast.Name)), None)
+        if name or len(text) <= _LONGEST_EXPRESSION:
+            return name or text
+    return f"<the result of {_words(node)[-1]} on line {lineno}>"
+
+
+def _has_one_value(node: Node) -> bool:
+    return type(node.meta["val"]) in (ArrayMeta, _C.SymInt)
+
+
+def _candidates(node: Node, filename: str, lineno: int) -> Iterator[ast.expr]:
+    """The expressions at that line that could have recorded the node."""
+    words = _words(node)
+    names = {
+        "_".join(words),
+        *words,
+        *(name for word in words for name in _SPELLINGS.get(word, ())),
+    }
+    for each in ast.walk(syntax_tree(filename)):
+        if isinstance(each, ast.expr) and each.lineno <= lineno <= (each.end_lineno or lineno):
+            is_selection = isinstance(each, ast.Subscript) and not isinstance(
+                each.slice, (ast.Constant, ast.Slice)
+            )
+            if callee_name(each) in names or (is_selection and names & {"getitem", "index"}):
+                yield each
+
+
+def _words(node: Node) -> list[str]:
+    """Those of the operation's name, without its library and its overload."""
+    name = getattr(node.target, "__name__", None) or operation_of(node).name
+    return re.findall(r"[a-z]+", name.strip(".").partition(".")[0]) or [name]
