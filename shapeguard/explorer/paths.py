@@ -13,9 +13,9 @@ from shapeguard.explorer.deadline import OutOfTime
 from shapeguard.explorer.formatting import only_words
 from shapeguard.explorer.points import Cube, Point, names_of, point_text
 from shapeguard.explorer.policy import DeclaredPolicy
-from shapeguard.explorer.progress import Progress
 from shapeguard.explorer.subject import Subject
 from shapeguard.graph.recorder import Recorder
+from shapeguard.progress import Progress
 from shapeguard.tracer import Recording, record
 
 if TYPE_CHECKING:

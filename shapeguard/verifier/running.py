@@ -11,8 +11,8 @@ from typing import NamedTuple
 from shapeguard.explorer import Cube, Path, Point, Subject, point_text
 from shapeguard.explorer.deadline import OutOfTime
 from shapeguard.explorer.points import rank
-from shapeguard.explorer.progress import Progress
 from shapeguard.explorer.resized_runs import errors_at, is_out_of_memory
+from shapeguard.progress import Progress
 from shapeguard.verifier.places import is_same_error
 from shapeguard.verifier.sampling import Sampler
 

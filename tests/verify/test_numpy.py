@@ -9,7 +9,7 @@ from export_support.oracle import verify_against_every_size
 from export_support.programs import SHAPES, function_of, random_program
 
 import shapeguard as sg
-from shapeguard.explorer import progress
+from shapeguard import progress
 
 
 def pool_and_join(x):
