@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
 
@@ -35,6 +35,8 @@ class Contract:
     # The one argument is a batch, which stands for a call's arguments: `(spec,)` fits an array.
     of_batches: bool = False
     from_annotations: bool = False
+    # No decorator asks for it. Then a NumPy scalar, as `x.sum()` gives, is an array of rank 0.
+    is_implicit: bool = False
 
     def is_optional(self, source: Source) -> bool:
         return source.parent is None and self.signature.parameters[source.key].default is None
@@ -79,7 +81,7 @@ def declared_contract(
 
 
 def annotated_contract(
-    fn: Callable[..., Any], where: Any = (), scope: Mapping[str, Any] = {}
+    fn: Callable[..., Any], where: Any, scope: Mapping[str, Any]
 ) -> Contract | None:
     """From jaxtyping annotations, if it has any. `scope` holds the names around its definition."""
     signature = signature_of(fn)
@@ -102,6 +104,12 @@ def annotated_contract(
     returns = None if runs_later(fn) else returns
     conditions = read_where(where, names)
     return Contract(signature, specs, returns, conditions, fields=fields, from_annotations=True)
+
+
+def implicit_contract(fn: Callable[..., Any], scope: Mapping[str, Any]) -> Contract | None:
+    """What the annotations of a function with no `shapes` decorator say."""
+    contract = annotated_contract(fn, (), scope)
+    return contract and replace(contract, is_implicit=True)
 
 
 def runs_later(fn: Callable[..., Any]) -> bool:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from shapeguard.contracts.annotations import is_generator
 from shapeguard.contracts.axes import quotient
 from shapeguard.contracts.checking import check_arguments
-from shapeguard.contracts.contract import Contract, annotated_contract
+from shapeguard.contracts.contract import Contract, implicit_contract
 from shapeguard.contracts.reading import Leaf, Reader, Reading
 from shapeguard.contracts.structure import label
 from shapeguard.contracts.wrapper import CheckedFunction
@@ -43,7 +43,7 @@ def under_contract(
     """`fn` held to its contract or annotations, which are also the range if none is given."""
     if contract_of(fn) is None:
         try:
-            if (contract := annotated_contract(fn)) is None:
+            if (contract := implicit_contract(fn, {})) is None:
                 return Claim(fn, dynamic_shapes, where)
             check_arguments(contract, bind_call(fn, tuple(args), kwargs or {}).arguments)
         except (TypeError, ValueError, AttributeError) as error:  # nothing has enforced them
@@ -118,6 +118,7 @@ class _Declarer:
         for name, source in self._contract.fields.items():
             if declared := self._readings.get((source.text, None)):  # an int with a spec of its own
                 self._spelling[name] = substitute(declared.term, self._spelling)
+                held = [each for each in held if each.term != name]
         self._conditions: list[Term] = [Op("==", each.term, each.size) for each in held]
         self._broadcast: list[tuple[Term, str]] = []
 

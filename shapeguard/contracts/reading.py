@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from shapeguard.contracts.annotations import ArrayType, Each, Either
 from shapeguard.contracts.axes import Dimension
 from shapeguard.contracts.contract import Contract
@@ -183,7 +185,9 @@ class Reader:
             classes = (tuple, list, dict) if isinstance(spec, Each) else (tuple, list)
             wanted = " or ".join(cls.__name__ for cls in classes)
             return None if isinstance(value, classes) else _wrong_class(source, value, wanted)
-        if not is_array(value) or not (self._fake or isinstance(value, spec.cls)):
+        takes_scalars = self._contract.is_implicit and spec.cls is np.ndarray
+        accepted = (spec.cls, np.generic) if takes_scalars else spec.cls
+        if not is_array(value) or not (self._fake or isinstance(value, accepted)):
             return _wrong_class(source, value, spec.text)
         if not spec.takes_dtype(value.dtype):
             return Mismatch(f"{label(source)}: expected {spec.text}, actual dtype {value.dtype}")

@@ -215,6 +215,14 @@ def test_verify_warns_of_annotations_that_the_example_breaks():
     assert "annotations are not checked: x: expected Float" in result.warnings[0]
 
 
+def test_with_no_decorator_a_scalar_is_an_array_of_rank_0():
+    def total(x: Float[A, "n"]) -> Float[A, ""]:
+        return x.sum()
+
+    assert sg.verify(total, (np.ones(3),)).status == "valid"
+    assert not accepts(sg.shapes(total), np.ones(3))
+
+
 def test_verify_says_that_it_proves_one_rank():
     def double(x: Float[A, "*batch d"]):
         return x * 2
