@@ -1,4 +1,4 @@
-"""shapeguard's pytest plugin. It imports shapeguard only for the fixture or the report."""
+"""shapeguard's pytest plugin. It imports shapeguard only for the fixture or a flag."""
 
 from __future__ import annotations
 
@@ -14,7 +14,14 @@ _SECTION = "shapeguard"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.getgroup("shapeguard").addoption(
+    group = parser.getgroup("shapeguard")
+    group.addoption(
+        "--shapeguard",
+        action="append",
+        metavar="PACKAGE",
+        help="record the calls that tests make into PACKAGE, and verify them at every size",
+    )
+    group.addoption(
         "--shapeguard-report",
         action="store_true",
         help="summarise what tests verified, and what they traced through the shapeguard fixture",
@@ -22,6 +29,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    if packages := config.getoption("shapeguard"):
+        from shapeguard.suite.plugin import SuitePlugin
+
+        config.pluginmanager.register(SuitePlugin(config, packages), "shapeguard-suite")
     if config.getoption("shapeguard_report"):
         config.pluginmanager.register(_Report(), "shapeguard-report")
 

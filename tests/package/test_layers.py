@@ -10,6 +10,7 @@ PACKAGE = Path(shapeguard.__file__).parent
 ORDER = [
     "errors",
     "displayable",
+    "progress",
     "_C",
     "symbols",
     "inputs",
@@ -30,6 +31,9 @@ ORDER = [
     "verifier",
     "display",
     "testing",
+    "project",
+    "suite",
+    "__main__",
 ]
 MODULES = sorted(path for path in PACKAGE.rglob("*.py") if path != PACKAGE / "__init__.py")
 

@@ -1,0 +1,1 @@
+"""The `shapeguard` command: finds a project's annotated functions, and verifies each."""

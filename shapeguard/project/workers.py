@@ -1,0 +1,172 @@
+"""Runs users' code in other processes, so that what hangs or crashes loses only its own answer."""
+
+from __future__ import annotations
+
+import multiprocessing
+import os
+import signal
+import sys
+import time
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from multiprocessing.connection import Connection, wait
+from types import ModuleType
+from typing import Any, Generic, NamedTuple, TypeVar
+
+TaskT = TypeVar("TaskT")
+AnswerT = TypeVar("AnswerT")
+
+# How long a task may overrun its own limit, as inside a kernel, before its process is ended.
+GRACE_SECONDS = 10.0
+_FORKS = "forkserver" in multiprocessing.get_all_start_methods()
+_CONTEXT: Any = multiprocessing.get_context("forkserver" if _FORKS else "spawn")
+
+
+class Lost(NamedTuple):
+    """Stands for the answer of a task that did not give one."""
+
+    # To follow "it".
+    reason: str
+    in_setup: bool = False
+
+
+class Batch(NamedTuple, Generic[TaskT]):
+    """Tasks for one process, in order. The first sets up the rest, and gives None or `Lost`."""
+
+    # Put first on `sys.path`. Batches share a process only if they agree on it.
+    search_path: tuple[str, ...]
+    tasks: Sequence[TaskT]
+
+
+def preload(modules: Iterable[str]) -> None:
+    """Starts to import them, once for all workers, while the caller goes on."""
+    if _FORKS:
+        from multiprocessing import forkserver
+
+        forkserver.set_forkserver_preload([*modules, "shapeguard.project.preloaded"])
+        forkserver.ensure_running()
+
+
+def processor_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def run_batches(
+    perform: Callable[[TaskT], AnswerT | Lost | None],
+    batches: Iterable[Batch[TaskT]],
+    jobs: int,
+    seconds: float,
+) -> Iterator[tuple[TaskT, AnswerT | Lost]]:
+    """Each answer as it comes. Where setting up fails, its answer is that of each task after it."""
+    pending = deque(batches)
+    workers: list[_Worker] = []
+    try:
+        while pending or workers:
+            while pending and len(workers) < jobs:
+                workers.append(_Worker(perform, pending.popleft(), seconds + GRACE_SECONDS))
+            soonest = min(each.deadline for each in workers) - time.monotonic()
+            # A crashed worker's own children may keep its pipe open, so look at it now and then.
+            wait([each.pipe for each in workers], min(max(soonest, 0), 1))
+            for worker in list(workers):
+                yield from worker.answers()
+                if worker.is_lost and worker.tasks:
+                    pending.appendleft(worker.remainder())
+                if worker.is_lost or not (worker.tasks or worker.take_from(pending)):
+                    worker.end()
+                    workers.remove(worker)
+    finally:
+        for worker in workers:
+            worker.end()
+
+
+class _Worker:
+    def __init__(self, perform: Callable[[Any], Any], batch: Batch[Any], seconds: float) -> None:
+        self._seconds = seconds
+        self.pipe, theirs = _CONTEXT.Pipe()
+        self._process = _CONTEXT.Process(target=_serve, args=(perform, batch.search_path, theirs))
+        with _without_main():
+            self._process.start()
+        theirs.close()
+        self.is_lost = False
+        self._begin(batch)
+
+    def _begin(self, batch: Batch[Any]) -> None:
+        self._batch, self.tasks = batch, deque(batch.tasks)
+        self.deadline = time.monotonic() + self._seconds
+        try:
+            self.pipe.send(batch.tasks)
+        except OSError:  # it has died, which `answers` will report
+            self._process.kill()
+
+    def take_from(self, pending: deque[Batch[Any]]) -> bool:
+        if fits := bool(pending) and pending[0].search_path == self._batch.search_path:
+            self._begin(pending.popleft())
+        return fits
+
+    def remainder(self) -> Batch[Any]:
+        return self._batch._replace(tasks=[self._batch.tasks[0], *self.tasks])
+
+    def answers(self) -> Iterator[tuple[Any, Any]]:
+        while self.tasks and not self.is_lost and (received := self._receive()):
+            answer = received[0]
+            self.deadline = time.monotonic() + self._seconds
+            sets_up = len(self.tasks) == len(self._batch.tasks)
+            task = self.tasks.popleft()
+            if not sets_up:
+                yield task, answer
+            while sets_up and answer is not None and self.tasks:
+                yield self.tasks.popleft(), answer._replace(in_setup=True)
+
+    def _receive(self) -> list[Any]:
+        """The next answer, if there is one yet."""
+        is_alive = self._process.is_alive()
+        try:
+            if self.pipe.poll():
+                return [self.pipe.recv()]
+        except (EOFError, OSError):
+            self._process.join(1)
+            is_alive = False
+        self.is_lost = not is_alive or time.monotonic() >= self.deadline
+        if not is_alive:
+            return [Lost(f"crashed its process ({_cause(self._process.exitcode)})")]
+        return [Lost(f"timed out, and was stopped after {self._seconds:g} s")] * self.is_lost
+
+    def end(self) -> None:
+        self._process.kill()
+        self._process.join()
+        self.pipe.close()
+
+
+@contextmanager
+def _without_main() -> Iterator[None]:
+    """A new process would run the main script again, which may be a whole test suite."""
+    main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = main
+
+
+def _cause(code: int | None) -> str:
+    if code is not None and code < 0:
+        return str(signal.strsignal(-code))
+    return f"exit code {code}"
+
+
+def _serve(perform: Callable[[Any], Any], search_path: Sequence[str], pipe: Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends it
+    with open(os.devnull, "wb") as nowhere:  # what users' code prints would spoil the report
+        for descriptor in (1, 2):
+            os.dup2(nowhere.fileno(), descriptor)
+    warnings.simplefilter("ignore")
+    sys.path[:0] = search_path
+    del sys.argv[1:]
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(1)
+    while True:
+        first, *rest = pipe.recv()
+        pipe.send(failure := perform(first))
+        for task in rest if failure is None else ():
+            pipe.send(perform(task))

@@ -1,0 +1,9 @@
+import pytest
+from project_support.running import Project
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch, capsys):
+    pytest.importorskip("jaxtyping")
+    monkeypatch.chdir(tmp_path)
+    return Project(tmp_path, capsys)
