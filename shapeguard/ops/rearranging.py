@@ -1,13 +1,14 @@
-"""Reshaping, joining, reducing and multiplying: rules that move or combine whole axes."""
+"""Reshaping, joining, repeating and reducing: rules that move or combine whole axes."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from typing import SupportsIndex
 
 from shapeguard import _C
 from shapeguard._C import statically_known_true as known
 from shapeguard.inputs import Shape, Size
-from shapeguard.ops.broadcasting import broadcast_shapes
+from shapeguard.ops.axes import at_least, inserted, same_shape
 from shapeguard.ops.sizes import ShapeMismatch, equal_size, need, numel, simplified
 
 _RESHAPE = "reshape must keep the number of elements"
@@ -61,9 +62,21 @@ def reduced(shape: Shape, axes: Collection[int], keepdims: bool) -> Shape:
     return tuple(size for axis, size in enumerate(shape) if axis not in axes)
 
 
-def matmul_shape(a: Shape, b: Shape) -> Shape:
-    if not a or not b:
-        raise ShapeMismatch("matmul needs at least one axis")
-    equal_size(a[-1], b[-2 if len(b) > 1 else 0], "inner sizes of a matrix product must be equal")
-    columns = b[-1:] if len(b) > 1 else ()
-    return (*broadcast_shapes(a[:-2], b[:-2]), *a[-2:-1], *columns)
+def stacked(shapes: Sequence[Shape], axis: SupportsIndex) -> Shape:
+    need(bool(shapes), "at least one array is needed")
+    shape = same_shape(*shapes, what="stacked arrays must have the same shape")
+    return inserted(shape, axis, len(shapes))
+
+
+def tiled(shape: Shape, counts: Shape) -> Shape:
+    """Also the shape of a Kronecker product."""
+    pairs = zip(at_least(shape, len(counts)), at_least(counts, len(shape)), strict=True)
+    return tuple(size * count for size, count in pairs)
+
+
+def reinterpreted(shape: Shape, old_itemsize: int, new_itemsize: int) -> Shape:
+    """The same bytes, as elements of another size."""
+    need(bool(shape), "a scalar cannot be viewed as a dtype of another size")
+    length = shape[-1] * old_itemsize
+    need(length % new_itemsize == 0, "the last axis must hold a whole number of elements")
+    return (*shape[:-1], simplified(length // new_itemsize))

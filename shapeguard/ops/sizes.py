@@ -28,6 +28,18 @@ def assume(what: str, *, unless: Any = False) -> None:
         active.recorder.assume(what)
 
 
+def unbacked_between(env: _C.ShapeEnv, low: Size | None, high: Size | None) -> _C.SymInt:
+    """An integer that only the data can tell, with bounds that hold by construction."""
+    least = None if low is None else env.bounds(low)[0]
+    most = None if high is None else env.bounds(high)[1]
+    symbol = env.create_unbacked_symint(min=least, max=most)
+    if type(low) is _C.SymInt:
+        env._assume(symbol >= low)
+    if type(high) is _C.SymInt:
+        env._assume(symbol <= high)
+    return symbol
+
+
 def integer_root(value: Any) -> Any:
     """`math.isqrt` of a symbolic integer, which stays symbolic where floats are exact."""
     root = _C.apply("sqrt", value)

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from shapeguard import _C
 from shapeguard._C import statically_known_true as known
-from shapeguard.inputs import ArrayMeta, Size
+from shapeguard.inputs import Size
+from shapeguard.ops.ranges import OUT_OF_RANGE
 from shapeguard.ops.sizes import (
-    assume,
     ceil_div,
     choose,
     greater,
@@ -14,8 +13,6 @@ from shapeguard.ops.sizes import (
     need,
     simplified,
 )
-
-_OUT_OF_RANGE = "index out of range"
 
 
 def _clamp(bound: Size, size: Size, low: int, high: Size) -> Size:
@@ -49,19 +46,6 @@ def range_length(start: Size, stop: Size, step: Size = 1) -> Size:
 
 def element_position(index: Size, size: Size) -> Size:
     """Need a possibly negative index to be in range, and give its position."""
-    need(index >= -size, _OUT_OF_RANGE)
-    need(index < size, _OUT_OF_RANGE)
+    need(index >= -size, OUT_OF_RANGE)
+    need(index < size, OUT_OF_RANGE)
     return choose(index < 0, index + size, index)
-
-
-def need_indices_in_range(indices: ArrayMeta, size: Size, *, wraps: bool = True) -> None:
-    """An index array made from sizes gives a requirement; any other, an assumption."""
-    if indices.value_range is None:
-        assume(f"indices are within an axis of size {size}")
-        return
-    least, greatest = indices.value_range
-    for holds in (least >= (-size if wraps else 0), greatest < size):
-        for length in indices.shape:
-            if not known(length != 0) and not _C.statically_known_true(holds):
-                holds = holds | (length == 0)
-        need(holds, _OUT_OF_RANGE)

@@ -22,6 +22,11 @@ INDICES = [
     lambda a, b: torch.cat([arange(a), arange(b) + 1]),
     lambda a, b: torch.stack([arange(a), arange(a) - b + 2]).roll(1),
     lambda a, b: torch.randperm(a),
+    lambda a, b: arange(a)[:, None] * arange(b),
+    lambda a, b: (arange(a) + b) % 7,
+    lambda a, b: torch.full((a,), 2).cumsum(0),
+    lambda a, b: torch.cat([arange(a)[3:], arange(b)]),
+    lambda a, b: arange(a)[:, None].clamp(min=arange(b)),
     lambda a, b: torch.tensor([[0], [2]]) + arange(b),
 ]
 PROGRAMS = [

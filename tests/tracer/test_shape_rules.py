@@ -8,7 +8,8 @@ import pytest
 import shapeguard as sg
 from shapeguard import _C
 from shapeguard.ops.broadcasting import broadcast_shapes, need_broadcast_to
-from shapeguard.ops.rearranging import concatenated, matmul_shape, reshaped
+from shapeguard.ops.matrices import matmul_shape
+from shapeguard.ops.rearranging import concatenated, reshaped
 from shapeguard.ops.sizes import ShapeMismatch
 from shapeguard.ops.slicing import slice_extent
 

@@ -25,8 +25,9 @@ from shapeguard.adapters.numpy.proxy import VALUE_PROXIES, RandomProxy, ScalarPr
 from shapeguard.adapters.numpy.table import Op, Unruled
 from shapeguard.graph.graph import leaves_in, map_leaves
 from shapeguard.inputs import ArrayMeta, Shape, Size
+from shapeguard.ops.axes import same_shape
 from shapeguard.ops.operation import Slot
-from shapeguard.ops.sizes import ShapeMismatch, assume, equal_size, need, numel
+from shapeguard.ops.sizes import ShapeMismatch, assume, need, numel
 
 PLAIN_CLASS: dict[type, type] = {_C.SymInt: int, _C.SymFloat: float, _C.SymBool: bool}
 NO_VALUE: Any = np._NoValue
@@ -101,15 +102,6 @@ def _shape_of(value: Any) -> Shape:
     return (len(value), *same_shape(*map(_shape_of, value)))
 
 
-def same_shape(first: Shape, *others: Shape) -> Shape:
-    for other in others:
-        if len(other) != len(first):
-            raise ShapeMismatch("the arrays must have the same rank")
-        pairs = zip(first, other, strict=True)
-        first = tuple(equal_size(a, b, "the arrays must have the same shape") for a, b in pairs)
-    return first
-
-
 def _scalar_like(proxy: Any, fill: int) -> Any:
     return (
         complex(fill)
@@ -154,12 +146,6 @@ def sizes(value: Any) -> Shape:
     if type(value) in VALUE_PROXIES and value.ndim:
         value = list(value)
     return tuple(map(size, value)) if is_sequence(value) else (size(value),)
-
-
-def checked(shape: Shape) -> Shape:
-    for each in shape:
-        need(each >= 0, "sizes must not be negative")
-    return shape
 
 
 def need_storable(value: Any, dtype: Any) -> None:

@@ -22,6 +22,7 @@ from shapeguard.adapters.numpy.real_arrays import is_traceable
 from shapeguard.adapters.numpy.table import Op, Unruled, run
 from shapeguard.graph.graph import map_leaves
 from shapeguard.inputs import ArrayMeta
+from shapeguard.ops.axes import same_shape
 from shapeguard.ops.sizes import ShapeMismatch
 
 # NumPy is asked for its own error only on arguments with at most this many elements each.
@@ -91,7 +92,7 @@ class _Call:
                 self._written.append(where)
         shapes = run(self._op.rule, *self._spread(self._converted))
         if self._out is not None and type(out := self._converted[self._out]) is Array:
-            operands.same_shape(shapes, out.shape)
+            same_shape(shapes, out.shape)
             return out
         return shapes
 

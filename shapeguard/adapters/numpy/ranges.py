@@ -1,12 +1,11 @@
-"""The least and greatest element of an integer array that is made from sizes alone."""
+"""Follows the range of an index array back through the NumPy calls that made it."""
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Callable
 from functools import partial
-from itertools import zip_longest
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,17 +15,10 @@ from shapeguard.adapters.numpy.dataflow import Dataflow
 from shapeguard.adapters.numpy.runtime import bare_target
 from shapeguard.graph.graph import Node
 from shapeguard.inputs import ArrayMeta, Shape, Size
-from shapeguard.ops.sizes import choose, greater, lesser, numel
+from shapeguard.ops import ranges
+from shapeguard.ops.ranges import Range
+from shapeguard.ops.sizes import numel
 from shapeguard.ops.slicing import slice_extent
-
-
-class Range(NamedTuple):
-    """Both ends are attained unless the array is empty. If gapless, so is all between them."""
-
-    least: Size
-    greatest: Size
-    gapless: bool = False
-
 
 RangeOf = Callable[[Any], Range | None]
 
@@ -44,7 +36,7 @@ def _is_size(value: Any) -> bool:
 
 def value_range(dataflow: Dataflow, value: Any, depth: int = 0) -> Range | None:
     if _is_size(value):
-        return Range(value, value, True)
+        return ranges.constant(value)
     if type(value) is list and len(value) == 1:
         return value_range(dataflow, value[0], depth)
     if type(value) is not Node or type(meta := value.meta["val"]) is not ArrayMeta:
@@ -68,9 +60,7 @@ def value_range(dataflow: Dataflow, value: Any, depth: int = 0) -> Range | None:
     if not args or not value.kwargs.keys() <= {"axis", "dtype", "kind"}:
         return None
     if target in _ELEMENTWISE:
-        ranges = [each for arg in args if (each := range_of(arg)) is not None]
-        apart = len(ranges) == len(args) and (len(args) == 1 or _vary_apart(*map(_shape, args)))
-        return _ELEMENTWISE[target](*ranges) if apart else None
+        return ranges.elementwise(_ELEMENTWISE[target], [(range_of(x), _shape(x)) for x in args])
     return _OTHERS[target](value, range_of) if target in _OTHERS else None
 
 
@@ -103,53 +93,8 @@ def _shape(value: Any) -> Shape:
     return value.meta["val"].shape if type(value) is Node else ()
 
 
-def _vary_apart(*shapes: Shape) -> bool:
-    """Whether broadcasting pairs every element of an operand with every element of the others."""
-    axes = zip_longest(*(shape[::-1] for shape in shapes), fillvalue=1)
-    return all(sum(not known(size == 1) for size in sizes) <= 1 for sizes in axes)
-
-
-def _rising(function: Callable[[Size, Size], Size], a: Range, b: Range) -> Range:
-    """For a function that grows by at most 1 when an argument does."""
-    ends = function(a.least, b.least), function(a.greatest, b.greatest)
-    return Range(*ends, a.gapless and b.gapless)
-
-
-def _negative(a: Range) -> Range:
-    return Range(-a.greatest, -a.least, a.gapless)
-
-
-def _absolute(a: Range) -> Range | None:
-    if not (a.gapless or known(a.least >= 0) or known(a.greatest <= 0)):
-        return None
-    least = greater(greater(a.least, -a.greatest), 0)
-    return Range(least, greater(-a.least, a.greatest), a.gapless)
-
-
-def _product(a: Range, b: Range) -> Range | None:
-    if not (known(a.least >= 0) and known(b.least >= 0)):
-        return None
-    return Range(a.least * b.least, a.greatest * b.greatest)
-
-
-def _quotient(a: Range, b: Range) -> Range | None:
-    if not (known(a.least >= 0) and known(b.least > 0)):
-        return None
-    gapless = a.gapless and known(b.least == b.greatest)
-    return Range(a.least // b.greatest, a.greatest // b.least, gapless)
-
-
-def _remainder(a: Range, b: Range) -> Range | None:
-    if not (a.gapless and known(b.least == b.greatest) and known(b.least > 0)):
-        return None
-    wraps = a.least // b.least != a.greatest // b.least
-    return Range(
-        choose(wraps, 0, a.least % b.least), choose(wraps, b.least - 1, a.greatest % b.least)
-    )
-
-
 def _clipped(a: Range, *bounds: Range) -> Range | None:
-    return _rising(lesser, _rising(greater, a, bounds[0]), bounds[1]) if len(bounds) == 2 else None
+    return ranges.minimum(ranges.maximum(a, bounds[0]), bounds[1]) if len(bounds) == 2 else None
 
 
 def _filled(node: Node, range_of: RangeOf) -> Range | None:
@@ -170,54 +115,36 @@ def _axis_length(node: Node, default: int | None) -> Size | None:
 
 def _positions(node: Node, range_of: RangeOf) -> Range | None:
     length = _axis_length(node, -1)
-    return None if length is None else Range(0, length - 1, True)
+    return None if length is None else ranges.positions(length)
 
 
 def _permuted(node: Node, range_of: RangeOf) -> Range | None:
-    return Range(0, node.args[0] - 1, True) if _is_size(node.args[0]) else range_of(node.args[0])
+    return ranges.positions(node.args[0]) if _is_size(node.args[0]) else range_of(node.args[0])
 
 
 def _accumulated(node: Node, range_of: RangeOf) -> Range | None:
-    """Only of one value throughout."""
-    each, length = range_of(node.args[0]), _axis_length(node, None)
-    if each is None or length is None or not known(each.least == each.greatest):
-        return None
-    total = each.least * length
-    return Range(lesser(each.least, total), greater(each.least, total), known(each.least == 1))
+    length = _axis_length(node, None)
+    return None if length is None else ranges.accumulated(range_of(node.args[0]), length)
 
 
 def _joined(node: Node, range_of: RangeOf) -> Range | None:
-    """An empty part adds neither of its ends."""
     parts = node.args[:2] if bare_target(node.target) is np.append else node.args[0]
     if type(parts) not in (tuple, list):
         return None
-    least: Size = 0
-    greatest: Size = 0
-    count: Size = 0
-    for part in parts:
-        if (each := range_of(part)) is None:
-            return None
-        low = choose(count == 0, each.least, lesser(least, each.least))
-        high = choose(count == 0, each.greatest, greater(greatest, each.greatest))
-        size = numel(_shape(part))
-        least, greatest = choose(size == 0, least, low), choose(size == 0, greatest, high)
-        count += size
-    return Range(least, greatest)
+    return ranges.joined([(range_of(part), _shape(part)) for part in parts])
 
 
-_ELEMENTWISE: dict[Any, Callable[..., Range | None]] = {
-    **dict.fromkeys((np.add, operator.add), partial(_rising, operator.add)),
-    **dict.fromkeys(
-        (np.subtract, operator.sub), lambda a, b: _rising(operator.add, a, _negative(b))
-    ),
-    **dict.fromkeys((np.multiply, operator.mul), _product),
-    **dict.fromkeys((np.floor_divide, operator.floordiv), _quotient),
-    **dict.fromkeys((np.remainder, operator.mod), _remainder),
-    **dict.fromkeys((np.negative, operator.neg), _negative),
-    **dict.fromkeys((np.absolute, operator.abs), _absolute),
+_ELEMENTWISE: dict[Any, ranges.Step] = {
+    **dict.fromkeys((np.add, operator.add), ranges.add),
+    **dict.fromkeys((np.subtract, operator.sub), ranges.subtract),
+    **dict.fromkeys((np.multiply, operator.mul), ranges.multiply),
+    **dict.fromkeys((np.floor_divide, operator.floordiv), ranges.floor_divide),
+    **dict.fromkeys((np.remainder, operator.mod), ranges.remainder),
+    **dict.fromkeys((np.negative, operator.neg), ranges.negative),
+    **dict.fromkeys((np.absolute, operator.abs), ranges.absolute),
     **dict.fromkeys((np.clip, "clip"), _clipped),
-    np.minimum: partial(_rising, lesser),
-    np.maximum: partial(_rising, greater),
+    np.minimum: ranges.minimum,
+    np.maximum: ranges.maximum,
 }
 _OTHERS: dict[Any, Callable[[Node, RangeOf], Range | None]] = {
     **dict.fromkeys((np.zeros, np.zeros_like), lambda node, range_of: range_of(0)),

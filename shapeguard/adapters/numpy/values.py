@@ -26,6 +26,7 @@ from shapeguard.failures import describe_place
 from shapeguard.graph.graph import Node
 from shapeguard.graph.recorder import unsupported, user_place
 from shapeguard.inputs import Size, Source
+from shapeguard.ops.sizes import unbacked_between
 
 if TYPE_CHECKING:
     from shapeguard.adapters.numpy.trace import Trace
@@ -67,15 +68,7 @@ class Values:
         self._trace.repeatable = False
         if low is not None and high is not None and _C.statically_known_true(low == high):
             return low
-        env = self._recorder.env
-        least = None if low is None else env.bounds(low)[0]
-        most = None if high is None else env.bounds(high)[1]
-        symbol = env.create_unbacked_symint(min=least, max=most)
-        if type(low) is _C.SymInt:
-            env._assume(symbol >= low)
-        if type(high) is _C.SymInt:
-            env._assume(symbol <= high)
-        return symbol
+        return unbacked_between(self._recorder.env, low, high)
 
     def fresh(self, cls: type, low: Size | None = None, high: Size | None = None) -> Any:
         self._trace.repeatable = False

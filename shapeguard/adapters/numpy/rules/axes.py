@@ -7,6 +7,7 @@ import numpy as np
 
 from shapeguard.adapters.numpy.operands import Array, is_several, refuse_unless
 from shapeguard.inputs import Shape, Size
+from shapeguard.ops.axes import distinct_axes
 from shapeguard.ops.broadcasting import broadcast_shapes, need_broadcast_to
 from shapeguard.ops.sizes import ShapeMismatch, axis_index, need
 
@@ -15,25 +16,13 @@ def axes_of(axis: Any, rank: int) -> list[int]:
     """One axis, several, or with None all of them."""
     if axis is None:
         return list(range(rank))
-    axes = [axis_index(each, rank) for each in (axis if is_several(axis) else [axis])]
-    if len(set(axes)) < len(axes):
-        raise ShapeMismatch("an axis is repeated")
-    return axes
+    return distinct_axes(axis if is_several(axis) else [axis], rank)
 
 
 def along(a: Array, axis: Any) -> tuple[Shape, int]:
     """The shape and axis that a function works on which flattens its argument for `axis=None`."""
     shape = (a.size,) if axis is None or not a.ndim else a.shape
     return shape, axis_index(axis or 0, len(shape))
-
-
-def spliced(shape: Shape, axis: int, *sizes: Size) -> Shape:
-    """`shape` with `sizes` in place of one axis, which is not negative."""
-    return (*shape[:axis], *sizes, *shape[axis + 1 :])
-
-
-def at_least(shape: Shape, rank: int) -> Shape:
-    return (1,) * (rank - len(shape)) + shape
 
 
 def broadcast(*operands: Array | None) -> Shape:

@@ -8,13 +8,15 @@ import numpy as np
 
 from shapeguard import _C
 from shapeguard.adapters.numpy import operands
-from shapeguard.adapters.numpy.operands import Array, Raw, checked, refuse_unless
+from shapeguard.adapters.numpy.operands import Array, Raw, refuse_unless
 from shapeguard.adapters.numpy.proxy import VALUE_PROXIES, current
-from shapeguard.adapters.numpy.rules.axes import at_least, broadcast, itself_if, need_rank
+from shapeguard.adapters.numpy.rules.axes import broadcast, itself_if, need_rank
 from shapeguard.adapters.numpy.rules.indexing import need_assignable
 from shapeguard.adapters.numpy.table import Unruled, label_of, older_than, rule
 from shapeguard.inputs import ArrayMeta, Shape, Size
-from shapeguard.ops.sizes import axis_index, greater, need, simplified
+from shapeguard.ops.axes import at_least, checked, inserted
+from shapeguard.ops.rearranging import reinterpreted
+from shapeguard.ops.sizes import greater, need
 from shapeguard.ops.slicing import range_length
 
 
@@ -138,9 +140,7 @@ def _arange(
 
 
 def _spaced(num: Size, axis: Any, *ends: Array | None) -> Shape:
-    shape = broadcast(*ends)
-    position = axis_index(axis, len(shape) + 1)
-    return checked((*shape[:position], num, *shape[position:]))
+    return checked(inserted(broadcast(*ends), axis, num))
 
 
 @rule("linspace", tiny={"num": 2})
@@ -292,8 +292,5 @@ def _view(a: Array, dtype: Any = None) -> ArrayMeta:
     refuse_unless(new.kind in "biufcmM", f"dtype {new}")
     shape = a.shape
     if new.itemsize != a.value.itemsize:
-        need_rank(a, 1)
-        length = shape[-1] * a.dtype.itemsize
-        need(length % new.itemsize == 0, "the last axis must hold a whole number of elements")
-        shape = (*shape[:-1], simplified(length // new.itemsize))
+        shape = reinterpreted(shape, a.dtype.itemsize, new.itemsize)
     return ArrayMeta("numpy", shape, new, cls=np.ndarray)

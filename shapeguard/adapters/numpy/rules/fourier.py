@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-from shapeguard.adapters.numpy.operands import Array, checked, refuse_unless
-from shapeguard.adapters.numpy.rules.axes import axes_of, repeated, spliced
+from shapeguard.adapters.numpy.operands import Array, refuse_unless
+from shapeguard.adapters.numpy.rules.axes import axes_of, repeated
 from shapeguard.adapters.numpy.table import rule
 from shapeguard.inputs import Shape, Size
+from shapeguard.ops.axes import checked, spliced
 from shapeguard.ops.sizes import ShapeMismatch, axis_index, need
 
 Length = Callable[[Size, Size | None], Size]

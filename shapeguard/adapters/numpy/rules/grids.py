@@ -6,13 +6,15 @@ import numpy as np
 
 from shapeguard import _C
 from shapeguard.adapters.numpy import operands
-from shapeguard.adapters.numpy.operands import Array, Raw, checked, refuse_unless
-from shapeguard.adapters.numpy.rules.axes import at_least, need_rank, spliced
+from shapeguard.adapters.numpy.operands import Array, Raw, refuse_unless
+from shapeguard.adapters.numpy.rules.axes import need_rank
 from shapeguard.adapters.numpy.rules.indexing import count_true
 from shapeguard.adapters.numpy.table import Op, add, rule
 from shapeguard.inputs import Shape, Size
+from shapeguard.ops.axes import at_least, checked, spliced
+from shapeguard.ops.matrices import lower_triangle_size, upper_triangle_size
 from shapeguard.ops.rearranging import concatenated
-from shapeguard.ops.sizes import equal_size, greater, need, simplified
+from shapeguard.ops.sizes import equal_size, greater, need
 from shapeguard.ops.slicing import range_length
 
 
@@ -56,26 +58,14 @@ def _diag_indices_from(arr: Array) -> list[Shape]:
     return _diag_indices(arr.shape[0], arr.ndim)
 
 
-def _on_and_below(rows: Size, columns: Size, k: Size) -> Size:
-    """How many elements lie on or below diagonal `k`: the sum of each row's clamped length."""
-
-    def triangle(side: Size) -> Size:
-        side = greater(side, 0)
-        return side * (side + 1) // 2
-
-    total = triangle(rows + k) - triangle(k) - triangle(rows + k - columns) + triangle(k - columns)
-    return simplified(total)
-
-
 @rule("tril_indices")
 def _tril_indices(n: Size, k: Size = 0, m: Size | None = None) -> list[Shape]:
-    rows, columns = checked((n, n if m is None else m))
-    return [(_on_and_below(rows, columns, k),)] * 2
+    return [(lower_triangle_size(n, n if m is None else m, k),)] * 2
 
 
 @rule("triu_indices")
 def _triu_indices(n: Size, k: Size = 0, m: Size | None = None) -> list[Shape]:
-    return _tril_indices(n if m is None else m, -k, n)
+    return [(upper_triangle_size(n, n if m is None else m, k),)] * 2
 
 
 @rule("tril_indices_from")

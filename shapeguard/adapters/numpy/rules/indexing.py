@@ -14,6 +14,7 @@ from shapeguard.adapters.numpy.table import Op, add, rule
 from shapeguard.graph.graph import leaves_in
 from shapeguard.inputs import ArrayMeta, Shape, Size
 from shapeguard.ops.broadcasting import broadcast_shapes, need_broadcast_to
+from shapeguard.ops.ranges import Range, need_indices_in_range
 from shapeguard.ops.sizes import (
     ShapeMismatch,
     equal_size,
@@ -22,11 +23,7 @@ from shapeguard.ops.sizes import (
     need,
     numel,
 )
-from shapeguard.ops.slicing import (
-    element_position,
-    need_indices_in_range,
-    slice_extent,
-)
+from shapeguard.ops.slicing import element_position, slice_extent
 
 
 def count_true(mask: Array, *, sized_by_result: bool = True) -> Size:
@@ -46,19 +43,18 @@ def count_true(mask: Array, *, sized_by_result: bool = True) -> Size:
     return values.counts[key]
 
 
-def _range_of(indices: Array) -> tuple[Size, Size] | None:
+def _range_of(indices: Array) -> Range | None:
     trace, value = current(), indices.value
     if type(value) in VALUE_PROXIES:
         trace.repeatable = False
-        found = value_range(trace.dataflow, value._node)
-        return None if found is None else (found.least, found.greatest)
+        return value_range(trace.dataflow, value._node)
     items = leaves_in(list(value) if type(value) is range else value)
     if not items or any(type(item) in VALUE_PROXIES for item in items):
         return None
     least = greatest = operands.size(items[0])
     for item in map(operands.size, items):
         least, greatest = lesser(least, item), greater(greatest, item)
-    return least, greatest
+    return Range(least, greatest)
 
 
 def need_in_range(
@@ -70,8 +66,7 @@ def need_in_range(
         bounds = _range_of(indices)
         if bounds is None:
             need((size > 0) | (numel(shape) == 0), "an empty axis cannot be indexed")
-        meta = ArrayMeta("numpy", shape, None, value_range=bounds)
-        need_indices_in_range(meta, size, wraps=wraps)
+        need_indices_in_range(bounds, shape, size, wraps=wraps)
 
 
 def _classified(part: Any) -> Any:

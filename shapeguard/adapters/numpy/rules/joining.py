@@ -4,12 +4,13 @@ from itertools import pairwise
 from typing import Any
 
 from shapeguard.adapters.numpy import operands
-from shapeguard.adapters.numpy.operands import Array, Arrays, Raw, same_shape
-from shapeguard.adapters.numpy.rules.axes import at_least, need_rank, spliced
+from shapeguard.adapters.numpy.operands import Array, Arrays, Raw
+from shapeguard.adapters.numpy.rules.axes import need_rank
 from shapeguard.adapters.numpy.rules.rearranging import in_three_axes
 from shapeguard.adapters.numpy.table import rule
 from shapeguard.inputs import Shape, Size
-from shapeguard.ops.rearranging import concatenated
+from shapeguard.ops.axes import at_least, spliced
+from shapeguard.ops.rearranging import concatenated, stacked
 from shapeguard.ops.sizes import ShapeMismatch, axis_index, need, simplified
 from shapeguard.ops.slicing import slice_extent
 
@@ -49,11 +50,7 @@ def _stack(
     dtype: Any = None,
     casting: Any = None,
 ) -> Shape:
-    if not arrays:
-        raise ShapeMismatch("at least one array is needed")
-    shape = same_shape(*(each.shape for each in arrays))
-    position = axis_index(axis, len(shape) + 1)
-    return (*shape[:position], len(arrays), *shape[position:])
+    return stacked([each.shape for each in arrays], axis)
 
 
 @rule("vstack row_stack")

@@ -5,19 +5,14 @@ from typing import Any
 import numpy as np
 
 from shapeguard import _C
-from shapeguard.adapters.numpy.operands import (
-    Array,
-    Raw,
-    need_storable,
-    refuse_unless,
-    same_shape,
-)
+from shapeguard.adapters.numpy.operands import Array, Raw, need_storable, refuse_unless
 from shapeguard.adapters.numpy.proxy import ARITHMETIC, COMPARISONS, VALUE_PROXIES
 from shapeguard.adapters.numpy.rules.axes import broadcast, need_elements
 from shapeguard.adapters.numpy.table import Op, add, older_than, rule
 from shapeguard.inputs import Shape
+from shapeguard.ops.axes import same_shape
 from shapeguard.ops.broadcasting import need_broadcast_to
-from shapeguard.ops.rearranging import matmul_shape
+from shapeguard.ops.matrices import matmul_shape
 from shapeguard.ops.sizes import need
 
 _ELEMENTWISE = [name for name in ARITHMETIC.split() if name != "matmul"]

@@ -11,6 +11,7 @@ from shapeguard.adapters.numpy.proxy import VALUE_PROXIES, current
 from shapeguard.adapters.numpy.rules.axes import axes_of
 from shapeguard.graph.graph import map_leaves
 from shapeguard.inputs import Shape, Size
+from shapeguard.ops.axes import checked
 from shapeguard.ops.broadcasting import broadcast_shapes
 from shapeguard.ops.sizes import ShapeMismatch, numel
 
@@ -27,7 +28,7 @@ def _size(a: Any, axis: Any = None) -> Size:
 
 
 def _broadcast_shapes(*shapes: Any) -> Shape:
-    return broadcast_shapes(*(operands.checked(operands.sizes(shape)) for shape in shapes))
+    return broadcast_shapes(*(checked(operands.sizes(shape)) for shape in shapes))
 
 
 def _tiny_of_known_dtype(leaf: Any) -> Any:

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from shapeguard.adapters.numpy import operands
-from shapeguard.adapters.numpy.operands import Array, Raw, checked, refuse_unless
-from shapeguard.adapters.numpy.rules.axes import broadcast, need_rank, spliced
+from shapeguard.adapters.numpy.operands import Array, Raw, refuse_unless
+from shapeguard.adapters.numpy.rules.axes import broadcast, need_rank
 from shapeguard.adapters.numpy.table import Op, RuleT, add
 from shapeguard.inputs import ArrayMeta, Shape, Size
+from shapeguard.ops.axes import checked, same_shape, spliced
 from shapeguard.ops.broadcasting import need_broadcast_to
 from shapeguard.ops.sizes import axis_index, equal_size, need, numel
 
@@ -197,7 +198,7 @@ def _shuffle(x: Array, axis: Any = 0) -> None:
 
 @_draw("multivariate_normal")
 def _multivariate_normal(mean: Array, cov: Array, size: Shape | None = None) -> Shape:
-    operands.same_shape(mean.shape * 2, cov.shape)
+    same_shape(mean.shape * 2, cov.shape)
     return (*checked(size or ()), *mean.shape)
 
 

@@ -4,22 +4,21 @@ from typing import Any
 
 from shapeguard import _C
 from shapeguard.adapters.numpy import operands
-from shapeguard.adapters.numpy.operands import Array, Raw, checked, is_sequence, refuse_unless
+from shapeguard.adapters.numpy.operands import Array, Raw, is_sequence, refuse_unless
 from shapeguard.adapters.numpy.proxy import VALUE_PROXIES, current
 from shapeguard.adapters.numpy.rules.axes import (
     along,
-    at_least,
     axes_of,
     broadcast,
     itself_if,
     need_native_order,
     need_rank,
-    spliced,
 )
 from shapeguard.adapters.numpy.table import rule
 from shapeguard.inputs import Shape, Size
+from shapeguard.ops.axes import at_least, checked, spliced
 from shapeguard.ops.broadcasting import need_broadcast_to
-from shapeguard.ops.rearranging import reshaped
+from shapeguard.ops.rearranging import reshaped, tiled
 from shapeguard.ops.sizes import ShapeMismatch, axis_index, ceil_div, need
 
 
@@ -163,8 +162,7 @@ def _roll(a: Array, shift: Raw, axis: Any = None) -> Shape:
 
 @rule("tile")
 def _tile(A: Array, reps: Shape) -> Shape:
-    pairs = zip(at_least(A.shape, len(reps)), at_least(checked(reps), A.ndim), strict=True)
-    return tuple(size * count for size, count in pairs)
+    return tiled(A.shape, checked(reps))
 
 
 @rule("repeat .repeat", tiny={"repeats": abs})

@@ -3,9 +3,10 @@
 from typing import Any
 
 from shapeguard.adapters.numpy.operands import Array
-from shapeguard.adapters.numpy.rules.axes import along, axes_of, broadcast, need_elements, spliced
+from shapeguard.adapters.numpy.rules.axes import along, axes_of, broadcast, need_elements
 from shapeguard.adapters.numpy.table import rule
 from shapeguard.inputs import Shape
+from shapeguard.ops.axes import spliced
 from shapeguard.ops.broadcasting import need_broadcast_to
 from shapeguard.ops.rearranging import reduced
 

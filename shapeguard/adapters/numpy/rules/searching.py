@@ -4,18 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from shapeguard.adapters.numpy.operands import (
-    Array,
-    Arrays,
-    Indices,
-    fresh_size,
-    refuse_unless,
-    same_shape,
-)
-from shapeguard.adapters.numpy.rules.axes import along, need_rank, spliced
+from shapeguard.adapters.numpy.operands import Array, Arrays, Indices, fresh_size, refuse_unless
+from shapeguard.adapters.numpy.rules.axes import along, need_rank
 from shapeguard.adapters.numpy.rules.indexing import need_in_range
 from shapeguard.adapters.numpy.table import rule
 from shapeguard.inputs import Shape, Size
+from shapeguard.ops.axes import same_shape, spliced
 from shapeguard.ops.sizes import equal_size, lesser
 
 

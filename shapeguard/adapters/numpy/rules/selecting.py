@@ -5,7 +5,7 @@ from typing import Any
 from shapeguard.adapters.numpy import operands
 from shapeguard.adapters.numpy.operands import Array, Arrays, Indices, Raw, refuse_unless
 from shapeguard.adapters.numpy.proxy import VALUE_PROXIES
-from shapeguard.adapters.numpy.rules.axes import along, broadcast, need_rank, spliced
+from shapeguard.adapters.numpy.rules.axes import along, broadcast, need_rank
 from shapeguard.adapters.numpy.rules.indexing import (
     count_true,
     indexed,
@@ -15,7 +15,9 @@ from shapeguard.adapters.numpy.rules.indexing import (
 )
 from shapeguard.adapters.numpy.table import rule
 from shapeguard.inputs import Shape, Size
+from shapeguard.ops.axes import spliced
 from shapeguard.ops.broadcasting import broadcast_shapes
+from shapeguard.ops.matrices import diagonal_length
 from shapeguard.ops.sizes import (
     assume,
     axis_index,
@@ -145,10 +147,6 @@ def _insert(arr: Array, obj: Indices, values: Array, axis: Any = None) -> Shape:
     added = padded[position] if obj.size == 1 else obj.size
     need_assignable(padded, spliced(shape, position, added))
     return spliced(shape, position, shape[position] + added)
-
-
-def diagonal_length(rows: Size, columns: Size, offset: Size) -> Size:
-    return greater(lesser(rows + lesser(offset, 0), columns - greater(offset, 0)), 0)
 
 
 @rule("diagonal .diagonal", view=True)

@@ -4,15 +4,10 @@ from typing import Any
 
 from shapeguard import _C
 from shapeguard.adapters.numpy.operands import Array, refuse_unless
-from shapeguard.adapters.numpy.rules.axes import (
-    axes_of,
-    need_elements,
-    need_rank,
-    repeated,
-    spliced,
-)
+from shapeguard.adapters.numpy.rules.axes import axes_of, need_elements, need_rank, repeated
 from shapeguard.adapters.numpy.table import rule
 from shapeguard.inputs import Shape, Size
+from shapeguard.ops.axes import spliced
 from shapeguard.ops.broadcasting import need_broadcast_to
 from shapeguard.ops.rearranging import concatenated
 from shapeguard.ops.sizes import axis_index, equal_size, greater, lesser, need

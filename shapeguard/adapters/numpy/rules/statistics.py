@@ -6,11 +6,12 @@ import numpy as np
 
 from shapeguard import _C
 from shapeguard.adapters.numpy import operands
-from shapeguard.adapters.numpy.operands import Array, Raw, fresh_size, refuse_unless, same_shape
-from shapeguard.adapters.numpy.rules.axes import at_least, axes_of, need_elements, need_rank
+from shapeguard.adapters.numpy.operands import Array, Raw, fresh_size, refuse_unless
+from shapeguard.adapters.numpy.rules.axes import axes_of, need_elements, need_rank
 from shapeguard.adapters.numpy.rules.reductions import reduction
 from shapeguard.adapters.numpy.table import rule
 from shapeguard.inputs import Shape, Size
+from shapeguard.ops.axes import at_least, same_shape
 from shapeguard.ops.sizes import equal_size, greater, lesser, need, numel
 
 

@@ -6,27 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from shapeguard.adapters.numpy.operands import (
-    Array,
-    Indices,
-    Raw,
-    array,
-    refuse_unless,
-    same_shape,
-)
+from shapeguard.adapters.numpy.operands import Array, Indices, Raw, array, refuse_unless
 from shapeguard.adapters.numpy.rules import indexing, reductions
-from shapeguard.adapters.numpy.rules.axes import (
-    axes_of,
-    broadcast,
-    into,
-    need_rank,
-    spliced,
-)
+from shapeguard.adapters.numpy.rules.axes import axes_of, broadcast, into, need_rank
 from shapeguard.adapters.numpy.table import BY_TARGET, Op, add
 from shapeguard.inputs import Shape, Size
+from shapeguard.ops.axes import same_shape, spliced
 from shapeguard.ops.broadcasting import broadcast_shapes, need_broadcast_to
+from shapeguard.ops.matrices import matmul_shape
 from shapeguard.ops.operation import register
-from shapeguard.ops.rearranging import matmul_shape
 from shapeguard.ops.sizes import ShapeMismatch, axis_index, equal_size
 
 UFUNC_METHODS = ("reduce", "accumulate", "reduceat", "outer", "at")

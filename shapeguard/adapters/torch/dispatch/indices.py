@@ -10,19 +10,17 @@ from shapeguard._C import statically_known_true as known
 from shapeguard.adapters.torch.dispatch.calls import Call
 from shapeguard.adapters.torch.proxy import Proxy
 from shapeguard.adapters.torch.rules.indexing import MASK_DTYPES
-from shapeguard.adapters.torch.rules.table import without
 from shapeguard.adapters.torch.scalars import lower
 from shapeguard.adapters.torch.tracking.values import range_of
-from shapeguard.inputs import ArrayMeta, Shape, Size
+from shapeguard.inputs import Shape, Size
+from shapeguard.ops.axes import spliced
+from shapeguard.ops.ranges import need_indices_in_range
 from shapeguard.ops.sizes import ShapeMismatch, need, numel
-from shapeguard.ops.slicing import need_indices_in_range
 
 
 def _need_in_range(index: Any, size: Size, *, wraps: bool = False, beside: Shape = ()) -> None:
     """Nothing is checked if the index, or an axis `beside` it in the result, is empty."""
-    shape = (*index.form.shape, *beside)
-    meta = ArrayMeta("torch", shape, index.dtype, value_range=range_of(index))
-    need_indices_in_range(meta, size, wraps=wraps)
+    need_indices_in_range(range_of(index), (*index.form.shape, *beside), size, wraps=wraps)
 
 
 def _along_axis(x: Proxy, dim: int, index: Proxy, *args: Any) -> None:
@@ -32,7 +30,7 @@ def _along_axis(x: Proxy, dim: int, index: Proxy, *args: Any) -> None:
 
 def _of_slices(x: Proxy, dim: int, index: Proxy, *args: Any) -> None:
     if -x.ndim <= dim < x.ndim:
-        _need_in_range(index, x.form.shape[dim], beside=without(x.form.shape, dim % x.ndim))
+        _need_in_range(index, x.form.shape[dim], beside=spliced(x.form.shape, dim % x.ndim))
 
 
 def _per_axis(x: Proxy, indices: list[Proxy | None], *args: Any) -> None:
@@ -51,7 +49,7 @@ def _per_axis(x: Proxy, indices: list[Proxy | None], *args: Any) -> None:
 def _classes(x: Proxy, target: Proxy, weight: Any, reduction: int, ignored: Any) -> None:
     """The ignored class may lie outside the range, so a target that may hold it is not followed."""
     ends, ignored = range_of(target), lower(ignored)
-    if ends is not None and known(ignored < ends[0]):
+    if ends is not None and known(ignored < ends.least):
         _need_in_range(target, x.form.shape[min(x.ndim - 1, 1)])
     else:
         target.tracing.recorder.assume("each target is one of the classes, or is ignored")

@@ -11,9 +11,9 @@ from shapeguard._C import statically_known_true as known
 from shapeguard.adapters.torch.dispatch.calls import Call
 from shapeguard.adapters.torch.dispatch.plans import plan_from_forms, realise
 from shapeguard.adapters.torch.proxy import Proxy, proxies_in
-from shapeguard.adapters.torch.rules.table import need_shape
 from shapeguard.adapters.torch.scalars import lower
 from shapeguard.adapters.torch.tensor_meta import Form, fresh
+from shapeguard.ops.axes import same_shape
 from shapeguard.ops.sizes import ShapeMismatch, numel
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ def _out_form(dispatcher: Dispatcher, out: Proxy, result: Form) -> Form:
     """torch resizes an `out` that does not fit."""
     if not known(numel(out.form.shape) == 0):
         try:
-            need_shape(out.form.shape, result.shape, "`out` must have the shape of the result")
+            same_shape(out.form.shape, result.shape, what="`out` must have the shape of the result")
             return out.form
         except ShapeMismatch:
             pass

@@ -8,11 +8,12 @@ from typing import Any
 import torch
 
 from shapeguard._C import statically_known_true as known
-from shapeguard.adapters.torch.rules.table import need_rank, need_shape, rule, sizes_of
+from shapeguard.adapters.torch.rules.table import need_rank, rule
 from shapeguard.adapters.torch.strides import prefers_channels_last
 from shapeguard.adapters.torch.tensor_meta import Form, fresh, fresh_like
 from shapeguard.inputs import Shape, Size
-from shapeguard.ops.rearranging import concatenated
+from shapeguard.ops.axes import checked
+from shapeguard.ops.rearranging import concatenated, stacked, tiled
 from shapeguard.ops.sizes import ShapeMismatch, axis_index, lesser, need, simplified
 
 
@@ -44,23 +45,17 @@ def cat(tensors: list[Form], dim: int = 0) -> Form:
 
 @rule("stack")
 def stack(tensors: list[Form], dim: int = 0) -> Form:
-    if not tensors:
-        raise ShapeMismatch("stack needs at least one tensor")
-    first = tensors[0].shape
-    for part in tensors[1:]:
-        need_shape(part.shape, first, "stacked tensors must have equal sizes")
-    axis = axis_index(dim, len(first) + 1)
+    shape = stacked([part.shape for part in tensors], dim)
     dtype = reduce(torch.promote_types, [part.dtype for part in tensors])
     exact = all(part.exact and part.is_row_major for part in tensors)
-    return fresh((*first[:axis], len(tensors), *first[axis:]), dtype, exact=exact)
+    return fresh(shape, dtype, exact=exact)
 
 
 @rule("repeat")
 def repeat(x: Form, repeats: list[Size]) -> Form:
     if len(repeats) < x.ndim:
         raise ShapeMismatch("repeat needs a count for every axis")
-    shape = (1,) * (len(repeats) - x.ndim) + x.shape
-    return fresh([a * b for a, b in zip(shape, sizes_of(repeats), strict=True)], x.dtype)
+    return fresh(tiled(x.shape, checked(repeats)), x.dtype)
 
 
 def _margins(x: Form, pad: list[Size]) -> dict[int, tuple[Size, Size]]:
@@ -73,7 +68,7 @@ def _padded(x: Form, pad: list[Size]) -> Form:
     shape = list(x.shape)
     for axis, (before, after) in _margins(x, pad).items():
         shape[axis] = simplified(shape[axis] + before + after)
-    return fresh_like(x, x.dtype, sizes_of(shape))
+    return fresh_like(x, x.dtype, checked(shape))
 
 
 @rule("constant_pad_nd")

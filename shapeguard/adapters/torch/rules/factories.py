@@ -9,10 +9,12 @@ import torch
 
 from shapeguard import _C
 from shapeguard.adapters.torch.rules.elementwise import format_order
-from shapeguard.adapters.torch.rules.table import rule, sizes_of
+from shapeguard.adapters.torch.rules.table import rule
 from shapeguard.adapters.torch.tensor_meta import Form, fresh
 from shapeguard.inputs import Size
-from shapeguard.ops.sizes import greater, need
+from shapeguard.ops.axes import checked
+from shapeguard.ops.matrices import lower_triangle_size, upper_triangle_size
+from shapeguard.ops.sizes import need
 from shapeguard.ops.slicing import range_length
 
 _INTS, _BOOLS = (int, _C.SymInt), (bool, _C.SymBool)
@@ -31,7 +33,7 @@ def _made(size: Any, options: dict[str, Any], dtype: Any = None, device: Any = N
         return NotImplemented  # type: ignore[no-any-return]
     memory_format = options.get("memory_format")
     return fresh(
-        sizes_of(size),
+        checked(size),
         options.get("dtype") or dtype or torch.get_default_dtype(),
         memory_format and format_order(memory_format, len(size)),
         device=options.get("device") or device,
@@ -108,21 +110,12 @@ def real_frequencies(count: Size, spacing: float = 1.0, **options: Any) -> Form:
     return window(count // 2 + 1, **options)
 
 
-def _count_below(rows: Size, columns: Size, diagonal: Size) -> Size:
-    """How many places of a matrix are on or below a diagonal."""
-    sizes_of((rows, columns))
-    ends = (rows + diagonal, diagonal, rows + diagonal - columns, diagonal - columns)
-    a, b, c, d = (n * (n + 1) // 2 for n in (greater(end, 0) for end in ends))
-    return a - b - c + d
-
-
 def tril_indices(rows: Size, columns: Size, diagonal: Size = 0, **options: Any) -> Form:
-    return _made([2, _count_below(rows, columns, diagonal)], options, torch.int64)
+    return _made([2, lower_triangle_size(rows, columns, diagonal)], options, torch.int64)
 
 
 def triu_indices(rows: Size, columns: Size, diagonal: Size = 0, **options: Any) -> Form:
-    count = rows * columns - _count_below(rows, columns, diagonal - 1)
-    return _made([2, count], options, torch.int64)
+    return _made([2, upper_triangle_size(rows, columns, diagonal)], options, torch.int64)
 
 
 def arange_bounds(*args: Any) -> tuple[Any, Any, Any]:

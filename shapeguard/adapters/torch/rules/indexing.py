@@ -6,19 +6,12 @@ from typing import Any
 
 import torch
 
-from shapeguard.adapters.torch.rules.table import (
-    axis_of,
-    need_rank,
-    need_shape,
-    rule,
-    unknown_size,
-    unknowns,
-    with_size,
-)
+from shapeguard.adapters.torch.rules.table import axis_of, need_rank, rule, unknown_size, unknowns
 from shapeguard.adapters.torch.strides import is_one
 from shapeguard.adapters.torch.tensor_meta import Form, fresh, fresh_like
 from shapeguard.graph.recorder import active
 from shapeguard.inputs import Shape, Size
+from shapeguard.ops.axes import same_shape, spliced
 from shapeguard.ops.broadcasting import broadcast_shapes, need_broadcast_to
 from shapeguard.ops.sizes import ShapeMismatch, assume, choose, equal_size, need, numel
 
@@ -43,7 +36,9 @@ def _indexed_shape(x: Form, indices: list[Form | None], count: Any) -> Shape:
         if index is not None:
             axes += range(axis, axis + width)
             if index.dtype in MASK_DTYPES:
-                need_shape(index.shape, x.shape[axis : axis + width], "a mask must match its axes")
+                same_shape(
+                    index.shape, x.shape[axis : axis + width], what="a mask must match its axes"
+                )
                 shapes.append((count(index),))
             else:
                 _need_integers(index)
@@ -102,7 +97,7 @@ def index_select(x: Form, dim: int, index: Form) -> Form:
     axis, count = axis_of(dim, x.ndim), numel(index.shape)
     if not x.shape:
         need(count == 1, "a scalar takes one index")
-    return fresh(with_size(x.shape, axis, count) if x.shape else (), x.dtype)
+    return fresh(spliced(x.shape, axis, count) if x.shape else (), x.dtype)
 
 
 def _need_index_fits(index: Form, x: Form, axis: int | None) -> None:
@@ -132,7 +127,7 @@ def scatter(x: Form, dim: int, index: Form, source: Any, *args: Any, **options: 
 def index_add(x: Form, dim: int, index: Form, source: Form, *args: Any, **options: Any) -> Form:
     if x.shape and source.shape:
         wanted = index_select(x, dim, index).shape
-        need_shape(source.shape, wanted, "the source must match the indexed tensor")
+        same_shape(source.shape, wanted, what="the source must match the indexed tensor")
     return fresh_like(x, x.dtype)
 
 
@@ -172,7 +167,7 @@ def _distinct(x: Form, dim: int | None, inverse: bool, counts: bool) -> tuple[Fo
     else:
         axis = axis_of(dim, x.ndim)
         count = unknown_size(x.shape[axis])
-        shape, inverse_shape = with_size(x.shape, axis, count), (x.shape[axis],)  # type: ignore[assignment]
+        shape, inverse_shape = spliced(x.shape, axis, count), (x.shape[axis],)  # type: ignore[assignment]
     return (
         fresh(shape, x.dtype, exact=False),
         fresh(inverse_shape if inverse else (0,), torch.int64),

@@ -6,17 +6,18 @@ from typing import Any
 
 import torch
 
-from shapeguard.adapters.torch.rules.table import need_rank, need_shape, rule, unknown_size
+from shapeguard.adapters.torch.rules.table import need_rank, rule, unknown_size
 from shapeguard.adapters.torch.tensor_meta import Form, fresh, fresh_like
 from shapeguard.inputs import Shape, Size
+from shapeguard.ops.axes import same_shape
 from shapeguard.ops.broadcasting import broadcast_shapes, need_broadcast_to
-from shapeguard.ops.rearranging import matmul_shape
+from shapeguard.ops.matrices import matmul_shape
 from shapeguard.ops.sizes import ShapeMismatch, equal_size, need, numel
 
 NO_REDUCTION = 0
 
 
-def _common_dtype(*operands: Form | None) -> torch.dtype:
+def common_dtype(*operands: Form | None) -> torch.dtype:
     dtypes = {each.dtype for each in operands if each is not None}
     if len(dtypes) > 1:
         raise ShapeMismatch("the operands must have one dtype")
@@ -27,7 +28,7 @@ def _common_dtype(*operands: Form | None) -> torch.dtype:
 @rule("matmul")
 def matmul(a: Form, b: Form) -> Form:
     shape = matmul_shape(a.shape, b.shape)
-    return fresh(shape, _common_dtype(a, b), exact=a.ndim >= b.ndim)
+    return fresh(shape, common_dtype(a, b), exact=a.ndim >= b.ndim)
 
 
 @rule("mm.default")
@@ -42,12 +43,12 @@ def bmm(a: Form, b: Form) -> Form:
     need_rank(a.shape, 3)
     need_rank(b.shape, 3)
     batch = equal_size(a.shape[0], b.shape[0], "the batches must have equal sizes")
-    return fresh((batch, *matmul_shape(a.shape[1:], b.shape[1:])), _common_dtype(a, b))
+    return fresh((batch, *matmul_shape(a.shape[1:], b.shape[1:])), common_dtype(a, b))
 
 
 def _plus(product: Form, added: Form) -> Form:
     need_broadcast_to(added.shape, product.shape)
-    _common_dtype(product, added)
+    common_dtype(product, added)
     return product
 
 
@@ -64,7 +65,7 @@ def baddbmm(added: Form, a: Form, b: Form, **scales: Any) -> Form:
 @rule("linear")
 def linear(x: Form, weight: Form, bias: Form | None = None) -> Form:
     need_rank(weight.shape, 1, 2)
-    product = fresh(matmul_shape(x.shape, weight.shape[::-1]), _common_dtype(x, weight))
+    product = fresh(matmul_shape(x.shape, weight.shape[::-1]), common_dtype(x, weight))
     if bias is not None:
         need_broadcast_to(bias.shape, product.shape)
     return product
@@ -80,7 +81,7 @@ def _statistics_dtype(x: Form, *parameters: Form | None) -> torch.dtype:
 def _need_parameters(shape: Shape, *parameters: Form | None) -> None:
     for each in parameters:
         if each is not None:
-            need_shape(each.shape, shape, "a normalisation's parameters must match its input")
+            same_shape(each.shape, shape, what="a normalisation's parameters must match its input")
 
 
 @rule("native_layer_norm")
@@ -161,7 +162,7 @@ def attention(
         need_broadcast_to(mask.shape, scores)
     shape = matmul_shape(scores, values)
     order = query.order if query.ndim == len(shape) == 4 and not dropout else None
-    return fresh(shape, _common_dtype(query, key, value), order, exact=False)
+    return fresh(shape, common_dtype(query, key, value), order, exact=False)
 
 
 @rule("_scaled_dot_product_flash_attention_for_cpu")
@@ -181,11 +182,11 @@ def nll_loss(x: Form, target: Form, weight: Any, reduction: int, ignored: Size) 
     need(x.ndim > 0, "there must be an axis of classes")
     rows = (x.shape[0], *x.shape[2:]) if x.ndim > 1 else ()
     if rows:
-        need_shape(target.shape, rows, "there must be one target for each row")
+        same_shape(target.shape, rows, what="there must be one target for each row")
     elif target.shape:
-        need_shape(target.shape, (1,), "a single row must have one target")
+        same_shape(target.shape, (1,), what="a single row must have one target")
     if weight is not None:
-        need_shape(weight.shape, x.shape[:2][-1:], "there must be one weight for each class")
+        same_shape(weight.shape, x.shape[:2][-1:], what="there must be one weight for each class")
     return fresh(rows if reduction == NO_REDUCTION else (), x.dtype), fresh((), x.dtype)
 
 

@@ -3,30 +3,29 @@
 from __future__ import annotations
 
 from functools import reduce
-from itertools import zip_longest
 from typing import Any
 
 import torch
 
-from shapeguard.adapters.torch.rules.layers import matmul
-from shapeguard.adapters.torch.rules.table import decide_or_need, need_rank, need_shape, rule
+from shapeguard.adapters.torch.rules.layers import common_dtype
+from shapeguard.adapters.torch.rules.table import decide_or_need, need_rank, rule
 from shapeguard.adapters.torch.tensor_meta import Form, fresh
+from shapeguard.ops.axes import same_shape
 from shapeguard.ops.broadcasting import broadcast_shapes
+from shapeguard.ops.matrices import multi_dot_shape
+from shapeguard.ops.rearranging import tiled
 from shapeguard.ops.sizes import assume, equal_size, lesser, need
 
 
 @rule("kron.default")
 def kron(a: Form, b: Form) -> Form:
-    pairs = zip_longest(a.shape[::-1], b.shape[::-1], fillvalue=1)
-    return fresh([m * n for m, n in pairs][::-1], exact=False)
+    return fresh(tiled(a.shape, b.shape), exact=False)
 
 
 @rule("linalg_multi_dot.default")
 def multi_dot(factors: list[Form]) -> Form:
-    need(len(factors) > 1, "there must be two factors or more")
-    for position, each in enumerate(factors):
-        need_rank(each.shape, *((1, 2) if position in (0, len(factors) - 1) else (2,)))
-    return reduce(matmul, factors)
+    shape = multi_dot_shape([each.shape for each in factors])
+    return fresh(shape, common_dtype(*factors), exact=factors[0].ndim >= factors[-1].ndim)
 
 
 @rule("cov corrcoef")
@@ -35,7 +34,7 @@ def covariance(x: Form, correction: int = 1, **weights: Form | None) -> Form:
     need(x.dtype is not torch.bool, "the input must hold numbers")
     variables, observations = (1, 1, *x.shape)[-2:]
     for each in filter(None, weights.values()):
-        need_shape(each.shape or (1,), (observations,), "each observation must have a weight")
+        same_shape(each.shape or (1,), (observations,), what="each observation must have a weight")
         assume("the weights are not negative, and their sum is not zero")
     is_matrix = decide_or_need(variables != 1, "the covariance of one variable is a scalar")
     is_inexact = x.dtype.is_floating_point or x.dtype.is_complex

@@ -6,9 +6,10 @@ from typing import Any
 
 import torch
 
-from shapeguard.adapters.torch.rules.table import need_rank, need_shape, rule, unknown_size
+from shapeguard.adapters.torch.rules.table import need_rank, rule, unknown_size
 from shapeguard.adapters.torch.tensor_meta import CPU, Form, fresh
 from shapeguard.inputs import Shape, Size
+from shapeguard.ops.axes import same_shape
 from shapeguard.ops.sizes import assume, choose, equal_size, need, numel
 
 
@@ -41,7 +42,7 @@ def over_packed(x: Form, batch_sizes: Form, hidden: Any, weights: list[Form], *o
 def pack(x: Form, lengths: Form, batch_first: bool) -> tuple[Form, Form]:
     need(x.ndim > 1, "it needs a batch of sequences")
     need(numel(x.shape) > 0, "an empty tensor cannot be packed")
-    need_shape(lengths.shape, (x.shape[1 - batch_first],), "each sequence must have a length")
+    same_shape(lengths.shape, (x.shape[1 - batch_first],), what="each sequence must have a length")
     assume("the lengths are positive, in order, and within the padded length")
     data = fresh((unknown_size(least=1), *x.shape[2:]), x.dtype, exact=False)
     return data, fresh([unknown_size(least=1)], torch.int64, device=CPU)

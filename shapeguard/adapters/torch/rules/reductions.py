@@ -6,9 +6,10 @@ from typing import Any
 
 import torch
 
-from shapeguard.adapters.torch.rules.table import axes_of, axis_of, need_rank, rule, with_size
+from shapeguard.adapters.torch.rules.table import axes_of, axis_of, need_rank, rule
 from shapeguard.adapters.torch.tensor_meta import Form, fresh, fresh_like
 from shapeguard.inputs import Size
+from shapeguard.ops.axes import spliced
 from shapeguard.ops.rearranging import reduced
 from shapeguard.ops.sizes import need
 
@@ -64,7 +65,7 @@ def topk(x: Form, k: Size, dim: int = -1, *flags: bool) -> tuple[Form, Form]:
     axis = axis_of(dim, x.ndim)
     need(k >= 0, "k must not be negative")
     need(k <= (x.shape[axis] if x.shape else 1), "k must not exceed the size of the axis")
-    shape = with_size(x.shape, axis, k) if x.shape else ()
+    shape = spliced(x.shape, axis, k) if x.shape else ()
     return fresh(shape, x.dtype), fresh(shape, torch.int64)
 
 
@@ -79,7 +80,7 @@ def multinomial(x: Form, count: Size, replacement: bool = False, generator: Any 
 def _transformed(x: Form, dims: list[int], last: Size, dtype: torch.dtype) -> Form:
     for size in x.shape:
         need(size > 0, "an empty tensor has no Fourier transform")
-    return fresh(with_size(x.shape, dims[-1], last), dtype, exact=False)
+    return fresh(spliced(x.shape, dims[-1], last), dtype, exact=False)
 
 
 @rule("_fft_c2c")

@@ -8,13 +8,14 @@ gets the one that torch gives for tiny operands.
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
 from shapeguard import _C
 from shapeguard.graph.recorder import active
 from shapeguard.inputs import Shape, Size
-from shapeguard.ops.sizes import ShapeMismatch, axis_index, equal_size, need
+from shapeguard.ops.axes import distinct_axes, same_shape, spliced
+from shapeguard.ops.sizes import ShapeMismatch, axis_index, unbacked_between
 
 Rule: TypeAlias = Callable[..., Any]
 RuleT = TypeVar("RuleT", bound=Rule)
@@ -49,36 +50,13 @@ def axes_of(axes: Any, rank: int) -> list[int]:
     """None, or an empty list, stands for every axis."""
     if axes is None or axes == []:
         return list(range(rank))
-    found = [axis_of(axis, rank) for axis in (axes if type(axes) is list else [axes])]
-    if len(set(found)) < len(found):
-        raise ShapeMismatch("an axis is named twice")
+    found = distinct_axes(axes if type(axes) is list else [axes], max(rank, 1))
     return found if rank else []
-
-
-def with_size(shape: Shape, axis: int, size: Size) -> Shape:
-    return (*shape[:axis], size, *shape[axis + 1 :])
-
-
-def without(shape: Shape, axis: int) -> Shape:
-    return (*shape[:axis], *shape[axis + 1 :])
 
 
 def need_rank(shape: Shape, *ranks: int) -> None:
     if len(shape) not in ranks:
         raise ShapeMismatch(f"expected {' or '.join(map(str, ranks))} axes, got {len(shape)}")
-
-
-def need_shape(shape: Shape, wanted: Shape, what: str) -> None:
-    need_rank(shape, len(wanted))
-    for size, other in zip(shape, wanted, strict=True):
-        equal_size(size, other, what)
-
-
-def sizes_of(sizes: Iterable[Size]) -> Shape:
-    shape = tuple(sizes)
-    for size in shape:
-        need(size >= 0, "sizes must not be negative")
-    return shape
 
 
 def decide_or_need(cond: Any, what: str) -> bool:
@@ -94,8 +72,11 @@ def unknown_size(most: Size | None = None, least: int = 0) -> Size:
     if type(most) is int and most <= least:
         return most
     unknowns.count += 1
-    env = active.recorder.env
-    size = env.create_unbacked_symint(min=least, max=most if type(most) is int else None)
-    if most is not None and type(most) is not int:
-        env._assume(size <= most)
-    return size
+    return unbacked_between(active.recorder.env, least, most)
+
+
+with_size = spliced
+
+
+def need_shape(shape: Shape, wanted: Shape, what: str) -> None:
+    same_shape(shape, wanted, what=what)

@@ -15,23 +15,20 @@ from shapeguard.adapters.torch.rules.table import (
     axis_of,
     decide_or_need,
     need_rank,
-    need_shape,
     rule,
-    sizes_of,
-    with_size,
-    without,
 )
 from shapeguard.adapters.torch.strides import same, view_strides
 from shapeguard.adapters.torch.tensor_meta import Form, fresh
 from shapeguard.inputs import Size
+from shapeguard.ops.axes import checked, distinct_axes, inserted, same_shape, spliced
 from shapeguard.ops.broadcasting import need_broadcast_to
-from shapeguard.ops.rearranging import reshaped
+from shapeguard.ops.matrices import diagonal_length
+from shapeguard.ops.rearranging import reinterpreted, reshaped
 from shapeguard.ops.sizes import (
     ShapeMismatch,
     axis_index,
     ceil_div,
     greater,
-    lesser,
     need,
     numel,
     simplified,
@@ -76,10 +73,7 @@ def view_dtype(x: Form, dtype: torch.dtype) -> Form:
     old, new = x.dtype.itemsize, dtype.itemsize
     if old == new:
         return x.viewed(x.shape, x.strides, dtype=dtype)
-    if not x.shape:
-        raise ShapeMismatch("a scalar cannot be viewed as a dtype of another size")
-    need(x.shape[-1] * old % new == 0, "the last axis must hold whole elements of the new dtype")
-    return fresh((*x.shape[:-1], x.shape[-1] * old // new), dtype, exact=False)
+    return fresh(reinterpreted(x.shape, old, new), dtype, exact=False)
 
 
 @rule("view_as_real")
@@ -99,10 +93,8 @@ def view_as_complex(x: Form) -> Form:
 
 @rule("permute")
 def permute(x: Form, dims: list[int]) -> Form:
-    axes = [axis_index(axis, x.ndim) for axis in dims]
-    if sorted(axes) != list(range(x.ndim)):
-        raise ShapeMismatch("permute needs each axis once")
-    return _picked(x, axes)
+    need(len(dims) == x.ndim, "permute needs each axis once")
+    return _picked(x, distinct_axes(dims, x.ndim))
 
 
 @rule("transpose.int")
@@ -121,7 +113,7 @@ def t(x: Form) -> Form:
 @rule("expand")
 def expand(x: Form, size: list[Size], implicit: bool = False) -> Form:
     added = len(size) - x.ndim
-    shape = sizes_of(
+    shape = checked(
         x.shape[axis - added] if axis >= added >= 0 and known(wanted == -1) else wanted
         for axis, wanted in enumerate(size)
     )
@@ -148,15 +140,13 @@ def squeeze(x: Form, dims: Any = None) -> Form:
 def unsqueeze(x: Form, dim: int) -> Form:
     axis = axis_index(dim, x.ndim + 1)
     stride = x.shape[axis] * x.strides[axis] if axis < x.ndim else 1
-    return x.viewed(
-        (*x.shape[:axis], 1, *x.shape[axis:]), (*x.strides[:axis], stride, *x.strides[axis:])
-    )
+    return x.viewed(inserted(x.shape, axis, 1), inserted(x.strides, axis, stride))
 
 
 def _run(x: Form, axis: int, start: Size, length: Size, step: Size = 1) -> Form:
     stride = x.strides[axis]
-    strides = with_size(x.strides, axis, stride * step)
-    return x.viewed(with_size(x.shape, axis, length), strides, start * stride)
+    strides = spliced(x.strides, axis, stride * step)
+    return x.viewed(spliced(x.shape, axis, length), strides, start * stride)
 
 
 @rule("slice.Tensor")
@@ -172,7 +162,7 @@ def slice_(x: Form, dim: int = 0, start: Any = None, end: Any = None, step: Size
 def select(x: Form, dim: int, index: Size) -> Form:
     axis = axis_index(dim, x.ndim)
     moved_by = element_position(index, x.shape[axis]) * x.strides[axis]
-    return x.viewed(without(x.shape, axis), without(x.strides, axis), moved_by)
+    return x.viewed(spliced(x.shape, axis), spliced(x.strides, axis), moved_by)
 
 
 @rule("unbind.int")
@@ -183,7 +173,7 @@ def unbind(x: Form, dim: int = 0) -> list[Form]:
 @rule("split_with_sizes unsafe_split_with_sizes")
 def split_with_sizes(x: Form, sizes: list[Size], dim: int = 0) -> list[Form]:
     axis = axis_index(dim, x.ndim)
-    need(_C.sym_sum(sizes_of(sizes)) == x.shape[axis], "split sizes must add up to the axis")
+    need(_C.sym_sum(checked(sizes)) == x.shape[axis], "split sizes must add up to the axis")
     pieces, start = [], 0
     for size in sizes:
         pieces.append(_run(x, axis, start, size))
@@ -203,16 +193,14 @@ def split(x: Form, size: Size, dim: int = 0) -> list[Form]:
 @rule("as_strided")
 def as_strided(x: Form, size: list[Size], stride: list[Size], offset: Size | None = None) -> Form:
     need_rank(tuple(stride), len(size))
-    return x.viewed(sizes_of(size), sizes_of(stride), 0 if offset is None else offset - x.offset)
+    return x.viewed(checked(size), checked(stride), 0 if offset is None else offset - x.offset)
 
 
 @rule("diagonal.default")
 def diagonal(x: Form, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Form:
-    first, second = axis_index(dim1, x.ndim), axis_index(dim2, x.ndim)
-    if first == second:
-        raise ShapeMismatch("diagonal needs two different axes")
+    first, second = distinct_axes((dim1, dim2), x.ndim)
     rows, columns = max(-offset, 0), max(offset, 0)
-    length = greater(lesser(x.shape[first] - rows, x.shape[second] - columns), 0)
+    length = diagonal_length(x.shape[first], x.shape[second], offset)
     rest = _picked(x, [axis for axis in range(x.ndim) if axis not in (first, second)])
     return rest.viewed(
         (*rest.shape, length),
@@ -233,7 +221,9 @@ def unfold(x: Form, dim: int, size: Size, step: Size) -> Form:
 
 
 def _scattered(view_of: Rule, x: Form, source: Form, *args: Any) -> Form:
-    need_shape(source.shape, view_of(x, *args).shape, "the source must fit the part it replaces")
+    same_shape(
+        source.shape, view_of(x, *args).shape, what="the source must fit the part it replaces"
+    )
     return fresh(x.shape, x.dtype, x.order, exact=False)
 
 

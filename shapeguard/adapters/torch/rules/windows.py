@@ -10,17 +10,11 @@ from typing import Any
 import torch
 
 from shapeguard.adapters.torch.rules.layers import gradients
-from shapeguard.adapters.torch.rules.table import (
-    RULES,
-    Rule,
-    need_rank,
-    need_shape,
-    rule,
-    sizes_of,
-)
+from shapeguard.adapters.torch.rules.table import RULES, Rule, need_rank, rule
 from shapeguard.adapters.torch.strides import channels_last_order, prefers_channels_last
 from shapeguard.adapters.torch.tensor_meta import Form, fresh
 from shapeguard.inputs import Shape, Size
+from shapeguard.ops.axes import checked, same_shape
 from shapeguard.ops.sizes import (
     ShapeMismatch,
     assume,
@@ -61,7 +55,7 @@ def convolution(x: Form, weight: Form, bias: Form | None, *options: Any) -> Form
         taken, given = given, taken
     equal_size(x.shape[1], taken, "the input's channels must match the weight")
     if bias is not None:
-        need_shape(bias.shape, (given,), "there must be one bias for each output channel")
+        same_shape(bias.shape, (given,), what="there must be one bias for each output channel")
     settings = [_per_axis(each, x.ndim - 2) for each in (stride, padding, dilation, output_padding)]
     sizes = []
     for size, kernel, step, pad, gap, extra in zip(
@@ -134,7 +128,7 @@ def _adaptive_avg_pool(count: int, x: Form, size: list[Size]) -> Form:
     need_rank(x.shape, count + 1, count + 2)
     for length in x.shape[-count:]:
         need(length > 0, "the pooled axes must not be empty")
-    return _image((*x.shape[:-count], *sizes_of(size)), x.dtype, x)
+    return _image((*x.shape[:-count], *checked(size)), x.dtype, x)
 
 
 def _adaptive_max_pool(count: int, x: Form, size: list[Size]) -> Form:
@@ -172,7 +166,9 @@ def upsample(x: Form, size: list[Size], *options: Any) -> Form:
 @rule("affine_grid_generator")
 def affine_grid(theta: Form, size: list[Size], align_corners: bool) -> Form:
     count = len(size) - 2
-    need_shape(theta.shape, (size[0], count, count + 1), "there must be one matrix for each image")
+    same_shape(
+        theta.shape, (size[0], count, count + 1), what="there must be one matrix for each image"
+    )
     return fresh((size[0], *size[2:], count), theta.dtype)
 
 
@@ -213,7 +209,7 @@ def inverse_short_time_fft(x: Form, size: Size, hop: Size | None, *options: Any)
     fits = half | whole if onesided is None else half if onesided else whole
     need(fits, "the spectrum must have the transform's frequencies")
     if window is not None:
-        need_shape(window.shape, (width,), "the window must have its stated length")
+        same_shape(window.shape, (width,), what="the window must have its stated length")
         need(window.dtype == x.dtype.to_real(), "the window must have the signal's dtype")
     assume("the windows overlap everywhere")
     if length is None:
