@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import inspect
 import pickle
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -20,6 +21,7 @@ from shapeguard.explorer.auto_shapes import subject_of
 from shapeguard.explorer.deadline import Deadline
 from shapeguard.explorer.points import holds
 from shapeguard.project.callees import axes_in, function_in, own_contract
+from shapeguard.project.findings import counted
 from shapeguard.project.importing import Unbuildable, error_text, find
 from shapeguard.project.settings import Settings
 from shapeguard.project.slots import call_of
@@ -138,16 +140,11 @@ class _Inquiry:
         with (deadline := Deadline()).after(self._timeout):
             subject = subject_of(self._fn, self._args, self._kwargs, "auto", (), deadline)
         shapes = {text: list(terms) for text, terms in subject.terms.items()}
-        seen: dict[Term, tuple[int, ...]] = {}
+        names: dict[tuple[Term, Sizes], str] = {}
         for (text, axis), *sizes in zip(self._calls.columns, *self._calls.sizes, strict=True):
-            if text in shapes:
-                term = shapes[text][axis]
-                expected = (term,) * len(sizes) if isinstance(term, int) else tuple(sizes)
-                if seen.setdefault(term, expected) != tuple(sizes) and min(sizes) > 0:
-                    shapes[text][axis] = fresh_name(
-                        f"{argument_name(text)}_{axis}", list(map(str, seen))
-                    )
-                    seen[shapes[text][axis]] = tuple(sizes)
+            if text in shapes and {shapes[text][axis]} != set(sizes) and shapes[text][axis] != 0:
+                name = fresh_name(f"{_abbreviated(argument_name(text))}_{axis}", names.values())
+                shapes[text][axis] = names.setdefault((shapes[text][axis], tuple(sizes)), name)
         specs = {text: shape_text(terms) for text, terms in shapes.items()}
         return nest_specs(subject.bound.arguments, specs)
 
@@ -172,10 +169,16 @@ class _Inquiry:
             return "is valid" if self._contract is None else "keeps its contract"
         if result.precondition is not None:
             return f"works exactly when {result.precondition}"
-        runs = f"it ran at {result.tested} more sizes"
+        runs = f"it ran at {counted(result.tested, 'more size')}"
         if result.counterexample is not None:
             return f"raises at {point_text(result.counterexample)}, and is not proved; {runs}"
         return f"is not proved; {runs}"
+
+
+def _abbreviated(argument: str) -> str:
+    """`am` for `attention_mask`."""
+    words = re.findall(r"[A-Za-z0-9]+", argument)
+    return argument if len(argument) <= 4 else "".join(word[0] for word in words)
 
 
 def _fitting_contract(function: Callable[..., Any], arguments: dict[str, Any]) -> Contract | None:

@@ -111,9 +111,10 @@ class SuitePlugin:
         failed = [f.name for f, found in self._inferences.items() if any(e.fails for e in found)]
         for function, inferences in self._inferences.items():
             place = f"{shown(Path(function.file))}:{function.line}"
-            for each in inferences:
-                text = "\n  ".join([f"{place}: {function.name} {each.verdict}", *each.details])
-                terminalreporter.line(text, red=each.fails)
+            for verdict, fails in dict.fromkeys((each.verdict, each.fails) for each in inferences):
+                details = [line for e in inferences if e.verdict == verdict for line in e.details]
+                text = "\n  ".join([f"{place}: {function.name} {verdict}", *details])
+                terminalreporter.line(text, red=fails)
         if not self._inferences:
             terminalreporter.line(f"no test passed an array to a function of {packages}")
         elif failed:

@@ -97,7 +97,11 @@ class CallRecorder:
         structure = Structure(arguments, owner_name(code.co_qualname, named))
         known, key = self.recorded.get(function, {}), structure.key
         is_new = key not in known
-        if not structure.is_usable or not structure.shapes or len(known) + is_new > MAX_STRUCTURES:
+        if (
+            not structure.is_usable
+            or not any(structure.shapes.values())
+            or len(known) + is_new > MAX_STRUCTURES
+        ):
             return
         sizes = tuple(size for shape in structure.shapes.values() for size in shape)
         # Sizes that are 1, or equal by chance, hide which axes belong together.
