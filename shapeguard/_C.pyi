@@ -352,9 +352,13 @@ def set_torch_modes(
     autocast: Callable[[], bool],
     default_dtype: Callable[[], object],
     float32: object,
+    autocast_keys: int = 0,
     /,
 ) -> None:
     """Names the getters of torch's modes, which a check may then read without calling them."""
+
+def read_torch_mode(getter: Callable[[], object], /) -> object:
+    """What a check takes `getter()` to give, or None if it would call it."""
 
 def _use_fast_readers(enabled: bool, /) -> tuple[type, ...]:
     """Choose how arrays are read. Gives the classes that are now read directly."""

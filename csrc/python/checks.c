@@ -18,8 +18,12 @@ static PyMethodDef functions[] = {
      "lower($module, env, known, uses, /)\n--\n\n"
      "Straight-line code for the expressions in `uses` and for the runtime asserts."},
     {"set_torch_modes", sg_modes_set, METH_VARARGS,
-     "set_torch_modes($module, grad, inference, autocast, default_dtype, float32, /)\n--\n\n"
+     "set_torch_modes($module, grad, inference, autocast, default_dtype, float32, "
+     "autocast_keys=0, /)\n--\n\n"
      "Names the getters of torch's modes, which a check may then read without calling them."},
+    {"read_torch_mode", sg_modes_read, METH_O,
+     "read_torch_mode($module, getter, /)\n--\n\n"
+     "What a check takes `getter()` to give, or None if it would call it."},
     {"_use_fast_readers", sg_reader_switch, METH_O,
      "_use_fast_readers($module, enabled, /)\n--\n\n"
      "Choose how arrays are read. Gives the classes that are now read directly."},

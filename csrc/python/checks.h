@@ -31,7 +31,8 @@ typedef struct sg_checks_state {
     /* The classes whose instances are read directly; NULL where attributes have to do. */
     PyTypeObject *fast_ndarray, *fast_tensor, *fast_parameter;
     sg_torch_shim shim;
-    PyObject *torch_modes; /* the arguments of `set_torch_modes`, or NULL */
+    PyObject *torch_modes;  /* the arguments of `set_torch_modes`, or NULL */
+    uint64_t autocast_keys; /* the dispatch keys that are excluded while autocast is off */
     bool fast_readers, torch_probed;
 
     PyTypeObject *ndarray, *numpy_scalar, *tensor, *parameter;

@@ -1,7 +1,11 @@
 /* Walks over expressions recurse, so a thread with a small stack must refuse deep ones. */
 #include "python/symbolic.h"
 
+#ifdef _WIN32
+#include <windows.h>
+#else
 #include <pthread.h>
+#endif
 
 /* Above what was measured. Case splits and chains of replacements recurse with the number of
  * nodes rather than their depth, up to the solver's own caps. */
@@ -27,6 +31,9 @@ static uintptr_t find_stack_end(void) {
         pthread_attr_destroy(&attributes);
     }
     return (uintptr_t)end;
+#elif defined(_WIN32)
+    MEMORY_BASIC_INFORMATION region = {0};
+    return VirtualQuery(&region, &region, sizeof region) ? (uintptr_t)region.AllocationBase : 0;
 #else
     return 0;
 #endif

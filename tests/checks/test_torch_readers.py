@@ -1,10 +1,10 @@
 import contextlib
+import importlib.util
 import itertools
-import subprocess
-import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from unittest import mock
 
 import pytest
 from checks_support.programs import expecting
@@ -14,6 +14,7 @@ from shapeguard import _C
 from shapeguard.inputs import ArrayMeta, Source
 
 torch = pytest.importorskip("torch")
+flop_counter = pytest.importorskip("torch.utils.flop_counter")
 
 
 class Subclass(torch.Tensor):
@@ -55,19 +56,33 @@ def restore_readers():
     _C._use_fast_readers(True)
 
 
-def test_the_shim_is_used_on_the_covered_version():
-    covered = torch.__version__.startswith("2.13.")
-    assert (torch.Tensor in _C._use_fast_readers(True)) == covered
+def test_tensors_are_read_directly():
+    assert torch.Tensor in _C._use_fast_readers(True)
 
 
-def test_another_version_is_read_through_attributes():
-    code = """if True:
-        import torch, shapeguard as sg
-        torch.__version__ = "9.0.0"
-        guards = sg.TensorGuards(torch.ones(2))
+def test_the_shim_is_used_only_if_it_agrees_with_the_attributes():
+    """Each instance of the extension looks at torch afresh."""
+
+    def reads_directly():
+        module = importlib.util.module_from_spec(_C.__spec__)
+        _C.__spec__.loader.exec_module(module)
+        guards = module.TensorGuards(torch.ones(2))
         assert guards.check(torch.ones(2)) and not guards.check(torch.ones(3))
-        assert torch.Tensor not in sg._C._use_fast_readers(True)"""
-    subprocess.run([sys.executable, "-c", code], check=True)
+        return torch.Tensor in module._use_fast_readers(True)
+
+    with torch.inference_mode(), torch.device("meta"), flop_counter.FlopCounterMode(display=False):
+        assert reads_directly()
+    changes = [
+        (torch.Tensor, "_cdata", 64),
+        (torch.Tensor, "stride", lambda self: (1,) * self.ndim),
+        (torch.Tensor, "storage_offset", lambda self: 0),
+        (torch.Tensor, "requires_grad", False),
+        (torch, "float64", torch.float32),
+        (torch._C, "_DisableFuncTorch", None),
+    ]
+    for change in changes:
+        with mock.patch.object(*change):
+            assert not reads_directly(), change
 
 
 def test_both_readers_tell_every_tensor_from_every_other(capfd):

@@ -196,7 +196,7 @@ static int match_by_attributes(sg_checks_state *checks, sg_pattern *pattern, PyO
     sg_torch_fingerprint print;
     bool printed = sg_reader_is_fast_tensor(checks, array) &&
                    sg_shim_fingerprint(&checks->shim, array, &print) &&
-                   print.layout == SG_TORCH_STRIDED;
+                   print.layout == checks->shim.strided;
     int matches = match_kind(checks, pattern, array, mismatch);
     if (matches <= 0) {
         Py_XDECREF(dtype);

@@ -1,5 +1,7 @@
 #include "python/arrays/reader.h"
 
+#include "python/arrays/torch_probe.h"
+
 #include <string.h>
 
 /* Through attributes. */
@@ -48,8 +50,8 @@ static int64_t read_numbers(PyObject *sequence, int64_t numbers[SG_MAX_RANK]) {
     return readable ? count : -1;
 }
 
-static int view_by_attributes(const sg_checks_state *checks, PyObject *array, unsigned parts,
-                              sg_array_view *view) {
+int sg_reader_view_by_attributes(const sg_checks_state *checks, PyObject *array, unsigned parts,
+                                 sg_array_view *view) {
     PyObject *part = sg_reader_attribute(array, checks->names[SG_NAME_SHAPE]);
     if (part == NULL) {
         return -1;
@@ -105,8 +107,7 @@ static void choose_readers(sg_checks_state *checks) {
     checks->fast_parameter = shim ? checks->parameter : NULL;
 }
 
-/* Looks at torch once, if the user has imported it. Any trouble leaves it to the attributes. */
-static int probe_torch(sg_checks_state *checks) {
+int sg_reader_probe_torch(sg_checks_state *checks) {
     PyObject *torch = Py_XNewRef(PyDict_GetItemString(PyImport_GetModuleDict(), "torch"));
     if (torch == NULL || checks->torch_probed) {
         Py_XDECREF(torch);
@@ -118,6 +119,7 @@ static int probe_torch(sg_checks_state *checks) {
     PyObject *nn = checks->tensor ? PyObject_GetAttrString(torch, "nn") : NULL;
     checks->parameter = nn ? sg_reader_class(nn, "Parameter") : NULL;
     int loaded = checks->parameter ? sg_shim_load(&shim, torch) : -1;
+    loaded = loaded > 0 ? sg_probe_shim(checks, &shim, torch) : loaded;
     Py_XDECREF(nn);
     Py_DECREF(torch);
     if (loaded > 0) {
@@ -137,22 +139,24 @@ int sg_reader_view(sg_checks_state *checks, PyObject *array, unsigned parts, sg_
         sg_reader_view_ndarray(array, view);
         return 1;
     }
-    if (!checks->torch_probed && is_named_like_a_tensor(array) && probe_torch(checks) < 0) {
+    if (!checks->torch_probed && is_named_like_a_tensor(array) &&
+        sg_reader_probe_torch(checks) < 0) {
         return -1;
     }
+    const sg_torch_shim *shim = &checks->shim;
     int32_t layout = 0;
     if (sg_reader_is_fast_tensor(checks, array) &&
-        checks->shim.layout(sg_shim_handle(array), &layout) == 0 && layout == SG_TORCH_STRIDED &&
-        sg_reader_view_tensor(&checks->shim, array, parts, view)) {
+        shim->layout(sg_shim_handle(shim, array), &layout) == 0 && layout == shim->strided &&
+        sg_reader_view_tensor(shim, array, parts, view)) {
         return 1;
     }
-    return view_by_attributes(checks, array, parts, view);
+    return sg_reader_view_by_attributes(checks, array, parts, view);
 }
 
 PyObject *sg_reader_switch(PyObject *module, PyObject *enabled) {
     sg_checks_state *checks = sg_module_state(module)->checks;
     int truth = PyObject_IsTrue(enabled);
-    if (truth < 0 || probe_torch(checks) < 0) {
+    if (truth < 0 || sg_reader_probe_torch(checks) < 0) {
         return NULL;
     }
     checks->fast_readers = truth;

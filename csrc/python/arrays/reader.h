@@ -42,7 +42,7 @@ static inline bool sg_reader_is_fast_tensor(const sg_checks_state *checks, PyObj
 /* For a strided tensor of a fast class. False if only its attributes can tell. */
 static inline bool sg_reader_view_tensor(const sg_torch_shim *shim, PyObject *tensor,
                                          unsigned parts, sg_array_view *view) {
-    void *handle = sg_shim_handle(tensor);
+    void *handle = sg_shim_handle(shim, tensor);
     view->strides = NULL;
     view->offset = 0;
     return !(shim->rank(handle, &view->rank) || view->rank > SG_MAX_RANK ||
@@ -53,6 +53,11 @@ static inline bool sg_reader_view_tensor(const sg_torch_shim *shim, PyObject *te
 
 /* 1, or 0 if it has no shape of at most SG_MAX_RANK plain ints, or -1 with an exception. */
 int sg_reader_view(sg_checks_state *checks, PyObject *array, unsigned parts, sg_array_view *view);
+int sg_reader_view_by_attributes(const sg_checks_state *checks, PyObject *array, unsigned parts,
+                                 sg_array_view *view);
+
+/* Looks at torch once, if the user has imported it. Any trouble leaves it to the attributes. */
+int sg_reader_probe_torch(sg_checks_state *checks);
 
 typedef enum {
     SG_TRAIT_DTYPE,

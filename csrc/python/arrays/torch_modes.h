@@ -7,8 +7,9 @@
 
 #include "python/checks.h"
 
-/* `_C.set_torch_modes`. */
+/* `_C.set_torch_modes` and `_C.read_torch_mode`. */
 PyObject *sg_modes_set(PyObject *module, PyObject *args);
+PyObject *sg_modes_read(PyObject *module, PyObject *getter);
 
 /* What `getter()` gives, as a borrowed reference; NULL if it has to be called. */
 static inline PyObject *sg_modes_answer(const sg_checks_state *checks, const PyObject *getter) {
@@ -25,9 +26,10 @@ static inline PyObject *sg_modes_answer(const sg_checks_state *checks, const PyO
         return shim->is_inference_enabled() ? Py_True : Py_False;
     }
     if (getter == known[AUTOCAST]) {
-        return shim->excludes_keys(SG_TORCH_AUTOCAST_KEYS) ? Py_False : NULL;
+        return checks->autocast_keys && shim->excludes_keys(checks->autocast_keys) ? Py_False
+                                                                                   : NULL;
     }
-    bool is_float32 = getter == known[DEFAULT_DTYPE] && shim->default_dtype() == SG_TORCH_FLOAT32;
+    bool is_float32 = getter == known[DEFAULT_DTYPE] && shim->default_dtype() == shim->float32;
     return is_float32 ? known[FLOAT32] : NULL;
 }
 

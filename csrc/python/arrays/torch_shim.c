@@ -1,19 +1,19 @@
 #include "python/arrays/torch_shim.h"
 
+#ifdef _WIN32
+
+/* torch's C++ getters have other names there, so tensors are read through their attributes. */
+int sg_shim_load(sg_torch_shim *Py_UNUSED(shim), PyObject *Py_UNUSED(torch)) {
+    return 0;
+}
+
+#else
+
 #include <dlfcn.h>
 #include <string.h>
 
-#define COVERED_VERSION "2.13."
-
-static int is_covered(PyObject *torch) {
-    PyObject *version = PyObject_GetAttrString(torch, "__version__");
-    const char *text = version ? PyUnicode_AsUTF8(version) : NULL;
-    int covered = text ? strncmp(text, COVERED_VERSION, strlen(COVERED_VERSION)) == 0 : -1;
-    Py_XDECREF(version);
-    return covered;
-}
-
 static bool find_functions(sg_torch_shim *shim, void *library) {
+    int32_t (*strided)(void) = NULL, (*float32)(void) = NULL;
     const struct {
         const char *name;
         void *slot;
@@ -26,6 +26,8 @@ static bool find_functions(sg_torch_shim *shim, void *library) {
         {"aoti_torch_get_device_type", (void *)&shim->device_type},
         {"aoti_torch_get_device_index", (void *)&shim->device_index},
         {"aoti_torch_get_layout", (void *)&shim->layout},
+        {"aoti_torch_layout_strided", (void *)&strided},
+        {"aoti_torch_dtype_float32", (void *)&float32},
         {"_ZNK3c1010TensorImpl13requires_gradEv", (void *)&shim->requires_grad},
         {"_ZN3c108GradMode10is_enabledEv", (void *)&shim->is_grad_enabled},
         {"_ZN3c1013InferenceMode10is_enabledEv", (void *)&shim->is_inference_enabled},
@@ -40,14 +42,12 @@ static bool find_functions(sg_torch_shim *shim, void *library) {
         }
         memcpy(wanted[i].slot, (const void *)&function, sizeof function);
     }
+    shim->strided = strided();
+    shim->float32 = float32();
     return true;
 }
 
 int sg_shim_load(sg_torch_shim *shim, PyObject *torch) {
-    int covered = is_covered(torch);
-    if (covered <= 0) {
-        return covered;
-    }
     PyObject *extension = PyObject_GetAttrString(torch, "_C");
     PyObject *file = extension ? PyObject_GetAttrString(extension, "__file__") : NULL;
     PyObject *path = file ? PyUnicode_EncodeFSDefault(file) : NULL;
@@ -62,3 +62,5 @@ int sg_shim_load(sg_torch_shim *shim, PyObject *torch) {
     Py_DECREF(path);
     return library != NULL && find_functions(shim, library);
 }
+
+#endif

@@ -1,8 +1,8 @@
 /* Reading torch tensors through functions found at run time in the torch that the user loaded.
  *
  * The functions named aoti_torch_* are torch's stable C interface. Where a tensor's handle lies
- * inside its Python object is not stable, and neither are the C++ getters, so the shim
- * is loaded only for the versions that the tests cover. */
+ * inside its Python object is not stable, and neither are the C++ getters, so the shim is used only
+ * once it has passed `torch_probe`. */
 #ifndef SG_PYTHON_ARRAYS_TORCH_SHIM_H
 #define SG_PYTHON_ARRAYS_TORCH_SHIM_H
 
@@ -24,6 +24,9 @@ typedef struct {
     bool (*is_inference_enabled)(void);
     bool (*excludes_keys)(uint64_t dispatch_keys);
     int8_t (*default_dtype)(void);
+
+    int32_t strided, float32; /* torch's codes for them */
+    Py_ssize_t handle_offset;
 } sg_torch_shim;
 
 /* Tensors of one class with equal fingerprints agree in dtype, device, layout and requires_grad. */
@@ -31,20 +34,16 @@ typedef struct {
     int32_t dtype, device_type, device_index, layout, requires_grad;
 } sg_torch_fingerprint;
 
-#define SG_TORCH_STRIDED 0
-#define SG_TORCH_FLOAT32 6
-#define SG_TORCH_AUTOCAST_KEYS UINT64_C(0x1FF8000000000)
-
-/* 1 if the shim can be used with this `torch` module, 0 if not, -1 with an exception. */
+/* 1 if this `torch` module has all the functions, 0 if not, -1 with an exception. */
 int sg_shim_load(sg_torch_shim *shim, PyObject *torch);
 
-static inline void *sg_shim_handle(PyObject *tensor) {
-    return tensor + 1;
+static inline void *sg_shim_handle(const sg_torch_shim *shim, PyObject *tensor) {
+    return (char *)tensor + shim->handle_offset;
 }
 
 static inline bool sg_shim_fingerprint(const sg_torch_shim *shim, PyObject *tensor,
                                        sg_torch_fingerprint *print) {
-    void *handle = sg_shim_handle(tensor);
+    void *handle = sg_shim_handle(shim, tensor);
     print->requires_grad = shim->requires_grad(*(void **)handle);
     return !(shim->dtype(handle, &print->dtype) || shim->layout(handle, &print->layout) ||
              shim->device_type(handle, &print->device_type) ||

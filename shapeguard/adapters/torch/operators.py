@@ -65,7 +65,7 @@ class Operator(Operation):
         self.is_composite = private.has_kernel(
             op, "CompositeImplicitAutograd"
         ) and not private.has_kernel(op, *_OWN_KERNELS)
-        self.is_autocast = private.has_kernel(op, "AutocastCPU")
+        self._is_autocast: dict[str, bool] = {}
         tags = op.tags
         self.is_pointwise = torch.Tag.pointwise in tags
         self.changes_layout = torch.Tag.inplace_view in tags
@@ -108,6 +108,17 @@ class Operator(Operation):
 
     def __repr__(self) -> str:
         return str(self.op)
+
+    def is_autocast(self, device_type: str) -> bool:
+        """Whether autocast has done all that it will do once this operator is met."""
+        if device_type not in self._is_autocast:
+            self._is_autocast[device_type] = device_type not in private.AUTOCAST_DEVICES or (
+                private.has_kernel(self.op, private.autocast_key(device_type))
+            )
+        return self._is_autocast[device_type]
+
+    def by_name(self, args: Any, kwargs: Any) -> dict[str, Any]:
+        return {each.name: x for each, x in zip(self.parameters, args, strict=False)} | {**kwargs}
 
     @cached_property
     def functional(self) -> Operator | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import gc
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -56,27 +56,67 @@ _push_mode, _pop_mode = _torch._push_on_torch_dispatch_stack, _torch._pop_torch_
 
 
 def is_autocast_on() -> bool:
-    """For any device. torch's own test leaves out two."""
-    is_on = torch.is_autocast_enabled
-    return _torch._is_any_autocast_enabled() or is_on("mps") or is_on("maia")
+    """For any device."""
+    return _torch._is_any_autocast_enabled() or any(
+        map(torch.is_autocast_enabled, _OVERLOOKED_DEVICES)
+    )
 
 
-class DispatchMode(TorchDispatchMode):  # type: ignore[no-untyped-call]
+@contextmanager
+def autocast_on(devices: Sequence[str]) -> Iterator[None]:
+    """Only the switch, which needs no such device to be there."""
+    with _torch._PreserveDispatchKeyGuard():
+        for device in devices:
+            torch.set_autocast_enabled(device, True)
+        yield
+
+
+def _is_overlooked(device: str) -> bool:
+    with _torch._DisableAutocast(), autocast_on([device]):
+        return not _torch._is_any_autocast_enabled()
+
+
+_OVERLOOKED_DEVICES = list(filter(_is_overlooked, AUTOCAST_DEVICES))
+
+
+def excluded_keys() -> int:
+    """The dispatcher's steps that this thread skips, as bits. At first they are autocast's."""
+    return int(_torch._dispatch_tls_local_exclude_set().raw_repr())
+
+
+def excludes_autocast() -> bool:
+    return "Autocast" in repr(_torch._dispatch_tls_local_exclude_set())
+
+
+def autocast_key(device_type: str) -> str:
+    return f"Autocast{_torch._dispatch_key_for_device(device_type)}"
+
+
+class ThreadMode(TorchDispatchMode):  # type: ignore[no-untyped-call]
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False
+
+    @contextmanager
+    def pushed(self) -> Iterator[None]:
+        """`with self` sets process-wide flags, which other threads would see."""
+        _push_mode(self)
+        try:
+            yield
+        finally:
+            _pop_mode(None)
+
+
+class DispatchMode(ThreadMode):  # type: ignore[no-untyped-call]
     """A mode that meets each operator before autograd does, and whole.
 
     Autograd's keys are switched off, and with them the decompositions that are registered there.
     The mode hands an operator back to autograd with `reenter`.
     """
 
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False
-
     @contextmanager
     def installed(self) -> Iterator[None]:
-        # Pushed by hand: `with self` sets process-wide flags, which other threads would see.
-        _push_mode(self)
-        try:
+        with self.pushed():
             with _torch._DisableAutocast():
                 self._included = _torch._dispatch_tls_local_include_set()
                 self._with_autograd = _torch._dispatch_tls_local_exclude_set()
@@ -84,8 +124,6 @@ class DispatchMode(TorchDispatchMode):  # type: ignore[no-untyped-call]
                     self._without_autograd = _torch._dispatch_tls_local_exclude_set()
             with below_autograd():
                 yield
-        finally:
-            _pop_mode(None)
 
     def reenter(
         self, call: Callable[..., Any], args: Any, kwargs: Any, *, autograd: bool = False
@@ -283,6 +321,11 @@ class SymNodeBase:
         return str(self)
 
 
+def version_of(tensor: torch.Tensor) -> int:
+    """How often autograd has seen it written to."""
+    return tensor._version
+
+
 def share_memory(a: torch.Tensor, b: torch.Tensor) -> bool:
     return bool(_torch._is_alias_of(a, b))
 
@@ -317,12 +360,16 @@ def find_operator(name: str) -> Any | None:
     return getattr(getattr(getattr(torch.ops, parts[0]), parts[1]), parts[2])
 
 
+_template_devices = {"cpu", "cuda"}
+stop_copying_templates = _template_devices.clear
+
+
 def tensor_maker(wrapper: type, *layout: Any, **options: Any) -> Callable[[], Any]:
     """Makes wrappers with these sizes, strides and offset. Call it below autograd, so that each
     gets a version counter of its own."""
     tensor: Any = torch.Tensor
     make = partial(tensor._make_wrapper_subclass, wrapper, *layout, storage_size=0, **options)
-    if options["device"].type not in ("cpu", "cuda"):
+    if options["device"].type not in _template_devices:
         return make
     # Copying a plain tensor that has the symbolic sizes is ten times as fast.
     with eager(), torch.inference_mode(False):

@@ -211,10 +211,44 @@ def autocast_state() -> tuple[Any, ...]:
     return tuple((device, torch.get_autocast_dtype(device)) for device in devices)
 
 
+def current_device_index() -> int:
+    return torch.accelerator.current_device_index()
+
+
+def default_generator(device: torch.device) -> torch.Generator:
+    if device.type == "cpu":
+        return torch.default_generator
+    module = torch.get_device_module(device)
+    if not hasattr(module, "default_generators"):
+        raise UnsupportedError(f"the random generator of {device} cannot be followed")
+    module.init()
+    generator: torch.Generator = module.default_generators[device.index]
+    return generator
+
+
+def seed_generator(device: torch.device, seed: int) -> None:
+    default_generator(device).manual_seed(seed)
+
+
+def read_random_state(device: torch.device) -> torch.Tensor:
+    return default_generator(device).get_state()
+
+
+@cache
+def random_state_size(device: torch.device) -> int:
+    return len(read_random_state(device))
+
+
+def write_random_state(device: torch.device, state: torch.Tensor) -> None:
+    default_generator(device).set_state(state)
+
+
 _describe = partial(describe, saved_in="torch.", library="torch")
 _describe(torch.Size, torch.tensor, to_list)
 _describe(expect_stride, expect_layout, expect_contiguity, expect_aliasing)
 _describe(torch.manual_seed, torch.set_rng_state, draws=True, writes_state=True)
+_describe(seed_generator, write_random_state, draws=True, writes_state=True)
+_describe(read_random_state, current_device_index, reads_state=True)
 _describe(torch.get_rng_state, torch.get_default_dtype, autocast_state, reads_state=True)
 _describe(torch.is_grad_enabled, torch.is_inference_mode_enabled, reads_state=True)
 _describe(private.is_autocast_on, reads_state=True)

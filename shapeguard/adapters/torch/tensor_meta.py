@@ -96,6 +96,19 @@ def fresh_like(form: Form, dtype: Any = None, shape: Iterable[Size] | None = Non
     return fresh(form.shape if shape is None else shape, dtype, form.order, exact=exact)
 
 
+def forms_in(value: Any) -> list[Form]:
+    if type(value) is Form:
+        return [value]
+    if type(value) is list or type(value) is tuple:
+        return [form for item in value for form in forms_in(item)]
+    return []
+
+
+def main_device(operands: Iterable[Form]) -> torch.device:
+    """Where an operator runs. Some of its operands may be on the CPU all the same."""
+    return next((each.device for each in operands if each.device.type != "cpu"), CPU)
+
+
 class FormTable:
     """Interns the forms of one trace, so that they can key a memo by identity."""
 

@@ -11,6 +11,7 @@ from shapeguard.adapters.torch import private, runtime
 from shapeguard.adapters.torch.operators import Operator, aten
 from shapeguard.adapters.torch.proxy import Proxy
 from shapeguard.adapters.torch.scalars import TORCH_SCALARS
+from shapeguard.adapters.torch.tensor_meta import main_device
 from shapeguard.graph.graph import Node, map_leaves
 from shapeguard.graph.recorder import unsupported
 
@@ -99,6 +100,10 @@ class Call:
             )
             return Call(trace, operator, args, kwargs)
 
+    @property
+    def is_autocast(self) -> bool:
+        return self.operator.is_autocast(main_device([x.form for x in self.operands]).type)
+
     def written(self) -> list[Any]:
         """The arguments that it writes to."""
         return [
@@ -112,7 +117,7 @@ class Call:
         # torch's own code calls `view` where the predicted strides allow it, and these may be off.
         if self._is_internal and target in _STRICT_VIEWS:
             target = aten.reshape.default
-        if trace.began_with_autocast and (self.operator.is_autocast or self.operator.is_composite):
+        if trace.began_with_autocast and (self.is_autocast or self.operator.is_composite):
             target = runtime.wrapped("without_autocast", target)
         if self.needs_grad and not trace.began_with_grad:
             target = runtime.wrapped("with_grad", target)

@@ -78,8 +78,10 @@ def _narrow(x: Proxy, dim: int, start: Any, length: Any) -> Any:
 
 
 def _dropout(x: Proxy, p: float, train: bool) -> Any:
-    if not (train and 0 < p < 1) or x.device.type != "cpu":
+    if not (train and 0 < p < 1) or x.device.type not in ("cpu", "cuda"):
         return x if 0 <= p <= 1 and not (train and p) else NotImplemented
+    if x.device.type == "cuda":
+        return aten.native_dropout.default(x, p, train)[0]
     return x * torch.empty_like(x).bernoulli_(1 - p).div_(1 - p)
 
 
@@ -101,15 +103,28 @@ def _group_norm(
     return aten.native_group_norm.default(x.contiguous(), weight, bias, *sizes, groups, eps)[0]
 
 
-def _fits_flash_kernel(query: Proxy, key: Proxy, value: Proxy, mask: Proxy | None) -> bool:
+def _is_never_fused(query: Proxy, key: Proxy, value: Proxy, mask: Any, dropout: Any) -> bool:
+    if query.device.type != "cpu":
+        return query.device.type == "meta"
+    is_odd_mask = mask is not None and (mask.requires_grad or mask.ndim not in (2, 4))
+    return bool(dropout) or is_odd_mask or {query.ndim, key.ndim, value.ndim} != {4}
+
+
+def _fits_flash_kernel(query: Proxy, key: Proxy, value: Proxy) -> bool:
     q, k, v = query.form.shape, key.form.shape, value.form.shape
-    if query.device.type != "cpu" or {len(q), len(k), len(v)} != {4}:
-        return False
-    if mask is not None and (mask.requires_grad or mask.ndim not in (2, 4)):
-        return False
     alike = same(q[0], k[0]) and same(q[3], k[3]) and all(map(same, k, v))
     spaced = any(known(each.form.strides[-1] != 1) for each in (query, key, value))
-    return alike and not spaced and known(q[1] % k[1] == 0)
+    is_filled = all(known(size > 0) for size in (*q, *k))
+    return alike and not spaced and is_filled and known(q[1] % k[1] == 0)
+
+
+def has_known_attention_kernel(
+    query: Proxy, key: Proxy, value: Proxy, mask: Any, dropout: Any
+) -> bool:
+    """Whether eager's choice is certain at every size. On an accelerator it never is."""
+    if _is_never_fused(query, key, value, mask, dropout):
+        return True
+    return query.device.type == "cpu" and _fits_flash_kernel(query, key, value)
 
 
 def _attention(
@@ -125,13 +140,10 @@ def _attention(
 ) -> Any:
     if mask is not None and mask.dtype is torch.bool:
         mask = torch.zeros_like(mask, dtype=query.dtype).masked_fill_(~mask, -math.inf)
-    fits = not dropout and _fits_flash_kernel(query, key, value, mask)
-    if not (fits and all(known(size > 0) for size in (*query.form.shape, *key.form.shape))):
-        result = aten._scaled_dot_product_attention_math.default(
+    if _is_never_fused(query, key, value, mask, dropout):
+        return aten._scaled_dot_product_attention_math.default(
             query, key, value, mask, dropout, is_causal, scale=scale, enable_gqa=enable_gqa
         )[0]
-        # Where eager would take the other kernel, the result is laid out as that one's is.
-        return torch.empty_like(query).copy_(result) if fits else result
     rows = [
         each if each.form.exact and known(each.form.strides[-1] == 1) else each.contiguous()
         for each in (query, key, value)

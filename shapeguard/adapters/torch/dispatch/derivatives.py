@@ -13,7 +13,8 @@ import torch
 
 from shapeguard import _C
 from shapeguard.adapters.torch import private
-from shapeguard.adapters.torch.dispatch.rerun import with_rerun_derivative
+from shapeguard.adapters.torch.dispatch.composites import has_known_attention_kernel
+from shapeguard.adapters.torch.dispatch.rerun import Draws, read_random_state, with_rerun_derivative
 from shapeguard.adapters.torch.operators import Operator, aten
 from shapeguard.adapters.torch.proxy import Proxy, proxies_in
 from shapeguard.adapters.torch.rules.einsum import labels_of
@@ -201,8 +202,24 @@ def _batch_norm_backward(operator: Operator, record: Any, *args: Any) -> Any:
 
 def _recurrent(operator: Operator, record: Any, x: Proxy, *args: Any) -> Any:
     dropout, training = args[-4:-2] if operator.name.endswith(".input") else args[-3:-1]
-    random_state = torch.get_rng_state() if dropout and training else None
-    return with_rerun_derivative(record(), operator.op, (x, *args), {}, random_state)
+    draws = None
+    if dropout and training:  # cuDNN keeps a random state of its own
+        is_repeatable = x.device.type == "cpu"
+        draws = Draws(x.device, read_random_state(x.tracing, x.device) if is_repeatable else None)
+    return with_rerun_derivative(record(), operator.op, (x, *args), {}, draws)
+
+
+def _attention(operator: Operator, record: Any, *args: Any, **kwargs: Any) -> Any:
+    """The replay picks the kernel, so that it is fused wherever eager's is."""
+    options = operator.by_name(args, kwargs)
+    inputs = [options.pop(name) for name in ("query", "key", "value")]
+    mask, dropout, device = options.get("attn_mask"), options.get("dropout_p"), inputs[0].device
+    if has_known_attention_kernel(inputs[0], inputs[1], inputs[2], mask, dropout):
+        return NotImplemented
+    if mask is not None and mask.requires_grad:
+        inputs.append(options.pop("attn_mask"))
+    draws = Draws(device, read_random_state(inputs[0].tracing, device)) if dropout else None
+    return with_rerun_derivative(record(), operator.op, inputs, options, draws)
 
 
 # torch's formulas for these fix a size, or branch on one.
@@ -216,6 +233,7 @@ DERIVATIVES: dict[str, Derivative] = {
     "matmul.default": _matmul,
     "einsum.default": _einsum,
     "repeat.default": _repeat,
+    "scaled_dot_product_attention.default": _attention,
     "native_batch_norm_backward.default": _batch_norm_backward,
     **dict.fromkeys(_RERUN.split(), _by_rerun),
     "mm.default": _matmul,

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 from shapeguard.adapters.torch import private
-from shapeguard.adapters.torch.dispatch import indices, preconditions, special
+from shapeguard.adapters.torch.dispatch import devices, indices, preconditions, special
 from shapeguard.adapters.torch.dispatch.calls import Call
 from shapeguard.adapters.torch.dispatch.decomposing import decompose
 from shapeguard.adapters.torch.dispatch.derivatives import DERIVATIVES
@@ -39,6 +40,7 @@ class _Handling:
         self.follow_values = None if operator.written else values.follower_of(family)
         self.check_preconditions = preconditions.check_for(operator)
         self.check_indices = indices.check_for(family)
+        self.takes_device = any("Device" in str(each.type) for each in operator.parameters)
 
 
 _handlings: dict[int, _Handling] = {}
@@ -51,6 +53,13 @@ class Dispatcher(private.DispatchMode):
         self.inference = Inference(self)
         self._plans: dict[Any, Plan] = {}
         self._checked: set[Any] = set()
+        self._current_device = devices.CurrentDevice()
+
+    @contextmanager
+    def installed(self) -> Iterator[None]:
+        with super().installed():
+            yield
+        self._current_device.guard(self.trace.recorder)
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         trace = self.trace
@@ -61,6 +70,9 @@ class Dispatcher(private.DispatchMode):
         if handling is None:
             handling = _handlings[id(op)] = _Handling(operator_of(op))
         kwargs, result = kwargs or {}, NotImplemented
+        if handling.takes_device:
+            resolve = self._current_device.resolve
+            args, kwargs = tuple(map(resolve, args)), {k: resolve(v) for k, v in kwargs.items()}
         if handling.special is not None:
             result = handling.special(self, handling.operator, args, kwargs)
         if result is NotImplemented:
@@ -68,19 +80,19 @@ class Dispatcher(private.DispatchMode):
             args, kwargs = call.args, call.kwargs
             if handling.check_preconditions and not (trace.discarding or trace.differentiating):
                 handling.check_preconditions(call)
-            record = self._primitive if self._is_primitive(handling, args) else self._composite
+            record = self._primitive if self._is_primitive(handling, call) else self._composite
             result = record(handling, call)
         if handling.follow_values is not None:
             handling.follow_values(result, args, kwargs)
         return result
 
-    def _is_primitive(self, handling: _Handling, args: Any) -> bool:
+    def _is_primitive(self, handling: _Handling, call: Call) -> bool:
         """Whether the operator's results are found without running its decomposition."""
         operator = handling.operator
         if not operator.is_composite:
             return True
-        is_view = operator.family == "einsum" and len(args[1]) == 1
-        return handling.has_rule and not (is_view or self._autocasts_inside(operator))
+        is_view = operator.family == "einsum" and len(call.args[1]) == 1
+        return handling.has_rule and not (is_view or self._autocasts_inside(call))
 
     def needs_autograd(self, call: Call, aliases: bool) -> bool:
         """Views and writes do even without gradients: those may be written into them later."""
@@ -129,7 +141,9 @@ class Dispatcher(private.DispatchMode):
         return result
 
     def _primitive(self, handling: _Handling, call: Call) -> Any:
-        operator = call.operator
+        operator, operands = call.operator, call.operands
+        if len(operands) > 1 and len({each.form.device for each in operands}) > 1:
+            devices.require_one_device(call)
         plan = None if operator.written else self.plan(call)
         if handling.check_indices is not None and not self.trace.differentiating:
             handling.check_indices(call)
@@ -148,22 +162,24 @@ class Dispatcher(private.DispatchMode):
 
     def _composite(self, handling: _Handling, call: Call) -> Any:
         plan = self._plans.get(call.key)
-        if plan is None or self._autocasts_inside(call.operator):
+        if plan is None or self._autocasts_inside(call):
             return self._decomposed(handling, call)
         aliases = plan.has_views or bool(call.operator.written)
         if not plan.is_idle and (call.operator.written or self.needs_autograd(call, aliases)):
             return self._decomposed(handling, call)
         return self.emit(call, plan)
 
-    def _autocasts_inside(self, operator: Operator) -> bool:
+    def _autocasts_inside(self, call: Call) -> bool:
         """Autocast lets this operator pass, and acts on those that it calls."""
         trace = self.trace
-        return trace.autocast and not (operator.is_autocast or operator.is_view or trace.discarding)
+        return trace.autocast and not (
+            trace.discarding or call.operator.is_view or call.is_autocast
+        )
 
     def _decomposed(self, handling: _Handling, call: Call) -> Any:
         trace = self.trace
         start, symbols = len(trace.recorder.nodes), unknowns.count
-        autocasts = self._autocasts_inside(call.operator)
+        autocasts = self._autocasts_inside(call)
         result = decompose(self, call, autocasts)
         if autocasts or unknowns.count != symbols:
             return result

@@ -16,7 +16,7 @@ from shapeguard.adapters.torch.proxy import Proxy
 from shapeguard.adapters.torch.rules import RULES, elementwise
 from shapeguard.adapters.torch.rules.table import Rule, unknown_size
 from shapeguard.adapters.torch.scalars import TORCH_SCALARS, Asker, asking, lift, lower
-from shapeguard.adapters.torch.tensor_meta import CPU, Form, fresh
+from shapeguard.adapters.torch.tensor_meta import Form, forms_in, fresh, main_device
 from shapeguard.errors import ShapeGuardError
 from shapeguard.graph.graph import map_leaves
 from shapeguard.graph.recorder import SYMBOLIC_TYPES, unsupported
@@ -67,13 +67,13 @@ class Inference:
         """Interned forms and scalars, nested as the results are, for one that writes nothing."""
         arguments = described(args, kwargs)
         found = self._first_that_works(operator, args, kwargs, arguments)
-        forms = _forms_in(found)
+        forms = forms_in(found)
         if any(form.dtype is None for form in forms):
             probed = probing.on_tiny_operands(operator, arguments)
             for form, tensor in zip(forms, _as_tuple(probed), strict=True):
                 form.dtype = form.dtype or tensor.dtype
-        operands = _forms_in((*arguments[0], *arguments[1].values()))
-        device = next((each.device for each in operands if each.device.type != "cpu"), CPU)
+        operands = forms_in((*arguments[0], *arguments[1].values()))
+        device = kwargs.get("device") or main_device(operands)
         subclass = next((each.cls for each in operands if each.cls is not torch.Tensor), None)
         for form in forms:
             form.device = form.device or device
@@ -164,14 +164,6 @@ def _is_limitation(error: Exception) -> bool:
 
 def _as_tuple(value: Any) -> tuple[Any, ...]:
     return tuple(value) if isinstance(value, (list, tuple)) else (value,)
-
-
-def _forms_in(value: Any) -> list[Form]:
-    if type(value) is Form:
-        return [value]
-    if type(value) is list or type(value) is tuple:
-        return [form for item in value for form in _forms_in(item)]
-    return []
 
 
 def _result_forms(operator: Operator, result: Any, arguments: Any) -> Any:

@@ -57,7 +57,7 @@ def to(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: Any) -> An
     ):
         return NotImplemented
     call = Call.of(dispatcher.trace, operator, args, kwargs)
-    given = dict(zip([each.name for each in operator.parameters], call.args, strict=False)) | kwargs
+    given = operator.by_name(call.args, kwargs)
     x, memory_format = call.operands[0], given.get("memory_format")
     wanted = {
         name: getattr(given.get("other"), name, given.get(name)) for name in ("dtype", "device")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,7 +12,7 @@ import torch
 from shapeguard import _C
 from shapeguard.adapters.torch import private
 from shapeguard.adapters.torch.operators import Operator
-from shapeguard.adapters.torch.tensor_meta import Form
+from shapeguard.adapters.torch.tensor_meta import CPU, Form, forms_in
 from shapeguard.graph.graph import map_leaves
 from shapeguard.graph.recorder import SYMBOLIC_TYPES
 from shapeguard.ops.sizes import ShapeMismatch, numel
@@ -19,6 +20,7 @@ from shapeguard.ops.sizes import ShapeMismatch, numel
 # Operands of up to this many elements may be allocated to get eager's own error.
 _SMALL = 1 << 18
 _INDEXING = ("select", "index", "embedding", "gather", "scatter", "take")
+_INDEX_DTYPES = (torch.int32, torch.int64)
 TINY_SCALARS = {_C.SymInt: 1, _C.SymFloat: 1.0, _C.SymBool: True}
 
 
@@ -32,15 +34,27 @@ def _run(operator: Operator, arguments: Any, stand_in: Callable[[Any], Any]) -> 
         return operator.call(*args, **kwargs)
 
 
-def _tiny(leaf: Any) -> Any:
+def _tiny(place: Callable[[torch.device], torch.device], leaf: Any) -> Any:
     if type(leaf) is Form:
-        return torch.ones((1,) * leaf.ndim, dtype=leaf.dtype, device="cpu")
+        return torch.ones((1,) * leaf.ndim, dtype=leaf.dtype, device=place(leaf.device))
     return TINY_SCALARS.get(type(leaf), leaf)
 
 
 def on_tiny_operands(operator: Operator, arguments: Any) -> Any:
-    """The operator's result where every axis has size 1. `arguments` is (args, kwargs)."""
-    return _run(operator, arguments, _tiny)
+    """The operator's result where every axis has size 1. `arguments` is (args, kwargs).
+
+    Each device's kernels take and give dtypes of their own. But a meta kernel checks too few, and
+    an index that is out of range must not reach an accelerator, so the CPU stands in for those.
+    """
+    tensors = forms_in((*arguments[0], *arguments[1].values()))
+    has_indices = not operator.is_pointwise and any(x.dtype in _INDEX_DTYPES for x in tensors)
+    if has_indices or any(x.device.type == "meta" for x in tensors):
+        return _run(operator, arguments, partial(_tiny, lambda device: CPU))
+    return on_own_devices(operator, arguments)
+
+
+def on_own_devices(operator: Operator, arguments: Any) -> Any:
+    return _run(operator, arguments, partial(_tiny, lambda device: device))
 
 
 def _hinted(value: Any) -> Any:

@@ -2,29 +2,57 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 
 from shapeguard.adapters.torch import private, runtime
 from shapeguard.adapters.torch.dispatch.plans import Made, realise
 from shapeguard.adapters.torch.proxy import Proxy, proxies_in
-from shapeguard.adapters.torch.tensor_meta import fresh
+from shapeguard.adapters.torch.tensor_meta import CPU, fresh
 from shapeguard.graph.graph import map_leaves
 from shapeguard.graph.recorder import unsupported
 
+if TYPE_CHECKING:
+    from shapeguard.adapters.torch.trace import Trace
+
+
+class Draws(NamedTuple):
+    """A device's random state before an operator drew. None if that does not settle its numbers."""
+
+    device: torch.device
+    state: Proxy | None
+
+    @contextmanager
+    def repeated(self, op: Any) -> Iterator[None]:
+        if self.state is None:
+            raise unsupported(f"the derivative of {op} with dropout, on {self.device}")
+        trace = self.state.tracing
+        now = read_random_state(trace, self.device)
+        trace.record(runtime.write_random_state, (self.device, self.state.node))
+        yield
+        trace.record(runtime.write_random_state, (self.device, now.node))
+
+
+def read_random_state(trace: Trace, device: torch.device) -> Proxy:
+    with private.eager():
+        size = runtime.random_state_size(device)
+    return trace.call(runtime.read_random_state, (device,), fresh((size,), torch.uint8, device=CPU))
+
 
 def with_rerun_derivative(
-    made: Any, op: Any, args: Any, kwargs: Any, random_state: torch.Tensor | None = None
+    made: Any, op: Any, args: Any, kwargs: Any, draws: Draws | None = None
 ) -> Any:
-    """`made`, which `op` gave, with a history. `random_state` is from before it drew numbers."""
-    return private.bare_apply(_Rerun)((made, op, args, kwargs, random_state), *proxies_in(args))
+    """`made`, which `op` gave, with a history. Keyword arguments get no gradient."""
+    return private.bare_apply(_Rerun)((made, op, args, kwargs, draws), *proxies_in(args))
 
 
 class _Rerun(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, call: tuple[Any, ...], *inputs: Proxy) -> Any:
-        made, ctx.op, ctx.args, ctx.kwargs, ctx.random_state = call
+        made, ctx.op, ctx.args, ctx.kwargs, ctx.draws = call
         results = made if isinstance(made, (list, tuple)) else [made]
         ctx.has_gradient = list(map(runtime.is_differentiable, results))
         ctx.save_for_backward(*inputs)
@@ -34,11 +62,7 @@ class _Rerun(torch.autograd.Function):
     def backward(ctx: Any, *grads: Any) -> Any:
         inputs = ctx.saved_tensors
         given = [grad for grad, has in zip(grads, ctx.has_gradient, strict=True) if has]
-        with torch.random.fork_rng([], enabled=ctx.random_state is not None):
-            if ctx.random_state is not None:
-                if inputs[0].device.type != "cpu":
-                    raise unsupported(f"the derivative of {ctx.op} with dropout, off the CPU")
-                torch.set_rng_state(ctx.random_state)
+        with nullcontext() if ctx.draws is None else ctx.draws.repeated(ctx.op):
             found = iter(_gradients(ctx, given, inputs))
         return None, *[next(found) if runtime.is_differentiable(x) else None for x in inputs]
 
@@ -58,4 +82,4 @@ def _gradients(ctx: Any, given: list[Proxy], inputs: tuple[Proxy, ...]) -> Any:
     node_args, node_kwargs = map_leaves((args, ctx.kwargs), trace.argument)
     node = trace.record(target, node_args, forms, node_kwargs)
     made = realise(trace, tuple(map(Made, forms)), node, [])
-    return with_rerun_derivative(made, backward, args, ctx.kwargs, ctx.random_state)
+    return with_rerun_derivative(made, backward, args, ctx.kwargs, ctx.draws)
