@@ -26,10 +26,18 @@ def prepare_torch() -> None:
             _register_operation()
 
 
+def _is_exporting() -> bool:
+    return bool(sys.modules["torch"].compiler.is_exporting())
+
+
+# So torch calls it for real. Traced, it is true under `torch.compile` too, in some versions.
+vars(_is_exporting)["_dynamo_marked_constant"] = True
+
+
 def observe_in_graph(token: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     """What torch traces in place of one step of the watch with this token."""
     torch = sys.modules["torch"]
-    if _registered and not torch.compiler.is_exporting():
+    if _registered and not _is_exporting():
         tensors: list[Any] = []
         ints: list[int] = []
         outline = _flatten((args, kwargs), tensors, ints, torch)
