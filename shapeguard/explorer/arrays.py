@@ -23,6 +23,16 @@ def alias(array: Any) -> Any:
     return _tensor_like(array, array.detach())
 
 
+def off_accelerator(value: Any) -> Any:
+    """A tensor or a device of an accelerator, as one of the CPU. Anything else stays."""
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(value, torch.device):
+        return value if value.type == "meta" else torch.device("cpu")
+    return (
+        value.detach().cpu() if is_tensor(value) and not (value.is_cpu or value.is_meta) else value
+    )
+
+
 def resized(array: Any, shape: Sequence[int], zeroed: bool = False) -> Any:
     """A copy, cut or repeated to `shape` so that indices and masks stay plausible.
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 
 from shapeguard.explorer.paths import Path
 from shapeguard.explorer.state import ModelState
@@ -28,15 +30,29 @@ def run_for_real(
     """
     met = [each for path in traced for each in _objects_met(path)]
     state = ModelState(*subject.state.roots, *met)
+
+    def run() -> None:
+        with _protecting_accelerators():
+            subject.fn(*call[0], **call[1])
+
     with _running, state.preserved(state.arrays), unobserved(), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # they would be about inputs that the user never made
         try:
-            within(lambda: subject.fn(*call[0], **call[1]))
+            within(run)
         except Exception as error:
             return error
         finally:
             subject.state.restore_bindings()  # it knows the caches that the traces filled
     return None
+
+
+def _protecting_accelerators() -> AbstractContextManager[None]:
+    torch = sys.modules.get("torch")
+    if torch is None or not torch.accelerator.is_available():
+        return nullcontext()
+    from shapeguard.adapters.torch.lookups import LookupsTriedOnCpu
+
+    return LookupsTriedOnCpu().pushed()  # type: ignore[no-untyped-call]
 
 
 def _objects_met(path: Path) -> list[object]:

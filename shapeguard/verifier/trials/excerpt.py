@@ -1,14 +1,18 @@
-"""The few operations of a path that test its assumptions on sizes, run by themselves."""
+"""The few operations of a path that test its assumptions on sizes, run by themselves.
+
+They run on the CPU, since a lookup that fails on an accelerator ruins the process.
+"""
 
 from __future__ import annotations
 
 import math
 from contextlib import suppress
+from functools import cache
 from typing import Any, NamedTuple
 
 from shapeguard import _C
 from shapeguard.explorer import Path, Point
-from shapeguard.explorer.arrays import filled, resized
+from shapeguard.explorer.arrays import filled, off_accelerator, resized
 from shapeguard.explorer.points import holds, names_of
 from shapeguard.graph.graph import Node, map_leaves
 from shapeguard.graph.recorder import SYMBOLIC_TYPES
@@ -59,6 +63,7 @@ class Excerpt:
         self._stand_ins = {each for node in needed for each in nodes.operands(node)} - origin.known
         used.update(*map(nodes.argument_names, needed))
         used.update(*map(nodes.shape_names, needed | self._stand_ins))
+        self._held = cache(lambda node: off_accelerator(node.meta["source"].read({})))
         self.names = [name for name in path.point if name in used]
 
     def cost(self, point: Point) -> int:
@@ -83,16 +88,17 @@ class Excerpt:
 
         def real(leaf: Any) -> Any:
             if type(leaf) is not Node:
-                return _C.evaluate(leaf, values) if type(leaf) in SYMBOLIC_TYPES else leaf
+                is_size = type(leaf) in SYMBOLIC_TYPES
+                return _C.evaluate(leaf, values) if is_size else off_accelerator(leaf)
             if leaf not in self._stand_ins:
                 return results[leaf]
             if leaf.op == "get_attr":
-                return leaf.meta["source"].read({})
+                return self._held(leaf)
             return filled(leaf.meta["val"], map_leaves(leaf.meta["val"].shape, real), zeroed)
 
         for node in self._steps:
             try:
-                results[node] = _result(node, *map_leaves((node.args, node.kwargs), real))
+                results[node] = self._result(node, *map_leaves((node.args, node.kwargs), real))
             except Exception as raised:
                 tested = node in self._tested and not isinstance(raised, MemoryError)
                 return Raised(raised, *node.meta["location"]) if tested else None
@@ -118,14 +124,12 @@ class Excerpt:
             for size in sizes
         )
 
-
-def _result(node: Node, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if node.op == "get_attr":
-        held = node.meta["source"].read({})
-        return resized(held, held.shape)
-    if node.op == "call_method":
-        return getattr(args[0], node.target)(*args[1:], **kwargs)
-    return node.target(*args, **kwargs)
+    def _result(self, node: Node, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if node.op == "get_attr":
+            return resized(self._held(node), self._held(node).shape)
+        if node.op == "call_method":
+            return getattr(args[0], node.target)(*args[1:], **kwargs)
+        return node.target(*args, **kwargs)
 
 
 def _testable_nodes(path: Path, origin: Provenance) -> set[Node]:

@@ -24,19 +24,18 @@ def operation(node: Node) -> Operation:
     return _USERS_FUNCTION if described is UNDESCRIBED else described
 
 
-def is_cpu_array(node: Node) -> bool:
-    """On another device, a bad index may end the process."""
+def holds_data(node: Node) -> bool:
     meta = node.meta["val"]
     is_array = isinstance(meta, ArrayMeta) and meta.dtype is not None
-    return is_array and str(meta.device or "cpu") == "cpu"
+    return is_array and str(meta.device) != "meta"
 
 
 def holds_indices(node: Node) -> bool:
-    return is_cpu_array(node) and any(k in str(node.meta["val"].dtype) for k in ("int", "bool"))
+    return holds_data(node) and any(k in str(node.meta["val"].dtype) for k in ("int", "bool"))
 
 
 def shape_names(node: Node) -> set[str]:
-    return _names_in(node.meta["val"].shape) if is_cpu_array(node) else set()
+    return _names_in(node.meta["val"].shape) if holds_data(node) else set()
 
 
 def argument_names(node: Node) -> set[str]:

@@ -33,7 +33,7 @@ class Provenance:
         return all(name in self.hints or name in self.bindings for name in names)
 
     def has_known_shape(self, node: Node) -> bool:
-        is_array = nodes.is_cpu_array(node)
+        is_array = nodes.holds_data(node)
         return node in self.known or (is_array and self.are_known(nodes.shape_names(node)))
 
     def sources(self, names: Iterable[str]) -> list[Node]:
@@ -74,7 +74,7 @@ class Provenance:
     def _follows_from_sizes(self, node: Node) -> bool:
         if node.op == "get_attr":  # a table of indices, or a literal
             return nodes.holds_indices(node) or (
-                nodes.is_cpu_array(node)
+                nodes.holds_data(node)
                 and not node.meta["val"].requires_grad
                 and math.prod(node.meta["val"].shape) <= _MAX_LITERAL_SIZE
             )
