@@ -1,9 +1,10 @@
 # Every target sets up what it needs in .venv.
 PYTHON ?= python3
+DEVICE ?= cpu
 BIN := .venv/bin
 C_FILES := $(shell find csrc -name '*.[ch]')
 
-.PHONY: demo test lint sanitize fuzz operators install-check bench clean
+.PHONY: demo test lint sanitize fuzz operators versions cross-compile install-check bench clean
 
 demo: .venv/built
 	$(BIN)/python -m examples.demo
@@ -29,7 +30,14 @@ fuzz: .venv/built .venv/test-tools
 	for script in tests/fuzz/*.py; do echo $$script; PYTHONPATH=.:tests $(BIN)/python $$script || exit; done
 
 operators: .venv/built .venv/test-tools
-	PYTHONPATH=tests $(BIN)/python tests/fuzz/torch_operators.py
+	PYTHONPATH=tests $(BIN)/python tests/fuzz/torch_operators.py --device $(DEVICE)
+
+# ONLY names some of the environments in tests/versions.sh, and TESTS some of the tests.
+versions: .venv/platform-tools
+	PYTHON=$(BIN)/python ONLY="$(ONLY)" tests/versions.sh $(TESTS)
+
+cross-compile: .venv/platform-tools
+	PYTHON=$(BIN)/python tests/cross_compile.sh
 
 install-check:
 	PYTHON=$(PYTHON) tests/install.sh

@@ -4,6 +4,20 @@ from pathlib import Path
 
 import numpy
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import PlatformError
+
+
+class BuildWithoutMsvc(build_ext):
+    def build_extensions(self) -> None:
+        if self.compiler.compiler_type == "msvc":
+            raise PlatformError(
+                "MSVC cannot build shapeguard, whose C needs 128-bit integers and vector types. "
+                "Use MinGW or its clang: pip install . "
+                '--config-settings="--build-option=build_ext --compiler=mingw32". '
+                "shapeguard has been run on Linux, and only compiled for Windows and macOS."
+            )
+        super().build_extensions()
 
 
 def sources(pattern: str) -> list[str]:
@@ -11,6 +25,7 @@ def sources(pattern: str) -> list[str]:
 
 
 setup(
+    cmdclass={"build_ext": BuildWithoutMsvc},
     ext_modules=[
         Extension(
             "shapeguard._C",
@@ -28,5 +43,5 @@ setup(
                 "-O2",  # -O3 vectorises loops over a few axes, which slows them
             ],
         )
-    ]
+    ],
 )
