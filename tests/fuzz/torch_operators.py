@@ -7,15 +7,20 @@ import argparse
 import sys
 import traceback
 
-from support.op_database import Gradients, Sample, check_operator, operators
-
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", help="only these operators")
 parser.add_argument("--samples", type=int, help="at most this many samples of each")
 parser.add_argument("--other-sizes", action="store_true", help="replay at other sizes too")
 parser.add_argument("--gradients", action="store_true", help="trace the backward pass too")
+parser.add_argument("--device", default="cpu", help="such as cuda; fake_cuda is the stand-in")
 parser.add_argument("--verbose", action="store_true")
 options = parser.parse_args()
+if options.device == "fake_cuda":
+    import fake_cuda  # noqa: F401
+
+    options.device = "cuda"
+
+from support.op_database import Gradients, Sample, check_operator, operators, runnable
 
 chosen = [info for info in operators() if not options.names or info.full_name in options.names]
 kind = Gradients if options.gradients else Sample
@@ -24,7 +29,7 @@ for info in chosen:
     if options.verbose:
         print(info.full_name, flush=True)
     try:
-        refusal = check_operator(info, options.samples, options.other_sizes, kind)
+        refusal = check_operator(info, options.samples, options.other_sizes, kind, options.device)
     except Exception as error:
         wrong += 1
         summary = " ".join(str(error).split())[:200]
@@ -35,8 +40,8 @@ for info in chosen:
         if refusal is not None:
             refused += 1
             print(f"refused {info.full_name}: {str(refusal).splitlines()[0][:200]}", flush=True)
-right = len(chosen) - refused - wrong
-print(
-    f"{right} of {len(chosen)} right ({right / len(chosen):.1%}), {refused} refused, {wrong} wrong"
-)
-sys.exit(bool(wrong) or right < 0.95 * len(chosen))
+total = len(runnable)
+right = total - refused - wrong
+print(f"{right} of {total} right ({right / total:.1%}), {refused} refused, {wrong} wrong")
+print(f"{len(chosen) - total} more have no sample that eager runs")
+sys.exit(bool(wrong) or right < 0.95 * total)

@@ -17,10 +17,17 @@ def _arrays(value):
     ]
 
 
+def memory_of(tensor):
+    """All of its storage, as it lies there."""
+    count = tensor.untyped_storage().nbytes() // tensor.element_size()
+    plain = tensor.detach().conj() if tensor.is_conj() else tensor.detach()
+    return (plain._neg_view() if plain.is_neg() else plain).as_strided((count,), (1,), 0)
+
+
 def _bytes(array):
     if not isinstance(array, np.ndarray):
         torch = sys.modules["torch"]
-        array = torch.empty(0, dtype=torch.uint8).set_(array.untyped_storage()).numpy()
+        array = memory_of(array).view(torch.uint8).cpu().numpy()
     return array.tobytes()
 
 

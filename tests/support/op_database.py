@@ -1,10 +1,13 @@
 """Traces the samples of torch's own operator database, and compares each replay with eager."""
 
+import contextlib
 import itertools
+import sys
 import warnings
+from unittest import mock
 
 import torch
-from support.effects import check_effects
+from support.effects import check_effects, memory_of
 from torch.utils import _pytree as pytree
 
 import shapeguard as sg
@@ -12,14 +15,24 @@ import shapeguard as sg
 # Their results hold whatever was in memory.
 UNINITIALISED = ("empty", "new_empty", "resize_", "resize_as_")
 # Resized, their samples make eager read memory that it never wrote, or crash.
-UNSAFE_TO_RESIZE = ("nn.functional.embedding_bag", "nn.functional.pdist")
+UNSAFE_TO_RESIZE = (
+    "nn.functional.embedding_bag",
+    "nn.functional.pdist",
+    "torch.ops.aten._scaled_dot_product_flash_attention_for_cpu",
+)
+# The operators of which eager has run a sample.
+runnable = set()
 
 
 def operators():
-    with warnings.catch_warnings(action="ignore"):
+    # Told of a GPU, the database asks what model it is, which a stand-in cannot say.
+    with warnings.catch_warnings(action="ignore"), mock.patch("torch.cuda.is_available", bool):
         from torch.testing._internal.common_methods_invocations import op_db
 
-    return [info for info in op_db if torch.float32 in info.supported_dtypes("cpu")]
+    left_out = getattr(sys.modules.get("fake_cuda"), "UNLIKE_CUDA", ())
+    return [
+        x for x in op_db if torch.float32 in x.supported_dtypes("cpu") and x.name not in left_out
+    ]
 
 
 class Sample:
@@ -40,7 +53,8 @@ class Sample:
         return self._op(first, *args, **kwargs)
 
     def run(self, function, tensors):
-        torch.default_generator.manual_seed(0)
+        for generator in (torch.default_generator, *torch.cuda.default_generators):
+            generator.manual_seed(0)
         return function(*tensors)
 
     def compare(self, traced, tensors):
@@ -55,7 +69,7 @@ class Sample:
 def _copies(tensors):
     """With the same strides, offsets and surroundings in memory."""
     return [
-        x.new_empty(0).set_(x.untyped_storage().clone(), x.storage_offset(), x.shape, x.stride())
+        memory_of(x).clone().as_strided(x.shape, x.stride(), x.storage_offset()).detach()
         if x.layout is torch.strided
         else x
         for x in tensors
@@ -79,6 +93,7 @@ def _compare_predictions(traced, tensors, expected):
     metas = [x.meta["val"] for x in outputs if hasattr(getattr(x, "meta", {}).get("val"), "shape")]
     for meta, result in zip(metas, results, strict=False):
         assert meta.dtype == result.dtype, f"predicted {meta.dtype} for {result.dtype}"
+        assert meta.device == result.device, f"predicted {meta.device} for {result.device}"
 
 
 def _resized(tensors, change):
@@ -87,7 +102,7 @@ def _resized(tensors, change):
     for x in tensors:
         for axis, size in enumerate(x.shape):
             if size > 1:
-                x = x.index_select(axis, torch.arange(change(size)) % size)
+                x = x.index_select(axis, torch.arange(change(size), device=x.device) % size)
         made.append(x.contiguous())
     return made
 
@@ -120,17 +135,24 @@ class Gradients(Sample):
         return torch.autograd.grad(loss, given[0])
 
 
-def check_operator(info, samples=None, other_sizes=False, kind=Sample):
+def _samples(info, device):
+    """A stand-in device lacks the kernels to make a few of them."""
+    with contextlib.suppress(*(RuntimeError, NotImplementedError) if device != "cpu" else ()):
+        yield from info.sample_inputs(device, torch.float32)
+
+
+def check_operator(info, samples=None, other_sizes=False, kind=Sample, device="cpu"):
     """None if every sample traces and replays, or the refusal. Raises where one is wrong."""
     refusal = None
     torch.default_generator.manual_seed(0)
     with warnings.catch_warnings(action="ignore"):
-        for each in itertools.islice(info.sample_inputs("cpu", torch.float32), samples):
+        for each in itertools.islice(_samples(info, device), samples):
             sample = kind(info, each)
             try:
                 sample.run(sample.call, _copies(sample.tensors))
             except Exception:
                 continue
+            runnable.add(info.full_name)
             try:
                 traced = sg.minimal_fx_tracer(sample.call, dynamic=True)(*sample.tensors)
             except sg.UnsupportedError as error:

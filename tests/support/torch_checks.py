@@ -9,6 +9,8 @@ import torch
 import shapeguard as sg
 from shapeguard.containers import take_apart
 
+DEVICES = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
+
 
 def assert_same(actual, expected, **tolerances):
     """Two results, nested in any containers, hold equal values."""
@@ -32,7 +34,7 @@ def assert_replays(traced, fn, *args, **kwargs):
         given = copy.deepcopy((args, kwargs))
         torch.manual_seed(0)
         result = function(*given[0], **given[1])
-        outcomes.append((result, given, torch.rand(1)))
+        outcomes.append((result, given, [torch.rand(1, device=each) for each in DEVICES]))
     assert_same(*outcomes)
 
 
