@@ -133,9 +133,10 @@ def _from_bytes(saved: bytes) -> ExportedProgram:
 def _read(file: IO[bytes], name: str) -> ExportedProgram:
     from shapeguard.exporter.storage.archive import refusing
     from shapeguard.exporter.storage.loading import load_recordings
+    from shapeguard.exporter.storage.placement import Placement
 
     with refusing(name):
-        program = program_of(load_recordings(file))
+        program = program_of(load_recordings(file, Placement(None)))
         for each in program.paths:
             each._code.source()  # so that a malformed graph is refused now, and not at a call
     return program

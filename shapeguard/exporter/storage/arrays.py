@@ -13,6 +13,7 @@ from numpy.lib.array_utils import byte_bounds
 from shapeguard.errors import UnsupportedError
 from shapeguard.explorer.arrays import is_tensor
 from shapeguard.exporter.storage.archive import BadFile
+from shapeguard.exporter.storage.placement import Placement
 
 _ALIGNMENT = 16
 # NumPy has no bfloat16, so a tensor's elements travel as any type of the same width.
@@ -35,7 +36,8 @@ def read_dtype(text: str) -> np.dtype[Any]:
 
 def pack_arrays(arrays: Sequence[Any]) -> tuple[list[dict[str, Any]], list[Any]]:
     """One entry for each array, and the buffers to which they refer."""
-    views = [_elements_of(each) if is_tensor(each) else each for each in arrays]
+    copies: dict[Any, Any] = {}
+    views = [_elements_of(each, copies) if is_tensor(each) else each for each in arrays]
     entries = [_entry(array, view) for array, view in zip(arrays, views, strict=True)]
     buffers: list[Any] = []
     for start, end, members in _overlapping(views):
@@ -48,12 +50,19 @@ def pack_arrays(arrays: Sequence[Any]) -> tuple[list[dict[str, Any]], list[Any]]
     return entries, buffers
 
 
-def unpack_array(entry: dict[str, Any], buffers: Sequence[Any]) -> Any:
-    view = _view(entry, buffers[entry["buffer"]])
-    if "tensor" in entry:
-        return _tensor_of(view, **entry["tensor"])
-    view.flags.writeable = entry["writeable"]
-    return view
+def unpack_arrays(
+    entries: Sequence[dict[str, Any]], buffers: Sequence[Any], placement: Placement
+) -> list[Any]:
+    arrays = []
+    copies: dict[Any, Any] = {}
+    for entry in entries:
+        array = _view(entry, buffer := buffers[entry["buffer"]])
+        if "tensor" in entry:
+            array = _tensor_of(array, buffer, copies, placement, **entry["tensor"])
+        else:
+            array.flags.writeable = entry["writeable"]
+        arrays.append(array)
+    return arrays
 
 
 def _entry(array: Any, view: Any) -> dict[str, Any]:
@@ -95,7 +104,7 @@ def _overlapping(views: Sequence[Any]) -> list[tuple[int, int, list[int]]]:
     return sorted(runs, key=lambda run: min(run[2]))
 
 
-def _elements_of(tensor: Any) -> Any:
+def _elements_of(tensor: Any, copies: dict[Any, Any]) -> Any:
     torch = sys.modules["torch"]
     plain = type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.layout is torch.strided
     if not plain or tensor.is_meta or tensor.is_quantized or tensor.is_nested:
@@ -103,17 +112,48 @@ def _elements_of(tensor: Any) -> Any:
             f"a {type(tensor).__name__} with layout {tensor.layout} and dtype {tensor.dtype} on "
             f"{tensor.device} cannot be saved: only dense tensors that hold data can"
         )
-    data = tensor.detach().cpu().resolve_conj().resolve_neg()
+    data = _moved(tensor.detach().resolve_conj().resolve_neg(), torch.device("cpu"), copies)
     return data.view(getattr(torch, _CARRIERS[data.element_size()])).numpy()
 
 
-def _tensor_of(view: Any, dtype: str, device: str, parameter: bool, requires_grad: bool) -> Any:
+def _moved(tensor: Any, device: Any, copies: dict[Any, Any]) -> Any:
+    """Each storage is copied once and whole, so that its views keep their strides and overlap."""
+    if tensor.device == device or not tensor.numel():
+        return tensor.to(device)
+    torch, storage = sys.modules["torch"], tensor.untyped_storage()
+    key = storage.data_ptr(), tensor.device, device
+    if key not in copies:
+        count = storage.nbytes() // tensor.element_size()
+        whole = tensor.as_strided((count,), (1,), 0).view(torch.uint8)
+        copies[key] = whole, whole.to(device)  # the first keeps the address taken
+    return _strided(copies[key][1], tensor.dtype, tensor, tensor.storage_offset())
+
+
+def _strided(data: Any, dtype: Any, like: Any, offset: int) -> Any:
+    elements = data[: len(data) - len(data) % dtype.itemsize].view(dtype)
+    return elements.as_strided(like.shape, like.stride(), offset).detach()
+
+
+def _tensor_of(
+    view: Any,
+    buffer: Any,
+    copies: dict[Any, Any],
+    placement: Placement,
+    dtype: str,
+    device: str,
+    parameter: bool,
+    requires_grad: bool,
+) -> Any:
     import torch
 
     element = vars(torch)[dtype]
     if type(element) is not torch.dtype or "qint" in dtype or "quint" in dtype:
         raise BadFile(f"it holds a tensor of the unknown dtype {dtype!r:.60}")
-    tensor = torch.from_numpy(view).view(element).to(device)
+    tensor, place = torch.from_numpy(view).view(element), placement.device(device)
+    if place.type != "cpu" and view.size:  # over the whole buffer, which is what is moved
+        offset = (view.ctypes.data - buffer.ctypes.data) // element.itemsize
+        tensor = _strided(torch.from_numpy(buffer), element, tensor, offset)
+    tensor = _moved(tensor, place, copies)
     if parameter:
         return torch.nn.Parameter(tensor, requires_grad)
     return tensor.requires_grad_(requires_grad)

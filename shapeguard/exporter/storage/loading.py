@@ -12,7 +12,8 @@ from shapeguard import _C
 from shapeguard.containers import MAX_NESTING, rebuild, write_back
 from shapeguard.exporter.storage import names
 from shapeguard.exporter.storage.archive import BadFile, read_archive
-from shapeguard.exporter.storage.arrays import unpack_array
+from shapeguard.exporter.storage.arrays import unpack_arrays
+from shapeguard.exporter.storage.placement import Placement
 from shapeguard.exporter.storage.values import ValueReader
 from shapeguard.graph.graph import Graph, Node, nodes_in
 from shapeguard.graph.primitives import Assertion
@@ -22,14 +23,14 @@ from shapeguard.tracer import Recording
 _MAX_SOURCE_TEXT = 1000 * MAX_NESTING
 
 
-def load_recordings(file: IO[bytes]) -> list[Recording]:
+def load_recordings(file: IO[bytes], placement: Placement) -> list[Recording]:
     program, buffers = read_archive(file)
     library = program["library"]
     _require(library in ("numpy", "torch"), "it is for an unknown array library")
     has_tensors = any("tensor" in each for each in program["arrays"])
     _require(library == "torch" or not has_tensors, "a NumPy program holds a tensor")
-    arrays = [unpack_array(each, buffers) for each in program["arrays"]]
-    values = ValueReader(library, arrays, program["generators"])
+    arrays = unpack_arrays(program["arrays"], buffers, placement)
+    values = ValueReader(library, arrays, program["generators"], placement)
     tables = values.read(program["tables"])
     signature = inspect.Signature([_parameter(values, *each) for each in program["parameters"]])
     return [
@@ -80,6 +81,7 @@ class _GraphReader:
         for each in form["sources"]:
             self._sources.append(self._source(*each))
         expectations = [self._expectation(*each) for each in form["expectations"]]
+        expectations = [each for each in expectations if each.value is not NotImplemented]
         for each in form["nodes"]:
             self._nodes.append(self._node(each))
         _check_graph(self._nodes, expectations)
@@ -148,7 +150,11 @@ class _GraphReader:
             if kind == "type"
             else self._values.read(value, self._described)
         )
-        return Expectation(kind, self._sources[source], held)
+        where = self._sources[source]
+        if where.kind == "call":
+            name = names.operation_name(where.key, self._values.library)
+            held = self._values.placement.setting(name, held)
+        return Expectation(kind, where, held)
 
     def _meta(self, *fields: Any) -> ArrayMeta:
         shape, *others = (self._values.read(each, self._symbolic) for each in fields)

@@ -17,6 +17,7 @@ from shapeguard.explorer.arrays import is_tensor
 from shapeguard.exporter.storage import names
 from shapeguard.exporter.storage.archive import BadFile
 from shapeguard.exporter.storage.arrays import describe_dtype, read_dtype
+from shapeguard.exporter.storage.placement import Placement
 
 _COLLECTIONS = {each.__name__: each for each in (tuple, list, set, frozenset)}
 _BYTES = {"bytes": bytes, "bytearray": bytearray}
@@ -112,8 +113,10 @@ class ValueWriter:
 
 
 class ValueReader:
-    def __init__(self, library: str, arrays: Sequence[Any], generators: Sequence[Any]) -> None:
-        self.library = library
+    def __init__(
+        self, library: str, arrays: Sequence[Any], generators: Sequence[Any], placement: Placement
+    ) -> None:
+        self.library, self.placement = library, placement
         self._readers: dict[str, Callable[..., Any]] = {
             "float": float,
             "constant": names.constants(library).__getitem__,
@@ -125,7 +128,7 @@ class ValueReader:
         }
         if library == "torch":
             torch = sys.modules["torch"]
-            self._readers |= {"device": torch.device, "size": lambda *sizes: torch.Size(sizes)}
+            self._readers |= {"device": placement.device, "size": lambda *sizes: torch.Size(sizes)}
         made = [_generator(legacy, self.read(state)) for legacy, state in generators]
         self._readers["generator"] = made.__getitem__
 
