@@ -20,5 +20,6 @@ for origin in dist/*.whl dist/*.tar.gz "git+file://$checkout"; do
     user/bin/pip install --quiet --no-cache-dir "$origin"
     user/bin/python -m examples.demo >/dev/null
     user/bin/python -m examples.find_shape_bug >/dev/null
+    user/bin/shapeguard check examples/find_shape_bug.py 2>/dev/null
     echo "works from $origin"
 done

@@ -69,7 +69,7 @@ class Aliases:
         folders = file.parents[level - 1 : level] if level else search_path(file, self._home)
         for folder in folders:
             for count in reversed(range(len(parts))):
-                stem = folder.joinpath(*parts[:count])
+                stem = Path(folder, *parts[:count])
                 for other in (stem / "__init__.py", Path(f"{stem}.py")):
                     if (count or level) and other.is_file():
                         return self._leads_to_shapes(other, ".".join(parts[count:]))

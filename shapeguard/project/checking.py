@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +13,7 @@ from shapeguard.explorer import point_text
 from shapeguard.project.callees import Callee
 from shapeguard.project.examples import Example, examples
 from shapeguard.project.findings import Finding, Status, counted
-from shapeguard.project.importing import Unbuildable, error_text, import_file, lines_in
+from shapeguard.project.importing import Unbuildable, error_text, lines_in
 from shapeguard.project.settings import Settings
 from shapeguard.project.targets import Target
 from shapeguard.project.values import short_text
@@ -26,7 +25,6 @@ from shapeguard.project.verdicts import (
     is_rejection,
     verify_with_own_widths,
 )
-from shapeguard.project.workers import Lost
 from shapeguard.verifier import Region, Verification
 from shapeguard.verifier.places import place_of
 
@@ -44,38 +42,27 @@ class Trial(NamedTuple):
     circumstances: Sequence[str]
 
 
-def perform(settings: Settings, task: Path | Target) -> Finding | Lost | None:
-    """A file is imported, and a target is checked."""
-    try:
-        if isinstance(task, Target):
-            return _check(task, settings)
-        import_file(task)
-    except Unbuildable as error:
-        assert isinstance(task, Target)
-        return task.finding("skipped", f"is skipped: {error}")
-    except BaseException as error:  # `sys.exit` too
-        if isinstance(task, Target):
-            return task.finding("skipped", f"is skipped: {error_text(error)}")
-        at = "".join(f" on line {line}" for line in lines_in(error, task)[:1])
-        return Lost(f"raises {error_text(error)}{at}")
-    return None
+def check(settings: Settings, target: Target) -> Finding:
+    """Raises `Unbuildable`."""
+    callee = Callee(target, settings)
+    with callee.prepared():
+        return finding_of(target, callee, trials(callee, settings))
 
 
 def trials(callee: Callee, settings: Settings) -> Iterator[Trial]:
     """One for each example, but for those that cannot be judged. It raises if none can."""
     budget, instance = Budget(settings.timeout, settings.max_paths), callee.instance
     doubts, count = [], 0
-    with callee.prepared():
-        for example in examples(callee):
-            count += 1
-            result, widths = verify_with_own_widths(
-                example.fn, example.args, example.kwargs, instance.value, budget
-            )
-            values = {**instance.widths, **widths, **instance.guesses, **example.guesses}
-            if doubt := _doubt(callee, example, result):
-                doubts.append(doubt)
-            else:
-                yield Trial(example, result, [*_spelled(values), *example.choices])
+    for example in examples(callee):
+        count += 1
+        result, widths = verify_with_own_widths(
+            example.fn, example.args, example.kwargs, instance.value, budget
+        )
+        values = {**instance.widths, **widths, **instance.guesses, **example.guesses}
+        if doubt := _doubt(callee, example, result):
+            doubts.append(doubt)
+        else:
+            yield Trial(example, result, [*_spelled(values), *example.choices])
     if len(doubts) == count:
         raise doubts[0]
 
@@ -118,11 +105,11 @@ def _required(callee: Callee) -> list[str]:
     ]
 
 
-def _check(target: Target, settings: Settings) -> Finding:
-    callee = Callee(target, settings)
+def finding_of(target: Target, callee: Callee, tried: Iterable[Trial]) -> Finding:
+    """It stops at the first failure that no comment silences."""
     done: list[Trial] = []
     silenced = None
-    for trial in trials(callee, settings):
+    for trial in tried:
         for region, error in failures(trial.result):
             finding = _failure(target, callee, trial, region, error, done)
             if target.ignored_lines.isdisjoint(lines_in(error, target.file)):

@@ -67,9 +67,9 @@ def import_root(file: Path) -> Path:
     return root
 
 
-def search_path(file: Path, home: Path) -> tuple[Path, ...]:
+def search_path(file: Path, home: Path) -> tuple[str, ...]:
     """Where the file's imports are looked for first."""
-    return tuple(dict.fromkeys((import_root(file), home, home / "src")))
+    return tuple(dict.fromkeys(map(str, (import_root(file), home, home / "src"))))
 
 
 def module_name(file: Path) -> str:

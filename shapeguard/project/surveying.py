@@ -68,10 +68,10 @@ def libraries(aliases: Aliases, files: Iterable[Path]) -> list[str]:
     return [name for name in ("torch", "jaxtyping") if name in imported]
 
 
-def _perform(settings: Settings, task: Path | Target) -> Finding | workers.Lost | None:
-    from shapeguard.project.checking import perform  # only workers need the tracer
+def _check(settings: Settings, target: Target) -> Finding:
+    from shapeguard.project.checking import check  # only workers need the tracer
 
-    return perform(settings, task)
+    return check(settings, target)
 
 
 def _answers(
@@ -82,22 +82,21 @@ def _answers(
     jobs = settings.jobs or workers.processor_count()
     share = max(math.ceil(total / jobs), _LEAST_SHARE)
     batches = [
-        workers.Batch[Path | Target](
-            tuple(map(str, search_path(file, settings.home))), [file, *each[start : start + share]]
-        )
+        workers.Batch(search_path(file, settings.home), file, each[start : start + share])
         for file, each in targets.items()
         for start in range(0, len(each), share)
     ]
     batches.sort(key=lambda batch: (batch.search_path, -len(batch.tasks)))
-    answers = workers.run_batches(partial(_perform, settings), batches, jobs, settings.timeout)
+    answers = workers.run_batches(partial(_check, settings), batches, jobs, settings.timeout)
     with Progress("shapeguard") as progress:
         for done, (target, answer) in enumerate(answers, 1):
-            assert isinstance(target, Target)
             filled = _BAR_WIDTH * done // total
             progress.show(f"[{'#' * filled:.<{_BAR_WIDTH}}] {done}/{total} {target.label}")
             if isinstance(answer, Finding):
                 yield answer, True
-            elif answer.in_setup:
+            elif answer.cause == "task":
+                yield target.finding("skipped", f"is skipped: {answer.reason}"), True
+            elif answer.cause == "import":
                 message = f"the file is skipped: importing it {answer.reason}"
                 yield replace(target.finding("skipped", ""), message=message), False
             else:

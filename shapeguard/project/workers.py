@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import multiprocessing
 import os
 import signal
@@ -12,8 +13,11 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from multiprocessing.connection import Connection, wait
+from pathlib import Path
 from types import ModuleType
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
+
+from shapeguard.project.importing import Unbuildable, error_text, import_file, lines_in
 
 TaskT = TypeVar("TaskT")
 AnswerT = TypeVar("AnswerT")
@@ -27,16 +31,17 @@ _CONTEXT: Any = multiprocessing.get_context("forkserver" if _FORKS else "spawn")
 class Lost(NamedTuple):
     """Stands for the answer of a task that did not give one."""
 
-    # To follow "it".
+    # "import" and "process" have a reason that follows "it". "task" has a sentence.
+    cause: Literal["import", "process", "task"]
     reason: str
-    in_setup: bool = False
 
 
 class Batch(NamedTuple, Generic[TaskT]):
-    """Tasks for one process, in order. The first sets up the rest, and gives None or `Lost`."""
+    """Tasks for one process, in order, and the file or module to import before them."""
 
     # Put first on `sys.path`. Batches share a process only if they agree on it.
     search_path: tuple[str, ...]
+    module: Path | str
     tasks: Sequence[TaskT]
 
 
@@ -54,12 +59,12 @@ def processor_count() -> int:
 
 
 def run_batches(
-    perform: Callable[[TaskT], AnswerT | Lost | None],
+    perform: Callable[[TaskT], AnswerT],
     batches: Iterable[Batch[TaskT]],
     jobs: int,
     seconds: float,
 ) -> Iterator[tuple[TaskT, AnswerT | Lost]]:
-    """Each answer as it comes. Where setting up fails, its answer is that of each task after it."""
+    """Each answer as it comes. `seconds` is the limit that a task sets itself."""
     pending = deque(batches)
     workers: list[_Worker] = []
     try:
@@ -93,10 +98,10 @@ class _Worker:
         self._begin(batch)
 
     def _begin(self, batch: Batch[Any]) -> None:
-        self._batch, self.tasks = batch, deque(batch.tasks)
+        self._batch, self.tasks, self._has_imported = batch, deque(batch.tasks), False
         self.deadline = time.monotonic() + self._seconds
         try:
-            self.pipe.send(batch.tasks)
+            self.pipe.send(batch)
         except OSError:  # it has died, which `answers` will report
             self._process.kill()
 
@@ -106,18 +111,17 @@ class _Worker:
         return fits
 
     def remainder(self) -> Batch[Any]:
-        return self._batch._replace(tasks=[self._batch.tasks[0], *self.tasks])
+        return self._batch._replace(tasks=list(self.tasks))
 
     def answers(self) -> Iterator[tuple[Any, Any]]:
         while self.tasks and not self.is_lost and (received := self._receive()):
             answer = received[0]
             self.deadline = time.monotonic() + self._seconds
-            sets_up = len(self.tasks) == len(self._batch.tasks)
-            task = self.tasks.popleft()
-            if not sets_up:
-                yield task, answer
-            while sets_up and answer is not None and self.tasks:
-                yield self.tasks.popleft(), answer._replace(in_setup=True)
+            if self._has_imported:
+                yield self.tasks.popleft(), answer
+            while not self._has_imported and answer is not None and self.tasks:
+                yield self.tasks.popleft(), Lost("import", answer.reason)
+            self._has_imported = True
 
     def _receive(self) -> list[Any]:
         """The next answer, if there is one yet."""
@@ -130,8 +134,10 @@ class _Worker:
             is_alive = False
         self.is_lost = not is_alive or time.monotonic() >= self.deadline
         if not is_alive:
-            return [Lost(f"crashed its process ({_cause(self._process.exitcode)})")]
-        return [Lost(f"timed out, and was stopped after {self._seconds:g} s")] * self.is_lost
+            return [Lost("process", f"crashed its process ({_cause(self._process.exitcode)})")]
+        return [
+            Lost("process", f"timed out, and was stopped after {self._seconds:g} s")
+        ] * self.is_lost
 
     def end(self) -> None:
         self._process.kill()
@@ -163,10 +169,24 @@ def _serve(perform: Callable[[Any], Any], search_path: Sequence[str], pipe: Conn
     warnings.simplefilter("ignore")
     sys.path[:0] = search_path
     del sys.argv[1:]
+    os.environ["TORCHDYNAMO_DISABLE"] = "1"  # or each size that is run would be compiled
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(1)
     while True:
-        first, *rest = pipe.recv()
-        pipe.send(failure := perform(first))
-        for task in rest if failure is None else ():
-            pipe.send(perform(task))
+        batch = pipe.recv()
+        pipe.send(failure := _try_import(batch.module))
+        for task in batch.tasks if failure is None else ():
+            try:
+                pipe.send(perform(task))
+            except BaseException as error:  # `sys.exit` too
+                reason = str(error) if isinstance(error, Unbuildable) else error_text(error)
+                pipe.send(Lost("task", reason))
+
+
+def _try_import(module: Path | str) -> Lost | None:
+    try:
+        import_file(module) if isinstance(module, Path) else importlib.import_module(module)
+    except BaseException as error:
+        at = "".join(f" on line {line}" for line in lines_in(error, Path(module))[:1])
+        return Lost("import", f"raises {error_text(error)}{at}")
+    return None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import inspect
 import pickle
 import re
@@ -33,7 +32,6 @@ from shapeguard.project.verdicts import (
     is_rejection,
     verify_with_own_widths,
 )
-from shapeguard.project.workers import Lost
 from shapeguard.spec import Op, Term, nest_specs, shape_text
 from shapeguard.spec import holds as term_holds
 from shapeguard.spec.solving import plan_solutions
@@ -53,19 +51,9 @@ class Inference(NamedTuple):
     fails: bool = False
 
 
-def perform(settings: Settings, task: str | Calls) -> Inference | Lost | None:
-    """A module is imported, and calls are verified."""
-    try:
-        if isinstance(task, Calls):
-            return _Inquiry(task, settings).inference()
-        importlib.import_module(task)
-    except Unbuildable as error:
-        return Inference(f"is skipped: {error}")
-    except BaseException as error:
-        if isinstance(task, Calls):
-            return Inference(f"is skipped: {error_text(error)}")
-        return Lost(f"raises {error_text(error)}")
-    return None
+def infer(settings: Settings, calls: Calls) -> Inference:
+    """Its module has been imported. Raises `Unbuildable`."""
+    return _Inquiry(calls, settings).inference()
 
 
 class _Inquiry:

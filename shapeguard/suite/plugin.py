@@ -17,7 +17,7 @@ from shapeguard.project.files import shown
 from shapeguard.project.findings import counted
 from shapeguard.project.settings import UsageError, read_settings
 from shapeguard.suite.calls import Calls, Function
-from shapeguard.suite.inferring import Inference, perform
+from shapeguard.suite.inferring import Inference, infer
 from shapeguard.suite.recording import CallRecorder, merge
 
 # Of each function, those with the most sizes.
@@ -89,18 +89,15 @@ class SuitePlugin:
             return
         workers.preload(["shapeguard.suite.inferring", *["torch"] * self._uses_torch])
         path, settings = tuple(self._search_path), self._settings
-        batches = [
-            workers.Batch[str | Calls](path, [name, *each]) for name, each in modules.items()
-        ]
+        batches = [workers.Batch(path, name, each) for name, each in modules.items()]
         jobs, total = settings.jobs or workers.processor_count(), sum(map(len, modules.values()))
-        answers = workers.run_batches(partial(perform, settings), batches, jobs, settings.timeout)
+        answers = workers.run_batches(partial(infer, settings), batches, jobs, settings.timeout)
         with Progress("shapeguard") as progress:
             for done, (calls, answer) in enumerate(answers, 1):
-                assert isinstance(calls, Calls)
                 progress.show(f"{done}/{total} {calls.function.name}")
                 if isinstance(answer, workers.Lost):
-                    subject = "importing it" if answer.in_setup else "verifying it"
-                    answer = Inference(f"is skipped: {subject} {answer.reason}")
+                    subject = {"import": "importing it ", "process": "it ", "task": ""}
+                    answer = Inference(f"is skipped: {subject[answer.cause]}{answer.reason}")
                 yield calls.function, answer
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
