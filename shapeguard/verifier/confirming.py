@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 from shapeguard import _C
 from shapeguard.errors import DataDependentError, ShapeGuardError, UnsupportedError
-from shapeguard.explorer import Path, Point, Subject
+from shapeguard.explorer import Cube, Path, Point, SizeSpace, Subject
 from shapeguard.explorer.arrays import resized
+from shapeguard.explorer.points import holds, names_of, rank
 from shapeguard.explorer.policy import SpecPolicy
 from shapeguard.explorer.resized_runs import error_on, errors_at, is_out_of_memory
 from shapeguard.inputs import ArrayMeta
@@ -20,6 +21,8 @@ from shapeguard.verifier.trials import Raised
 
 # What a confirming run may allocate, counting every intermediate and a copy of the weights.
 MAX_BYTES = 1 << 30
+_SPOT_CHECK_BYTES = 1 << 22
+_MAX_CUBES = 4
 
 # What a bad size raises. A TypeError or an AttributeError is how code turns down a proxy.
 _OF_SIZES = ValueError, IndexError, RuntimeError, ArithmeticError, ShapeGuardError
@@ -61,8 +64,34 @@ def confirm_excerpt(subject: Subject, path: Path, point: Point, raised: Raised) 
     return Confirmation(error if error is not None and is_expected(error) else None)
 
 
-def can_run(path: Path, point: Point) -> bool:
-    return _bytes_needed(path, point) <= MAX_BYTES
+def works_somewhere(subject: Subject, path: Path, cubes: Sequence[Cube], failing: Point) -> bool:
+    """Spot checks of a failing path, whose rule may be stricter than its library at some sizes."""
+    space, example = subject.space, subject.example
+    is_here = any(holds(cube, example) for cube in cubes) and can_run(path, example)
+    points = [example] * is_here
+    if can_run(path, failing, _SPOT_CHECK_BYTES):
+        points += (
+            p for p in _spots(space, path, cubes, failing) if can_run(path, p, _SPOT_CHECK_BYTES)
+        )
+    distinct = {rank(point): point for point in points if point != failing}.values()
+    return any(error_on(subject, point, [path], resized) is None for point in distinct)
+
+
+def _spots(space: SizeSpace, path: Path, cubes: Sequence[Cube], failing: Point) -> list[Point]:
+    """The start of each cube, and each size that the error is about at 1 and above `failing`."""
+    last = sorted(names_of(path.steps[-1].cond)) if path.steps else []
+    larger = {
+        name: (symbol > failing[name]) & (symbol <= 2 * failing[name] + 2)
+        for name, symbol in space.symbols.items()
+    }
+    wishes = [*((space.symbols[name] == 1,) for name in last), *((larger[name],) for name in last)]
+    parts = [*cubes[:_MAX_CUBES], *((*cubes[0], *each) for each in (*wishes, larger.values()))]
+    with space.asking_briefly():
+        return [point for point in map(space.smallest, parts) if isinstance(point, dict)]
+
+
+def can_run(path: Path, point: Point, most_bytes: int = MAX_BYTES) -> bool:
+    return _bytes_needed(path, point) <= most_bytes
 
 
 def _run(

@@ -13,7 +13,7 @@ from shapeguard.explorer.arrays import resized
 from shapeguard.explorer.deadline import OutOfTime
 from shapeguard.explorer.points import holds, rank
 from shapeguard.explorer.resized_runs import error_on, is_out_of_memory
-from shapeguard.verifier.confirming import can_run, confirm, confirm_excerpt
+from shapeguard.verifier.confirming import can_run, confirm, confirm_excerpt, works_somewhere
 from shapeguard.verifier.places import is_same_error, short_place
 from shapeguard.verifier.result import Doubt, Region, Status
 from shapeguard.verifier.running import Failure, Runner
@@ -144,19 +144,9 @@ class Partition:
         error, on_shapes_alone = confirm(self.subject, path, region.example)
         if error is None and on_shapes_alone:
             return self._unknown(path, pieces, "untraceable")
-        if error is None or self._holds_working_example(region):
+        if error is None or works_somewhere(self.subject, path, pieces, region.example):
             return self._unknown(path, pieces, "trace differs")
         return replace(region, error=error, _on_shapes_alone=on_shapes_alone)
-
-    def _holds_working_example(self, region: Region) -> bool:
-        """The user has probably run it, and must not be told that it fails."""
-        example, path = self.subject.example, region._path
-        return (
-            region.example != example
-            and _includes(region._cubes, example)
-            and can_run(path, example)
-            and error_on(self.subject, example, [path], resized) is None
-        )
 
     def _unknown(self, path: Path, cubes: list[Cube], doubt: Doubt) -> Region:
         return replace(self._region(path, cubes, "unknown"), _doubt=doubt)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from shapeguard import _C
 from shapeguard.adapters.numpy.operands import Array, refuse_unless
 from shapeguard.adapters.numpy.rules.axes import axes_of, repeated
 from shapeguard.adapters.numpy.table import rule
@@ -27,7 +28,9 @@ def _from_real(size: Size, n: Size | None) -> Size:
 
 
 def _to_real(size: Size, n: Size | None) -> Size:
-    _points(size)  # from none, NumPy gives whatever was in memory
+    # From no points NumPy gives whatever was in memory, which no trace can stand for.
+    refuse_unless(n is None or _C.hint(size) != 0 or bool(size != 0), "an empty array")
+    _points(size)
     return _points(2 * (size - 1) if n is None else n)
 
 

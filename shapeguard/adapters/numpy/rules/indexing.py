@@ -109,7 +109,12 @@ def _slice_length(part: slice, size: Size) -> Size:
 def _need_to_cover(mask: Array, sizes: list[Size]) -> None:
     what = "a mask must match the axes that it indexes"
     for own, size in zip(mask.shape, sizes, strict=True):
-        if known(own == 0) or (_C.hint(own) is None and known(own != size)):
+        differ = len({_C.hint(own), _C.hint(size)} - {None}) == 2
+        if (
+            known(own == 0)
+            or (differ and own == 0)
+            or (_C.hint(own) is None and known(own != size))
+        ):
             need(own == 0, what)  # NumPy lets an empty mask pass
         else:
             equal_size(own, size, what)

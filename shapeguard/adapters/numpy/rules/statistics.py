@@ -9,8 +9,8 @@ from shapeguard.adapters.numpy import operands
 from shapeguard.adapters.numpy.operands import Array, Raw, fresh_size, refuse_unless
 from shapeguard.adapters.numpy.rules.axes import axes_of, need_elements, need_rank
 from shapeguard.adapters.numpy.rules.reductions import reduction
-from shapeguard.adapters.numpy.table import rule
-from shapeguard.inputs import Shape, Size
+from shapeguard.adapters.numpy.table import older_than, rule
+from shapeguard.inputs import ArrayMeta, Shape, Size
 from shapeguard.ops.axes import at_least, same_shape
 from shapeguard.ops.sizes import equal_size, greater, lesser, need, numel
 
@@ -68,13 +68,14 @@ def _average(
     return [shape, shape] if returned else shape
 
 
-def _variables(a: Array, rowvar: Any) -> tuple[Size, Size]:
+def _variables(a: Array, rowvar: Any, *, is_second: bool = False) -> tuple[Size, Size]:
     """The numbers of variables and of observations."""
     need_rank(a, 0, 2)
     rows, columns = at_least(a.shape, 2)
     if rowvar or a.ndim < 2:
         return rows, columns
-    refuse_unless(bool(rows != 1), "one observation and rowvar=False")
+    if (is_second or older_than("2.2")) and rows == 1:
+        return rows, columns  # NumPy leaves a single row as it is
     return columns, rows
 
 
@@ -105,20 +106,22 @@ def _cov(
     count, observations = _variables(m, rowvar)
     refuse_unless(bool(count > 0), "no variables")
     if y is not None:
-        more, also = _variables(y, rowvar)
+        more, also = _variables(y, rowvar, is_second=True)
         equal_size(observations, also, "the variables must have as many observations")
         count = count + more
     for weights in filter(None, (fweights, aweights)):
         equal_size(weights.size, observations, "there must be a weight for each observation")
         need(observations > 0, "the weights must not sum to zero")
     # The result is squeezed.
-    refuse_unless(m.ndim < 2 or bool(count != 1), "one variable in a 2-D array")
-    return () if m.ndim < 2 and y is None else (count, count)
+    return () if count == 1 else (count, count)
 
 
 @rule("corrcoef", tiny=_TWO)
 def _corrcoef(x: Array, y: Array | None = None, rowvar: Any = True, *, dtype: Any = None) -> Any:
-    return _cov(x, y, rowvar)
+    if shape := _cov(x, y, rowvar):
+        return shape
+    dtype = np.dtype(dtype or np.result_type(x.dtype, float))
+    return ArrayMeta("numpy", (), dtype, cls=dtype.type)
 
 
 @rule("bincount", varies=True)

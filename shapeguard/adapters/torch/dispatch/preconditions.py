@@ -101,6 +101,18 @@ def _div(x: Any, by: Any, rounding_mode: Any = None, **options: Any) -> None:
     _divide(x, by, rounding_mode)
 
 
+@_check("_native_batch_norm_legit")
+def _batch_statistics(x: Form, *args: Any) -> None:
+    need(not args[-3] or numel(x.shape) > 0, "statistics need at least one element")
+
+
+@_check("torch_nn::_linear_cross_entropy_batch_chunked")
+@_check("torch_nn::_linear_cross_entropy_batch_chunked_no_reduction")
+def _chunked_loss(x: Form, weight: Form, *args: Any) -> None:
+    need((weight.shape[0] > 0) | (x.shape[0] == 0), "there must be a class")
+    assume("each target is one of the classes, or is ignored")
+
+
 @_check("pow")
 def _power(x: Any, exponent: Any, **options: Any) -> None:
     if _is_integer(x) and type(exponent) in (int, _C.SymInt):

@@ -53,6 +53,8 @@ def convolution(x: Form, weight: Form, bias: Form | None, *options: Any) -> Form
     taken, given = weight.shape[1] * groups, weight.shape[0]
     if transposed:
         taken, given = given, taken
+    for size in (given, *weight.shape[2:]) if transposed else ():
+        need(size > 0, "a transposed convolution's weight must not be empty")
     equal_size(x.shape[1], taken, "the input's channels must match the weight")
     if bias is not None:
         same_shape(bias.shape, (given,), what="there must be one bias for each output channel")
@@ -139,6 +141,14 @@ def _adaptive_max_pool(count: int, x: Form, size: list[Size]) -> Form:
 def _with_indices(pool: Rule, count: int, x: Form, *options: Any) -> tuple[Form, Form]:
     pooled = pool(count, x, *options)
     return pooled, _image(pooled.shape, torch.int64, x)
+
+
+@rule("fractional_max_pool3d")
+def fractional_max_pool(x: Form, kernel: list[Size], size: list[Size], samples: Form) -> Any:
+    need_rank(samples.shape, 3)
+    for length, width, count in zip(x.shape[-3:], kernel, size, strict=True):
+        need(count + width - 1 < length, "the windows must leave a position to spare")
+    return _with_indices(_adaptive_max_pool, 3, x, size)
 
 
 for _count in (2, 3):
