@@ -19,11 +19,12 @@ from shapeguard._C import statically_known_true as known
 from shapeguard.adapters.torch import private
 from shapeguard.adapters.torch.operators import aten
 from shapeguard.adapters.torch.proxy import Proxy
-from shapeguard.adapters.torch.rules.table import decide_or_need, need_rank, need_shape, with_size
+from shapeguard.adapters.torch.rules.table import decide_or_need, need_rank
 from shapeguard.adapters.torch.rules.windows import UPSAMPLERS
 from shapeguard.adapters.torch.scalars import lift, lower
 from shapeguard.adapters.torch.strides import is_one, prefers_channels_last, same
 from shapeguard.inputs import Shape
+from shapeguard.ops.axes import same_shape, spliced
 from shapeguard.ops.broadcasting import broadcast_shapes
 from shapeguard.ops.sizes import (
     axis_index,
@@ -183,7 +184,7 @@ def _nll_loss(x: Proxy, target: Proxy, *options: Any) -> Any:
     if x.ndim < 3:
         return NotImplemented
     batch, classes, *rest = x.form.shape
-    need_shape(target.form.shape, (batch, *rest), "there must be one target for each position")
+    same_shape(target.form.shape, (batch, *rest), what="there must be one target for each position")
     rows = lift(numel((batch, *rest)))
     flat = x.movedim(1, -1).reshape(rows, lift(classes))
     loss = aten.nll_loss.default(flat, target.reshape(rows), *options)
@@ -264,9 +265,9 @@ def _take_along(x: Proxy, index: Proxy, dim: int | None = None) -> Any:
     if dim is None or x.ndim != index.ndim or index.dtype is not torch.int64:
         return NotImplemented
     axis = axis_index(dim, x.ndim)
-    common = broadcast_shapes(*[with_size(each.form.shape, axis, 1) for each in (x, index)])
+    common = broadcast_shapes(*[spliced(each.form.shape, axis, 1) for each in (x, index)])
     source, picks = (
-        each.expand(lift(with_size(common, axis, each.form.shape[axis]))) for each in (x, index)
+        each.expand(lift(spliced(common, axis, each.form.shape[axis]))) for each in (x, index)
     )
     return source.gather(axis, picks % lift(greater(x.form.shape[axis], 1)))
 

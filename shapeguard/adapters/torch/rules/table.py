@@ -14,7 +14,7 @@ from typing import Any, TypeAlias, TypeVar
 from shapeguard import _C
 from shapeguard.graph.recorder import active
 from shapeguard.inputs import Shape, Size
-from shapeguard.ops.axes import distinct_axes, same_shape, spliced
+from shapeguard.ops.axes import distinct_axes
 from shapeguard.ops.sizes import ShapeMismatch, axis_index, unbacked_between
 
 Rule: TypeAlias = Callable[..., Any]
@@ -73,10 +73,3 @@ def unknown_size(most: Size | None = None, least: int = 0) -> Size:
         return most
     unknowns.count += 1
     return unbacked_between(active.recorder.env, least, most)
-
-
-with_size = spliced
-
-
-def need_shape(shape: Shape, wanted: Shape, what: str) -> None:
-    same_shape(shape, wanted, what=what)
