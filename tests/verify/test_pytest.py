@@ -151,4 +151,6 @@ def test_the_line_to_paste_has_the_function_as_it_was_written():
 def test_assert_valid_takes_unknown_for_a_failure():
     assert sg.assert_valid(np.tanh, (np.ones(2),), dynamic_shapes=("n",)).status == "valid"
     with pytest.raises(AssertionError, match="unknown"):
-        sg.assert_valid(sum, (np.ones(2),), dynamic_shapes=("n",), where=["n <= 9"], max_paths=2)
+        sg.assert_valid(
+            lambda x: x.sum() > 0 or x, (np.ones(2),), dynamic_shapes=("n",), where="n < 9"
+        )
