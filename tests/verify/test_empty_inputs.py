@@ -27,6 +27,10 @@ NUMPY = [
     (lambda x: np.cov(np.ones((len(x), 3)), rowvar=False)[2, 2], ("a",)),
 ]
 TORCH = [
+    (lambda x, y: F.batch_norm(x, y, y, y, y), ("a b", "c")),
+    (lambda x: F.batch_norm(x, None, None, ones(x.shape[1]), training=True), ("a b c",)),
+    (lambda x: F.instance_norm(x, weight=ones(x.shape[1])), ("a b c",)),
+    (lambda x: torch.native_batch_norm(x, None, None, None, None, True, 0.1, 1e-5), ("a b c",)),
     (lambda x: torch._native_batch_norm_legit(x, None, None, True, 0.1, 1e-5), ("a b c",)),
     (chunked_loss, ("a b", "c b")),
     (lambda x, y: chunked_loss(x, y, "none"), ("a b", "c b")),

@@ -163,3 +163,11 @@ def test_the_warnings():
     args = torch.ones(4, 1), torch.ones(4)
     result = sg.verify(lambda p, y: (p - y).squeeze(), args, dynamic_shapes=("n 1", "n"))
     assert result and len(result.warnings) == 2
+
+
+@pytest.mark.filterwarnings("ignore:Using torch.cross")
+def test_it_warns_that_a_cross_product_changes_its_axis():
+    example, spec = (torch.ones(4, 3),), {"dynamic_shapes": ("b 3",)}
+    (warning,) = sg.verify(lambda x: torch.cross(x, x), example, **spec).warnings
+    assert "its axis changes when b == 3" in warning
+    assert not sg.verify(lambda x: torch.cross(x, x, dim=1), example, **spec).warnings

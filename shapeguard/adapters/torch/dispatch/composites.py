@@ -88,9 +88,26 @@ def _dropout(x: Proxy, p: float, train: bool) -> Any:
 
 def _batch_norm(x: Proxy, weight: Any, bias: Any, mean: Any, var: Any, *options: Any) -> Any:
     training, momentum, eps, _ = options
-    if known(numel(x.form.shape) == 0) or not (training or (mean is not None and var is not None)):
+    if not (training or (mean is not None and var is not None)):
         return NotImplemented
+    count, given = numel(x.form.shape), [each for each in (weight, bias) if each is not None]
+    if known(count == 0) or (_C.hint(count) == 0 and count == 0):
+        return NotImplemented
+    for each in given:  # for an empty input, torch reads their first elements
+        need((count > 0) | (numel(each.form.shape) > 0), "the weight must not be empty")
+    # The kernel would broadcast these, and leaves the check to this operator.
+    for each in (*given, *(each for each in (mean, var) if each is not None)):
+        fits = numel(each.form.shape) == x.form.shape[1]
+        need((count == 0) | fits, "there must be one value for each channel")
     return aten.native_batch_norm.default(x, weight, bias, mean, var, training, momentum, eps)[0]
+
+
+def _cross(a: Proxy, b: Proxy, dim: int | None = None) -> Any:
+    """Without `dim`, torch takes the first axis of size 3, which may be the batch."""
+    for size in a.form.shape[:-1] if dim is None else ():
+        if type(size) is _C.SymInt and not known(size != 3) and not known(size == 3):
+            a.tracing.recorder.warn(f"torch.cross has no dim, so its axis changes when {size} == 3")
+    return NotImplemented
 
 
 def _group_norm(
@@ -320,6 +337,7 @@ COMPOSITES: dict[str, Callable[..., Any]] = {
     "dropout.default": _dropout,
     "group_norm.default": _group_norm,
     "batch_norm.default": _batch_norm,
+    "cross.default": _cross,
     "scaled_dot_product_attention.default": _attention,
     "one_hot.default": one_hot,
     "nll_loss_nd.default": _nll_loss,

@@ -98,6 +98,7 @@ def batch_norm(
     x: Form, weight: Any, bias: Any, mean: Any, var: Any, training: bool, *_: Any
 ) -> Any:
     need(x.ndim > 1, "batch norm needs a batch and channels")
+    need(not training or numel(x.shape) > 0, "statistics need at least one element")
     _need_parameters(x.shape[1:2], weight, bias, mean, var)
     saved = x.shape[1] if training or x.device.type != "cpu" else 0
     statistics = fresh([saved], _statistics_dtype(x, weight, bias, mean, var))
