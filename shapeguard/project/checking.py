@@ -25,6 +25,7 @@ from shapeguard.project.verdicts import (
     is_rejection,
     verify_with_own_widths,
 )
+from shapeguard.spec.nesting import is_array
 from shapeguard.verifier import Region, Verification
 from shapeguard.verifier.places import place_of
 
@@ -90,13 +91,18 @@ def _doubt(callee: Callee, example: Example, result: Verification) -> Unbuildabl
         for name, each in callee.signature.parameters.items()
     )
     excuses = (*_NOT_OF_SHAPES, *[TypeError] * passes_on)
-    is_excused = all(is_rejection(each) or isinstance(each, excuses) for _, each in failed)
+    is_excused = all(_is_excused(each, excuses) for _, each in failed)
     if never_ran and (is_excused or callee.instance.has_made_up_arrays):
         reason = f"at every size {raises}"
         if example.guesses or callee.instance.value is not None:
             return callee.given.lacking([*example.guesses] or ["self"], reason)
         return Unbuildable(reason)
     return None
+
+
+def _is_excused(error: Exception, excuses: tuple[type[Exception], ...]) -> bool:
+    is_misspelt = isinstance(error, AttributeError) and is_array(error.obj)
+    return is_rejection(error) or (isinstance(error, excuses) and not is_misspelt)
 
 
 def _required(callee: Callee) -> list[str]:
@@ -158,6 +164,11 @@ def _is_over(condition: str, axes: Sequence[str]) -> bool:
     return words.issuperset(re.findall(r"[^\W\d]\w*", condition))
 
 
+def _assumed(trial: Trial) -> list[str]:
+    """But for the ranks, which its circumstances give."""
+    return [text for text in trial.result.assumptions if not text.endswith("as in the example")]
+
+
 def _success(target: Target, done: Sequence[Trial]) -> Finding:
     unproved = [each for each in done if each.result.status != "valid"]
     trial = next((each for each in unproved or done if each.result._range), (unproved or done)[0])
@@ -176,4 +187,5 @@ def _success(target: Target, done: Sequence[Trial]) -> Finding:
         tested=sum(each.result.tested for each in done),
         precondition=trial.result.precondition,
         warnings=list(dict.fromkeys(text for each in done for text in each.result.warnings)),
+        assumptions=list(dict.fromkeys(text for each in done for text in _assumed(each))),
     )

@@ -25,6 +25,7 @@ class Finding:
     counterexample: dict[str, int] | None = None
     precondition: str | None = None
     warnings: list[str] = field(default_factory=list)
+    assumptions: list[str] = field(default_factory=list)
     # By an `ignore` comment.
     silenced: bool = False
 
@@ -34,7 +35,8 @@ class Finding:
 
     @property
     def report(self) -> str:
-        return "\n  Warning: ".join([self.message, *self.warnings])
+        warned = "\n  Warning: ".join([self.message, *self.warnings])
+        return "\n  Assumed: ".join([warned, *self.assumptions])
 
 
 def counted(number: int, noun: str) -> str:

@@ -114,5 +114,7 @@ def _construct(cls: type, call: inspect.BoundArguments) -> tuple[Any, bool]:
             return model, True
     torch.manual_seed(0)
     model = cls(*call.args, **call.kwargs)
+    if any(map(torch.nn.parameter.is_lazy, model.parameters())):
+        raise ValueError("its lazy layers have no sizes until they are first called")
     model.eval()
     return model, False

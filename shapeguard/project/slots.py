@@ -248,9 +248,11 @@ def _array(spec: ArrayType, shape: Sequence[int], kind: str, filling: Filling) -
 
 
 def _data(shape: Sequence[int], dtype: str) -> Any:
-    """What few functions refuse: index 0, a mask that keeps all, a definite matrix, shares."""
+    """What few functions refuse: index 0, a mask that drops one, a definite matrix, shares."""
     if "float" not in dtype and "complex" not in dtype:
-        return np.full(shape, "bool" in dtype)
+        data = np.full(shape, "bool" in dtype)
+        data.reshape(-1)[1:][-1:] = False
+        return data
     if len(shape) > 1 and shape[-1] == shape[-2]:
         return np.full(shape, 0.2 / max(shape[-1], 1)) + 0.8 * np.eye(shape[-1])
     return np.asarray(np.random.default_rng(0).uniform(0.1, 0.9, shape))

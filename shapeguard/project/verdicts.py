@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 import traceback
 from collections.abc import Callable, Mapping, Sequence
@@ -16,6 +17,9 @@ from shapeguard.verifier import Region, Verification, verify
 from shapeguard.verifier.places import is_raised_on_purpose
 
 _LEAST_SECONDS = 0.05
+# A model that takes only one batch size or one length is at fault, whatever its weights are.
+_NEVER_A_WIDTH = re.compile(r"[bstl]|bs|bsz|(batch|seq|time|pos|len|leading|tokens).*", re.I)
+_CHANNELS = re.compile(r"c|.*ch(an.*)?", re.I)
 
 
 class Budget:
@@ -74,11 +78,13 @@ def _widths(result: Verification, ran: Sequence[Region], owner: object) -> dict[
     space, cubes = result._subject.space, [cube for region in ran for cube in region._cubes]
     held = list(leaves(owner))
     own = {size for each in held if is_array(each) for size in each.shape}
-    own |= {each for each in held if type(each) is int}
+    own |= {each for each in held if type(each) is int and each > 1}
     widths = {}
     for name, symbol in space.symbols.items():
         least = space.smallest_of((*cube, symbol > 1) for cube in cubes)
-        if least is None or least[name] not in own:
+        if least is None and _CHANNELS.fullmatch(name):  # another axis that must be 1 is a fault
+            least = space.smallest_of(cubes)
+        if least is None or least[name] not in own or _NEVER_A_WIDTH.fullmatch(name):
             continue
         if all(space.is_empty((*cube, symbol > least[name])) for cube in cubes):
             widths[name] = least[name]

@@ -89,6 +89,10 @@ def test_parameters_with_no_shape(project):
             return fn(x)
         def binary(x: Float[A, "n"]):
             assert set(x.tolist()) <= {0.0, 1.0}
+        def select(x: Float[A, "n"], keep: Bool[A, "n"]) -> Float[A, "n"]:
+            return x[keep]
+        def misspelt(x: Float[A, "n"]):
+            return x.reshpe(-1)
         def outer():
             def inner(x: Float[A, "n"]):
                 return x
@@ -104,6 +108,8 @@ def test_parameters_with_no_shape(project):
         "mended": "valid",
         "apply": "skipped",
         "binary": "skipped",
+        "select": "invalid",
+        "misspelt": "invalid",
         "outer.<locals>.inner": "skipped",
     }
     assert found["top"]["counterexample"] == {"n": 1, "k": 2}
@@ -157,6 +163,14 @@ def test_modules(project):
             @sg.shapes(self={"proj": {"weight": "m n"}}, x="b n", returns="b m")
             def declared(self, x):
                 return self.proj(x)
+        class Gray(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.conv, self.places = nn.Conv1d(1, 8, 1), nn.Parameter(torch.ones(32))
+            def forward(self, x: Float[T, "b c n"]) -> Float[T, "b 8 n"]:
+                return self.conv(x)
+            def unsliced(self, x: Float[T, "b seq"]) -> Float[T, "b seq"]:
+                return x + self.places
         class Configured(nn.Module):
             def __init__(self, config):
                 super().__init__()
@@ -176,6 +190,8 @@ def test_modules(project):
         "Dense.forward": ("valid", "True"),
         "Dense.one_row": ("invalid", "b == 1"),
         "Dense.declared": ("valid", "True"),
+        "Gray.forward": ("valid", "True"),
+        "Gray.unsliced": ("invalid", "seq == 32"),
         "Configured.forward": ("skipped", None),
         "Mended.forward": ("valid", "True"),
     }
