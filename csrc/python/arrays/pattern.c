@@ -218,7 +218,7 @@ int sg_pattern_match(sg_checks_state *checks, sg_pattern *pattern, PyObject *arr
     sg_torch_fingerprint print;
     if (Py_IS_TYPE(array, pattern->passed_tensor_class) && checks->fast_tensor != NULL &&
         sg_shim_fingerprint(&checks->shim, array, &print) &&
-        memcmp(&print, &pattern->passed_fingerprint, sizeof print) == 0 &&
+        sg_shim_same_fingerprint(&print, &pattern->passed_fingerprint) &&
         sg_reader_view_tensor(&checks->shim, array, pattern->parts, view)) {
         return match_view(pattern, view, mismatch);
     }

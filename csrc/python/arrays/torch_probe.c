@@ -94,7 +94,7 @@ static int try_samples(const sg_checks_state *checks, sg_torch_shim *shim, PyObj
         agrees = tensor ? try_sample(checks, shim, tensor, &prints[i]) : -1;
         Py_XDECREF(tensor);
         for (int j = 0; agrees > 0 && j < i; j++) {
-            agrees = memcmp(&prints[i], &prints[j], sizeof *prints) != 0;
+            agrees = !sg_shim_same_fingerprint(&prints[i], &prints[j]);
         }
     }
     return agrees;

@@ -13,7 +13,7 @@ int sg_shim_load(sg_torch_shim *Py_UNUSED(shim), PyObject *Py_UNUSED(torch)) {
 #include <string.h>
 
 static bool find_functions(sg_torch_shim *shim, void *library) {
-    int32_t (*strided)(void) = NULL, (*float32)(void) = NULL;
+    int32_t (*strided)(void) = NULL, (*float32)(void) = NULL, (*cpu)(void) = NULL;
     const struct {
         const char *name;
         void *slot;
@@ -28,6 +28,7 @@ static bool find_functions(sg_torch_shim *shim, void *library) {
         {"aoti_torch_get_layout", (void *)&shim->layout},
         {"aoti_torch_layout_strided", (void *)&strided},
         {"aoti_torch_dtype_float32", (void *)&float32},
+        {"aoti_torch_device_type_cpu", (void *)&cpu},
         {"_ZNK3c1010TensorImpl13requires_gradEv", (void *)&shim->requires_grad},
         {"_ZN3c108GradMode10is_enabledEv", (void *)&shim->is_grad_enabled},
         {"_ZN3c1013InferenceMode10is_enabledEv", (void *)&shim->is_inference_enabled},
@@ -44,6 +45,7 @@ static bool find_functions(sg_torch_shim *shim, void *library) {
     }
     shim->strided = strided();
     shim->float32 = float32();
+    shim->cpu = cpu();
     return true;
 }
 

@@ -25,7 +25,7 @@ typedef struct {
     bool (*excludes_keys)(uint64_t dispatch_keys);
     int8_t (*default_dtype)(void);
 
-    int32_t strided, float32; /* torch's codes for them */
+    int32_t strided, float32, cpu; /* torch's codes for them */
     Py_ssize_t handle_offset;
 } sg_torch_shim;
 
@@ -45,9 +45,18 @@ static inline bool sg_shim_fingerprint(const sg_torch_shim *shim, PyObject *tens
                                        sg_torch_fingerprint *print) {
     void *handle = sg_shim_handle(shim, tensor);
     print->requires_grad = shim->requires_grad(*(void **)handle);
+    print->device_index = -1;
     return !(shim->dtype(handle, &print->dtype) || shim->layout(handle, &print->layout) ||
              shim->device_type(handle, &print->device_type) ||
-             shim->device_index(handle, &print->device_index));
+             (print->device_type != shim->cpu && shim->device_index(handle, &print->device_index)));
+}
+
+/* Field by field: a wide load of what was just stored in parts would stall. */
+static inline bool sg_shim_same_fingerprint(const sg_torch_fingerprint *a,
+                                            const sg_torch_fingerprint *b) {
+    return a->dtype == b->dtype && a->device_type == b->device_type &&
+           a->device_index == b->device_index && a->layout == b->layout &&
+           a->requires_grad == b->requires_grad;
 }
 
 #endif
