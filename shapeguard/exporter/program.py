@@ -6,7 +6,7 @@ import io
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import IO, Any, Literal, Self
+from typing import IO, TYPE_CHECKING, Any, Literal, Self
 
 from shapeguard import _C
 from shapeguard.checks import compile_checks
@@ -15,6 +15,9 @@ from shapeguard.explorer.points import names_of
 from shapeguard.graph.graph import map_leaves
 from shapeguard.inputs import Expectation
 from shapeguard.tracer import Recording, TracedProgram
+
+if TYPE_CHECKING:
+    from shapeguard.exporter.storage.placement import MapLocation
 
 _MAX_REASONS = 4
 
@@ -120,23 +123,28 @@ def program_of(recordings: Sequence[Recording]) -> ExportedProgram:
     return ExportedProgram(recordings[0]) if len(recordings) == 1 else BranchingProgram(recordings)
 
 
-def load(path: str | os.PathLike[str]) -> ExportedProgram:
-    """The program that `save` wrote. A truncated, altered or newer file raises ValueError."""
+def load(path: str | os.PathLike[str], map_location: MapLocation = None) -> ExportedProgram:
+    """The program that `save` wrote. A truncated, altered or newer file raises ValueError.
+
+    `map_location` moves a PyTorch program, as in `torch.load`: everything to one device, or
+    by a dict such as `{"cuda:1": "cuda:0"}`. Its arguments are then expected there too.
+    """
     with open(os.fspath(path), "rb") as file:
-        return _read(file, os.fspath(path))
+        return _read(file, os.fspath(path), map_location)
 
 
 def _from_bytes(saved: bytes) -> ExportedProgram:
     return _read(io.BytesIO(saved), "the pickled program")
 
 
-def _read(file: IO[bytes], name: str) -> ExportedProgram:
+def _read(file: IO[bytes], name: str, map_location: MapLocation = None) -> ExportedProgram:
     from shapeguard.exporter.storage.archive import refusing
     from shapeguard.exporter.storage.loading import load_recordings
     from shapeguard.exporter.storage.placement import Placement
 
+    placement = Placement(map_location)
     with refusing(name):
-        program = program_of(load_recordings(file, Placement(None)))
+        program = program_of(load_recordings(file, placement))
         for each in program.paths:
             each._code.source()  # so that a malformed graph is refused now, and not at a call
     return program
