@@ -11,7 +11,7 @@ from shapeguard.spec import text_of
 from shapeguard.watcher.compilations import predict
 from shapeguard.watcher.journal import Observations
 from shapeguard.watcher.learning import Knowledge, Variable
-from shapeguard.watcher.marking import AxisMark
+from shapeguard.watcher.marking import AxisMark, can_tie_axes
 from shapeguard.watcher.steps import FROZEN, Step, Value
 from shapeguard.watcher.trial import Refused, Trial
 
@@ -56,7 +56,7 @@ def _is_small(seen: Observations, knowledge: Knowledge, variable: Variable) -> b
 
 def _marks(knowledge: Knowledge, unbacked: Sequence[Variable]) -> list[AxisMark]:
     axes = {column: each for column, each in knowledge.varying.items() if column.rank is not None}
-    followers = list(axes.values())
+    followers = list(axes.values()) if unbacked and can_tie_axes() else []
     return [
         AxisMark(column, "unbacked", text_of(each.term) if followers.count(each) > 1 else None)
         if each.variable in unbacked

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Mapping, Sequence
 from importlib import import_module
+from inspect import signature
 from typing import Any, Literal, NamedTuple
 
 from shapeguard.inputs import Source
@@ -35,6 +36,13 @@ class AxisMark(NamedTuple):
         return (
             f"{module}.{_FUNCTIONS[self.kind]}({self.column.label}, {self.column.axis}{shape_id})"
         )
+
+
+def can_tie_axes() -> bool:
+    """Whether this torch has `shape_id`."""
+    return (
+        "shape_id" in signature(import_module("torch._dynamo.decorators").mark_unbacked).parameters
+    )
 
 
 def mark_tensors(

@@ -195,6 +195,7 @@ def test_a_branch_on_data_is_refused():
         trace(lambda x: x if x.sum() > 0 else -x, torch.ones(3))
 
 
+@pytest.mark.skipif(torch.__version__ < (2, 12), reason="mark_unbacked takes no bounds")
 def test_dynamos_marks_count_with_their_bounds():
     x, y, z = torch.ones(4, 3), torch.ones(5), torch.ones(6)
     torch._dynamo.mark_dynamic(x, 0, min=3, max=8)

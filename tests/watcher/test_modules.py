@@ -104,7 +104,9 @@ def test_it_converts_for_torch_export(strict):
     args, kwargs = (torch.ones(3, 5, 4),), {"mask": torch.ones(3, 6)}
     spec = watch.dynamic_shapes(dialect="torch")
     program = torch.export.export(model, args, kwargs, dynamic_shapes=spec, strict=strict)
-    assert watch.steps == 3 and "shapeguard" not in program.graph_module.code
+    # A strict export in torch 2.9 calls the outermost module's hooks for real.
+    assert watch.steps == 3 + (strict and torch.__version__ < (2, 10))
+    assert "shapeguard" not in program.graph_module.code
     x, mask = torch.randn(4, 9, 4), torch.randn(4, 10)
     assert torch.equal(program.module()(x, mask=mask), model(x, mask))
 

@@ -4,6 +4,7 @@ import re
 import pytest
 
 import shapeguard as sg
+from shapeguard.watcher.marking import can_tie_axes
 
 torch = pytest.importorskip("torch")
 from watch_support.compiling import compiling_steps, pasted  # noqa: E402
@@ -94,6 +95,9 @@ def test_the_advice_cuts_the_count_as_it_says():
     assert compiling_steps(program, calls, pasted(report, "x", "y")) == [1]
 
 
+@pytest.mark.skipif(
+    not can_tie_axes(), reason="the mask and the tokens must share an unbacked size"
+)
 def test_llama_takes_four_compilations_and_one_with_the_advice():
     transformers = pytest.importorskip("transformers")
     config = transformers.LlamaConfig(
