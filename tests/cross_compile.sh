@@ -19,7 +19,7 @@ compile_for() {
             --python-version $version --only-binary :all: numpy
     fi
     cd "$prefix" # for the object files
-    find "$root/csrc" -name '*.c' -print0 | xargs -0 -n 16 -P 2 "$zig" cc -target "$1" -c \
+    find "$root/csrc" -name '*.c' -print0 | xargs -0 -n 1 -P 2 "$zig" cc -target "$1" -c \
         -std=c11 -O0 -g0 -fno-sanitize=all -Wall -Wextra -Werror -Wno-unused-command-line-argument \
         -I"$root/csrc" -isystem "$4" -isystem numpy/_core/include \
         -DNPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION -DNPY_TARGET_VERSION=NPY_2_0_API_VERSION
