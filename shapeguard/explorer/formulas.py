@@ -25,7 +25,7 @@ from shapeguard.explorer.wording import Formula, comparison, from_guard, joined,
 # Past this many questions to the solver, the guards are given as they are.
 _MAX_QUESTIONS = 1500
 # A hard question counts for more: once again for this much of the solver's work.
-_WORK_PER_QUESTION = 1000
+_WORK_PER_QUESTION = 10_000
 _MAX_EXCEPTIONS = 6
 _MODULI = (2, 3, 4, 5, 6, 7, 8, 16, 32, 64)
 _SHORT = 20  # no plainer form is sought for a result that costs this little

@@ -15,6 +15,7 @@ from shapeguard.graph.recorder import Binding, Note
 from shapeguard.inputs import ArrayMeta
 from shapeguard.ops import aliased, operation_of
 from shapeguard.verifier.places import short_place
+from shapeguard.verifier.trials.nodes import shape_names
 
 # What the user may have called, for operations that are recorded under another name.
 _SPELLINGS = {
@@ -58,14 +59,17 @@ def _place(note: Note) -> str:
 
 
 def _lookups_of_inputs(path: Path) -> set[tuple[str, int]]:
-    """The lines at which each embedding takes its ids as they were given, and not computed."""
+    """The lines at which each table is read at given ids, or at ids that the model holds."""
     given: dict[tuple[str, int], bool] = {}
     for node in path.recorder.nodes:
-        if "embedding" in _words(node) and len(operands := nodes_in(node.args)) > 1:
+        words = _words(node) if node.op.startswith("call") else []
+        if {"embedding", "index"} & set(words) and len(operands := nodes_in(node.args)) > 1:
             ids, place = operands[1], node.meta["location"]
             while bases := aliased(ids):
                 ids = bases[0]
-            given[place] = given.get(place, True) and not ids.op.startswith("call")
+            is_held = ids.op == "get_attr" and not shape_names(operands[0])
+            is_given = is_held or (ids.op == "placeholder" and "embedding" in words)
+            given[place] = given.get(place, True) and is_given
     return {place for place, is_given in given.items() if is_given}
 
 

@@ -142,3 +142,12 @@ def test_a_place_in_a_notebook_names_its_cell():
     finally:
         shell_class.clear_instance()
         sys.modules["__main__"] = main
+
+
+def test_a_product_of_padded_sizes_is_read_as_two_multiples():
+    def unpadded(x):
+        return np.pad(x, [(0, -n % 8) for n in x.shape]).reshape(x.shape)
+
+    where = ["32 <= h <= 256", "32 <= w <= 256"]
+    result = sg.verify(unpadded, (np.ones((64, 64)),), dynamic_shapes=("h w",), where=where)
+    assert result.precondition == "h % 8 == 0 and w % 8 == 0"
