@@ -48,6 +48,18 @@ def test_autocast_follows_the_operands_device(fn, autocast, begins_inside):
         assert_replays(trace(run, randn(3, 4)), run, randn(5, 4))
 
 
+def test_an_operator_with_autocast_inside_it_is_refused():
+    with torch.autocast("cuda"), pytest.raises(sg.UnsupportedError, match="float32"):
+        trace(lambda x: x.half().mvlgamma(1), randn(3))
+
+
+def test_a_draw_has_the_dtype_of_its_mean():
+    def fn(x):
+        return str(torch.normal(x.bfloat16(), x.abs()).dtype)
+
+    assert trace(fn, randn(3))(randn(4)) == fn(randn(4))
+
+
 def test_a_dtype_that_only_the_device_takes():
     layer = nn.Linear(8, 8).cuda()
 

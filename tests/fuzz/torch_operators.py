@@ -12,6 +12,7 @@ parser.add_argument("names", nargs="*", help="only these operators")
 parser.add_argument("--samples", type=int, help="at most this many samples of each")
 parser.add_argument("--other-sizes", action="store_true", help="replay at other sizes too")
 parser.add_argument("--gradients", action="store_true", help="trace the backward pass too")
+parser.add_argument("--autocast", action="store_true", help="in mixed precision")
 parser.add_argument("--device", default="cpu", help="such as cuda; fake_cuda is the stand-in")
 parser.add_argument("--verbose", action="store_true")
 options = parser.parse_args()
@@ -20,10 +21,10 @@ if options.device == "fake_cuda":
 
     options.device = "cuda"
 
-from support.op_database import Gradients, Sample, check_operator, operators, runnable
+from support.op_database import Autocast, Gradients, Sample, check_operator, operators, runnable
 
 chosen = [info for info in operators() if not options.names or info.full_name in options.names]
-kind = Gradients if options.gradients else Sample
+kind = Gradients if options.gradients else Autocast if options.autocast else Sample
 refused = wrong = 0
 for info in chosen:
     if options.verbose:

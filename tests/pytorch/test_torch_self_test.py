@@ -8,12 +8,12 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
-from support.torch_checks import assert_replays, trace  # noqa: E402
+from support.torch_checks import assert_replays, targets, trace  # noqa: E402
 
 import shapeguard as sg  # noqa: E402
 from shapeguard import _C  # noqa: E402
 from shapeguard.adapters.torch import private, self_test  # noqa: E402
-from shapeguard.adapters.torch.dispatch.composites import COMPOSITES  # noqa: E402
+from shapeguard.adapters.torch.dispatch.composites import COMPOSITES, KNOWN_ATTENTION_DEVICES  # noqa: E402
 
 
 def _one_device_short(original):
@@ -50,13 +50,16 @@ SLOWED = {
     "reading the modes from C",
     "copying a tensor that has symbolic sizes",
     "how dropout draws",
+    "which kernel attention takes on the CPU",
 }
 
 
 @pytest.fixture(autouse=True)
 def fast_paths_restored():
     composites, devices = dict(COMPOSITES), set(private._template_devices)
+    attention_devices = set(KNOWN_ATTENTION_DEVICES)
     yield
+    KNOWN_ATTENTION_DEVICES.update(attention_devices)
     COMPOSITES.update(composites)
     private._template_devices.update(devices)
     self_test.run_self_test()
@@ -67,7 +70,7 @@ def test_every_assumption_is_broken_here():
 
 
 def test_this_torch_takes_every_fast_path():
-    assert "dropout.default" in COMPOSITES and private._template_devices
+    assert "dropout.default" in COMPOSITES and private._template_devices and KNOWN_ATTENTION_DEVICES
     assert _C.read_torch_mode(private.is_autocast_on) is False
 
 
@@ -105,6 +108,20 @@ def test_a_dropout_that_draws_otherwise_is_left_to_torch():
     COMPOSITES["dropout.default"] = lambda x, p, train: x * torch.empty_like(x).uniform_()
     self_test.run_self_test()
     assert_replays(trace(step, torch.ones(9)), step, torch.ones(30))
+
+
+def test_attention_that_takes_another_kernel_is_left_to_the_replay():
+    def step(x):
+        x = x.detach().requires_grad_()
+        return torch.autograd.grad(
+            torch.nn.functional.scaled_dot_product_attention(x, x, x).sum(), x
+        )
+
+    with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
+        self_test.run_self_test()
+        traced = trace(step, torch.randn(2, 3, 4, 8))
+        assert not any("flash" in each for each in targets(traced))
+        assert_replays(traced, step, torch.randn(2, 3, 5, 8))
 
 
 def test_the_users_modes_neither_fail_it_nor_see_it():

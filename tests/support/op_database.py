@@ -135,6 +135,14 @@ class Gradients(Sample):
         return torch.autograd.grad(loss, given[0])
 
 
+class Autocast(Sample):
+    """One call under its device's autocast, with its first operand already in half precision."""
+
+    def call(self, first, *others):
+        with torch.autocast(first.device.type, torch.bfloat16):
+            return super().call(first.bfloat16() if first.is_floating_point() else first, *others)
+
+
 def _samples(info, device):
     """A stand-in device lacks the kernels to make a few of them."""
     with contextlib.suppress(*(RuntimeError, NotImplementedError) if device != "cpu" else ()):

@@ -12,11 +12,12 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 import torch
+from torch.nn.attention import SDPBackend
 from torch.overrides import TorchFunctionMode
 
 from shapeguard import _C
 from shapeguard.adapters.torch import private, runtime
-from shapeguard.adapters.torch.dispatch.composites import COMPOSITES
+from shapeguard.adapters.torch.dispatch.composites import COMPOSITES, KNOWN_ATTENTION_DEVICES
 from shapeguard.adapters.torch.operators import Operator, aten
 from shapeguard.adapters.torch.proxy import Proxy
 from shapeguard.adapters.torch.scalars import lift, lower
@@ -244,3 +245,10 @@ def _draws_as_dropout() -> bool:
             dropout(x, 0.5, True)
         drawn.append([op for op in mode.seen if Operator(op).draws])
     return drawn[0] == drawn[1] != []
+
+
+@_assumption("which kernel attention takes on the CPU", otherwise=KNOWN_ATTENTION_DEVICES.clear)
+def _picks_attention_kernel() -> bool:
+    x, bias, choose = _ones(1, 1, 2, 2), _ones(2, 2, requires_grad=True), aten._fused_sdp_choice
+    chosen = [choose(x, x, x, *options) for options in ((), (None, 0.5), (bias,))]
+    return chosen == [SDPBackend.FLASH_ATTENTION.value, *[SDPBackend.MATH.value] * 2]

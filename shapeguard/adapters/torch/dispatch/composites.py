@@ -36,6 +36,8 @@ from shapeguard.ops.sizes import (
     simplified,
 )
 
+KNOWN_ATTENTION_DEVICES = {"cpu", "meta"}
+
 
 def _chunk(split: Any, x: Proxy, chunks: int, dim: int = 0) -> Any:
     need(chunks > 0, "the number of chunks must be positive")
@@ -121,15 +123,14 @@ def _group_norm(
     return aten.native_group_norm.default(x.contiguous(), weight, bias, *sizes, groups, eps)[0]
 
 
-def _is_never_fused(query: Proxy, key: Proxy, value: Proxy, mask: Any, dropout: Any) -> bool:
-    if query.device.type != "cpu":
-        return query.device.type == "meta"
-    is_odd_mask = mask is not None and (mask.requires_grad or mask.ndim not in (2, 4))
-    return bool(dropout) or is_odd_mask or {query.ndim, key.ndim, value.ndim} != {4}
+def _is_never_fused(query: Proxy, mask: Any, dropout: Any) -> bool:
+    return query.device.type == "meta" or bool(dropout) or (mask is not None and mask.requires_grad)
 
 
-def _fits_flash_kernel(query: Proxy, key: Proxy, value: Proxy) -> bool:
+def _fits_flash_kernel(query: Proxy, key: Proxy, value: Proxy, mask: Any) -> bool:
     q, k, v = query.form.shape, key.form.shape, value.form.shape
+    if {len(q), len(k), len(v)} != {4} or (mask is not None and mask.ndim not in (2, 4)):
+        return False
     alike = same(q[0], k[0]) and same(q[3], k[3]) and all(map(same, k, v))
     spaced = any(known(each.form.strides[-1] != 1) for each in (query, key, value))
     is_filled = all(known(size > 0) for size in (*q, *k))
@@ -140,9 +141,9 @@ def has_known_attention_kernel(
     query: Proxy, key: Proxy, value: Proxy, mask: Any, dropout: Any
 ) -> bool:
     """Whether eager's choice is certain at every size. On an accelerator it never is."""
-    if _is_never_fused(query, key, value, mask, dropout):
-        return True
-    return query.device.type == "cpu" and _fits_flash_kernel(query, key, value)
+    return query.device.type in KNOWN_ATTENTION_DEVICES and (
+        _is_never_fused(query, mask, dropout) or _fits_flash_kernel(query, key, value, mask)
+    )
 
 
 def _attention(
@@ -158,7 +159,7 @@ def _attention(
 ) -> Any:
     if mask is not None and mask.dtype is torch.bool:
         mask = torch.zeros_like(mask, dtype=query.dtype).masked_fill_(~mask, -math.inf)
-    if _is_never_fused(query, key, value, mask, dropout):
+    if _is_never_fused(query, mask, dropout):
         return aten._scaled_dot_product_attention_math.default(
             query, key, value, mask, dropout, is_causal, scale=scale, enable_gqa=enable_gqa
         )[0]

@@ -86,6 +86,13 @@ def _conjugate(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: An
     return dispatcher.reenter(torch.scalar_tensor, (args[0].conjugate(),), {"dtype": torch.cdouble})
 
 
+def _autocast_within(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: Any) -> Any:
+    """These count as one operator, yet a GPU's autocast widens the operators that they call."""
+    if dispatcher.trace.autocast and args[0].device.type != "cpu" and args[0].dtype.itemsize < 4:
+        raise operator.refusal("under autocast, give it a float32 tensor")
+    return NotImplemented
+
+
 def _same_size(dispatcher: Dispatcher, operator: Operator, args: Any, kwargs: Any) -> Any:
     a, b = (dispatcher.trace.adopt(each).form.shape for each in args)
     return len(a) == len(b) and all(m == n for m, n in zip(a, b, strict=True))
@@ -132,6 +139,7 @@ _HANDLERS: dict[str, Handler] = {
     **{f"sym_{name}": _method(name) for name in ("size", "stride", "numel", "storage_offset")},
     **dict.fromkeys(("native_group_norm_backward", "native_batch_norm_backward"), _norm_backward),
     **dict.fromkeys(("conj", "_conj"), _conjugate),
+    **dict.fromkeys(("mvlgamma", "_safe_softmax"), _autocast_within),
     "is_same_size": _same_size,
     **dict.fromkeys(("item", "_local_scalar_dense", "is_nonzero", "equal", "allclose"), _read),
     **dict.fromkeys(("_make_dual", "_unpack_dual"), _refusal("forward-mode AD is not recorded")),

@@ -129,3 +129,9 @@ def roll(x: Form, shifts: list[Any], dims: Any = ()) -> Form:
     for axis in dims:
         axis_of(axis, x.ndim)
     return fresh(x.shape, x.dtype, exact=x.exact and x.is_row_major)
+
+
+@rule("normal.Tensor_Tensor")
+def normal(mean: Form, deviation: Form, **options: Any) -> Form:
+    """torch's meta kernel promotes the two dtypes, and the real ones do not."""
+    return fresh(broadcast_shapes(mean.shape, deviation.shape), mean.dtype, exact=False)
