@@ -169,11 +169,6 @@ class ShapeEnv:
     _tracing: bool
     # Takes (ufunc, method, inputs, kwargs) when NumPy meets one of this environment's values.
     _ufunc_handler: Callable[..., Any] | None
-    # The symbolic texts that str, repr and format gave to user code while `_tracing`.
-    @property
-    def _printed(self) -> set[str]: ...
-    @property
-    def _printed_at(self) -> set[tuple[CodeType, int]]: ...
     @property
     def _symbols(self) -> list[SymbolInfo]: ...
     @property
@@ -259,7 +254,7 @@ def evaluate(value: Any, values: Mapping[str, Any]) -> Any:
     """
 
 def user_location() -> tuple[CodeType, int]:
-    """The innermost frame outside shapeguard, NumPy and torch, and its line."""
+    """The innermost frame of the program's own, and its line."""
 
 def _fail_allocation(after: int, /) -> bool:
     """Fail one allocation of the core, after this many succeed; none if negative.

@@ -61,7 +61,14 @@ def compile_checks(
     for text, symbol in given:
         steps.add("given", 0, (text, symbol), Expectation("scalar", Source.object(0, text), symbol))
     # Arguments tell one trace from another more often than a module's state does, and cost less.
-    for expectation in sorted(expectations, key=lambda each: each.source.root.kind != "argument"):
+    # The guards on symbols run as soon as all of those are read.
+    later = []
+    for expectation in expectations:
+        if expectation.source.root.kind == "argument" or expectation.has_symbols:
+            steps.expect(expectation)
+        else:
+            later.append(expectation)
+    for expectation in later:
         steps.expect(expectation)
     flat = tuple(map(steps.slot_of, flat_inputs))
     explainer = Explainer(env, steps.origins, wording)

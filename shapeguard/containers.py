@@ -9,15 +9,17 @@ from __future__ import annotations
 
 import sys
 from collections import OrderedDict, defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import is_dataclass
 from enum import Enum
 from functools import lru_cache
-from types import MemberDescriptorType, SimpleNamespace
-from typing import Any, NamedTuple
+from types import BuiltinFunctionType, MemberDescriptorType, SimpleNamespace
+from typing import Any, NamedTuple, TypeVar
 
 from shapeguard.errors import UnsupportedError
 from shapeguard.inputs import Source
+
+T = TypeVar("T")
 
 MAX_NESTING = 100
 
@@ -54,8 +56,12 @@ class Layout(NamedTuple):
         return self.cls.__name__
 
 
-@lru_cache(maxsize=1024)
-def _base_of(cls: type) -> Any:
+def _per_class(function: Callable[[type], T]) -> Callable[[type], T]:
+    return lru_cache(maxsize=1024)(function)
+
+
+@_per_class
+def base_of(cls: type) -> Any:
     """The built-in class that holds an instance's state; None if it is no container."""
     for base in _BASES:
         if issubclass(cls, base):
@@ -64,19 +70,23 @@ def _base_of(cls: type) -> Any:
     # `make_dataclass` may leave its class in the module `types`.
     if in_stdlib and cls.__name__ not in _PLAIN_STDLIB_CLASSES and not is_dataclass(cls):
         return None
-    written_in_python = all(
-        each.__flags__ & (_HEAP_TYPE | IMMUTABLE_TYPE) == _HEAP_TYPE or each.__name__ == "Generic"
-        for each in cls.__mro__[:-1]
-    )
+    written_in_python = all(map(_is_written_in_python, cls.__mro__[:-1]))
     return object if written_in_python and not issubclass(cls, (Enum, Leaf)) else None
 
 
+def _is_written_in_python(cls: type) -> bool:
+    """A class that pybind11 makes has the flags of one, but allocates its instances in C."""
+    has_flags = cls.__flags__ & (_HEAP_TYPE | IMMUTABLE_TYPE) == _HEAP_TYPE
+    allocates = type(vars(cls).get("__new__")) is BuiltinFunctionType
+    return (has_flags and not allocates) or cls.__name__ == "Generic"
+
+
 def is_container_class(cls: type) -> bool:
-    return _base_of(cls) is not None
+    return base_of(cls) is not None
 
 
-@lru_cache(maxsize=1024)
-def _slots_of(cls: type) -> tuple[str, ...]:
+@_per_class
+def slots_of(cls: type) -> tuple[str, ...]:
     return tuple(
         name
         for each in cls.__mro__
@@ -91,7 +101,7 @@ def take_apart(value: Any) -> tuple[Layout, list[Any]] | None:
     cls: type = type(value)
     if cls is tuple or cls is list:
         return Layout(cls, len(value)), list(value)
-    base = _base_of(cls)
+    base = base_of(cls)
     if base is None:
         return None
     keys = None
@@ -100,7 +110,7 @@ def take_apart(value: Any) -> tuple[Layout, list[Any]] | None:
         keys, items = tuple(base.keys(value)), list(base.values(value))
     elif base in (list, tuple, deque):
         items = list(base.__iter__(value))
-    attributes = {name: getattr(value, name) for name in _slots_of(cls) if hasattr(value, name)}
+    attributes = {name: getattr(value, name) for name in slots_of(cls) if hasattr(value, name)}
     is_own_dict = bool(cls.__dictoffset__) and vars(value) is value
     if cls.__dictoffset__ and not is_own_dict:
         attributes.update(vars(value))
@@ -110,7 +120,7 @@ def take_apart(value: Any) -> tuple[Layout, list[Any]] | None:
 
 
 def rebuild(layout: Layout, *children: Any) -> Any:
-    cls, base = layout.cls, _base_of(layout.cls)
+    cls, base = layout.cls, base_of(layout.cls)
     if hasattr(cls, "__del__"):
         raise UnsupportedError(
             f"a {cls.__qualname__} holds traced values, but cannot be copied: its __del__ would "
@@ -137,7 +147,7 @@ def _made_in_c(cls: type) -> bool:
 
 def write_back(container: Any, layout: Layout, *children: Any) -> None:
     """Make `container` hold exactly these children."""
-    cls, base = layout.cls, _base_of(layout.cls)
+    cls, base = layout.cls, base_of(layout.cls)
     items = children[: layout.length]
     if layout.keys is not None:
         base.clear(container)
@@ -147,7 +157,7 @@ def write_back(container: Any, layout: Layout, *children: Any) -> None:
         base.clear(container)
         base.extend(container, items)
     attributes = dict(zip(layout.attributes, children[layout.length :], strict=True))
-    for name in _slots_of(cls):
+    for name in slots_of(cls):
         if name in attributes:
             getattr(cls, name).__set__(container, attributes.pop(name))
         elif hasattr(container, name):
@@ -155,6 +165,23 @@ def write_back(container: Any, layout: Layout, *children: Any) -> None:
     if cls.__dictoffset__ and not layout.is_own_dict:
         vars(container).clear()
         vars(container).update(attributes)
+
+
+def map_contents(value: Any, change: Callable[[Any], Any], *, copies: bool = False) -> Any:
+    """`value` with `change` applied to each leaf of its tuples, lists, dicts and slices, and of
+    their subclasses. One in which nothing changes is kept, unless it `copies`."""
+
+    def mapped(item: Any, depth: int) -> Any:
+        if type(item) is slice:
+            return slice(*mapped((item.start, item.stop, item.step), depth))
+        if not issubclass(type(item), (tuple, list, dict)) or depth > MAX_NESTING:
+            return change(item)
+        layout, children = take_apart(item)  # type: ignore[misc]
+        made = [mapped(child, depth + 1) for child in children]
+        is_same = not copies and all(a is b for a, b in zip(made, children, strict=True))
+        return item if is_same else rebuild(layout, *made)
+
+    return mapped(value, 0)
 
 
 def check_depth(depth: int, what: object) -> None:
@@ -176,3 +203,8 @@ def walk(value: Any) -> Iterator[tuple[Any, bool]]:
 
 def leaves(value: Any) -> Iterator[Any]:
     return (item for item, is_container in walk(value) if not is_container)
+
+
+def inherits(value: object, method: str) -> bool:
+    """Whether its class leaves that method to `object`."""
+    return getattr(type(value), method) is getattr(object, method)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from shapeguard import _C
 from shapeguard.errors import UnsupportedError
 from shapeguard.inputs import Expectation, Source
+from shapeguard.missing import MISSING
 
 _MOST_VALUES = 8
 _LONGEST_GUARD = 600
@@ -161,6 +162,11 @@ def _mismatch(expectation: Expectation, actual: Any) -> str:
     if kind == "distinct":
         names = listed([each.text for each in (source, *expected)])
         return f"one object is passed twice among {names}, which were traced as different objects"
+    if kind == "function":
+        return f"{source.text} has other code or defaults than the function that was traced"
+    if actual is MISSING or (expected is MISSING and kind == "identity"):
+        now = "gone" if actual is MISSING else f"now {_show(actual)}, and was absent when traced"
+        return f"{source.text} is {now}"
     if kind == "identity":
         return f"{source.text} is another object than the {_show(type(expected))} that was traced"
     what: str = kind

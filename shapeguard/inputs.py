@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import keyword
+import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from shapeguard._C import SymInt
+from shapeguard.missing import MISSING
 
 Size: TypeAlias = int | SymInt
 Shape: TypeAlias = tuple[Size, ...]
@@ -18,14 +20,34 @@ def is_plain_name(name: str) -> bool:
     return name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
 
 
-@dataclass(frozen=True, slots=True, eq=False, repr=False)
-class Source:
-    """A path to a value, from an argument or from something held outside the arguments."""
+SourceKind: TypeAlias = Literal[
+    "argument", "object", "call", "item", "attribute", "entry", "member", "vars", "apply"
+]
 
-    kind: Literal["argument", "object", "call", "item", "attribute"]
-    parent: Source | None
-    key: Any
-    text: str
+
+class Source:
+    """A path to a value, from an argument or from something held outside the arguments.
+
+    | kind      | key        | gives                                                          |
+    |-----------|------------|----------------------------------------------------------------|
+    | argument  | its name   | that argument                                                  |
+    | object    | any object | that object                                                    |
+    | call      | a function | `key()`                                                        |
+    | item      | a key      | `parent[key]`                                                  |
+    | attribute | a name     | `getattr(parent, key)`                                         |
+    | entry     | a key      | what a dict or a class holds itself, or MISSING                |
+    | member    | a name     | what a class or one of its bases holds, or MISSING             |
+    | vars      | None       | the parent's instance dict                                     |
+    | apply     | a function | `key(parent)`                                                  |
+
+    The last four run none of the user's code.
+    """
+
+    __slots__ = ("key", "kind", "parent", "root", "text")
+
+    def __init__(self, kind: SourceKind, parent: Source | None, key: Any, text: str) -> None:
+        self.kind, self.parent, self.key, self.text = kind, parent, key, text
+        self.root: Source = self if parent is None else parent.root
 
     @staticmethod
     def argument(name: str) -> Source:
@@ -50,20 +72,46 @@ class Source:
         text = f"{self.text}.{name}" if is_plain_name(name) else f"getattr({self.text}, {name!r})"
         return Source("attribute", self, name, text)
 
-    @property
-    def root(self) -> Source:
-        return self if self.parent is None else self.parent.root
+    def apply(self, function: Callable[[Any], Any], text: str = "") -> Source:
+        return Source("apply", self, function, text or self.text)
 
     def read(self, arguments: Mapping[str, Any]) -> Any:
         if self.parent is not None:
-            holder = self.parent.read(arguments)
-            return holder[self.key] if self.kind == "item" else getattr(holder, self.key)
+            return _STEPS[self.kind](self.parent.read(arguments), self.key)
         if self.kind == "argument":
             return arguments[self.key]
         return self.key() if self.kind == "call" else self.key
 
     def __repr__(self) -> str:
         return self.text
+
+
+def entry_of(holder: Any, key: Any) -> Any:
+    if isinstance(holder, type):
+        return vars(holder).get(key, MISSING)
+    return dict.get(holder, key, MISSING)
+
+
+def member_of(cls: type, name: str) -> Any:
+    for each in cls.__mro__:
+        if name in (namespace := each.__dict__):
+            return namespace[name]
+    return MISSING
+
+
+def instance_dict(value: Any) -> dict[str, Any]:
+    found: dict[str, Any] = object.__getattribute__(value, "__dict__")
+    return found
+
+
+_STEPS: dict[str, Callable[[Any, Any], Any]] = {
+    "item": operator.getitem,
+    "attribute": getattr,
+    "entry": entry_of,
+    "member": member_of,
+    "vars": lambda holder, key: instance_dict(holder),
+    "apply": lambda holder, function: function(holder),
+}
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -81,9 +129,6 @@ class ArrayMeta:
     cls: type | None = None
     device: Any = None
     requires_grad: bool = False
-    # The least and greatest element, both attained unless the array is empty. Known only for
-    # integers made from sizes alone, such as `arange(n)`.
-    value_range: tuple[Size, Size] | None = None
 
     @property
     def ndim(self) -> int:
@@ -106,6 +151,7 @@ class Expectation(NamedTuple):
     | identity | any object      | it is that object                                            |
     | same     | a Source        | both are one object                                          |
     | distinct | Sources         | it is none of those, and no two of them are one object       |
+    | function | a tuple         | it has that code, globals, defaults and keyword defaults     |
     | scalar   | SymInt/SymFloat | it is an int or a float, and gives the expression its value  |
     | array    | ArrayMeta       | class, dtype, device, requires_grad, rank and sizes match    |
     | strides  | ArrayMeta       | strides match, but for axes of size 1 and for empty arrays   |
@@ -120,6 +166,7 @@ class Expectation(NamedTuple):
         "identity",
         "same",
         "distinct",
+        "function",
         "scalar",
         "array",
         "strides",
@@ -127,3 +174,9 @@ class Expectation(NamedTuple):
     ]
     source: Source
     value: Any
+
+    @property
+    def has_symbols(self) -> bool:
+        if self.kind == "array" or self.kind == "strides":
+            return any(type(size) is not int for size in self.value.shape)
+        return self.kind == "scalar"

@@ -1,27 +1,27 @@
-/* Tells the user's frames from the libraries', by the name of the module that each runs in. */
+/* Tells the program's frames from the libraries', as shapeguard.ownership rules. */
 #include "python/symbolic.h"
 
-#include <string.h>
+enum { OWNER_IS_PROGRAM = 3 }; /* the position of that field in an Owner */
 
-static bool runs_in(const sg_state *state, PyFrameObject *frame, const char *const *packages) {
+static bool is_programs(const sg_state *state, PyFrameObject *frame) {
     PyObject *globals = PyFrame_GetGlobals(frame);
-    PyObject *name = PyDict_GetItem(globals, state->strings[SG_STRING_DUNDER_NAME]);
-    bool found = false;
-    if (name && PyUnicode_Check(name) && PyUnicode_IS_ASCII(name)) {
-        const char *text = PyUnicode_DATA(name);
-        size_t length = strcspn(text, ".");
-        for (; *packages && !found; packages++) {
-            found = strncmp(text, *packages, length) == 0 && (*packages)[length] == '\0';
-        }
-    }
+    PyObject *name = Py_XNewRef(PyDict_GetItem(globals, state->strings[SG_STRING_DUNDER_NAME]));
     Py_DECREF(globals);
+    bool is_named = name && PyUnicode_CheckExact(name);
+    PyObject *owner = is_named ? PyObject_GetItem(state->owners, name) : NULL;
+    if (is_named && !owner) {
+        PyErr_Clear(); /* that only costs us a better line */
+    }
+    bool found = !owner || PyTuple_GetItem(owner, OWNER_IS_PROGRAM) == Py_True;
+    Py_XDECREF(owner);
+    Py_XDECREF(name);
     return found;
 }
 
-/* A new reference to the innermost frame outside `packages`, or failing that the outermost. */
-static PyFrameObject *first_frame_outside(const sg_state *state, const char *const *packages) {
+/* A new reference to the program's innermost frame, or failing that the outermost of all. */
+static PyFrameObject *program_frame(const sg_state *state) {
     PyFrameObject *frame = (PyFrameObject *)Py_XNewRef(PyEval_GetFrame());
-    while (frame && runs_in(state, frame, packages)) {
+    while (frame && !is_programs(state, frame)) {
         PyFrameObject *caller = PyFrame_GetBack(frame);
         if (!caller) {
             PyErr_Clear(); /* a frame that could not be made only costs us a better line */
@@ -32,23 +32,13 @@ static PyFrameObject *first_frame_outside(const sg_state *state, const char *con
     return frame;
 }
 
-static const char *const LIBRARIES[] = {"shapeguard", "numpy", "torch", NULL};
-
 bool sg_frames_called_by_user(const sg_state *state) {
-    /* isinstance(n, numbers.Integral) asks through abc, on its caller's behalf. */
-    PyFrameObject *frame = first_frame_outside(state, (const char *const[]){"abc", NULL});
-    bool by_user = frame && !runs_in(state, frame, LIBRARIES);
-    Py_XDECREF(frame);
-    return by_user;
-}
-
-bool sg_frames_called_from(const sg_state *state, const char *package) {
     PyFrameObject *frame = PyEval_GetFrame();
-    return frame && runs_in(state, frame, (const char *const[]){package, NULL});
+    return frame && is_programs(state, frame);
 }
 
 PyCodeObject *sg_frames_user_code(const sg_state *state, int *offset) {
-    PyFrameObject *frame = first_frame_outside(state, LIBRARIES);
+    PyFrameObject *frame = program_frame(state);
     if (!frame) {
         return NULL;
     }

@@ -92,6 +92,11 @@ static int import_python_side(sg_state *state) {
             return -1;
         }
     }
+    state->owners = import_attribute("shapeguard.ownership", "OWNERS");
+    state->missing = state->owners ? import_attribute("shapeguard.missing", "MISSING") : NULL;
+    if (!state->missing) {
+        return -1;
+    }
     state->symbols_module = PyImport_ImportModule("shapeguard.symbols");
     PyObject *enumeration =
         state->symbols_module ? PyObject_GetAttrString(state->symbols_module, "DimDynamic") : NULL;
@@ -134,6 +139,8 @@ static int traverse(PyObject *module, visitproc visit, void *arg) {
         Py_VISIT(state->errors[i]);
     }
     Py_VISIT(state->symbols_module);
+    Py_VISIT(state->owners);
+    Py_VISIT(state->missing);
     Py_VISIT(state->dim_dynamic);
     return sg_checks_traverse(state, visit, arg);
 }
@@ -150,6 +157,8 @@ static int clear(PyObject *module) {
         Py_CLEAR(state->strings[i]);
     }
     Py_CLEAR(state->symbols_module);
+    Py_CLEAR(state->owners);
+    Py_CLEAR(state->missing);
     Py_CLEAR(state->dim_dynamic);
     sg_checks_clear(state);
     return 0;

@@ -42,6 +42,8 @@ typedef struct {
     PyObject *errors[SG_ERROR_COUNT];
     PyObject *strings[SG_STRING_COUNT];
     PyObject *symbols_module; /* shapeguard.symbols */
+    PyObject *owners;         /* shapeguard.ownership.OWNERS */
+    PyObject *missing;        /* shapeguard.missing.MISSING */
     PyObject *dim_dynamic;    /* the DimDynamic members, a tuple in the order of sg_dynamic */
     uint64_t environments_made;
     uint64_t measured_thread; /* the id of the thread state that `stack_end` is for */

@@ -76,16 +76,12 @@ static PyObject *new_from_tuple(PyTypeObject *type, PyObject *args, PyObject *kw
 static int traverse(PyObject *self, visitproc visit, void *arg) {
     sg_env_object *env = (sg_env_object *)self;
     Py_VISIT(Py_TYPE(self));
-    Py_VISIT(env->printed);
-    Py_VISIT(env->printed_at);
     Py_VISIT(env->ufunc_handler);
     return 0;
 }
 
 static int clear(PyObject *self) {
     sg_env_object *env = (sg_env_object *)self;
-    Py_CLEAR(env->printed);
-    Py_CLEAR(env->printed_at);
     Py_CLEAR(env->ufunc_handler);
     return 0;
 }
@@ -203,22 +199,6 @@ static PyObject *get_symbols(PyObject *self, void *Py_UNUSED(closure)) {
     return list;
 }
 
-static PyObject *set_made_on_demand(PyObject **slot) {
-    if (!*slot) {
-        PyObject *set = PySet_New(NULL);
-        Py_XSETREF(*slot, set);
-    }
-    return Py_XNewRef(*slot);
-}
-
-static PyObject *get_printed(PyObject *self, void *Py_UNUSED(closure)) {
-    return set_made_on_demand(&((sg_env_object *)self)->printed);
-}
-
-static PyObject *get_printed_at(PyObject *self, void *Py_UNUSED(closure)) {
-    return set_made_on_demand(&((sg_env_object *)self)->printed_at);
-}
-
 static PyObject *get_tracing(PyObject *self, void *Py_UNUSED(closure)) {
     return PyBool_FromLong(((sg_env_object *)self)->tracing);
 }
@@ -308,8 +288,6 @@ static PyGetSetDef attributes[] = {
     {"_symbols", get_symbols, NULL, NULL, NULL},
     {"_symbol_count", get_symbol_count, NULL, NULL, NULL},
     {"_tracing", get_tracing, set_tracing, NULL, NULL},
-    {"_printed", get_printed, NULL, NULL, NULL},
-    {"_printed_at", get_printed_at, NULL, NULL, NULL},
     {"_ufunc_handler", get_handler, set_handler, NULL, NULL},
     {NULL, NULL, NULL, NULL, NULL},
 };

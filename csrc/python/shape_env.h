@@ -17,8 +17,6 @@ typedef struct {
     PyObject *names;         /* list of str, by symbol index */
     PyObject *taken_names;   /* the same, as the keys of a dict */
     sg_map ducks;            /* from the handle of a hint to its symbol */
-    PyObject *printed;       /* set of str, or NULL */
-    PyObject *printed_at;    /* set of (code, offset), or NULL */
     PyObject *ufunc_handler; /* or NULL */
     PyObject *weak_references;
     uint32_t default_names[3]; /* how many were given out with each prefix */

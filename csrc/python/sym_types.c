@@ -33,37 +33,21 @@ static PyObject *float_to_int(PyObject *self) {
 }
 
 static Py_hash_t to_hash(PyObject *self) {
-    /* einops hashes shapes only to cache, and takes a TypeError to mean that they are symbolic. */
-    if (sg_frames_called_from(env_of(self)->state, "einops")) {
-        return PyObject_HashNotImplemented(self);
-    }
     PyObject *plain = sg_sym_specialize(self);
     Py_hash_t hash = plain ? PyObject_Hash(plain) : -1;
     Py_XDECREF(plain);
     return hash;
 }
 
-static int add_to(sg_env_object *env, const char *name, PyObject *item) {
-    PyObject *set = PyObject_GetAttrString((PyObject *)env, name);
-    int result = set ? PySet_Add(set, item) : -1;
-    Py_XDECREF(set);
-    return result;
-}
-
-static int note_printed(sg_env_object *env, PyObject *text) {
-    int offset = 0;
-    PyCodeObject *code = sg_frames_user_code(env->state, &offset);
-    if (!code) {
-        return 0;
-    }
-    PyObject *place = Py_BuildValue("Ni", code, offset);
-    int result = place ? add_to(env, "_printed_at", place) : -1;
-    Py_XDECREF(place);
-    return result < 0 ? result : add_to(env, "_printed", text);
+static PyObject *digits(PyObject *self) {
+    return convert(self, PyObject_Repr);
 }
 
 /* Users see a number simplified by the facts. The package sees it as written, since it names
- * symbols by their text; and so is a condition, or every guard would read True. */
+ * symbols by their text; and so is a condition, or every guard would read True.
+ *
+ * In a trace, only code that could not be rewritten asks for the text itself. It may compute with
+ * what it gets, so that is the number, at the cost of a guard. */
 static PyObject *to_text(PyObject *self) {
     sg_sym_object *sym = (sg_sym_object *)self;
     sg_env_object *env = sym->env;
@@ -71,6 +55,9 @@ static PyObject *to_text(PyObject *self) {
     sg_expr e = sg_sym_expr(sym);
     if (e == SG_NONE) {
         return NULL;
+    }
+    if (for_user && env->tracing) {
+        return digits(self);
     }
     if (for_user && sg_sym_type(sym) != SG_TYPE_BOOL) {
         sg_status status = sg_solver_simplify(env->core.solver, e, &e);
@@ -85,11 +72,7 @@ static PyObject *to_text(PyObject *self) {
         Py_XDECREF(plain);
         return exact;
     }
-    PyObject *text = sg_shape_env_text(env, e);
-    if (text && for_user && env->tracing && note_printed(env, text) < 0) {
-        Py_CLEAR(text);
-    }
-    return text;
+    return sg_shape_env_text(env, e);
 }
 
 static PyObject *format(PyObject *self, PyObject *spec) {
@@ -176,7 +159,7 @@ static PyObject *get_denominator(PyObject *Py_UNUSED(self), void *Py_UNUSED(clos
     return PyLong_FromLong(1);
 }
 
-/* So that a traced program's isinstance(n, int) takes the branch that it takes eagerly. */
+/* So that `case int():` takes the branch that it takes eagerly. */
 static PyObject *get_class(PyObject *self, void *Py_UNUSED(closure)) {
     PyTypeObject *const plain_types[] = {&PyLong_Type, &PyBool_Type, &PyFloat_Type};
     bool disguised = env_of(self)->tracing && sg_frames_called_by_user(env_of(self)->state);

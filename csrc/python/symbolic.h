@@ -20,7 +20,6 @@ static inline PyObject *sg_shape_env_raise(sg_env_object *env, sg_status status)
 
 /* Whether the Python code that called us is outside shapeguard, NumPy and torch. */
 bool sg_frames_called_by_user(const sg_state *state);
-bool sg_frames_called_from(const sg_state *state, const char *package);
 /* A new reference to the code of the innermost frame of the user's, and the offset reached in it.
  * NULL, with no exception, if no Python code is running. */
 PyCodeObject *sg_frames_user_code(const sg_state *state, int *offset);

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from shapeguard.adapters.protocol import Frontend
+    from shapeguard.capture import Capture, Library
+    from shapeguard.capture.interrupts import Restore
 
 
 def frontend_for(library: str) -> type[Frontend]:
@@ -17,3 +20,14 @@ def frontend_for(library: str) -> type[Frontend]:
     from shapeguard.adapters.numpy import NumpyFrontend
 
     return NumpyFrontend
+
+
+def real_libraries(capture: Capture, restores: list[Restore]) -> list[Library]:
+    """For a run on real arrays."""
+    from shapeguard.adapters.numpy.real_runs import RealNumpy
+
+    if "torch" not in sys.modules:
+        return [RealNumpy(capture)]
+    from shapeguard.adapters.torch.real_runs import RealTorch
+
+    return [RealTorch(capture, restores), RealNumpy(capture)]

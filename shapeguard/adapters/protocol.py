@@ -4,31 +4,56 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, Protocol
 
+from shapeguard import _C
+from shapeguard.capture import Capture, Library
+from shapeguard.capture.interrupts import Restore
 from shapeguard.graph.graph import Graph, Node
 from shapeguard.graph.recorder import Recorder
-from shapeguard.inputs import ArrayMeta, Source
+from shapeguard.inputs import ArrayMeta, Shape, Source
 from shapeguard.marks import Mark
 
 
-class Frontend(ABC):
+class OutsidePolicy(Protocol):
+    """Which numbers and sizes from outside the arguments are symbolic."""
+
+    def root(self, capture: Capture, source: Source, value: object) -> Source: ...
+
+    def varies(self, source: Source, value: Any, is_counter: bool) -> bool: ...
+
+    def outside_sizes(self, env: _C.ShapeEnv, source: Source, shape: Shape) -> Shape: ...
+
+
+class Frontend(Library, ABC):
     """Runs one trace for one array library.
 
-    The tracer enters `intercepting`, makes the proxies, calls the function, unwraps the results,
-    and leaves. An input's symbolic sizes may have other hints than the example's own sizes, so
-    take everything about shape from the node and never from the example.
+    The tracer starts it, makes the proxies, runs the function, unwraps the results, and finishes
+    it. An input's symbolic sizes may have other hints than the example's own sizes, so take
+    everything about shape from the node and never from the example.
     """
 
-    def __init__(self, recorder: Recorder) -> None:
-        self.recorder = recorder
+    def __init__(self, recorder: Recorder, capture: Capture, policy: OutsidePolicy) -> None:
+        self.recorder, self.capture, self.policy = recorder, capture, policy
+
+    @property
+    def libraries(self) -> list[Library]:
+        """Itself, and any other whose arrays its programs may use."""
+        return [self]
 
     @abstractmethod
-    def intercepting(
-        self, fn: Callable[..., Any], module: Any
-    ) -> AbstractContextManager[Callable[..., Any]]:
-        """Start recording this thread's operations. Yields what to call in place of `fn`."""
+    def start(self, restores: list[Restore]) -> None:
+        """Make it this thread's trace, until `restores` are called."""
+
+    @abstractmethod
+    def run(self, call: Callable[[], Any]) -> Any:
+        """Make the call, recording its operations."""
+
+    def refuse_new(self, value: object) -> None:
+        """For an object that the function has made, and that a replay would have to make again."""
+
+    def finish(self, output: Node) -> None:
+        """The graph is complete."""
 
     @abstractmethod
     def describe(self, source: Source, value: Any) -> ArrayMeta | None:
@@ -41,10 +66,6 @@ class Frontend(ABC):
     @abstractmethod
     def wrap_array(self, node: Node, example: Any) -> Any:
         """The proxy for a placeholder. The tracer has recorded its expectations and bindings."""
-
-    def wrap_scalar(self, value: Any) -> Any:
-        """What the user's code sees for a symbolic int or float argument."""
-        return value
 
     def wrap_other(self, source: Source, value: Any) -> Any:
         """The stand-in for a library object that is no array, such as a random generator or a

@@ -1,4 +1,4 @@
-"""Whose code is running, and its source, for what a proxy cannot see."""
+"""Reading a function's signature and a file's syntax."""
 
 from __future__ import annotations
 
@@ -11,9 +11,7 @@ from functools import lru_cache
 from types import FrameType
 from typing import Any
 
-
-def package_of(module_name: object) -> str:
-    return str(module_name).partition(".")[0]
+from shapeguard.ownership import PROJECT, is_installed, owner_of
 
 
 def read_signature(fn: Callable[..., Any]) -> inspect.Signature:
@@ -28,10 +26,6 @@ def read_signature(fn: Callable[..., Any]) -> inspect.Signature:
         raise
 
 
-def is_installed(filename: str) -> bool:
-    return "site-packages" in filename or "dist-packages" in filename
-
-
 def caller_of(stack: Iterable[tuple[FrameType, int]]) -> tuple[str, int] | None:
     """If the first of these frames is in a library's helper, the line that it was called for.
 
@@ -39,19 +33,15 @@ def caller_of(stack: Iterable[tuple[FrameType, int]]) -> tuple[str, int] | None:
     """
     is_first = True
     for frame, lineno in stack:
-        code = frame.f_code
-        if package_of(frame.f_globals.get("__name__")) in ("shapeguard", "numpy", "torch"):
-            if frame.f_globals["__name__"].startswith("shapeguard.explorer"):
-                break  # what lies beyond is the call of `verify`
-        elif code.co_name == "forward" or not (is_installed(code.co_filename) or _is_stdlib(frame)):
+        code, module = frame.f_code, str(dict.get(frame.f_globals, "__name__"))
+        if module.startswith("shapeguard.explorer"):
+            break  # what lies beyond is the call of `verify`
+        if not (owner := owner_of(module)).is_program:
+            continue
+        if code.co_name == "forward" or (owner is PROJECT and not is_installed(code.co_filename)):
             return None if is_first else (code.co_filename, lineno)
-        else:
-            is_first = False
+        is_first = False
     return None
-
-
-def _is_stdlib(frame: FrameType) -> bool:
-    return package_of(frame.f_globals.get("__name__")) in sys.stdlib_module_names - {"__main__"}
 
 
 def syntax_tree(filename: str) -> ast.Module:

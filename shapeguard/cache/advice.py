@@ -3,37 +3,53 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
 from shapeguard import _C
-from shapeguard.cache.history import Change
+from shapeguard.cache.history import AutomaticPolicy
 from shapeguard.failures import Failure, listed
 from shapeguard.inputs import Source
 from shapeguard.tracer import Recording
 
+_MOST_LINES = 8
 _NO_REMEDY = "no mark avoids it"
 # A trace that fails on one of the first of these came closest to serving the call.
 _NEAR_MISSES = ("range", "guard", "input", "size", "stride", "value")
 
 
 def closest(failures: Iterable[Failure]) -> Failure | None:
-    """The earliest of those that came closest."""
+    """The earliest of those that came closest. State is checked last, so it comes closest."""
     distance = {kind: index for index, kind in enumerate(_NEAR_MISSES)}
-    return min(failures, key=lambda each: distance.get(each.kind, len(distance)), default=None)
+
+    def rank(failure: Failure) -> int:
+        is_state = not failure.readings and _is_state(failure.source)
+        return -1 if is_state else distance.get(failure.kind, len(distance))
+
+    return min(failures, key=rank, default=None)
 
 
-def remedy(failure: Failure | None, changes: Sequence[Change], recording: Recording) -> str:
+def _is_state(source: Source | None) -> bool:
+    while source is not None and source.kind in ("item", "attribute"):
+        source = source.parent
+    return source is not None and source.kind != "argument"
+
+
+def remedy(failure: Failure | None, policy: AutomaticPolicy, recording: Recording) -> str:
     """`recording` is the trace that `failure` led to."""
     if failure is None:
         return _NO_REMEDY
     if _stays_fixed(failure, recording):
         return f"{_NO_REMEDY}: the function needs this value, as a loop over it would"
-    marks = [_mark(each.source, each.axis, each.before, each.now) for each in changes]
+    lines = [
+        f"{path} went from {before} to {now}, and is an input from now on"
+        for path, (before, now) in policy.outside_changes.items()
+    ]
+    marks = [_mark(each.source, each.axis, each.before, each.now) for each in policy.changes]
     if marks := marks or _marks_for(failure):
-        return f"avoid it with {listed(marks)} before the first call"
-    return _other_remedy(failure)
+        lines.insert(0, f"avoid it with {listed(marks)} before the first call")
+    return "\n  ".join(lines[:_MOST_LINES]) or _other_remedy(failure)
 
 
 def obstacle(error: Exception) -> str:
@@ -63,7 +79,7 @@ def _mark(source: Source, axis: int, *sizes: int) -> str:
 
 
 def _marks_for(failure: Failure) -> list[str]:
-    if failure.source is None or failure.source.root.kind != "argument":
+    if failure.source is None or _is_state(failure.source):
         return []
     if failure.kind == "size":
         sizes = (array.shape[failure.axis] for array in (failure.expected, failure.actual))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import operator
+import os
 import sys
 import threading
 import warnings
@@ -19,10 +20,12 @@ from shapeguard import _C, marks
 from shapeguard.cache import advice
 from shapeguard.cache.history import AUTOMATIC_MARKS, AutomaticPolicy, History
 from shapeguard.cache.lookout import Axis, Lookout, marked_axes
+from shapeguard.capture.hooks import hooks
 from shapeguard.contracts.dynamo import uncompiled, wrap_like
 from shapeguard.errors import DataDependentError
 from shapeguard.failures import Failure
 from shapeguard.graph.recorder import active
+from shapeguard.inputs import Expectation
 from shapeguard.tracer import Recording, TracedProgram, record
 from shapeguard.tracer.calls import bind_call, is_module, name_of
 
@@ -114,7 +117,7 @@ class CompiledFunction(_C.GuardedCache):
     @uncompiled
     def _miss(self, /, *args: Any, **kwargs: Any) -> Any:
         if active.recorder is not None:
-            return active.recorder.adapt(self._fn)(*args, **kwargs)
+            return hooks.callee(self._fn)(*args, **kwargs)
         with self._lock:
             try:
                 run = self._find_or_trace(args, kwargs)
@@ -157,6 +160,8 @@ class CompiledFunction(_C.GuardedCache):
             return self._fn
 
         recording, history, remedy = self._record(args, kwargs, failure)
+        if options.backend is not None:
+            _pin_outside_arrays(recording)
         traced = TracedProgram(recording)
         inputs = [source.read(arguments) for source in recording.flat_sources]
         entry = _C.GuardedCall(traced._checks, self._runner(traced, inputs))
@@ -178,10 +183,11 @@ class CompiledFunction(_C.GuardedCache):
             return record(self._fn, args, kwargs, env=_C.ShapeEnv(duck_shape=False), policy=policy)
 
         history, mark_as = self._memory.history, self._options.mark_as
-        policy = AutomaticPolicy(history, self._options.dynamic, mark_as)
+        has_backend, dynamic = self._options.backend is not None, self._options.dynamic
+        policy = AutomaticPolicy(history, dynamic, mark_as, has_backend=has_backend)
         try:
             recording = attempt(policy)
-            return recording, policy.history, advice.remedy(failure, policy.changes, recording)
+            return recording, policy.history, advice.remedy(failure, policy, recording)
         except (DataDependentError, MemoryError):
             raise
         except Exception as error:
@@ -189,7 +195,9 @@ class CompiledFunction(_C.GuardedCache):
                 raise
             obstacle = advice.obstacle(error)
         # Nobody asked for those symbols, so they must not break a function that traces without.
-        policy = AutomaticPolicy(history, False, mark_as)
+        policy = AutomaticPolicy(
+            history, dynamic is True, mark_as, has_backend=has_backend, frees_state=False
+        )
         return attempt(policy), policy.history, obstacle
 
     def _runner(self, traced: TracedProgram, example_inputs: list[Any]) -> Function:
@@ -218,6 +226,25 @@ class CompiledFunction(_C.GuardedCache):
             before, self._memory = self._memory, memory
             self._publish_entries()
         return before
+
+
+def _pin_outside_arrays(recording: Recording) -> None:
+    """A backend may hold on to what a `get_attr` gave it."""
+    for node in recording.graph:
+        if node.op == "get_attr" and (source := node.meta["source"]).kind != "object":
+            recording.expectations.append(Expectation("identity", source, source.read({})))
+
+
+def _renew_locks() -> None:
+    """In a forked child, the thread that held one is gone."""
+    global _live_lock
+    _live_lock = threading.Lock()
+    for function in _live:
+        function._lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_locks)
 
 
 def _live_functions() -> list[CompiledFunction]:

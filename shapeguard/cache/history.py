@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from shapeguard import _C
+from shapeguard.capture import Capture
 from shapeguard.inputs import ArrayMeta, Shape, Size, Source
 from shapeguard.marks import Mark
-from shapeguard.tracer import ShapePolicy
+from shapeguard.tracer.policy import WIDEST_SYMBOLIC_INT, ShapePolicy
 
 AUTOMATIC_MARKS = {
     "dynamic": Mark("maybe_dynamic"),
     "unbacked": Mark("unbacked"),
     "oblivious": Mark("oblivious"),
 }
-_WIDEST_SYMBOLIC_INT = 126
+_INDEX = re.compile(r"\[\d+\]")
 
 
 class Place(NamedTuple):
@@ -39,20 +41,45 @@ class History:
     first_values: dict[Place, int | float] = field(default_factory=dict)
     changed: set[Place] = field(default_factory=set)
     marks: dict[Place, Mark] = field(default_factory=dict)
+    # Of the numbers and shapes outside the arguments, by path and by the id of its root.
+    outside: dict[tuple[str, int], Any] = field(default_factory=dict)
+    # Like layers change together, so these have `[*]` for each index in their path.
+    changed_outside: set[Place] = field(default_factory=set)
 
     def copy(self) -> History:
-        return History(dict(self.first_values), set(self.changed), dict(self.marks))
+        return History(
+            dict(self.first_values),
+            set(self.changed),
+            dict(self.marks),
+            dict(self.outside),
+            set(self.changed_outside),
+        )
 
 
 class AutomaticPolicy(ShapePolicy):
     """Works on a copy of the history, so a trace that fails leaves no mark on later ones."""
 
-    def __init__(self, history: History, dynamic: bool | None, mark_as: str) -> None:
+    def __init__(
+        self,
+        history: History,
+        dynamic: bool | None,
+        mark_as: str,
+        *,
+        has_backend: bool,
+        frees_state: bool = True,
+    ) -> None:
         super().__init__()
         self.history = history.copy()
         # The axes that this call is the first to change.
         self.changes: list[Change] = []
         self.made_symbols_unasked = False
+        # Of the numbers outside the arguments that it is the first to change: both values.
+        self.outside_changes: dict[str, tuple[Any, Any]] = {}
+        self._earlier, self._has_backend, self._frees_state = (
+            history.outside,
+            has_backend,
+            frees_state,
+        )
         self._mode = dynamic
         self._automatic_mark = AUTOMATIC_MARKS[mark_as]
         self._sizes_by_shape_id: dict[Any, int] = {}
@@ -73,8 +100,46 @@ class AutomaticPolicy(ShapePolicy):
         self._observe(place, value)
         if isinstance(value, float):
             return env._create_float(value) if self._is_symbolic(place) else value
-        fits = value.bit_length() <= _WIDEST_SYMBOLIC_INT
+        fits = value.bit_length() <= WIDEST_SYMBOLIC_INT
         return env._create_integer(value) if fits and self._is_symbolic(place) else value
+
+    def root(self, capture: Capture, source: Source, value: object) -> Source:
+        """A backend is told of a module's parameters as constants."""
+        return super().root(capture, source, value) if self._has_backend else source
+
+    def varies(self, source: Source, value: Any, is_counter: bool) -> bool:
+        before = self._earlier_value(source, value)
+        if type(before) is type(value) and before != value:
+            place = Place(_INDEX.sub("[*]", source.text), type(value))
+            if not is_counter and place not in self.history.changed_outside:
+                self.outside_changes[place.text] = before, value
+            self.history.changed_outside.add(place)
+        return (is_counter or self._has_changed(source, type(value), 0)) and self._may_free_state()
+
+    def outside_sizes(self, env: _C.ShapeEnv, source: Source, shape: Shape) -> Shape:
+        before, rank = self._earlier_value(source, shape), len(shape)
+        if before != shape and type(before) is tuple and len(before) == rank:
+            text = _INDEX.sub("[*]", source.text)
+            self.history.changed_outside |= {
+                Place(text, rank, x) for x in range(rank) if before[x] != shape[x]
+            }
+        axes = [axis for axis in range(rank) if self._has_changed(source, rank, axis)]
+        if not axes or self._mode is False or not self._may_free_state():
+            return shape
+        return tuple(env.create_symbol(int(n)) if x in axes else n for x, n in enumerate(shape))
+
+    def _earlier_value(self, source: Source, value: Any) -> Any:
+        key = source.text, id(source.root.key) if source.root.kind == "object" else 0
+        self.history.outside[key] = value
+        return self._earlier.get(key, value)
+
+    def _has_changed(self, source: Source, form: int | type, axis: int) -> bool:
+        changed = self.history.changed_outside
+        return bool(changed) and Place(_INDEX.sub("[*]", source.text), form, axis) in changed
+
+    def _may_free_state(self) -> bool:
+        self.made_symbols_unasked |= self._frees_state
+        return self._frees_state
 
     def _observe(self, place: Place, value: int | float) -> bool:
         """Whether this is the first change."""

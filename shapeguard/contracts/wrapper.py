@@ -17,7 +17,7 @@ from shapeguard.contracts.compiling import argument_program, result_program
 from shapeguard.contracts.contract import Contract
 from shapeguard.contracts.yielding import checking_items
 from shapeguard.errors import GuardFailure
-from shapeguard.graph.recorder import active, user_place
+from shapeguard.graph.recorder import user_place
 from shapeguard.spec.nesting import Mismatch
 from shapeguard.tracer.calls import name_of
 
@@ -41,11 +41,6 @@ def bound_arguments(
         return None
     bound.apply_defaults()
     return bound.arguments
-
-
-def as_traced(fn: Callable[..., Any]) -> Callable[..., Any]:
-    """`fn` as the trace that this thread is running, if any, would have it called."""
-    return fn if active.recorder is None else active.recorder.adapt(fn)
 
 
 class CheckedFunction(_C.ContractCall):
@@ -72,9 +67,11 @@ class CheckedFunction(_C.ContractCall):
         return super().__call__(*args, **kwargs)
 
     @dynamo.uncompiled
-    def _check_arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _check_arguments(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], fn: Callable[..., Any] | None = None
+    ) -> Any:
         """What to call; then the form, unless the result goes unchecked, and the carried sizes."""
-        fn = as_traced(self.__wrapped__)
+        fn = fn or self.__wrapped__
         arguments = bound_arguments(self._contract.signature, args, kwargs)
         if arguments is None or dynamo.has_fx_proxy(arguments):
             return fn, None, ()
@@ -87,6 +84,14 @@ class CheckedFunction(_C.ContractCall):
             check = partial(self._check_result, form, sizes)
             return lambda *args, **kwargs: checking_items(fn(*args, **kwargs), check), None, ()
         return fn, None if self._contract.returns is None else form, sizes
+
+    def _call_checked(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """For a trace, which has its own `fn` in place of the function."""
+        run, form, sizes = self._check_arguments(args, kwargs, fn)
+        result = run(*args, **kwargs)
+        if form is not None:
+            self._check_result(form, sizes, result)
+        return result
 
     def _admit(self, arguments: Mapping[str, Any]) -> _Form:
         passed = check_arguments(self._contract, arguments)

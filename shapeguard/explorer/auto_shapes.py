@@ -45,7 +45,7 @@ def subject_of(
 
     static.changed_call(note)
     free = Subject(fn, args, kwargs, spec.nest_specs(arguments, hints), (), deadline)
-    with deadline.after(0.4 * deadline.left), free.traces_undone():
+    with deadline.after(0.4 * deadline.left):
         axes = _Prober(free).axes()
     specs = {
         text: spec.shape_text(spec.substitute(term, axes) for term in terms)

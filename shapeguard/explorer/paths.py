@@ -71,8 +71,6 @@ def trace_path(subject: Subject, point: Point, **settings: bool) -> Path:
         if policy.recorder is None:  # the function has not been called, so the fault is not its own
             raise
         error = raised
-    finally:
-        subject.state.restore_bindings()
     assert policy.recorder is not None
     path = Path(point, policy.recorder, recording, error)
     # A hinted symbol that is not declared is a gap in the example's strides, which stays as it is.

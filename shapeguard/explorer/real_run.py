@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import sys
-import threading
 import warnings
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 
+from shapeguard.adapters import real_libraries
+from shapeguard.capture import Capture
+from shapeguard.capture.interrupts import Restore, restoring
+from shapeguard.errors import UnsupportedError
 from shapeguard.explorer.paths import Path
-from shapeguard.explorer.state import ModelState
 from shapeguard.explorer.subject import Call, Subject
 from shapeguard.watcher.pausing import unobserved
-
-# Two runs that overlapped would each put back the other's changes.
-_running = threading.RLock()
 
 
 def run_for_real(
@@ -25,38 +23,23 @@ def run_for_real(
 ) -> Exception | None:
     """What the function raises, if anything. Every real run goes through here.
 
-    `traced` shows what the function reaches. `within` makes the call itself, and may interrupt
-    it: the undoing is outside it.
+    Its stores stay in a journal, which is dropped. `within` makes the call itself, and may
+    interrupt it.
     """
-    met = [each for path in traced for each in _objects_met(path)]
-    state = ModelState(*subject.state.roots, *met)
 
-    def run() -> None:
-        with _protecting_accelerators():
-            subject.fn(*call[0], **call[1])
+    def run(restores: list[Restore]) -> None:
+        capture = Capture(None)
+        capture.use(real_libraries(capture, restores))
+        args = [capture.share(each) for each in call[0]]
+        kwargs = {name: capture.share(each) for name, each in call[1].items()}
+        within(partial(capture.run, capture.enter(subject.fn), args, kwargs, restores))
 
-    with _running, state.preserved(state.arrays), unobserved(), warnings.catch_warnings():
+    with unobserved(), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # they would be about inputs that the user never made
         try:
-            within(run)
+            restoring(run)
+        except UnsupportedError:
+            raise  # the journal's, so it says nothing about the function
         except Exception as error:
             return error
-        finally:
-            subject.state.restore_bindings()  # it knows the caches that the traces filled
     return None
-
-
-def _protecting_accelerators() -> AbstractContextManager[None]:
-    torch = sys.modules.get("torch")
-    if torch is None or not torch.accelerator.is_available():
-        return nullcontext()
-    from shapeguard.adapters.torch.lookups import LookupsTriedOnCpu
-
-    return LookupsTriedOnCpu().pushed()  # type: ignore[no-untyped-call]
-
-
-def _objects_met(path: Path) -> list[object]:
-    """The modules and arrays that the trace came across, however the function reached them."""
-    sources = [each.source for each in path.recorder.expectations]
-    sources += [node.meta["source"] for node in path.recorder.nodes if node.op == "get_attr"]
-    return [each.root.key for each in sources if each.root.kind == "object"]

@@ -5,17 +5,15 @@ from __future__ import annotations
 import copy
 import re
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
 from typing import Any
 
 from shapeguard import spec
 from shapeguard.containers import check_depth, rebuild, take_apart
 from shapeguard.errors import UnsupportedError
-from shapeguard.explorer.arrays import alias, is_tensor
+from shapeguard.explorer.arrays import alias
 from shapeguard.explorer.deadline import Deadline
 from shapeguard.explorer.points import Point, Span
 from shapeguard.explorer.space import SizeSpace
-from shapeguard.explorer.state import ModelState
 from shapeguard.inputs import Source
 from shapeguard.spec.nesting import is_array
 from shapeguard.tracer.calls import (
@@ -30,7 +28,6 @@ from shapeguard.watcher.targets import ModuleWatch
 Call = tuple[tuple[Any, ...], dict[str, Any]]
 
 MAX_REPEATED_ITEMS = 100_000
-_MAX_COPIED_BYTES = 1 << 30
 
 
 def check_max_paths(max_paths: object) -> None:
@@ -84,17 +81,12 @@ class Subject:
         self.space = SizeSpace(
             self.spans, declaration.conditions, self.array_sizes, self.example, self.deadline
         )
-        self.state = ModelState(fn, self.changed_call(lambda source, value: None))
+
         # The shapes were found by "auto", so a report shows them.
         self.is_inferred = False
         self.warnings: list[str] = []
         self._given_call = self.call
         self._specs_of_repeats = self._separate_repeats()
-
-    def traces_undone(self) -> AbstractContextManager[None]:
-        """Tracing leaves tensors alone, but it cannot keep NumPy code from writing to an array."""
-        arrays = (each for each in self.state.arrays if not is_tensor(each))
-        return self.state.preserved([each for each in arrays if each.nbytes <= _MAX_COPIED_BYTES])
 
     def with_repeats(self) -> Subject | None:
         """For an example that gives one array twice with one spec: the call as it was given."""

@@ -8,7 +8,13 @@ from typing import Any
 from shapeguard.explorer import Subject
 from shapeguard.explorer.subject import check_max_paths
 from shapeguard.exporter.planning import Planner
-from shapeguard.exporter.program import ExportedProgram, program_of
+from shapeguard.exporter.program import BranchingProgram, ExportedProgram, program_of
+from shapeguard.tracer import Recording
+from shapeguard.tracer.warming import Warming
+
+
+class _WarmingProgram(Warming, BranchingProgram):
+    pass
 
 
 def export(
@@ -35,9 +41,19 @@ def export(
         bool(prefer_deferred_runtime_asserts_over_guards),
         bool(allow_complex_guards_as_runtime_asserts),
     )
-    recordings = Planner(subject, *options).recordings()
-    program = program_of(recordings)
-    # Code such as `query is key` takes another path where the example gives one array twice.
-    if (given := subject.with_repeats()) and not program.check(*given.call[0], **given.call[1]):
-        return program_of(Planner(given, *options).recordings() + recordings)
+
+    def recordings() -> list[Recording]:
+        found = Planner(subject, *options).recordings()
+        # Code such as `query is key` takes another path where the example gives one array twice.
+        if (given := subject.with_repeats()) and not program_of(found).check(
+            *given.call[0], **given.call[1]
+        ):
+            return Planner(given, *options).recordings() + found
+        return found
+
+    first = recordings()
+    if not any(each.filled for each in first):
+        return program_of(first)
+    program = _WarmingProgram(first)
+    program.trace_again = lambda: program_of(recordings())
     return program

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import re
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from types import CodeType
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 from shapeguard import _C
@@ -16,6 +16,8 @@ from shapeguard.graph.graph import Node, Op
 from shapeguard.inputs import ArrayMeta, Expectation, Source
 
 SYMBOLIC_TYPES = (_C.SymInt, _C.SymBool, _C.SymFloat)
+_ROOT = re.compile(r"^(L\['self'\]|G|module)(?=[.\[])")
+_STEP = re.compile(r"\[(?:(\d+)|'([^']*)')\]")
 
 
 class Binding(NamedTuple):
@@ -69,29 +71,19 @@ class Recorder:
         self.needs_distinct_inputs = False
         # The program used `is` on objects that are not constants.
         self.compares_identity = False
-        # The program reaches threading, so another thread may have run meanwhile.
-        self.met_other_threads = False
-        self._began_alone = threading.active_count() == 1
-        self.user_code: dict[int, CodeType] = {}
-        # What to call in place of a user's function that a wrapper of ours holds.
-        self.adapt: Callable[[Any], Any] = lambda fn: fn
+        # What `torch.compiler.is_compiling()` tells the program, and whether it has asked.
+        self.claims_to_compile = True
+        self.asked_if_compiling = False
         self.finished = False
         self._bound: set[Any] = set()
         self._layout_expected: set[tuple[str, Node]] = set()
 
-    @contextmanager
-    def activated(self) -> Iterator[None]:
-        outer, active.recorder = active.recorder, self
-        self.env._tracing = True
-        try:
-            yield
-        finally:
-            self.env._tracing = False
-            active.recorder = outer
-
-    def ran_alone(self) -> bool:
-        """Whether no other thread can have run since the trace began."""
-        return self._began_alone and threading.active_count() == 1 and not self.met_other_threads
+    def activate(self, restores: list[Callable[[], object]]) -> None:
+        """It is this thread's trace until `restores` are called."""
+        restores.append(partial(setattr, active, "recorder", active.recorder))
+        restores.append(partial(setattr, self.env, "_tracing", False))
+        restores.append(partial(setattr, self, "finished", True))
+        active.recorder, self.env._tracing = self, True
 
     def call(
         self,
@@ -105,7 +97,6 @@ class Recorder:
         if self.finished:
             raise unsupported("a traced array was used after its trace had ended")
         code, lineno = _C.user_location()
-        self.user_code[id(code)] = code
         node = Node(op, target, args, kwargs, {"val": val, "location": (code.co_filename, lineno)})
         self.nodes.append(node)
         return node
@@ -121,6 +112,23 @@ class Recorder:
         node = Node("get_attr", name, (), {}, {"val": val, "source": source})
         self.nodes.append(node)
         return node
+
+    def reach(self, source: Source, val: Any) -> Node:
+        """A value from outside. One that lies below an argument is a flat input."""
+        if source.root.kind == "argument":
+            return self.add_input(source, val)
+        path = _STEP.sub(lambda step: f".{step[1] or step[2]}", _ROOT.sub("", source.text))
+        return self.add_state(source, path.lstrip("."), val)
+
+    def read(
+        self, cls: type, target: Any, args: tuple[Any, ...], kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        """Record a call that gives a Python number which only the replay will know."""
+        if cls is bool:
+            return self.read(int, int, (self.call(target, args, kwargs or {}, None),)) != 0
+        value = self.env._create_float(None) if cls is float else self.env.create_unbacked_symint()
+        self.bind(value, self.call(target, args, kwargs or {}, value))
+        return value
 
     def add_constant(self, held: Any, val: Any) -> Node:
         """An object held by reference."""
@@ -151,7 +159,7 @@ class Recorder:
             symbols = {_C.key(symbol) for symbol in _C.free_symbols(value)}
             if not symbols <= self._bound:
                 self.bindings.append(Binding(value, node, reader, args))
-                if len(symbols) == 1:
+                if _C.structure(value)[0] == "symbol":
                     self._bound |= symbols
 
     def bind_sizes(self, node: Node) -> None:
@@ -159,6 +167,14 @@ class Recorder:
         meta: ArrayMeta = node.meta["val"]
         for axis, size in enumerate(meta.shape):
             self.bind(size, node, primitives.size, axis)
+
+    def bind_layout(self, node: Node) -> None:
+        """Call this for an array from outside the graph, whose strides may hold a symbol too."""
+        self.bind_sizes(node)
+        meta: ArrayMeta = node.meta["val"]
+        reader = primitives.byte_stride if meta.library == "numpy" else primitives.element_stride
+        for axis, stride in enumerate(meta.strides or ()):
+            self.bind(stride, node, reader, axis)
 
     def assume(self, text: str) -> None:
         self.assumptions[_note(text)] = None

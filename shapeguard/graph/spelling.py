@@ -15,7 +15,7 @@ import numpy as np
 from shapeguard.graph import primitives
 from shapeguard.graph.graph import Node, target_name
 from shapeguard.graph.naming import Namer
-from shapeguard.inputs import Source, is_plain_name
+from shapeguard.inputs import Source, entry_of, is_plain_name, member_of
 
 Speller: TypeAlias = Callable[[Any], tuple[str, Callable[..., Any]] | None]
 
@@ -153,8 +153,16 @@ class Spelling:
         if source.parent is None:
             return self._hold(source.key, f"held_{source.text}") + "()" * (source.kind == "call")
         holder = self._source(source.parent)
-        if source.kind == "item":
+        in_plain_dict = source.parent.kind == "vars" or type(source.parent.key) is dict
+        if source.kind == "item" or (source.kind == "entry" and in_plain_dict):
             return f"{holder}[{self._value(source.key)}]"
+        if source.kind == "vars":
+            return f"vars({holder})"
+        if source.kind == "apply":
+            return f"{self._function(source.key)}({holder})"
+        if source.kind in ("entry", "member"):
+            read = entry_of if source.kind == "entry" else member_of
+            return f"{self._function(read)}({holder}, {self._value(source.key)})"
         return f"getattr({holder}, {source.key!r})"
 
     def _function(self, target: Any) -> str:

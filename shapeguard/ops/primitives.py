@@ -3,7 +3,7 @@
 import operator
 
 from shapeguard import containers
-from shapeguard.graph import primitives
+from shapeguard.graph import primitives, stores
 from shapeguard.ops.operation import EVERY, Operation, describe, register
 from shapeguard.symbols import OPERATORS
 
@@ -14,6 +14,9 @@ describe(primitives.byte_stride, primitives.element_stride, saved_in=_OWN)
 describe(primitives.storage_offset, primitives.runtime_assert, set, bytearray, saved_in=_OWN)
 describe(containers.rebuild, aliases=EVERY, saved_in=_OWN)
 describe(containers.write_back, operator.setitem, writes=(0,), saved_in=_OWN)
+describe(stores.store_entry, stores.extend, stores.refill, writes=(0,), saved_in=_OWN)
+describe(stores.items_of, stores.values_of, len, tuple, saved_in=_OWN)
+describe(stores.store_attribute, writes=(0,))
 describe(operator.getitem, aliases=(0,), picks=True, saved_in=_OWN)
 for _name, _target in OPERATORS.items():
     register(Operation(_name, _target, saved_as=f"sizes.{_name}"))

@@ -8,10 +8,10 @@ import traceback
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from shapeguard.adapters.source_code import package_of
 from shapeguard.containers import leaves
 from shapeguard.errors import GuardFailure, RuntimeAssertError
 from shapeguard.explorer.arrays import resized
+from shapeguard.ownership import package_of
 from shapeguard.spec.nesting import is_array
 from shapeguard.verifier import Region, Verification, verify
 from shapeguard.verifier.places import is_raised_on_purpose

@@ -11,6 +11,7 @@ from shapeguard.tracer.calls import is_module
 from shapeguard.tracer.policy import ShapePolicy
 from shapeguard.tracer.program import TracedProgram
 from shapeguard.tracer.recording import Recording, record
+from shapeguard.tracer.warming import Warming
 
 __all__ = [
     "Recording",
@@ -36,9 +37,16 @@ def minimal_fx_tracer(
         raise TypeError(f"module must be an nn.Module or None, not {type(module).__name__}")
     _C.ShapeEnv(**shape_env_settings)  # a misspelt setting fails here, not at the first call
 
-    def trace(*args: Any, **kwargs: Any) -> TracedProgram:
+    def recorded(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Recording:
         env, policy = _C.ShapeEnv(**shape_env_settings), ShapePolicy(dynamic)
-        return TracedProgram(record(fn, args, kwargs, env=env, policy=policy, module=module))
+        return record(fn, args, kwargs, env=env, policy=policy, module=module)
+
+    def trace(*args: Any, **kwargs: Any) -> TracedProgram:
+        if not (recording := recorded(args, kwargs)).filled:
+            return TracedProgram(recording)
+        program = Warming(recording)
+        program.trace_again = lambda: TracedProgram(recorded(args, kwargs))
+        return program
 
     return trace
 
@@ -53,7 +61,9 @@ def produce_guards(
     if not isinstance(traced, TracedProgram):
         raise TypeError(f"produce_guards takes a traced program, not {type(traced).__name__}")
     expectations = [
-        each for each in traced._recording.expectations if each.source.root.kind == "argument"
+        each
+        for each in traced._recording.expectations
+        if each.source.root.kind == "argument" or each.has_symbols
     ]
     strided = {each.source for each in expectations if each.kind == "strides"}
     placeholders, sources = [], []

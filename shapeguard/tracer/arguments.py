@@ -8,28 +8,28 @@ import random
 import threading
 from collections import deque
 from collections.abc import Hashable, Iterator, MappingView
+from functools import partial
+from types import FunctionType, MethodType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from shapeguard import _C
 from shapeguard.adapters.protocol import Frontend
-from shapeguard.containers import Layout, check_depth, rebuild, take_apart, write_back
+from shapeguard.containers import Layout, check_depth, rebuild, take_apart
 from shapeguard.errors import UnsupportedError
-from shapeguard.graph import primitives
-from shapeguard.graph.graph import Node
 from shapeguard.graph.recorder import SYMBOLIC_TYPES
 from shapeguard.inputs import ArrayMeta, Source
 from shapeguard.marks import marks_of
-from shapeguard.tracer.policy import ShapePolicy
-from shapeguard.tracer.strides import symbolic_strides
+from shapeguard.ops.strides import symbolic_strides
+from shapeguard.tracer.policy import WIDEST_SYMBOLIC_INT, ShapePolicy
 
 _IMMUTABLE = frozenset((type(None), bool, int, float, complex, str, bytes))
-_STATEFUL = (Iterator, MappingView, random.Random, threading.local)
+_STATEFUL = (Iterator, MappingView, threading.local)
 
 
 class PassedContainer(NamedTuple):
-    """A container argument as the function received it: a copy, unless it holds no proxy."""
+    """A container argument that holds a proxy, and the copy that the function received."""
 
     source: Source
     original: Any
@@ -52,6 +52,7 @@ class ArgumentWalker:
         self._frontend = frontend
         self._recorder = frontend.recorder
         self._policy = policy
+        self._outside = frontend.capture.outside
         self._seen: dict[int, tuple[Source, Any]] = {}
         self._back_references: set[int] = set()
         self._open: set[int] = set()
@@ -93,22 +94,28 @@ class ArgumentWalker:
                     "which cannot be replayed"
                 )
 
-    def restore(self) -> None:
-        """Undo what the function did to containers that it received as they were."""
-        for each in self.containers:
-            if each.passed is each.original and each.changed():
-                write_back(each.original, each.layout, *each.children)
+    def outside_number(self, source: Source, value: int | float, is_counter: bool) -> Any:
+        """What the function sees for a number that it reads outside its arguments."""
+        fits = isinstance(value, float) or value.bit_length() <= WIDEST_SYMBOLIC_INT
+        if not (fits and self._policy.varies(source, value, is_counter)):
+            return self._number(source, value, value)
+        env = self._recorder.env
+        make: Any = env._create_float if isinstance(value, float) else env._create_integer
+        return self._number(source, value, make(value))
 
     def _immutable(self, source: Source, value: Any) -> Any:
-        if type(value) is int or type(value) is float:
-            symbol = self._policy.scalar(self._recorder.env, source, value)
-            if type(symbol) in SYMBOLIC_TYPES:
-                self._recorder.expect("scalar", source, symbol)
-                self._recorder.bind(symbol, self._recorder.add_input(source, symbol))
-                self._note_origin(symbol, source.text)
-                return self._frontend.wrap_scalar(symbol)
-        self._recorder.expect("value", source, value)
-        return value
+        is_number = type(value) is int or type(value) is float
+        symbol = self._policy.scalar(self._recorder.env, source, value) if is_number else None
+        return self._number(source, value, symbol)
+
+    def _number(self, source: Source, value: Any, symbol: Any) -> Any:
+        if type(symbol) not in SYMBOLIC_TYPES:
+            self._recorder.expect("value", source, value)
+            return value
+        self._recorder.expect("scalar", source, symbol)
+        self._recorder.bind(symbol, self._recorder.add_input(source, symbol))
+        self._note_origin(symbol, source.text)
+        return self._frontend.present(symbol)
 
     def _array(self, source: Source, value: Any, example: ArrayMeta) -> Any:
         recorder = self._recorder
@@ -120,16 +127,10 @@ class ArgumentWalker:
         recorder.expect("array", source, meta)
         if strides is not None and not recorder.any_layout:
             recorder.expect_strides(node)
-        self._bind_layout(node, meta)
+        recorder.bind_layout(node)
         for axis, size in enumerate(shape):
             self._note_origin(size, f"{source.text}.shape[{axis}]")
         return self._frontend.wrap_array(node, value)
-
-    def _bind_layout(self, node: Node, meta: ArrayMeta) -> None:
-        self._recorder.bind_sizes(node)
-        reader = primitives.byte_stride if meta.library == "numpy" else primitives.element_stride
-        for axis, stride in enumerate(meta.strides or ()):
-            self._recorder.bind(stride, node, reader, axis)
 
     def _note_origin(self, value: Any, text: str) -> None:
         if type(value) in SYMBOLIC_TYPES and (parts := _C.structure(value))[0] == "symbol":
@@ -155,7 +156,12 @@ class ArgumentWalker:
             passed = rebuild(layout, *stand_ins)
         if mutable:
             self._seen[id(value)] = source, passed
-            self.containers.append(PassedContainer(source, value, passed, layout, stand_ins))
+            if passed is value:  # it goes through the journal, like anything from outside
+                self._outside.lift(source, value)
+            else:
+                self.containers.append(PassedContainer(source, value, passed, layout, stand_ins))
+                for each in (value, passed):
+                    self._outside.arguments[id(each)] = source, value, passed
         return passed
 
     def _expect_layout(self, source: Source, value: Any, layout: Layout) -> None:
@@ -180,6 +186,10 @@ class ArgumentWalker:
             self._recorder.expect("value", source, copy.copy(value))
             self._mutable_leaves.append((source, value, passed := copy.copy(value)))
             return passed
+        if isinstance(value, (FunctionType, MethodType, partial, random.Random)):
+            return self._outside.lift(
+                self._policy.root(self._frontend.capture, source, value), value
+            )
         stateful = isinstance(value, _STATEFUL) or hasattr(value, "bit_generator")
         if stateful or not isinstance(value, Hashable):
             cls = type(value)
@@ -189,4 +199,5 @@ class ArgumentWalker:
                 "containers of those."
             )
         self._recorder.expect("value", source, value)
+        self._outside.meet(value, source.text)
         return value

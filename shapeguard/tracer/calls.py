@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import gc
 import inspect
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from types import CellType, MethodType
 from typing import Any
 
 import numpy as np
 
-from shapeguard.adapters.source_code import package_of
+from shapeguard.adapters.source_code import read_signature
 from shapeguard.containers import leaves, take_apart
+from shapeguard.ownership import package_of
 
 _MOST_OBJECTS_SEARCHED = 1000
 _Parameter = inspect.Parameter
@@ -34,7 +35,7 @@ def name_of(fn: Callable[..., Any]) -> str:
 def signature_of(fn: Any) -> inspect.Signature:
     """A module's is that of its `forward`. One that cannot be known is `(*args, **kwargs)`."""
     try:
-        return inspect.signature(fn.forward if is_module(fn) else fn)
+        return read_signature(fn.forward if is_module(fn) else fn)
     except ValueError:
         return _ANY_CALL
 
@@ -110,8 +111,13 @@ def _reaches_torch(pending: list[Any]) -> bool:
                 return True
             pending += [value.__globals__[name] for name in names if name in value.__globals__]
             pending += value.__closure__ or ()
-        elif isinstance(value, (CellType, MethodType, partial)):
-            pending += gc.get_referents(value)
+        elif isinstance(value, CellType):
+            with suppress(ValueError):  # it is empty
+                pending.append(value.cell_contents)
+        elif isinstance(value, MethodType):
+            pending += value.__self__, value.__func__
+        elif isinstance(value, partial):
+            pending += value.func, value.args, value.keywords
         elif parts := take_apart(value):
             pending += parts[1]
     return False

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 from shapeguard import _C
+from shapeguard.capture import Capture
 from shapeguard.inputs import ArrayMeta, Shape, Size, Source
 from shapeguard.marks import Mark
 from shapeguard.symbols import DimDynamic
 from shapeguard.tracer.mark_constraints import MarkedAxis, check_marked_axes
+
+WIDEST_SYMBOLIC_INT = 126
 
 
 class ShapePolicy:
@@ -34,6 +37,25 @@ class ShapePolicy:
     def scalar(self, env: _C.ShapeEnv, source: Source, value: int | float) -> Any:
         """The int or float argument itself, or a symbol for it."""
         return value
+
+    def root(self, capture: Capture, source: Source, value: object) -> Source:
+        """Where paths start for an argument with state of its own, such as a module.
+
+        Here every call has to pass that very object, so its arrays are no inputs of the graph.
+        """
+        return capture.outside.pinned(source, value)
+
+    def varies(self, source: Source, value: Any, is_counter: bool) -> bool:
+        """Whether a number from outside the arguments is an input of the graph."""
+        return is_counter
+
+    def outside_sizes(self, env: _C.ShapeEnv, source: Source, shape: Shape) -> Shape:
+        """The shape of an array from outside the arguments: `shape` itself, if it is static."""
+        return shape
+
+    def call(self, run: Callable[[], Any]) -> Any:
+        """Makes the user's call."""
+        return run()
 
     def before_call(self, env: _C.ShapeEnv) -> None:
         """Runs when every input has its symbols."""

@@ -4,22 +4,24 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from shapeguard import _C
 from shapeguard.adapters import frontend_for
+from shapeguard.capture import Capture
+from shapeguard.capture.interrupts import Restore, restoring
 from shapeguard.errors import DataDependentError, RuntimeAssertError
-from shapeguard.graph.graph import Graph
+from shapeguard.graph.graph import Graph, Node
 from shapeguard.graph.recorder import Binding, Note, Recorder
 from shapeguard.inputs import Expectation, Shape, Source
-from shapeguard.tracer import hazards
 from shapeguard.tracer.arguments import ArgumentWalker
 from shapeguard.tracer.calls import bind_call, library_of, name_of, respell_call
 from shapeguard.tracer.policy import ShapePolicy
+from shapeguard.tracer.refusals import unswallowed
 from shapeguard.tracer.results import ResultWalker
-from shapeguard.tracer.texts import refuse_computing_with_text
 from shapeguard.tracer.wrappers import bind_as_spelled, sees_spelling
 
 
@@ -39,6 +41,8 @@ class Recording:
     origins: dict[str, str] = field(default_factory=dict)
     assumptions: list[Note] = field(default_factory=list)
     warnings: list[Note] = field(default_factory=list)
+    # The places that the function found empty, and that a replay fills.
+    filled: set[Source] = field(default_factory=set)
 
     @property
     def flat_sources(self) -> list[Source]:
@@ -55,7 +59,7 @@ def record(
     module: Any = None,
     any_layout: bool = False,
 ) -> Recording:
-    """Trace one call. The arguments are left as they were, and `env` is not frozen.
+    """Trace one call. The arguments and all else are left as they were, and `env` is not frozen.
 
     If the function raises, `env.guards` holds the path that led there.
     """
@@ -64,28 +68,34 @@ def record(
         bound = bind_as_spelled(bound.signature, args, kwargs)
     library = library_of(fn, module, bound.arguments)
     recorder = Recorder(env, any_layout=any_layout)
-    frontend = frontend_for(library)(recorder)
+    capture = Capture(recorder)
+    frontend = frontend_for(library)(recorder, capture, policy)
     inputs = ArgumentWalker(frontend, policy)
+    capture.use(frontend.libraries, inputs.outside_number)
+
+    def trace(restores: list[Restore]) -> tuple[Node, list[Shape]]:
+        recorder.activate(restores)
+        frontend.start(restores)
+        stand_ins = {
+            name: inputs.stand_in(Source.argument(name), value)
+            for name, value in bound.arguments.items()
+        }
+        callee = capture.enter(fn, module)
+        policy.before_call(env)
+        call_args, call_kwargs = respell_call(bound, len(args), kwargs, stand_ins)
+        call = partial(capture.run, callee, call_args, call_kwargs, restores)
+        result = frontend.run(partial(policy.call, partial(unswallowed, call, capture, restores)))
+        inputs.refuse_unreplayable_changes()
+        output, shapes = ResultWalker(frontend, inputs.containers).record(result)
+        frontend.finish(output)
+        _expect_identities(recorder, inputs)
+        return output, shapes
+
     try:
-        with recorder.activated(), frontend.intercepting(fn, module) as callee:
-            stand_ins = {
-                name: inputs.stand_in(Source.argument(name), value)
-                for name, value in bound.arguments.items()
-            }
-            policy.before_call(env)
-            call_args, call_kwargs = respell_call(bound, len(args), kwargs, stand_ins)
-            with hazards.no_frozen_draws(library, recorder), hazards.refusals_not_swallowed():
-                result = callee(*call_args, **call_kwargs)
-            refuse_computing_with_text(env)
-            inputs.refuse_unreplayable_changes()
-            output, output_shapes = ResultWalker(frontend, inputs.containers).record(result)
-            _expect_identities(fn, recorder, inputs)
+        output, output_shapes = restoring(trace)
     except (DataDependentError, RuntimeAssertError) as error:
         _name_the_inputs(error, inputs.origins)
         raise
-    finally:
-        recorder.finished = True
-        inputs.restore()
     policy.after_call(env)
     return Recording(
         name_of(fn),
@@ -99,21 +109,14 @@ def record(
         origins=inputs.origins,
         assumptions=list(recorder.assumptions),
         warnings=list(recorder.warnings),
+        filled=capture.outside.filled_places(),
     )
 
 
-def _expect_identities(fn: Any, recorder: Recorder, inputs: ArgumentWalker) -> None:
-    """Where the code could tell objects apart, a call must pass them as the example did."""
-    codes = list(recorder.user_code.values())
-    if own := getattr(getattr(fn, "forward", fn), "__code__", None):
-        codes.append(own)
-    compares = recorder.compares_identity or hazards.compares_identity(codes)
-    if (compares or recorder.needs_distinct_inputs) and len(inputs.arrays) > 1:
+def _expect_identities(recorder: Recorder, inputs: ArgumentWalker) -> None:
+    """Where the code could tell arrays apart, a call must pass them as the example did."""
+    if (recorder.compares_identity or recorder.needs_distinct_inputs) and len(inputs.arrays) > 1:
         recorder.expect("distinct", inputs.arrays[0], inputs.arrays[1:])
-    for each in inputs.containers:
-        is_bare_object = not each.children and not isinstance(each.original, Collection)
-        if compares and is_bare_object and not each.changed():
-            recorder.expect("identity", each.source, each.original)  # a sentinel
 
 
 def _name_the_inputs(error: Exception, origins: Mapping[str, str]) -> None:

@@ -1,20 +1,27 @@
-"""Records what a call returned, and what it did to its container arguments."""
+"""Records what a call returned, and what it stored in its arguments and outside them."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Hashable, Iterator, Sequence
+from contextlib import suppress
+from contextvars import ContextVar
+from functools import partial
+from types import FunctionType, MethodType
 from typing import Any
 
 from shapeguard import _C
 from shapeguard.adapters.protocol import Frontend
+from shapeguard.capture.holders import Entries, Holder, Items
+from shapeguard.capture.rewriting import is_rewritten
+from shapeguard.capture.texts import TRACED_TEXT
 from shapeguard.containers import Layout, check_depth, rebuild, take_apart, write_back
 from shapeguard.errors import UnsupportedError
 from shapeguard.graph.graph import Node
 from shapeguard.graph.recorder import SYMBOLIC_TYPES
 from shapeguard.inputs import ArrayMeta, Shape
+from shapeguard.missing import MISSING
 from shapeguard.tracer.arguments import PassedContainer
-from shapeguard.tracer.texts import refuse_returned_text
 
 _CONSTANTS = frozenset((type(None), bool, int, float, complex, bytes))
 
@@ -25,8 +32,11 @@ class ResultWalker:
     def __init__(self, frontend: Frontend, containers: Sequence[PassedContainer]) -> None:
         self._frontend = frontend
         self._recorder = frontend.recorder
+        self._capture = frontend.capture
+        self._held: dict[Holder, Node] = {}
         self._inputs = {id(each.passed): each for each in containers}
-        # By id: every object here is kept alive by the result or by an argument.
+        # By id, so every object here is kept alive.
+        self._alive: list[Any] = []
         self._leaves: dict[int, Any] = {}
         self._built: dict[int, Node] = {}
         self._visits: Counter[int] = Counter()
@@ -34,24 +44,63 @@ class ResultWalker:
     def record(self, result: Any) -> tuple[Node, list[Shape]]:
         """The output node, and the shape of each array in the result."""
         shapes = self._survey(result, 0)
+        outside = self._capture.outside
         changes = [(each, now) for each in self._inputs.values() if (now := each.changed())]
-        for _, (_, children) in changes:
-            for child in children:
+        stores = outside.stores()
+        context = self._capture.final_context
+        variables = [
+            (each, context[each]) for each, count in self._capture.context_stores.items() if count
+        ]
+        # All that the graph reads from outside is read before the first store.
+        for value in (*(now[1] for _, now in changes), *(each.args for each in stores), variables):
+            for child in value:
                 self._survey(child, 0)
+        holders = [self._holder_node(each.holder) for each in stores]
         for container, (layout, children) in changes:
             self._record_change(container, layout, children)
+        for holder, (function, _, args) in zip(holders, stores, strict=True):
+            self._store(function, holder, *args)
+        for variable, value in variables:
+            self._store(ContextVar.set, variable, value)
+        outside.expect_distinct(stores, {layout.cls for _, (layout, _) in changes})
         return Node("output", "output", (self._argument(result, 0),), {}, {}), shapes
 
+    def _store(self, function: Any, holder: Any, *args: Any) -> None:
+        *keys, value = args
+        if type(value) is list and not keys and function is not ContextVar.set:
+            made: Any = [self._argument(each, 0) for each in value]
+        else:
+            made = self._argument(value, 0)
+        held = [self._recorder.add_constant(key, None) if _is_array(key) else key for key in keys]
+        self._recorder.call(function, (holder, *held, made), {}, None).meta["store"] = True
+
+    def _holder_node(self, holder: Holder) -> Node:
+        if holder not in self._held:
+            self._held[holder] = self._recorder.reach(holder.source, None)
+        return self._held[holder]
+
     def _leaf(self, value: Any) -> Any:
-        """The graph argument for a constant, a symbol or an array; else NotImplemented."""
-        if type(value) in _CONSTANTS:
+        """The graph argument for a constant, a symbol, an array or an object from outside; else
+        NotImplemented."""
+        if type(value) in _CONSTANTS or value is MISSING:
             return value
         if id(value) not in self._leaves:
-            leaf = value if type(value) in SYMBOLIC_TYPES else self._frontend.unwrap(value)
-            if type(leaf) in SYMBOLIC_TYPES and _C.env_of(leaf) is not self._recorder.env:
-                raise UnsupportedError("the result holds a symbol of another trace or environment")
-            self._leaves[id(value)] = leaf
+            self._alive.append(value)
+            self._leaves[id(value)] = self._new_leaf(value)
         return self._leaves[id(value)]
+
+    def _new_leaf(self, value: Any) -> Any:
+        if (final := self._capture.final(value)) is not value:
+            return self._argument(final, 0)
+        leaf = value if type(value) in SYMBOLIC_TYPES else self._frontend.unwrap(value)
+        if type(leaf) in SYMBOLIC_TYPES and _C.env_of(leaf) is not self._recorder.env:
+            raise UnsupportedError("the result holds a symbol of another trace or environment")
+        if leaf is NotImplemented and (holder := self._capture.outside.holders.get(id(value))):
+            is_constant = holder.source.kind == "object" and not isinstance(
+                holder, (Entries, Items)
+            )
+            return value if is_constant else self._holder_node(holder)
+        return leaf
 
     def _survey(self, value: Any, depth: int) -> list[Shape]:
         """Count the references to each container, and gather the shapes of the arrays."""
@@ -76,14 +125,6 @@ class ResultWalker:
         self._recorder.call(
             write_back, (target, layout, *self._children(layout, children, 0)), {}, None
         )
-        # Were two of them one object, the function would have seen this change through both.
-        others = [
-            each.source
-            for each in self._inputs.values()
-            if each is not container and each.layout.cls is layout.cls
-        ]
-        if others:
-            self._recorder.expect("distinct", container.source, others)
 
     def _argument(self, value: Any, depth: int) -> Any:
         check_depth(depth, "the result")
@@ -97,6 +138,7 @@ class ResultWalker:
             return self._opaque(value, depth)
         else:
             layout = parts[0]
+            self._frontend.refuse_new(value)
             children = self._children(*parts, depth)
             shared = self._visits[id(value)] > 1 and bool(children or layout.cls is not tuple)
             if layout.cls in (tuple, list, dict) and not shared:
@@ -108,15 +150,28 @@ class ResultWalker:
     def _children(self, layout: Layout, children: list[Any], depth: int) -> list[Any]:
         # A symbol that became a key has been fixed by its hash, but is still no int.
         for key in layout.keys or ():
-            if type(key) in SYMBOLIC_TYPES or self._leaf(key) not in (key, NotImplemented):
+            if type(key) in self._capture.numbers or self._capture.is_array(key):
                 raise UnsupportedError("a dict in the result has a traced value as a key")
-            self._opaque(key, depth)
+            self._opaque(self._capture.outside.pin(key), depth)
         return [self._argument(child, depth + 1) for child in children]
 
     def _opaque(self, value: Any, depth: int) -> Any:
         cls = type(value)
         if isinstance(value, str):
-            refuse_returned_text(self._recorder.env, value)
+            if TRACED_TEXT in value:
+                raise UnsupportedError(
+                    f"the result holds {value[:60]!r}, the text of a traced value"
+                )
+        elif cls is MethodType or cls is partial:
+            parts = (
+                (value.__func__, value.__self__) if cls is MethodType else (value.func, *value.args)
+            )
+            keywords = self._argument(dict(getattr(value, "keywords", {})), depth + 1)
+            return self._recorder.call(
+                cls, tuple(self._argument(x, depth + 1) for x in parts), keywords, None
+            )
+        elif cls is FunctionType and is_rewritten(value.__code__):
+            self._refuse_traced_cells(value, depth)
         elif cls is slice:
             bounds = (value.start, value.stop, value.step)
             return slice(*(self._argument(bound, depth + 1) for bound in bounds))
@@ -128,6 +183,31 @@ class ResultWalker:
                 f"the result holds a {cls.__module__}.{cls.__qualname__}, which no replay can make"
             )
         return value
+
+    def _refuse_traced_cells(self, function: FunctionType, depth: int) -> None:
+        """Every replay gives this one function, so all that it holds must be the same each time."""
+        check_depth(depth, "the result")
+        held = list(function.__defaults__ or ())
+        for cell in function.__closure__ or ():
+            with suppress(ValueError):  # it is empty
+                held += [] if self._capture.outside.cell(cell) else [cell.cell_contents]
+        for each in held:
+            outside = self._capture.outside
+            is_real = id(each) in outside.holders and outside.pin(each) is each
+            if not (
+                is_real
+                or each is function
+                or (self._opaque(each, depth + 1) is each and self._is_constant(each))
+            ):
+                raise UnsupportedError(
+                    f"{function.__qualname__} outlives the call, and holds a value that it made"
+                )
+
+    def _is_constant(self, value: Any) -> bool:
+        if type(value) is tuple:
+            return all(map(self._is_constant, value))
+        is_traced = type(value) in self._capture.numbers or type(value) in self._capture.library_of
+        return not is_traced and take_apart(value) is None
 
 
 def _is_array(value: Any) -> bool:

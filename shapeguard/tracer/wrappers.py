@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import dis
+import ast
 import inspect
 from collections.abc import Iterator, Mapping
-from itertools import pairwise
 from typing import Any
 
-from shapeguard.adapters.source_code import package_of
+from shapeguard.capture.definitions import find_definition
+from shapeguard.ownership import package_of
 from shapeguard.tracer.calls import is_module
 
 _Parameter = inspect.Parameter
@@ -63,11 +63,10 @@ def _passes_on(wrapper: Any) -> bool:
     named, args, kwargs = inspect.getargs(code)
     if len(named) > 1 or wrapper.__defaults__ or code.co_kwonlyargcount or not (args and kwargs):
         return False
-    unpacking = {args: "LIST_EXTEND" if named else "BUILD_MAP", kwargs: "DICT_MERGE"}
-    return all(
-        after.opname == unpacking[name]
-        for step, after in pairwise(dis.get_instructions(code))
-        if step.opcode in (*dis.haslocal, *dis.hasfree)
-        for name in (step.argval if isinstance(step.argval, tuple) else (step.argval,))
-        if name in unpacking
-    )
+    if (definition := find_definition(code, wrapper.__globals__)) is None:
+        return False
+    nodes = list(ast.walk(definition.syntax))
+    spread = [each for each in nodes if isinstance(each, (ast.Starred, ast.keyword))]
+    unpacked = [each.value for each in spread if getattr(each, "arg", None) is None]
+    uses = (each for each in nodes if isinstance(each, ast.Name) and each.id in (args, kwargs))
+    return all(each in unpacked for each in uses)

@@ -120,8 +120,7 @@ def _error_on_shapes(subject: Subject, point: Point) -> Exception | None:
     policy, env = SpecPolicy(subject, point), _C.ShapeEnv()
     trace = partial(record, subject.fn, *subject.call, env=env, policy=policy, any_layout=True)
     try:
-        with subject.state.preserved(()):
-            subject.deadline.run(trace)
+        subject.deadline.run(trace)
     except Exception as error:
         return error
     return None

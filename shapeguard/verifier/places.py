@@ -8,10 +8,10 @@ import re
 import traceback
 from types import FrameType
 
-from shapeguard.adapters.source_code import caller_of, package_of, syntax_tree
+from shapeguard.adapters.source_code import caller_of, syntax_tree
 from shapeguard.failures import describe_place
+from shapeguard.ownership import owner_of
 
-_LIBRARIES = ("shapeguard", "numpy", "torch", "einops", "scipy", "contextlib")
 _MAX_ERROR_LINES = 4
 
 
@@ -37,7 +37,11 @@ def place_of(error: BaseException | None) -> str | None:
 def _frames(error: BaseException | None) -> list[tuple[FrameType, int]]:
     """From the innermost."""
     frames = traceback.walk_tb(None if error is None else error.__traceback__)
-    return [x for x in frames if package_of(x[0].f_globals.get("__name__")) not in _LIBRARIES][::-1]
+    return [x for x in frames if _is_programs(x[0])][::-1]
+
+
+def _is_programs(frame: FrameType) -> bool:
+    return owner_of(dict.get(frame.f_globals, "__name__")).is_program
 
 
 def is_same_error(first: BaseException, second: BaseException) -> bool:
@@ -47,7 +51,7 @@ def is_same_error(first: BaseException, second: BaseException) -> bool:
 def is_raised_on_purpose(error: BaseException) -> bool:
     """By a `raise` or an `assert` in the user's code."""
     *_, (frame, lineno) = traceback.walk_tb(error.__traceback__)
-    return package_of(frame.f_globals.get("__name__")) not in _LIBRARIES and any(
+    return _is_programs(frame) and any(
         isinstance(node, (ast.Raise, ast.Assert))
         and node.lineno <= lineno <= (node.end_lineno or 0)
         for node in ast.walk(syntax_tree(frame.f_code.co_filename))

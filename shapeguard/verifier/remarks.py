@@ -6,9 +6,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from shapeguard import _C
-from shapeguard.adapters.source_code import is_installed
 from shapeguard.explorer import Path, point_text
 from shapeguard.explorer.space import LONGEST_AXIS_BITS
+from shapeguard.ownership import is_installed
 from shapeguard.verifier.assumptions import Assumption, assumptions_of
 from shapeguard.verifier.places import describe_error, short_place
 from shapeguard.verifier.regions import Partition

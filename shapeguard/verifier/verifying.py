@@ -84,10 +84,9 @@ def verify(
 
 
 def _explored(subject: Subject, max_paths: int) -> Frontier:
-    with subject.traces_undone():
-        frontier = Frontier(subject.space, [trace_path(subject, subject.example)])
-        for _ in explore(subject, frontier, max_paths - 1):
-            pass
+    frontier = Frontier(subject.space, [trace_path(subject, subject.example)])
+    for _ in explore(subject, frontier, max_paths - 1):
+        pass
     frontier.next_point()  # lets the last path take its piece
     return frontier
 

@@ -13,7 +13,7 @@ from shapeguard import _C
 from shapeguard.checks import binder_for
 from shapeguard.contracts.contract import declared_contract
 from shapeguard.contracts.dynamo import uncompiled
-from shapeguard.contracts.wrapper import as_traced, bound_arguments
+from shapeguard.contracts.wrapper import bound_arguments
 from shapeguard.displayable import Displayable
 from shapeguard.errors import GuardFailure
 from shapeguard.graph.recorder import active, user_place
@@ -169,7 +169,7 @@ class Watch(_C.Observer, Learned, Displayable):
     def _learn(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[..., Any] | None:
         if active.recorder is None and not this_thread.paused:
             self._learn_from(args, kwargs)
-        return None if self._function is None else as_traced(self._function)
+        return self._function
 
     @uncompiled
     def _mark(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:

@@ -104,7 +104,7 @@ def test_a_symbolic_number_still_has_its_type():
 def test_a_function_that_cannot_take_symbols_stays_static():
     f = sg.compile(lambda x: (x + 1, f"{x.shape[0]} rows"))
     assert [f(np.ones(n))[1] for n in (3, 4, 5)] == ["3 rows", "4 rows", "5 rows"]
-    assert "with symbols, tracing raised UnsupportedError" in f.explain()
+    assert "the function needs" in f.explain()
 
 
 def test_a_marked_axis_stays_dynamic_in_later_traces():

@@ -60,7 +60,7 @@ def test_a_loaded_program_is_the_saved_one(path):
     loaded = reloaded(program, path)
     assert_is_the_numpy_model(loaded)
     for old, new in zip(program.paths, loaded.paths, strict=True):
-        assert (new.code, str(new.graph)) == (old.code, str(old.graph))
+        assert str(new.graph) == str(old.graph)
         assert str(new.output_shapes) == str(old.output_shapes)
         assert list(map(str, new.runtime_asserts)) == list(map(str, old.runtime_asserts))
         assert sg.produce_guards(new) == sg.produce_guards(old)
@@ -83,8 +83,9 @@ def test_a_deep_copy_has_its_own_weights():
     assert (program(np.ones(2))[0], copied(np.ones(2))[0]) == (2, 1)
 
 
-def test_the_file_of_version_1_still_loads():
-    assert_is_the_numpy_model(sg.load(KEPT))
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_file_of_each_version_loads(version):
+    assert_is_the_numpy_model(sg.load(saved.FOLDER / f"numpy-v{version}.sg"))
 
 
 def test_a_numpy_program_loads_without_torch_or_pickle():
@@ -210,8 +211,8 @@ def test_truncated_and_altered_files(path):
 
 @pytest.mark.parametrize("seal", [False, True])
 def test_a_newer_file(seal, path):
-    with pytest.raises(ValueError, match=r"version 2.*newer shapeguard"):
-        sg.load(rewrite(KEPT, path, manifest_of(KEPT) | {"version": 2}, seal=seal))
+    with pytest.raises(ValueError, match=r"version 3.*newer shapeguard"):
+        sg.load(rewrite(KEPT, path, manifest_of(KEPT) | {"version": 3}, seal=seal))
 
 
 def test_other_files_and_limits(path, monkeypatch):

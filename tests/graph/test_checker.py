@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support.escaping import escape
 
 import shapeguard as sg
 from shapeguard.graph.checker import MalformedGraph, check_graph
@@ -14,7 +15,7 @@ seen = []
 
 
 def function(x, y):
-    seen[:] = x, x.shape[0]
+    escape(seen, x, x.shape[0])
     picked = x[x > 0]
     return np.zeros(picked.shape[0] + len(y)), y.sum()
 

@@ -10,6 +10,7 @@ import pytest
 from checks_support.programs import zeros
 from hardening_support.monkey import C_TYPES
 from hardening_support.processes import run_module
+from support.escaping import escape
 
 import shapeguard as sg
 from shapeguard import _C
@@ -46,7 +47,7 @@ def test_what_escapes_a_trace_cannot_be_used():
     escaped = []
 
     def leak(x):
-        escaped.extend((x, x.shape[0]))
+        escape(escaped, x, x.shape[0])
         return x + 1
 
     traced = sg.minimal_fx_tracer(leak, dynamic=True)(np.ones(4))

@@ -99,7 +99,7 @@ def test_a_numpy_scalar_argument_is_an_input_until_python_needs_its_value():
     assert not traced.check(floats(4), np.int64(0))
 
 
-@pytest.mark.parametrize("fn", [lambda x: [0 for _ in range(len(x))], lambda x: int(x.size), list])
+@pytest.mark.parametrize("fn", [lambda x: [0 for _ in range(len(x))], lambda x: hash(x.size), list])
 def test_what_cannot_stay_symbolic_adds_a_guard_with_the_users_line(fn):
     traced = trace(lambda x: fn(x), floats(3))
     assert traced.check(floats(3))

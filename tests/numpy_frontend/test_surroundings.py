@@ -14,6 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 from numpy_support.comparing import assert_replays, assert_same, floats, trace
+from support.escaping import escape
 
 import shapeguard as sg
 
@@ -76,16 +77,17 @@ def test_a_write_to_a_captured_array_happens_in_each_replay_and_not_in_the_trace
     assert [traced(np.ones((n, 3)))[0] for n in (2, 5)] == [4, 14]
 
 
-def test_replacing_a_captured_array_is_refused_and_leaves_it_in_place():
-    model = Model()
+def test_a_captured_array_is_replaced_by_the_replay_alone():
+    model, x = Model(), floats(4, 3)
     before = model.w
 
     def step(x):
         model.w = model.w - x.sum(0)
 
-    with pytest.raises(sg.UnsupportedError, match=r"replaces the array in Model\.w"):
-        trace(step, floats(4, 3))
+    traced = trace(step, x)
     assert model.w is before
+    traced(x), traced(x)
+    assert_same(model.w, before - x.sum(0) - x.sum(0))
 
 
 def test_a_traced_value_does_not_stay_in_place_of_the_users_own():
@@ -96,8 +98,10 @@ def test_a_traced_value_does_not_stay_in_place_of_the_users_own():
         state.loss, state.cache = x.sum(), (x, len(x))
         return state.cache[0] * state.loss
 
-    assert_same(trace(fn, floats(3))(np.ones(4)), np.full(4, 4.0))
+    traced = trace(fn, floats(3))
     assert all(vars(state)[name] is value for name, value in before.items())
+    assert_same(traced(np.ones(4)), np.full(4, 4.0))
+    assert_same(vars(state), {"loss": np.float64(4), "cache": (np.ones(4), 4)})
 
 
 def test_class_attributes_are_intercepted_and_put_back():
@@ -127,11 +131,11 @@ def test_decorated_functions_are_intercepted(decorate):
     assert_same(traced(floats(5)), np.full(5, 4.0))
 
 
-def test_a_draw_from_a_captured_python_generator_is_refused_and_undone():
-    generator = random.Random(0)
-    with pytest.raises(sg.UnsupportedError, match="frozen into a constant"):
-        trace(lambda x: x + generator.random(), floats(3))
-    assert generator.random() == random.Random(0).random()
+def test_a_captured_python_generator_is_drawn_from_by_each_replay():
+    generator, twin = random.Random(0), random.Random(0)
+    traced = trace(lambda x: x + generator.random(), floats(3))
+    for _ in range(2):
+        assert_same(traced(np.zeros(2)), np.full(2, twin.random()))
 
 
 def test_a_branch_on_a_captured_table_is_guarded():
@@ -187,7 +191,7 @@ def test_arrays_from_untraced_code_are_read_but_never_written():
     assert_replays(lambda x: (x + library_zeros(3), library_zeros(3)), floats(4, 3), floats(2, 3))
 
     def written(x):
-        out = library_zeros(3)
+        out = np.ndarray(3, buffer=bytearray(24))
         out += x.sum(0)
 
     def changed_later(x):
@@ -285,7 +289,7 @@ def test_eight_threads_trace_one_model_at_once():
 
 def test_a_proxy_is_of_no_use_outside_its_trace():
     leaked = []
-    trace(lambda x: leaked.append(x), floats(3))
+    trace(lambda x: escape(leaked, x), floats(3))
     for use in (lambda: leaked[0] + 1, lambda: trace(lambda y: y + leaked[0], floats(3))):
         with pytest.raises(sg.UnsupportedError, match="after its trace had ended"):
             use()
@@ -309,13 +313,12 @@ def test_an_unseeded_generator_differs_between_replays():
     assert not np.array_equal(traced(floats(4)), traced(floats(4)))
 
 
-def test_a_draw_by_untraced_code_is_refused_and_undone(monkeypatch):
-    monkeypatch.setattr(threading, "active_count", lambda: 1)
-    draw = functools.lru_cache(maxsize=0)(lambda: np.random.rand())
+def test_a_cache_that_keeps_nothing_draws_each_time():
+    draw, twin = functools.lru_cache(maxsize=0)(lambda: np.random.rand()), np.random.RandomState(0)
     np.random.seed(0)
-    with pytest.raises(sg.UnsupportedError, match="frozen into a constant"):
-        trace(lambda x: x + draw(), floats(3))
-    assert np.random.rand() == np.random.RandomState(0).rand()
+    traced = trace(lambda x: x + draw(), floats(3))
+    for _ in range(2):
+        assert_same(traced(np.zeros(2)), np.full(2, twin.rand()))
 
 
 def test_errstate_is_replayed():
@@ -368,18 +371,16 @@ class Finalised:
         pass
 
 
-def test_an_array_that_cannot_be_lifted_is_guarded_and_never_written():
+def test_an_object_with_a_finaliser_holds_state_like_any_other():
     holder = Finalised()
 
     def write(x):
-        holder.w += 1
+        holder.w += x
 
-    with pytest.raises(sg.UnsupportedError, match="inside a Finalised"):
-        trace(write, floats(3))
+    traced = trace(write, floats(3))
     assert_same(holder.w, np.ones(3))
-    traced = assert_replays(lambda x: x * (holder.w * 2), floats(4, 3))
-    holder.w += 1
-    assert not traced.check(floats(4, 3))
+    traced(np.ones(3))
+    assert_same(holder.w, np.full(3, 2.0))
 
 
 def test_an_attribute_filled_lazily_is_empty_again():
@@ -481,7 +482,7 @@ def test_a_draw_that_untraced_code_makes_is_refused(holder, monkeypatch):
         generator = np.random.RandomState(0)
         jitter = np.vectorize(generator.normal)
     before = copy.deepcopy(generator)
-    with pytest.raises(sg.UnsupportedError, match="frozen into a constant"):
+    with pytest.raises(sg.UnsupportedError, match=r"test_surroundings\.py"):
         trace(lambda x: x + jitter([1.0, 2.0, 3.0]), floats(3))
     assert generator.normal() == before.normal()
 

@@ -153,8 +153,7 @@ def gain_for(key):
     ],
 )
 def test_text_of_a_size_is_followed_to_where_it_is_read(fn):
-    with pytest.raises(sg.UnsupportedError, match="text of a symbolic value"):
-        trace(fn, floats(4))
+    assert not assert_replays(fn, floats(4)).check(floats(5))
 
 
 def test_the_data_may_decide_the_class_of_a_result():

@@ -9,6 +9,8 @@ PACKAGE = Path(shapeguard.__file__).parent
 # A module may import only from those before it.
 ORDER = [
     "errors",
+    "missing",
+    "ownership",
     "displayable",
     "progress",
     "_C",
@@ -21,6 +23,7 @@ ORDER = [
     "spec",
     "graph",
     "ops",
+    "capture",
     "adapters",
     "tracer",
     "contracts",

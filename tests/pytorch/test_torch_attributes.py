@@ -109,15 +109,13 @@ def test_one_graph_serves_where_only_tensors_change(kind, tmp_path):
     assert_runs_like(sg.load(tmp_path / "model.sg"), kind())
 
 
-def test_a_replay_from_another_state_is_refused():
+def test_a_replay_goes_on_from_the_state_that_the_first_one_set():
     model = InitialisedFromData()
-    traced = sg.minimal_fx_tracer(lambda x: model(x))(BATCHES[0])
-    traced(BATCHES[0])
-    with pytest.raises(sg.GuardFailure, match=r"InitialisedFromData\.ready"):
-        traced(BATCHES[1])
+    traced = sg.minimal_fx_tracer(lambda x: model(x), dynamic=True)(BATCHES[0])
+    assert_runs_like(traced, InitialisedFromData())
 
 
-def test_a_count_of_calls_is_a_python_side_effect():
+def test_a_count_of_calls_counts_the_replays():
     class Counted(nn.Module):
         calls = 0
 
@@ -128,7 +126,7 @@ def test_a_count_of_calls_is_a_python_side_effect():
     model = Counted()
     traced = sg.minimal_fx_tracer(model)(BATCHES[0])
     traced(BATCHES[0]), traced(BATCHES[1])
-    assert model.calls == 1
+    assert model.calls == 2
 
 
 def test_a_layer_made_on_the_first_call_is_refused():

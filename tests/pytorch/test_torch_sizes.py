@@ -10,6 +10,7 @@ pytest.importorskip("torch")
 
 import torch
 import torch._dynamo
+from support.escaping import escape
 from support.torch_checks import assert_replays, assert_right_at_sizes_0_and_1, targets, trace
 from torch.fx.experimental import symbolic_shapes
 
@@ -97,10 +98,6 @@ def test_arithmetic_on_sizes_stays_symbolic(fn):
         lambda x: x * {14: 2}.get(x.shape[0], 3),
         lambda x: x * sum(range(x.shape[0])),
         lambda x: sum(x),
-        lambda x: x * torch.from_numpy(np.arange(x.shape[0])),
-        lambda x: x * int(x.shape[0]),
-        lambda x: x.double() * (len(x) + np.float32(0.1)),
-        lambda x: x.double() * (np.float16(0.1) * len(x)),
         lambda x: x * {"block7": 2}[f"block{int(len(x) / 2)}"] * len(str(float(len(x)))),
     ],
 )
@@ -148,6 +145,19 @@ def test_checks_reach_the_solver_and_are_enforced():
         traced(torch.ones(6), torch.tensor([3, 2, 5]))
 
 
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda x: x * torch.from_numpy(np.arange(x.shape[0])),
+        lambda x: x * int(x.shape[0]),
+        lambda x: x.double() * (len(x) + np.float32(0.1)),
+        lambda x: x.double() * (np.float16(0.1) * len(x)),
+    ],
+)
+def test_a_size_stays_symbolic_through_int_and_numpy(fn):
+    assert_replays(trace(fn, torch.randn(14)), fn, torch.randn(7))
+
+
 def test_torchs_questions_about_unbacked_values():
     answers = []
 
@@ -159,8 +169,8 @@ def test_torchs_questions_about_unbacked_values():
         return torch.ones(n)
 
     traced = trace(fn, torch.tensor(5))
-    assert answers == [False, True, False, True, True, True]
     assert traced(torch.tensor(2)).shape == (2,)
+    assert answers == [False, True, False, True, True, True]
     with pytest.raises(sg.RuntimeAssertError):
         traced(torch.tensor(10))
 
@@ -247,7 +257,7 @@ def test_huge_sizes_allocate_nothing():
 
 def test_a_tensor_used_after_its_trace_raises():
     kept = []
-    trace(lambda x: kept.append(x + 1), torch.ones(3))
+    trace(lambda x: escape(kept, x + 1), torch.ones(3))
     for use in (
         lambda: kept[0] * 2,
         kept[0].tolist,
@@ -285,11 +295,12 @@ def test_a_tensor_over_an_array_sees_later_changes_to_it():
     assert_replays(traced, fn, torch.ones(2, 3))
 
 
-def test_a_write_to_an_arrays_memory_is_refused():
+def test_a_write_to_an_arrays_memory_is_replayed():
     table = np.arange(3.0)
-    with pytest.raises(sg.UnsupportedError, match="shares with a NumPy array"):
-        trace(lambda x: torch.from_numpy(table).add_(x), torch.ones(3))
+    traced = trace(lambda x: torch.from_numpy(table).add_(x), torch.ones(3))
     assert table.tolist() == [0, 1, 2]
+    traced(torch.ones(3))
+    assert table.tolist() == [1, 2, 3]
 
     def copies(x):
         return torch.tensor(table).add_(x)
@@ -348,8 +359,7 @@ def test_a_test_of_a_tensor_that_only_raises_is_a_runtime_assert():
     ],
 )
 def test_the_name_of_a_size_is_not_taken_for_its_digits(fn):
-    with pytest.raises(sg.UnsupportedError, match="Format int"):
-        sg.minimal_fx_tracer(fn, dynamic=True)(torch.ones(3))
+    assert not sg.minimal_fx_tracer(fn, dynamic=True)(torch.ones(3)).check(torch.ones(4))
     compiled = sg.compile(fn)
     for length in (5, 4, 3, 120):
         torch.testing.assert_close(compiled(torch.ones(length)), fn(torch.ones(length)))
@@ -357,7 +367,7 @@ def test_the_name_of_a_size_is_not_taken_for_its_digits(fn):
 
 def test_printing_fixes_no_size_and_shows_one_that_is_fixed(capsys):
     def fn(x):
-        int(x.shape[1])
+        hash(x.shape[1])
         print(x.shape)
         return x + 1
 

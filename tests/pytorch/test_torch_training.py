@@ -124,12 +124,17 @@ def test_an_optimiser_with_state_and_a_changed_learning_rate():
         traced(torch.ones(5, 4))
 
 
-def test_an_optimiser_that_has_yet_to_make_its_state_is_refused():
-    model = make_model()
+def test_an_optimiser_makes_its_state_in_the_first_replay():
+    model, x = make_model(), torch.ones(5, 4)
+    twin = copy.deepcopy(model)
     optimiser = torch.optim.Adam(model.parameters())
-    with pytest.raises(sg.UnsupportedError, match="one step"):
-        trace(_optimiser_step(model, optimiser), torch.ones(5, 4))
+    traced = trace(_optimiser_step(model, optimiser), x)
     assert not optimiser.state
+    eager = _optimiser_step(twin, torch.optim.Adam(twin.parameters()))
+    for _ in range(3):
+        torch.manual_seed(0), traced(x)
+        torch.manual_seed(0), eager(x)
+    torch.testing.assert_close(model.state_dict(), twin.state_dict())
 
 
 def test_gradients_do_not_share_memory():
@@ -324,12 +329,14 @@ def test_a_modules_backward_hook_is_never_skipped():
         trace(layer, _input(3, 4))(_input(5, 4)).sum().backward()
 
 
-def test_a_schedulers_step_is_refused_before_it_changes_anything():
+def test_a_scheduler_steps_with_each_call():
     optimiser = torch.optim.SGD(make_model().parameters(), lr=0.1)
-    scheduler = torch.optim.lr_scheduler.StepLR(optimiser, 1)
-    with pytest.raises(sg.UnsupportedError, match="scheduler"):
-        trace(lambda x: scheduler.step(), torch.ones(3))
-    assert scheduler.get_last_lr() == [0.1]
+    scheduler = torch.optim.lr_scheduler.StepLR(optimiser, 1, gamma=0.5)
+    optimiser.step()
+    compiled = sg.compile(lambda x: scheduler.step())
+    for rate in (0.05, 0.025, 0.0125):
+        compiled(torch.ones(3))
+        assert scheduler.get_last_lr() == [rate] == [optimiser.param_groups[0]["lr"]]
 
 
 def test_a_backward_pass_through_a_base_transposed_in_place_is_refused():

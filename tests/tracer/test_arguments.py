@@ -291,8 +291,6 @@ def swallow(x):
     ("fn", "message"),
     [
         (lambda x: (row for row in [x]), "generator"),
-        (lambda x: f"rows: {x.shape[0]}", "made from the symbolic value"),
-        (lambda x: x * random.random(), "frozen into a constant"),
         (swallow, "depend"),
     ],
 )
@@ -303,10 +301,9 @@ def test_what_cannot_be_replayed_is_refused(fn, message):
     assert random.getstate() == state
 
 
-@pytest.mark.parametrize("value", [iter([1]), random.Random(0)])
-def test_stateful_arguments_are_refused(value):
+def test_an_iterator_argument_is_refused():
     with pytest.raises(sg.UnsupportedError, match=r"L\['other'\] is a"):
-        trace(lambda x, other: x, np.ones(2), value)
+        trace(lambda x, other: x, np.ones(2), iter([1]))
 
 
 def test_nesting_has_a_limit():

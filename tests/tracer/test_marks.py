@@ -113,7 +113,7 @@ def test_a_branch_guards_a_dynamic_axis():
     assert accepted(trace(branch_at_12, sg.mark_oblivious(np.ones(1), 0))) == list(range(12))
 
 
-@pytest.mark.parametrize("fn", [lambda x: x * int(x.shape[0]), lambda x: x + np.ones(4)])
+@pytest.mark.parametrize("fn", [lambda x: x * hash(x.shape[0]), lambda x: x + np.ones(4)])
 def test_fixing_a_dynamic_axis_is_a_violation(fn):
     with pytest.raises(
         sg.ConstraintViolationError, match=r"axis 0 of L\['x'\].*fixes it at 4"

@@ -4,6 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from support.escaping import escape
 
 import shapeguard as sg
 from shapeguard.graph.primitives import runtime_assert
@@ -144,7 +145,7 @@ def test_values_are_freed_after_their_last_use():
 
 def test_a_finished_trace_takes_no_more_work():
     leaked = []
-    traced = trace(lambda x: leaked.extend([x, x.shape[0]]), np.ones(3))
+    traced = trace(lambda x: escape(leaked, x, x.shape[0]), np.ones(3))
     with pytest.raises(sg.ShapeGuardError):
         leaked[0] + 1
     with pytest.raises(sg.ShapeGuardError):

@@ -1,4 +1,3 @@
-import reprlib
 import types
 
 import numpy as np
@@ -36,9 +35,10 @@ READERS = [
 
 
 @pytest.mark.parametrize("fn", READERS)
-def test_computing_with_the_text_of_a_size_is_refused(fn):
-    with pytest.raises(sg.UnsupportedError, match=r"(?s)is its name.*test_texts\.py"):
-        sg.minimal_fx_tracer(fn, dynamic=True)(np.ones(3))
+def test_computing_with_the_text_of_a_size_fixes_it(fn):
+    traced = sg.minimal_fx_tracer(fn, dynamic=True)(np.ones(3))
+    assert traced(np.ones(3)).tolist() == fn(np.ones(3)).tolist()
+    assert "test_texts.py" in traced.check_verbose(np.ones(4))
 
 
 @pytest.mark.parametrize("fn", READERS)
@@ -51,7 +51,7 @@ def test_the_cache_traces_such_a_function_for_each_size(fn):
 def test_messages_fix_no_size(capsys):
     def fn(x, layer):
         message = f"got {x.shape}"
-        print(message, reprlib.repr(len(x)), SCALES[f"w{layer}"])
+        print(message, repr(len(x)), SCALES[f"w{layer}"])
         if x.ndim != 1:
             raise ValueError(message)
         return x * len(x)

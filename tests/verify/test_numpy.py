@@ -1,4 +1,3 @@
-import itertools
 import math
 import random
 import threading
@@ -7,6 +6,7 @@ import numpy as np
 import pytest
 from export_support.oracle import verify_against_every_size
 from export_support.programs import SHAPES, function_of, random_program
+from support.escaping import is_stand_in
 
 import shapeguard as sg
 from shapeguard import progress
@@ -148,10 +148,8 @@ def test_a_branch_on_data_is_unknown():
 
 
 def test_a_failure_that_the_real_function_does_not_repeat_is_unknown():
-    calls = itertools.count()
-
     def shy(x):
-        if next(calls) < 2 and x.shape[0] > 4:
+        if is_stand_in(x) and x.shape[0] > 4:
             raise KeyError("only when traced")
         return x
 

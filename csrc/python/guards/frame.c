@@ -65,13 +65,48 @@ static inline PyObject *item_of(PyObject *holder, const sg_program_step *step) {
     return PyObject_GetItem(holder, step->operand);
 }
 
+/* Of a dict or a class's own namespace, past whatever a subclass overrides. */
+static inline PyObject *entry_of(const sg_state *state, PyObject *holder, PyObject *key) {
+    if (!PyDict_Check(holder)) {
+        holder = PyType_Check(holder) ? ((PyTypeObject *)holder)->tp_dict : NULL;
+    }
+    PyObject *found = holder ? PyDict_GetItemWithError(holder, key) : NULL;
+    return Py_XNewRef(found || !holder || PyErr_Occurred() ? found : state->missing);
+}
+
+/* What a class or one of its bases holds, unbound. */
+static inline PyObject *member_of(const sg_state *state, PyObject *cls, PyObject *name) {
+    if (!PyType_Check(cls)) {
+        return NULL;
+    }
+    PyObject *found = _PyType_Lookup((PyTypeObject *)cls, name);
+    return Py_NewRef(found ? found : state->missing);
+}
+
+static inline bool is_function_of(PyObject *function, PyObject *parts) {
+    if (!PyFunction_Check(function)) {
+        return false;
+    }
+    PyObject *const actual[SG_FUNCTION_PARTS] = {
+        PyFunction_GET_CODE(function), PyFunction_GET_GLOBALS(function),
+        PyFunction_GET_DEFAULTS(function), PyFunction_GET_KW_DEFAULTS(function)};
+    bool same = true;
+    for (int i = 0; i < SG_FUNCTION_PARTS; i++) {
+        same &= (actual[i] ? actual[i] : Py_None) == PyTuple_GET_ITEM(parts, i);
+    }
+    return same;
+}
+
 static inline PyObject *result_of(const sg_checks_state *checks, PyObject *getter) {
     PyObject *answer = sg_modes_answer(checks, getter);
     return answer ? Py_NewRef(answer) : PyObject_CallNoArgs(getter);
 }
 
 static inline int has_length(PyObject *object, Py_ssize_t expected) {
-    Py_ssize_t length = is_plain_sequence(object) ? Py_SIZE(object) : PyObject_Length(object);
+    /* What the container holds, whatever a subclass makes of `len`. */
+    Py_ssize_t length = PyDict_Check(object)                            ? PyDict_GET_SIZE(object)
+                        : PyTuple_Check(object) || PyList_Check(object) ? Py_SIZE(object)
+                                                                        : PyObject_Length(object);
     return length < 0 ? sg_checks_swallow_error() : length == expected;
 }
 
@@ -152,6 +187,14 @@ static inline Py_ALWAYS_INLINE int run_step(sg_frame *frame, sg_checks_state *ch
         return fill(frame, result_of(checks, step->operand));
     case SG_STEP_ITEM:
         return fill(frame, item_of(*subject, step));
+    case SG_STEP_ENTRY:
+        return fill(frame, entry_of(frame->program->state, *subject, step->operand));
+    case SG_STEP_MEMBER:
+        return fill(frame, member_of(frame->program->state, *subject, step->operand));
+    case SG_STEP_VARS:
+        return fill(frame, PyType_Check(*subject) ? NULL : PyObject_GenericGetDict(*subject, NULL));
+    case SG_STEP_APPLY:
+        return fill(frame, PyObject_CallOneArg(step->operand, *subject));
     case SG_STEP_ATTRIBUTE:
         return fill(frame, PyObject_GetAttr(*subject, step->operand));
     case SG_STEP_TYPE:
@@ -168,6 +211,8 @@ static inline Py_ALWAYS_INLINE int run_step(sg_frame *frame, sg_checks_state *ch
         return *subject == frame->slots[step->number];
     case SG_STEP_DISTINCT:
         return are_distinct(frame, step->operand);
+    case SG_STEP_FUNCTION:
+        return is_function_of(*subject, step->operand);
     case SG_STEP_SCALAR:
         return read_scalar(&frame->registers[step->first_input], (sg_type)step->number, *subject,
                            wide);

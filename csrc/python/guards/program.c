@@ -8,8 +8,9 @@
 /* Building. */
 
 static const char *const STEP_NAMES[SG_STEP_KIND_COUNT] = {
-    "object", "call",     "item", "attribute", "type",   "length", "keys",
-    "value",  "identity", "same", "distinct",  "scalar", "array",  "given",
+    "object",    "call",     "item",   "entry", "member", "vars",     "apply",
+    "attribute", "type",     "length", "keys",  "value",  "identity", "same",
+    "distinct",  "function", "scalar", "array", "given",
 };
 
 static int refuse(const char *what) {
@@ -112,6 +113,10 @@ static int read_operand(sg_program *self, sg_program_step *step, sg_inputs *inpu
         return status;
     case SG_STEP_DISTINCT:
         return read_distinct(self, operand);
+    case SG_STEP_MEMBER:
+        return PyUnicode_CheckExact(operand) ? 0 : refuse("a member's name that is not a str");
+    case SG_STEP_FUNCTION:
+        return PyTuple_GET_SIZE(operand) == SG_FUNCTION_PARTS ? 0 : refuse("half a function");
     case SG_STEP_SCALAR:
     case SG_STEP_GIVEN:
         return read_scalar(step, inputs);

@@ -16,6 +16,10 @@ typedef enum {
     SG_STEP_OBJECT,
     SG_STEP_CALL,
     SG_STEP_ITEM,
+    SG_STEP_ENTRY,
+    SG_STEP_MEMBER,
+    SG_STEP_VARS,
+    SG_STEP_APPLY,
     SG_STEP_ATTRIBUTE,
     /* These are the kinds of shapeguard.inputs.Expectation. */
     SG_STEP_TYPE,
@@ -25,12 +29,16 @@ typedef enum {
     SG_STEP_IDENTITY,
     SG_STEP_SAME,
     SG_STEP_DISTINCT,
+    SG_STEP_FUNCTION,
     SG_STEP_SCALAR,
     SG_STEP_ARRAY,
     /* Its register is written by the caller. */
     SG_STEP_GIVEN,
     SG_STEP_KIND_COUNT,
 } sg_step_kind;
+
+/* A function step's operand: the code, the globals, the defaults and the keyword defaults. */
+enum { SG_FUNCTION_PARTS = 4 };
 
 typedef struct {
     sg_step_kind kind;

@@ -11,6 +11,7 @@ import numpy as np
 from shapeguard.adapters.numpy import operands, runtime
 from shapeguard.adapters.numpy.proxy import PROXIES, current
 from shapeguard.adapters.numpy.table import label_of
+from shapeguard.capture.hooks import hooks
 from shapeguard.graph.graph import Node, map_leaves, nodes_in
 from shapeguard.inputs import ArrayMeta
 
@@ -49,7 +50,7 @@ def call(rule: Callable[..., Any], function: Any, args: Any, kwargs: dict[str, A
         return trace.node_of(leaf) if type(leaf) in PROXIES else leaf
 
     arguments, keywords = map_leaves((args, kwargs), argument)
-    answer = trace.lift(rule)(*args, **kwargs)
+    answer = hooks.callee(rule)(*args, **kwargs)
     name = label_of(function)
     val = _described(answer, arrays[0].dtype if arrays else None, name)
     node = trace.recorder.call(function, arguments, keywords, val)

@@ -15,6 +15,7 @@ from shapeguard import _C
 from shapeguard.adapters.numpy.dataflow import Dataflow, is_scalar
 from shapeguard.adapters.numpy.operands import PLAIN_CLASS
 from shapeguard.adapters.numpy.runtime import bare_target
+from shapeguard.capture.numbers import converted
 from shapeguard.graph.graph import Node
 from shapeguard.inputs import ArrayMeta, Size
 from shapeguard.ops.sizes import numel
@@ -28,15 +29,6 @@ _MAX_VECTOR_LENGTH = 8
 
 # A function, and the scalar nodes and numbers whose values it takes.
 Formula: TypeAlias = tuple[Callable[..., Any], Sequence[Any]]
-
-
-def converted(value: Any, convert: Callable[[Any], Any]) -> Any:
-    """`convert(value)` for `int`, `float` and the functions that round, with no guard."""
-    if type(value) is _C.SymBool:
-        value = _C.sym_ite(value, 1, 0)
-    if convert is float:
-        return _C.apply("float", value)
-    return math.trunc(value) if convert is int else convert(value)
 
 
 _COMPARED: dict[Any, Any] = {

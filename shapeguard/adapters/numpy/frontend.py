@@ -1,46 +1,65 @@
-"""What the tracer asks of the NumPy front end."""
+"""What the tracer and the capture ask of the NumPy front end."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from shapeguard.adapters.numpy import names, reuse
-from shapeguard.adapters.numpy.proxy import PROXIES, RandomProxy, running
+from shapeguard.adapters.numpy import calls, names, reuse
+from shapeguard.adapters.numpy.operands import tiny_leaf
+from shapeguard.adapters.numpy.outside_arrays import OutsideArrays
+from shapeguard.adapters.numpy.proxy import (
+    PROXIES,
+    VALUE_PROXIES,
+    ArrayProxy,
+    CapturedProxy,
+    RandomProxy,
+    ScalarProxy,
+    running,
+)
 from shapeguard.adapters.numpy.real_arrays import refuse_array
+from shapeguard.adapters.numpy.rules import INDEXERS
 from shapeguard.adapters.numpy.rules.random import RANDOM_METAS
-from shapeguard.adapters.numpy.surroundings import Surroundings
 from shapeguard.adapters.numpy.trace import Trace
-from shapeguard.adapters.protocol import Frontend
-from shapeguard.containers import walk
+from shapeguard.adapters.protocol import Frontend, OutsidePolicy
+from shapeguard.capture import Capture
+from shapeguard.capture.interrupts import Restore
+from shapeguard.capture.library import Function
+from shapeguard.containers import map_contents
 from shapeguard.errors import UnsupportedError
-from shapeguard.graph.graph import Graph, Node
+from shapeguard.graph.graph import Graph, Node, map_leaves
 from shapeguard.graph.recorder import Recorder, unsupported
 from shapeguard.inputs import ArrayMeta, Source
 
 
 class NumpyFrontend(Frontend):
-    def __init__(self, recorder: Recorder) -> None:
-        super().__init__(recorder)
-        self._trace = Trace(recorder)
+    packages = ("numpy", __package__)
+    arrays = PROXIES
+    values = frozenset(map(type, map(np.dtype, "?bhilBHILefdFD")))
 
-    @contextmanager
-    def intercepting(self, fn: Callable[..., Any], module: Any) -> Iterator[Callable[..., Any]]:
-        trace, env = self._trace, self.recorder.env
-        surroundings = Surroundings(trace, fn)
-        self.recorder.adapt = trace.lift = surroundings.lift
-        outer, running.trace = running.trace, trace
-        env._ufunc_handler = trace.call_ufunc
-        try:
-            yield partial(_run, surroundings, fn)
-        finally:
-            env._ufunc_handler = None
-            running.trace = outer
-            surroundings.close()
+    def __init__(self, recorder: Recorder, capture: Capture, policy: OutsidePolicy) -> None:
+        super().__init__(recorder, capture, policy)
+        self.trace = Trace(recorder)
+        self._outside = OutsideArrays(self)
+
+    def start(self, restores: list[Restore]) -> None:
+        env, outer = self.recorder.env, running.trace
+        restores.append(partial(setattr, running, "trace", outer))
+        restores.append(partial(setattr, env, "_ufunc_handler", None))
+        restores.append(self._outside.undo_writes)
+        running.trace, env._ufunc_handler = self.trace, self.trace.call_ufunc
+
+    def run(self, call: Callable[[], Any]) -> Any:
+        before = np.geterr()
+        result = call()
+        if self.capture.final_context.run(np.geterr) != before:
+            raise UnsupportedError("np.seterr outlasts the function, so it cannot be replayed")
+        self._outside.refuse_writes()
+        self.trace.untraced.refuse_unseen_writes()
+        return result
 
     def describe(self, source: Source, value: Any) -> ArrayMeta | None:
         cls = type(value)
@@ -55,24 +74,97 @@ class NumpyFrontend(Frontend):
 
     def wrap_array(self, node: Node, example: Any) -> Any:
         if isinstance(example, np.generic):
-            self._trace.dataflow.outside[node] = example
-        return self._trace.wrap(node, self._trace.interned(node.meta["val"]))
+            self.trace.dataflow.outside[node] = example
+        return self.trace.wrap(node, self.trace.interned(node.meta["val"]))
 
     def wrap_other(self, source: Source, value: Any) -> Any:
         if type(value) not in RANDOM_METAS:
             return NotImplemented
         self.recorder.expect("type", source, type(value))
         node = self.recorder.add_input(source, None)
-        return RandomProxy(self._trace, node, RANDOM_METAS[type(value)])
+        return RandomProxy(self.trace, node, RANDOM_METAS[type(value)])
 
     def unwrap(self, value: Any) -> Any:
         if type(value) in PROXIES:
-            return self._trace.node_of(value)
+            return self.trace.node_of(value)
         if issubclass(type(value), np.ndarray):
-            return self._trace.node_of(self._trace.untraced.adopt(value).copy("K"))
+            return self.trace.node_of(self.trace.untraced.adopt(value).copy("K"))
         if type(value).__module__.startswith(__package__):
             raise UnsupportedError("the result holds an array's .flat or .flags")
         return value if issubclass(type(value), np.generic) else NotImplemented
+
+    # What the capture asks.
+
+    def outside(self, source: Source, value: Any) -> Any:
+        return value if type(value) in PROXIES else self._outside.lift(source, value)
+
+    def replacement(self, callee: Any, *, by_program: bool) -> Function | None:
+        found = calls.replacement(self.trace, self.capture, callee)
+        return found and partial(self.capture.call_library, self, found)
+
+    def records(self, method: Any) -> bool:
+        return calls.is_recorded(method)
+
+    def subscript(self, holder: Any) -> Function | None:
+        if id(holder) not in INDEXERS:
+            return None
+        record = partial(self.trace.call_function, INDEXERS[id(holder)])
+        return lambda key: self.capture.call_library(self, lambda *args: record(args, {}), key)
+
+    def call(self, function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        capture = self.capture
+        if capture.libraries[0] is self:
+            return function(*args, **kwargs)
+        args, kwargs = _lowered(capture, (args, kwargs))
+        return map_contents(function(*args, **kwargs), capture.presented)
+
+    def call_compiled(self, function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        return self.trace.untraced.call_compiled(function, *self.capture.plain((args, kwargs)))
+
+    def operands(self, left: Any, right: Any) -> tuple[Any, Any] | None:
+        if not any(
+            type(each) in PROXIES or isinstance(each, (np.ndarray, np.generic))
+            for each in (left, right)
+        ):
+            return None
+        return _lowered(self.capture, (left, right))  # type: ignore[no-any-return]
+
+    def eager_class(self, stand_in: Any) -> type:
+        return stand_in.__class__  # type: ignore[no-any-return]
+
+    def has_attribute(self, stand_in: Any, name: str) -> bool:
+        if type(stand_in) not in VALUE_PROXIES:
+            return hasattr(stand_in.__class__, name)
+        is_mapped = type(stand_in) is not ScalarProxy and stand_in.__class__ is np.memmap
+        return hasattr(
+            tiny_leaf(stand_in).view(np.memmap) if is_mapped else tiny_leaf(stand_in), name
+        )
+
+    def length(self, array: Any) -> Any:
+        return array._length() if isinstance(array, ArrayProxy) else len(array)
+
+    def number(self, array: Any, convert: Callable[[Any], Any]) -> Any:
+        return self.trace.values.converted(array, convert)
+
+    def condition(self, array: Any) -> Any:
+        return self.trace.values.condition(array) if type(array) in VALUE_PROXIES else bool(array)
+
+    def contents(self, array: Any) -> Any:
+        if type(array) not in VALUE_PROXIES:
+            raise unsupported("the text of this traced value cannot be worked out")
+        return self.trace.values.array(array)
+
+    def index_range(self, bounds: Sequence[Any]) -> Any:
+        return self.trace.call_function(np.arange, tuple(bounds), {})
+
+    def reduction(self, builtin: Function, values: Any) -> Any:
+        return calls.reduction(self.trace, builtin, values)
+
+    def are_one_array(self, a: Any, b: Any) -> bool:
+        classes = {type(a), type(b)}
+        if classes == {CapturedProxy} or not classes <= {ArrayProxy, CapturedProxy}:
+            return False
+        return self.trace.layouts.are_one_array(a, b)
 
     operation_name = staticmethod(names.operation_name)
     operation_named = staticmethod(names.operation_named)
@@ -86,31 +178,11 @@ class NumpyFrontend(Frontend):
         return TorchFrontend.to_fx(graph)
 
 
-def _run(surroundings: Surroundings, fn: Any, /, *args: Any, **kwargs: Any) -> Any:
-    state, lift = surroundings.state, surroundings.lift
-    state.arguments = {
-        id(each) for each, is_container in walk([*args, *kwargs.values()]) if is_container
-    }
-    try:
-        with _errstate_kept():
-            keywords = {name: lift(value) for name, value in kwargs.items()}
-            result = state.result(lift(fn)(*map(lift, args), **keywords))
-    finally:
-        state.settle()
-    surroundings.trace.draws.refuse_unseen()
-    if state.faults:
-        raise UnsupportedError(state.faults[0])
-    surroundings.trace.untraced.refuse_unseen_writes()
-    return result
+def _lowered(capture: Capture, values: Any) -> Any:
+    """With our own symbolic numbers in place of another library's, which its shapes cannot hold."""
 
+    def lower(leaf: Any) -> Any:
+        is_shape = isinstance(leaf, tuple) and not capture.numbers.isdisjoint(map(type, leaf))
+        return tuple(map(capture.symbol, leaf)) if is_shape else capture.symbol(leaf)
 
-@contextmanager
-def _errstate_kept() -> Iterator[None]:
-    before = np.geterr()
-    try:
-        yield
-        if np.geterr() != before:
-            raise UnsupportedError("np.seterr outlasts the function, so it cannot be replayed")
-    finally:
-        if np.geterr() != before:
-            np.seterr(**before)
+    return map_leaves(values, lower)

@@ -34,7 +34,7 @@ class Layouts:
 
     def _stride(self, proxy: ValueProxy, axis: int) -> Size:
         if type(proxy) is CapturedProxy:
-            return int(proxy._array.strides[axis])
+            return self._captured_strides(proxy)[axis]
         node, values = self._trace.node_of(proxy), self._trace.values
         # Guards pass over the stride of an axis of size 1, and every stride of an empty array.
         guarded = _C.statically_known_true((proxy.shape[axis] > 1) & (proxy.size > 0))
@@ -42,6 +42,12 @@ class Layouts:
             self._trace.recorder.expect_strides(node)
             return node.meta["val"].strides[axis]  # type: ignore[no-any-return]
         return values.read(primitives.byte_stride, (node, axis), values.fresh(int))  # type: ignore[no-any-return]
+
+    def _captured_strides(self, proxy: CapturedProxy) -> tuple[int, ...]:
+        strides: tuple[int, ...] = proxy._array.strides
+        self._trace.recorder.expect("value", proxy._source.attribute("strides"), strides)
+        self._trace.recorder.expect("value", proxy._source.attribute("shape"), proxy._array.shape)
+        return strides
 
     def flags(self, proxy: ValueProxy) -> Any:
         return _Flags(self, proxy)
@@ -53,6 +59,7 @@ class Layouts:
                 f"flags.{name} cannot be traced: only whether an argument is contiguous is known"
             )
         if type(proxy) is CapturedProxy:
+            self._captured_strides(proxy)
             return bool(proxy._array.flags["C" if name in _ROW_MAJOR else "F"])
         self._trace.recorder.expect_strides(node)
         order = None if name in _ROW_MAJOR else range(proxy.ndim)

@@ -8,12 +8,10 @@ from collections.abc import Callable
 from typing import Any
 
 from shapeguard.adapters.numpy.runtime import UnderErrstate
-from shapeguard.adapters.numpy.surroundings.standard import MATH_FUNCTIONS
 from shapeguard.adapters.numpy.table import BY_TARGET
 from shapeguard.graph.graph import target_name
 from shapeguard.ops.operation import describe, operation_for, saved_name, saved_target
 
-describe(*MATH_FUNCTIONS, saved_in="math.", library="numpy")
 describe(int, float, bool, round, saved_in="", library="numpy")
 describe(operator.is_, reads_state=True, saved_in="operator.", library="numpy")
 

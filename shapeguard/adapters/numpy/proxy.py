@@ -18,7 +18,7 @@ from shapeguard.containers import Leaf
 from shapeguard.errors import DataDependentError
 from shapeguard.graph.graph import Node
 from shapeguard.graph.recorder import unsupported, user_place
-from shapeguard.inputs import ArrayMeta, Shape, Size
+from shapeguard.inputs import ArrayMeta, Shape, Size, Source
 from shapeguard.ops.sizes import numel
 
 if TYPE_CHECKING:
@@ -57,19 +57,19 @@ class Proxy(Leaf):
 class RandomProxy(Proxy):
     """A generator, bit generator or seed sequence. Of its description only `cls` has a meaning."""
 
-    __slots__ = ("_captured",)
-    _captured: Any
+    __slots__ = ("_source",)
+    _source: Source
 
     @classmethod
-    def capturing(cls, trace: Trace, generator: Any, meta: ArrayMeta) -> RandomProxy:
+    def capturing(cls, trace: Trace, source: Source, meta: ArrayMeta) -> RandomProxy:
         """It enters the graph when it is first used."""
         proxy = object.__new__(cls)
-        proxy._trace, proxy._captured, proxy._meta = trace, generator, meta
+        proxy._trace, proxy._source, proxy._meta = trace, source, meta
         return proxy
 
     def __getattr__(self, name: str) -> Any:
         if name == "_node":
-            self._node = self._trace.recorder.add_constant(self._captured, None)
+            self._node = self._trace.recorder.reach(self._source, None)
             return self._node
         op = BY_TARGET.get(getattr(self._meta.cls, name))
         if op is None:
@@ -148,7 +148,7 @@ class ValueProxy(Proxy):
         return self._trace.call_function(function, args, kwargs)
 
     def __array_namespace__(self, *, api_version: str | None = None) -> Any:
-        return self._trace.lift(np.empty(0).__array_namespace__(api_version=api_version))  # type: ignore[arg-type]
+        return np.empty(0).__array_namespace__(api_version=api_version)  # type: ignore[arg-type]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return np.array(self._trace.values.array(self), dtype, copy=copy)
@@ -228,17 +228,18 @@ class ArrayProxy(ValueProxy):
 class CapturedProxy(ArrayProxy):
     """An array from outside the arguments. It enters the graph when it is first used."""
 
-    __slots__ = ("_array",)
+    __slots__ = ("_array", "_source")
 
-    def __init__(self, trace: Trace, array: Any, meta: ArrayMeta) -> None:
+    def __init__(self, trace: Trace, source: Source, array: Any, meta: ArrayMeta) -> None:
         self._trace = trace
+        self._source = source
         self._array = array
         self._meta = meta
 
     def __getattr__(self, name: str) -> Any:
         if name != "_node":
             raise AttributeError(f"'numpy.ndarray' object has no attribute {name!r}")
-        self._node = self._trace.hold(self._array, self._meta)
+        self._node = self._trace.hold(self._source, self._array, self._meta)
         return self._node
 
 

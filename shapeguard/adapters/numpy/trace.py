@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,6 @@ from numpy._core._ufunc_config import _extobj_contextvar as _errstate  # type: i
 from shapeguard import _C
 from shapeguard.adapters.numpy import rules, scalar_union
 from shapeguard.adapters.numpy.dataflow import Dataflow
-from shapeguard.adapters.numpy.draws import Draws
 from shapeguard.adapters.numpy.layouts import Layouts
 from shapeguard.adapters.numpy.operands import NO_VALUE, PLAIN_CLASS
 from shapeguard.adapters.numpy.prediction import (
@@ -35,9 +34,10 @@ from shapeguard.adapters.numpy.runtime import UnderErrstate, expect_result
 from shapeguard.adapters.numpy.table import BY_TARGET, Op, Unruled, label_of, run
 from shapeguard.adapters.numpy.untraced import Untraced
 from shapeguard.adapters.numpy.values import Values
+from shapeguard.capture.sourceless import View
 from shapeguard.graph.graph import Node, map_leaves
 from shapeguard.graph.recorder import Recorder, unsupported
-from shapeguard.inputs import ArrayMeta
+from shapeguard.inputs import ArrayMeta, Source
 
 _PLAIN = frozenset((int, float, bool, complex, str, type(None), type(Ellipsis), type, range))
 _MAX_NESTING = 100
@@ -49,14 +49,9 @@ class Trace:
         self.dataflow = Dataflow(recorder)
         self.values = Values(self)
         self.layouts = Layouts(self)
-        self.draws = Draws(recorder)
         self.untraced = Untraced(self)
-        # What the user's code sees in place of an object from its surroundings.
-        self.lift: Callable[[Any], Any] = lambda value: value
         # Cleared by whatever makes a prediction depend on more than types, sizes and options.
         self.repeatable = True
-        # The ids of the captured arrays that the graph reads.
-        self.used: set[int] = set()
         # Set once a result was taken for complex that is real for some values.
         self.complex_may_be_real = False
         self._predictions: dict[tuple[Any, ...], Prediction] = {}
@@ -81,11 +76,14 @@ class Trace:
             return like_sequence(val, list(map(self._all_interned, val)))
         return self.interned(val) if type(val) is ArrayMeta else val
 
-    def hold(self, array: Any, meta: ArrayMeta) -> Node:
+    @property
+    def has_recorded(self) -> bool:
+        return bool(self._metas)
+
+    def hold(self, source: Source, array: Any, meta: ArrayMeta) -> Node:
         """The node for a captured array."""
-        node = self.recorder.add_constant(array, meta)
+        node = self.recorder.reach(source, meta)
         self.dataflow.outside[node] = array
-        self.used.add(id(array))
         return node
 
     def confirm_dtype(self, proxy: Proxy) -> None:
@@ -156,6 +154,8 @@ class Trace:
                 issubclass(cls, (np.generic, np.dtype, type, int, float, str)) or value is NO_VALUE
             ):
                 key += (cls, value)
+            elif cls is View:  # code that has no source holds `float` as one
+                (value,) = self._arguments([View.target(value)], key, depth)
             else:
                 raise Unruled(f"an argument of type {label_of(cls)}")
             arguments.append(value)

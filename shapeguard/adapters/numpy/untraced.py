@@ -8,9 +8,10 @@ import numpy as np
 
 from shapeguard.adapters.numpy.operands import plain
 from shapeguard.adapters.numpy.prediction import describe_real
-from shapeguard.adapters.numpy.proxy import PROXIES, ArrayProxy, RandomProxy
+from shapeguard.adapters.numpy.proxy import PROXIES, VALUE_PROXIES, ArrayProxy, RandomProxy
 from shapeguard.adapters.numpy.real_arrays import checksum, is_traceable, refuse_array
-from shapeguard.adapters.numpy.table import BY_TARGET, run
+from shapeguard.adapters.numpy.table import BY_TARGET, label_of, run
+from shapeguard.containers import map_contents
 from shapeguard.graph.graph import Node, map_leaves
 from shapeguard.graph.recorder import unsupported
 
@@ -23,6 +24,8 @@ class Untraced:
         self._trace = trace
         self._dataflow = trace.dataflow
         self._adopted: dict[int, tuple[Any, ArrayProxy, int]] = {}
+        # What is running on proxies without being followed, for messages.
+        self.callee = "a text, a function or an index of a real array"
 
     def adopt(self, array: Any) -> Any:
         """The proxy for a real array that untraced code made. It must stay as it is."""
@@ -75,6 +78,39 @@ class Untraced:
                 raise unsupported(f"{what} cannot be traced") from None
             raise
         return map_leaves(result, self._fresh_copy)
+
+    def call_compiled(self, function: Any, args: Any, kwargs: Any) -> Any:
+        """Another package's compiled function. It may fill an array that depends on no data."""
+        given: list[tuple[Any, Any, int]] = []
+
+        def real(leaf: Any) -> Any:
+            if (
+                type(leaf) not in VALUE_PROXIES
+                or (value := self._trace.values.if_pinned(leaf)) is None
+            ):
+                return leaf
+            if isinstance(value, np.ndarray):
+                given.append((leaf, value := value.copy("K"), checksum(value)))
+            return value
+
+        before, self.callee = self.callee, label_of(function)
+        try:
+            args, kwargs = map_contents((args, kwargs), real)
+            result = function(*args, **kwargs)
+        finally:
+            self.callee = before
+        for proxy, value, checked in given:
+            if checksum(value) != checked:
+                proxy[...] = value.copy()
+        proxies = {id(value): proxy for proxy, value, _ in given}
+        return (
+            map_leaves(
+                result,
+                lambda leaf: proxies[id(leaf)] if id(leaf) in proxies else self._fresh_copy(leaf),
+            )
+            if given
+            else result
+        )
 
     def _fresh_copy(self, leaf: Any) -> Any:
         if type(leaf) is np.ndarray and leaf.flags.writeable and is_traceable(leaf.dtype):

@@ -8,8 +8,6 @@ from __future__ import annotations
 
 import math
 import operator
-import sys
-import traceback
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -17,15 +15,17 @@ import numpy as np
 
 from shapeguard import _C
 from shapeguard.adapters.numpy import expressions, runtime
-from shapeguard.adapters.numpy.dataflow import Plan
+from shapeguard.adapters.numpy.dataflow import Plan, is_scalar
 from shapeguard.adapters.numpy.operands import PLAIN_CLASS, array
 from shapeguard.adapters.numpy.proxy import EitherProxy, ScalarProxy, ValueProxy
 from shapeguard.adapters.numpy.table import BY_TARGET
-from shapeguard.errors import DataDependentError, UnsupportedError
-from shapeguard.failures import describe_place
+from shapeguard.capture.numbers import converted
+from shapeguard.capture.operators import is_settled
+from shapeguard.capture.texts import TRACED_TEXT
+from shapeguard.errors import DataDependentError
 from shapeguard.graph.graph import Node
 from shapeguard.graph.recorder import unsupported, user_place
-from shapeguard.inputs import Size, Source
+from shapeguard.inputs import Size
 from shapeguard.ops.sizes import unbacked_between
 
 if TYPE_CHECKING:
@@ -35,22 +35,6 @@ if TYPE_CHECKING:
 _MAX_GUARDED_BYTES = 1 << 12
 MAX_LISTED = 100_000
 _ITEM_CLASS: dict[str, type] = {"b": bool, "i": int, "u": int, "f": float}
-
-
-def _is_settled(condition: Any) -> bool:
-    return _C.statically_known_true(condition) or _C.statically_known_true(_C.sym_not(condition))
-
-
-def _untraced_call() -> tuple[str, str]:
-    """What the user's code is calling, and from where. Only that code has lifted globals."""
-    function = "a function or an index of a real array"
-    for frame, lineno in traceback.walk_stack(sys._getframe()):
-        if type(frame.f_globals) is not dict:
-            return function, describe_place(frame.f_code.co_filename, lineno)
-        module = str(frame.f_globals.get("__name__"))
-        if not module.startswith("shapeguard."):
-            function = f"{module}.{frame.f_code.co_qualname}"
-    return "a function", user_place()
 
 
 class Values:
@@ -108,7 +92,7 @@ class Values:
         value = self._dataflow.compute(plan, node)
         for each in plan.outside:
             self._guard_contents(each)
-        if any(each.op == "get_attr" for each in plan.outside):
+        if not all(map(is_scalar, plan.outside)):
             value = value.copy()
             self.expect(node, value)
         return value
@@ -118,11 +102,12 @@ class Values:
             return
         self._guarded.add(node)
         real = self._dataflow.outside[node]
-        if node.op == "placeholder":
+        if is_scalar(node):
             self._recorder.expect("value", node.meta["source"], real)
         elif real.nbytes <= _MAX_GUARDED_BYTES and not self._recorder.any_layout:
-            text = f"<the captured array read at {user_place().partition('  ')[0]}>"
-            self._recorder.expect("value", Source.call(real.tobytes, text), real.tobytes())
+            source = node.meta["source"]
+            text = f"the contents of the captured array {source.text}"
+            self._recorder.expect("value", source.apply(np.ndarray.tobytes, text), real.tobytes())
 
     def expect(self, node: Node, value: Any) -> None:
         self._recorder.call(runtime.expect_value, (node, value, user_place()), {}, None)
@@ -144,10 +129,9 @@ class Values:
             return value
         if not proxy.shape and proxy.dtype.kind in "biu":
             return proxy.dtype.type(_ITEM_CLASS[proxy.dtype.kind](self.item(proxy)))
-        function, place = _untraced_call()
-        raise UnsupportedError(
-            f"{function} needs the contents of a traced {proxy._meta!r}, and cannot be traced. "
-            f"A function can be given a rule with register_shape_rule.\n  {place}"
+        raise unsupported(
+            f"{self._trace.untraced.callee} needs the contents of a traced {proxy._meta!r}, and "
+            "cannot be traced. A function can be given a rule with register_shape_rule."
         )
 
     def _scalar(self, node: Node) -> Any:
@@ -200,7 +184,8 @@ class Values:
         size: Size = self.item(proxy)
         return size
 
-    def truth(self, proxy: Any) -> bool:
+    def condition(self, proxy: Any) -> Any:
+        """Its truth, which is symbolic if it depends on sizes or on data."""
         if (value := self.constant(proxy)) is not None:
             return bool(value)
         size = proxy.size
@@ -210,14 +195,22 @@ class Values:
             return bool(np.zeros(min(_C.hint(size), 2)))
         scalar: Any = self._only_element(proxy)
         condition = self.item(scalar if scalar.dtype.kind == "b" else scalar != 0)
-        if _C.hint(condition) is None and not _is_settled(condition):
-            if (value := self.if_pinned(scalar)) is not None:
-                return bool(value)
-            if not expressions.compares_integers(scalar._node):
-                raise DataDependentError(
-                    "a branch depends on the contents of an array, which tracing cannot know. "
-                    f"np.where chooses by value without a branch.\n  {user_place()}"
-                )
+        if (
+            _C.hint(condition) is None
+            and not is_settled(condition)
+            and (value := self.if_pinned(scalar)) is not None
+        ):
+            return bool(value)
+        return condition
+
+    def truth(self, proxy: Any) -> bool:
+        condition = self.condition(proxy)
+        is_open = _C.hint(condition) is None and not is_settled(condition)
+        if is_open and not expressions.compares_integers(self._only_element(proxy)._node):
+            raise DataDependentError(
+                "a branch depends on the contents of an array, which tracing cannot know. "
+                f"np.where chooses by value without a branch.\n  {user_place()}"
+            )
         return bool(condition)
 
     def converted(self, proxy: Any, convert: Callable[[Any], Any], *, pin: bool = False) -> Any:
@@ -239,7 +232,7 @@ class Values:
             return convert(real)
         if type(value) is _C.SymFloat and convert is not float and _C.hint(value) is None:
             return self.read(convert, (scalar._node,), self.fresh(int))
-        return expressions.converted(value, convert)
+        return converted(value, convert)
 
     def wrapped(self, value: Any, dtype: Any) -> Any:
         """A plain or symbolic result of `sym_min` and its kin, as a NumPy scalar."""
@@ -250,6 +243,4 @@ class Values:
     def text(self, proxy: ValueProxy, show: Callable[[Any], str]) -> str:
         if self._trace.is_running() and (value := self.constant(proxy)) is not None:
             return show(value)
-        text = f"<traced {proxy._meta!r}>"
-        self._recorder.env._printed.add(text)
-        return text
+        return f"{TRACED_TEXT}{proxy._meta!r}>"

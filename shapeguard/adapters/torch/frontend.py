@@ -1,8 +1,9 @@
-"""What the tracer asks of the PyTorch front end."""
+"""What the tracer and the capture ask of the PyTorch front end."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -10,20 +11,37 @@ from typing import Any
 import torch
 
 from shapeguard import _C
-from shapeguard.adapters.protocol import Frontend
-from shapeguard.adapters.torch import names, private, runtime
+from shapeguard.adapters.numpy import NumpyFrontend
+from shapeguard.adapters.protocol import Frontend, OutsidePolicy
+from shapeguard.adapters.torch import global_settings, names, private, private_python, runtime
 from shapeguard.adapters.torch.dispatch.dispatcher import Dispatcher
-from shapeguard.adapters.torch.hooks import patches, shadows
+from shapeguard.adapters.torch.hooks import modules, numpy_operands, replacements, settings
 from shapeguard.adapters.torch.hooks.functions import Functions
 from shapeguard.adapters.torch.proxy import Proxy
-from shapeguard.adapters.torch.scalars import TORCH_SCALARS, lift
-from shapeguard.adapters.torch.trace import Trace, running
+from shapeguard.adapters.torch.scalars import (
+    TORCH_SCALARS,
+    Asker,
+    Bool,
+    Float,
+    Int,
+    asking,
+    lift,
+    lower,
+)
+from shapeguard.adapters.torch.trace import Trace
 from shapeguard.adapters.torch.tracking import state
+from shapeguard.capture import Capture, Library
+from shapeguard.capture.interrupts import Restore
+from shapeguard.capture.library import Function
+from shapeguard.capture.numbers import converted
+from shapeguard.containers import map_contents
 from shapeguard.graph.graph import Graph, Node
-from shapeguard.graph.recorder import Recorder, unsupported
+from shapeguard.graph.recorder import SYMBOLIC_TYPES, Recorder, unsupported
 from shapeguard.inputs import ArrayMeta, Source
 from shapeguard.marks import Mark
 
+_DEFAULT_DEVICE = Source.call(global_settings.default_device, "the default device")
+_GRAD_CONTEXTS = (torch.enable_grad, torch.set_grad_enabled, torch.inference_mode)
 _GRAD_MODES = (
     Source.call(torch.is_grad_enabled, "torch.is_grad_enabled()"),
     Source.call(torch.is_inference_mode_enabled, "torch.is_inference_mode_enabled()"),
@@ -34,56 +52,63 @@ _AUTOCAST = (
     Source.call(private.is_autocast_on, "whether autocast is on"),
     Source.call(runtime.autocast_state, "the autocast state"),
 )
-_C.set_torch_modes(
-    torch.is_grad_enabled,
-    torch.is_inference_mode_enabled,
-    private.is_autocast_on,
-    torch.get_default_dtype,
-    torch.float32,
-)
 
 
 class TorchFrontend(Frontend):
-    def __init__(self, recorder: Recorder) -> None:
-        super().__init__(recorder)
-        self._trace = Trace(recorder)
+    packages = ("torch", __package__)
+    arrays = frozenset((Proxy,))
+    numbers = frozenset((Int, Float, Bool))
+    values = private_python.VALUE_CLASSES
+    dispatcher_class = Dispatcher
 
-    @contextmanager
-    def intercepting(self, fn: Callable[..., Any], module: Any) -> Iterator[Callable[..., Any]]:
-        for each in (module, fn, getattr(fn, "__self__", None)):
-            if isinstance(each, torch.nn.Module):
-                self._trace.state.watch(each)
-        yield partial(self._run, fn)
+    def __init__(self, recorder: Recorder, capture: Capture, policy: OutsidePolicy) -> None:
+        super().__init__(recorder, capture, policy)
+        self._trace = Trace(recorder, capture, policy)
+        self._numpy = NumpyFrontend(recorder, capture, policy)
+        self._modules = modules.Modules(capture)
+        self._foreign = self._numpy.arrays.union(SYMBOLIC_TYPES, (tuple, list, dict, slice))
+        self._unrecorded = private_python.dispatch_keys_as_now()
 
-    def _run(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    @property
+    def libraries(self) -> list[Library]:
+        return [self, self._numpy]
+
+    def start(self, restores: list[Restore]) -> None:
+        restores.append(private_python.thread_state_restorer())
+        restores.append(partial(vars(asking).update, who=asking.who, message=asking.message))
+        asking.who = Asker.USER
+        self._numpy.start(restores)
+
+    def run(self, call: Callable[[], Any]) -> Any:
         trace = self._trace
         sources = (*_GRAD_MODES, _DEFAULT_DTYPE, _AUTOCAST[trace.began_with_autocast])
         modes = {source: source.read({}) for source in sources}
-        outer, running.trace = running.trace, trace
-        try:
-            with patches.hooks_in_place(), Dispatcher(trace).installed(), Functions(trace):
-                shadows.shadow_builtins(fn)
-                result = fn(*args, **kwargs)
-                if private.is_grad_enabled() != trace.began_with_grad:
-                    raise unsupported("the function changes the grad mode and does not restore it")
-        finally:
-            running.trace = outer
-            private.set_grad_enabled(trace.began_with_grad)
-            trace.state.attributes.undo()
-            made_state = trace.state.undo_optimizer_changes()
-        if made_state:
-            raise unsupported(
-                "the optimiser has yet to make its state; take one step before tracing"
-            )
+        device = global_settings.default_device()
+        with self.dispatcher_class(trace).installed(), Functions(trace):
+            result = self._numpy.run(call)
+            if private.is_grad_enabled() != trace.began_with_grad:
+                raise unsupported("the function changes the grad mode and does not restore it")
         trace.gradients.refuse_unused_hooks()
         trace.constants.refuse_changes_to_borrowed_memory()
         trace.folds.drop_redone_views()
-        trace.state.attributes.record()
-        trace.state.attributes.expect_settings()
+        settings.record_lasting_changes(trace)
         for source, value in modes.items():
             if trace.depends_on_grad_mode or source not in _GRAD_MODES:
                 self.recorder.expect("value", source, value)
+        if trace.uses_default_device:
+            self.recorder.expect("value", _DEFAULT_DEVICE, device)
         return result
+
+    def refuse_new(self, value: object) -> None:
+        if isinstance(value, torch.nn.Module) and any(True for _ in value.parameters()):
+            raise unsupported(
+                f"the function makes a {type(value).__name__} with parameters and keeps it; "
+                "call it once before tracing it"
+            )
+
+    def finish(self, output: Node) -> None:
+        self._trace.state.expect_unused_tensors()
+        numpy_operands.drop_unused(self._numpy.trace, output)
 
     def describe(self, source: Source, value: Any) -> ArrayMeta | None:
         if type(value) is Proxy:
@@ -96,27 +121,108 @@ class TorchFrontend(Frontend):
     def wrap_array(self, node: Node, example: Any) -> Any:
         return self._trace.state.stand_in(node, example)
 
-    def wrap_scalar(self, value: Any) -> Any:
-        return lift(value)
-
     def wrap_other(self, source: Source, value: Any) -> Any:
         if isinstance(value, torch.Generator):
             return self._trace.state.generator(source)
-        if not isinstance(value, (torch.nn.Module, torch.optim.Optimizer)):
-            return NotImplemented
-        self.recorder.expect("identity", source, value)
-        if isinstance(value, torch.nn.Module):
-            self._trace.state.watch(value)
-        return value
+        if isinstance(value, (torch.nn.Module, torch.optim.Optimizer)):
+            return self.capture.outside.lift(self.policy.root(self.capture, source, value), value)
+        return self._numpy.wrap_other(source, value)
 
     def unwrap(self, value: Any) -> Any:
         if type(value) in TORCH_SCALARS or isinstance(value, torch.Tensor):
             return self._trace.argument(value)
-        return value if isinstance(value, torch.nn.Module) else NotImplemented
+        return self._numpy.unwrap(value)
 
-    operation_name = staticmethod(names.operation_name)
-    operation_named = staticmethod(names.operation_named)
-    spell = staticmethod(names.spell)
+    # What the capture asks.
+
+    def holds(self, cls: type) -> bool:
+        return issubclass(cls, torch.Tensor)
+
+    def outside(self, source: Source, value: Any) -> Any:
+        cls = type(value)
+        if issubclass(cls, torch.Tensor):
+            return value if cls is Proxy else self._trace.state.meet(source, value)
+        if issubclass(cls, (torch.nn.Module, torch.optim.Optimizer)):
+            return self._modules.lift(source, value)
+        return NotImplemented
+
+    def replacement(self, callee: Any, *, by_program: bool) -> Function | None:
+        if callee is modules.CALL:
+            return self._modules.call
+        if callee is modules.GET_ATTRIBUTE:
+            return self._modules.attribute
+        return replacements.replacement(self._trace, callee, by_program=by_program)
+
+    def is_query(self, function: Any) -> bool:
+        return any(function is each for each in replacements.QUERIES)
+
+    def call(self, function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        foreign = self._foreign
+        if foreign.isdisjoint(map(type, args)) and foreign.isdisjoint(map(type, kwargs.values())):
+            return function(*args, **kwargs)
+        if self._numpy.trace.has_recorded:
+            if function in numpy_operands.MAKERS and args:
+                made = numpy_operands.as_tensor(self._trace, function, *args, **kwargs)
+                if made is not NotImplemented:
+                    return made
+            if function is operator.getitem or function is operator.setitem:
+                args = [args[0], numpy_operands.index(self._trace, args[1]), *args[2:]]
+            args, kwargs = map_contents((args, kwargs), numpy_operands.operand)
+        return function(*args, **kwargs)
+
+    def operands(self, left: Any, right: Any) -> tuple[Any, Any] | None:
+        if not (isinstance(left, torch.Tensor) or isinstance(right, torch.Tensor)):
+            return None
+        return numpy_operands.operand(left), numpy_operands.operand(right)
+
+    def note_context(self, manager: Any) -> None:
+        """What `no_grad` leaves in a graph traced with grad mode on holds in either mode."""
+        is_harmless = self._trace.began_with_grad or not isinstance(manager, torch.no_grad)
+        self._trace.depends_on_grad_mode |= isinstance(manager, _GRAD_CONTEXTS) or not is_harmless
+
+    @contextmanager
+    def suspended(self) -> Iterator[None]:
+        with self._unrecorded(), private.eager():
+            yield
+
+    def present(self, symbol: Any) -> Any:
+        return lift(symbol)
+
+    def eager_class(self, stand_in: Any) -> type:
+        return stand_in.eager_class()  # type: ignore[no-any-return]
+
+    def has_attribute(self, stand_in: Any, name: str) -> bool:
+        return name not in Proxy.OWN_ATTRIBUTES and hasattr(stand_in, name)
+
+    def length(self, array: Any) -> Any:
+        return self._trace.adopt(array).length()
+
+    def number(self, array: Any, convert: Callable[[Any], Any]) -> Any:
+        value = lower(array.item())
+        return converted(value, convert) if type(value) in SYMBOLIC_TYPES else convert(value)
+
+    def condition(self, array: Any) -> Any:
+        return self._trace.adopt(array).condition()
+
+    def contents(self, array: Any) -> Any:
+        raise unsupported("the text of a traced tensor cannot be computed with, stored or returned")
+
+    def index_range(self, bounds: Sequence[Any]) -> Any:
+        start, stop, step = bounds
+        stop = (_C.sym_max if step > 0 else _C.sym_min)(start, stop)  # torch refuses an empty one
+        return torch.arange(lift(start), lift(stop), step, device="cpu")
+
+    @staticmethod
+    def operation_name(target: Any) -> str | None:
+        return names.operation_name(target) or NumpyFrontend.operation_name(target)
+
+    @staticmethod
+    def operation_named(name: str) -> Any | None:
+        return names.operation_named(name) or NumpyFrontend.operation_named(name)
+
+    @staticmethod
+    def spell(target: Any) -> tuple[str, Callable[..., Any]] | None:
+        return names.spell(target) or NumpyFrontend.spell(target)
 
     @staticmethod
     def to_fx(graph: Graph) -> Any:

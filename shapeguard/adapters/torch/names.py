@@ -6,7 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from shapeguard.adapters.torch import private, runtime
+from shapeguard.adapters.torch.global_settings import UnderSettings
 from shapeguard.adapters.torch.operators import operator_of
+from shapeguard.adapters.torch.private_python import SETTINGS
 from shapeguard.ops.operation import saved_name, saved_target
 
 # torch's Python bindings parse arguments faster than an operator does, and pick the same overload.
@@ -49,6 +51,12 @@ _BINDINGS: dict[str, Any] = {
 
 
 def operation_name(target: Any) -> str | None:
+    if type(target) is UnderSettings:
+        flags = [
+            f"{name}={value}" for name, value in target.settings.items() if type(value) is bool
+        ]
+        inner = operation_name(target.op) if len(flags) == len(target.settings) else None
+        return inner and " ".join([inner, *flags])
     if isinstance(target, runtime.Wrapped):
         inner = operation_name(target.op)
         return inner and f"{target.how}:{inner}"
@@ -59,6 +67,11 @@ def operation_name(target: Any) -> str | None:
 
 
 def operation_named(name: str) -> Any | None:
+    if " " in name:
+        first, *flags = name.split(" ")
+        known = {f"{each}={value}": (each, value) for each in SETTINGS for value in (True, False)}
+        inner = operation_named(first) if known.keys() >= set(flags) else None
+        return inner and UnderSettings(inner, dict(map(known.__getitem__, flags)))
     how, colon, rest = name.partition(":")
     if colon:
         inner = operation_named(rest) if how in runtime.WRAPPERS and name.count(":") < 3 else None

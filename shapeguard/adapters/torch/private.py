@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
-import gc
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -14,7 +11,6 @@ import torch
 from torch._library import simple_registry
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from shapeguard.containers import IMMUTABLE_TYPE
 from shapeguard.marks import Mark
 
 _torch: Any = torch._C
@@ -24,16 +20,10 @@ Overload: Any = torch._ops.OpOverload
 HigherOrderOperator: Any = torch._ops.HigherOrderOperator
 TensorBase: Any = _torch.TensorBase
 FunctionBase: Any = _torch._FunctionBase
-# The class between a user's autograd.Function and the C implementation of `apply`.
-FunctionParent: Any = torch.autograd.function._SingleLevelFunction
 # The C++ files that ask about sizes only to find out whether a tensor is contiguous.
 CONTIGUITY_SOURCES = ("Contiguity.h", "SymbolicShapeMeta.cpp", "MemoryFormat.h", "TensorImpl.h")
-# It reads a mask's values to set `is_causal`, which is only a hint.
-CAUSAL_DETECTOR = torch.nn.modules.transformer, "_detect_is_causal_mask"
-DYNAMO = "torch._dynamo"
 # A dict on a tensor, or None until it has had a hook.
 GRADIENT_HOOKS = "_backward_hooks"
-MODULE_CALL = "_call_impl"
 bindings: Any = _torch._VariableFunctions
 layer_bindings: Any = _torch._nn
 
@@ -50,7 +40,6 @@ no_autocast: Any = _torch._DisableAutocast
 no_function_modes: Any = _torch.DisableTorchFunction
 no_torch_function: Any = _torch._disabled_torch_function_impl
 
-_type_modified = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("PyType_Modified", ctypes.pythonapi))
 _force_keys = _torch._ForceDispatchKeyGuard
 _push_mode, _pop_mode = _torch._push_on_torch_dispatch_stack, _torch._pop_torch_dispatch_stack
 
@@ -206,45 +195,6 @@ def is_missing_kernel_error(error: Exception) -> bool:
     return isinstance(error, NotImplementedError) or "no fake impl registered" in str(error)
 
 
-def check_message() -> Any:
-    """The message given to the `torch._check` that is asking the caller."""
-    frame = sys._getframe(1)
-    while frame.f_back is not None and frame.f_code is not torch._check_with.__code__:
-        frame = frame.f_back
-    return frame.f_locals.get("message") if frame.f_back is not None else None
-
-
-def overwrite(owner: Any, name: str, value: Any) -> None:
-    """`setattr`, also for the methods of classes that are written in C."""
-    if isinstance(owner, type) and owner.__flags__ & IMMUTABLE_TYPE:
-        (namespace,) = gc.get_referents(vars(owner))
-        namespace[name] = value
-        _type_modified(owner)
-    else:
-        setattr(owner, name, value)
-
-
-def is_initialised(module: Any) -> bool:
-    return "_modules" in vars(module)
-
-
-def module_tables(module: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
-    """Its parameters, buffers and submodules."""
-    held = vars(module)  # while a function is traced, reading an attribute is slow
-    return held["_parameters"], held["_buffers"], held["_modules"]
-
-
-def module_hooks(module: Any) -> list[tuple[str, dict[int, Any]]]:
-    """Each kind of hook that a call runs, with its table."""
-    held = vars(module)
-    return [
-        ("pre-hooks", held["_forward_pre_hooks"]),
-        ("hooks", held["_forward_hooks"]),
-        ("backward pre-hooks", held["_backward_pre_hooks"]),
-        ("backward hooks", held["_backward_hooks"]),
-    ]
-
-
 def flag_as_parameter(tensor: Any) -> None:
     """Make `isinstance(tensor, nn.Parameter)` hold."""
     tensor._is_param = True
@@ -288,9 +238,7 @@ class SymbolQuestions:
     def evaluate_sym_node(
         self, node: Any, size_oblivious: bool = False, fallback_value: bool | None = None
     ) -> Any:
-        # Between the asker and here are torch's `guard_or_false` and its helper.
-        asker = sys._getframe(3).f_globals.get("__name__", "")
-        return node.decide_or(fallback_value, asker.startswith("torch."))
+        return node.decide_or(fallback_value)
 
     def _maybe_evaluate_static(self, node: Any) -> bool | None:
         proved: bool | None = node.proved()
@@ -376,9 +324,3 @@ def tensor_maker(wrapper: type, *layout: Any, **options: Any) -> Callable[[], An
         template = torch.empty(0, **options)
         template.data = make()
     return partial(tensor._make_subclass, wrapper, template)
-
-
-def dynamo_switches() -> list[tuple[Any, str]]:
-    """Where dynamo is loaded: the function whose None keeps it from compiling a call."""
-    module = sys.modules.get("torch._dynamo.eval_frame")
-    return [] if module is None else [(module, "_callback_from_stance")]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -10,10 +9,10 @@ import torch
 
 from shapeguard import _C
 from shapeguard.adapters.torch import private
-from shapeguard.adapters.torch.bytecode import answer_that_passes_validation
 from shapeguard.adapters.torch.operators import aten
 from shapeguard.adapters.torch.scalars import lift, lower
 from shapeguard.adapters.torch.tensor_meta import Form
+from shapeguard.capture.texts import TRACED_TEXT
 from shapeguard.errors import DataDependentError
 from shapeguard.graph.graph import Node
 from shapeguard.graph.recorder import unsupported, user_place
@@ -53,18 +52,13 @@ class Proxy(torch.Tensor):
     # Autograd's own alias of a tensor that requires grad, which has no node of its own.
     carries_grad = False
 
+    OWN_ATTRIBUTES = frozenset(("tracing", "node", "form", "memory", "length", "condition"))
+
     __torch_function__ = private.no_torch_function
 
     @classmethod
     def __torch_dispatch__(cls, *args: Any, **kwargs: Any) -> NoReturn:
         raise unsupported("a traced tensor was used after its trace, or from another thread")
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> Any:
-        """So that `isinstance(x, DTensor)` takes eager's branch. torch's C++ must not be misled."""
-        cls = self.form.cls
-        is_asked = cls is not torch.Tensor and "isinstance" in sys._getframe(1).f_code.co_names
-        return cls if is_asked and not self.tracing.depth else Proxy
 
     def eager_class(self) -> type:
         example = self.tracing.state.examples.get(self.node)
@@ -76,9 +70,7 @@ class Proxy(torch.Tensor):
         return self.tracing.state.attribute(self, name)
 
     def __repr__(self, **options: Any) -> str:  # type: ignore[override]
-        # Noted, so that a result that holds this text is refused.
-        self.tracing.recorder.env._printed.add("<traced tensor")
-        return f"<traced tensor {self.form!r}>"
+        return f"{TRACED_TEXT}tensor {self.form!r}>"
 
     def __format__(self, spec: str) -> str:
         return repr(self)
@@ -153,22 +145,20 @@ class Proxy(torch.Tensor):
     def tolist(self) -> Any:
         return self.tracing.to_list(self)
 
-    def __bool__(self) -> bool:
+    def condition(self) -> Any:
+        """Its truth, which is symbolic unless the tensor was written out in the program."""
         if not _C.require(numel(self.form.shape) == 1, "only one element has a truth value"):
             raise RuntimeError("Boolean value of Tensor with more than one value is ambiguous")
-        truth = lower(self.item() if self.dtype is torch.bool else self.item() != 0)
-        if type(truth) is bool:
+        return lower(self.item() if self.dtype is torch.bool else self.item() != 0)
+
+    def __bool__(self) -> bool:
+        if type(truth := self.condition()) is bool:
             return truth
-        # `assert valid.all()`, or `if not valid.all(): raise`, makes a runtime assert.
-        safe = answer_that_passes_validation(sys._getframe(1))
-        if safe is None:
-            raise DataDependentError(
-                f"cannot branch on a tensor's value: it depends on data\n  {user_place()}\n"
-                "Compute both sides and pick with torch.where. If it is true for every input, "
-                "write flag = tensor.item(), then sg.check(flag), and branch on flag."
-            )
-        _C.check(truth if safe else _C.sym_not(truth), "the code here raises for these values")
-        return safe
+        raise DataDependentError(
+            f"cannot branch on a tensor's value: it depends on data\n  {user_place()}\n"
+            "Compute both sides and pick with torch.where. If it is true for every input, "
+            "write flag = tensor.item(), then sg.check(flag), and branch on flag."
+        )
 
     def __int__(self) -> int:
         return int(self.item())

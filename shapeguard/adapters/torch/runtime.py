@@ -246,7 +246,7 @@ def write_random_state(device: torch.device, state: torch.Tensor) -> None:
 _describe = partial(describe, saved_in="torch.", library="torch")
 _describe(torch.Size, torch.tensor, to_list)
 _describe(expect_stride, expect_layout, expect_contiguity, expect_aliasing)
-_describe(torch.manual_seed, torch.set_rng_state, draws=True, writes_state=True)
+_describe(torch.random.manual_seed, torch.set_rng_state, draws=True, writes_state=True)
 _describe(seed_generator, write_random_state, draws=True, writes_state=True)
 _describe(read_random_state, current_device_index, reads_state=True)
 _describe(torch.get_rng_state, torch.get_default_dtype, autocast_state, reads_state=True)

@@ -9,11 +9,9 @@ from __future__ import annotations
 import builtins
 import math
 import operator
-import sys
 import threading
 from collections.abc import Callable
 from enum import Enum
-from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -21,14 +19,9 @@ import torch
 
 from shapeguard import _C
 from shapeguard._C import statically_known_true as known
-from shapeguard.adapters.source_code import package_of
 from shapeguard.adapters.torch import private, strides
-from shapeguard.adapters.torch.bytecode import (
-    answer_that_passes_validation,
-    is_torchs,
-    outcome_is_unused,
-)
-from shapeguard.graph.recorder import active
+from shapeguard.capture.hooks import hooks
+from shapeguard.capture.operators import decided_by_library
 
 
 class Asker(Enum):
@@ -43,11 +36,11 @@ class Asker(Enum):
 
 class _Asking(threading.local):
     who = Asker.USER
+    # That of the `torch._check` that is running.
+    message: Any = None
 
 
 asking = _Asking()
-_INVALID_ARGUMENT = "torch found an invalid argument"
-_OTHER_PATH = "torch takes a path for this size that was not traced"
 
 
 def _binary(apply: Callable[[Any, Any], Any]) -> Callable[[SymNode, SymNode], SymNode]:
@@ -147,29 +140,22 @@ class SymNode(private.SymNodeBase):
         return bool(self.value)
 
     def guard_bool(self, *place: Any) -> bool:
-        """A branch in torch's own code. Its paths for sizes 0 and 1 are no reason to refuse a
-        trace, so an unbacked size is required to take the other one."""
-        value = self.value
-        if _C.hint(value) is not None or self.proved() is not None:
-            return bool(value)
-        answer = _C.guard_size_oblivious(value)
-        _C.require(value if answer else _C.sym_not(value), _OTHER_PATH)
-        return answer
+        return decided_by_library(self.value)
 
     def expect_true(self, file: builtins.str, line: int) -> bool:
         if type(self.value) is bool:
             return self.value
         if asking.who is Asker.USER and file.endswith(".py"):
-            _C.check(self.value, private.check_message())
+            _C.check(self.value, asking.message)
             return True
         return _C.require(self.value)
 
-    def decide_or(self, default: bool | None, torch_asks: bool) -> bool:
+    def decide_or(self, default: bool | None) -> bool:
         """torch asks this way where the default is right at every size, so that needs no guard."""
         value = self.value
         if default is None or type(value) is bool:
             return bool(value)
-        if asking.who is Asker.DERIVATIVE or (torch_asks and _C.hint(value) is default):
+        if asking.who is Asker.DERIVATIVE or _C.hint(value) is default:
             return self._proved_or(default)
         return _C.guard_or_true(value) if default else _C.guard_or_false(value)
 
@@ -179,7 +165,7 @@ class SymNode(private.SymNodeBase):
 
     def _decide_natively(self, default: bool, file: builtins.str) -> bool:
         is_about_layout = file.endswith(private.CONTIGUITY_SOURCES)
-        return self._proved_or(default) if is_about_layout else self.decide_or(default, True)
+        return self._proved_or(default) if is_about_layout else self.decide_or(default)
 
     def guard_or_false(self, file: builtins.str, line: int) -> bool:
         return self.value if type(self.value) is bool else self._decide_natively(False, file)
@@ -246,7 +232,7 @@ def _is_narrow(value: Any) -> bool:
 
 def _fixed(value: Any) -> Any:
     """The plain number, at the cost of a guard."""
-    return value.__class__(value.node.value) if isinstance(value, _Scalar) else value
+    return value.plain(value.node.value) if isinstance(value, _Scalar) else value
 
 
 def _forward(apply: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
@@ -286,33 +272,19 @@ class _Scalar:
     """Arithmetic that is Python's, where torch's own rounds, divides and hashes differently."""
 
     node: SymNode
-    # `int` or `float` gave it, so its text is the number, at the cost of a guard.
-    is_cast = False
+    plain: type
 
     def __init__(self, value: Any) -> None:
         self.node = SymNode(value)
 
     def __format__(self, spec: str) -> str:
-        return self._text(spec, sys._getframe(1))
+        """Code that has no source may compute with the text, so it gets the number."""
+        if (capture := hooks.capture) is None:
+            return format(self.node.value, spec)
+        return format(_fixed(self) if capture.is_sourceless else capture.simplified(self), spec)
 
     def __repr__(self) -> str:
-        return self._text("", sys._getframe(1))
-
-    def _text(self, spec: str, asker: FrameType) -> str:
-        """A name that the user gets is noted, so that computing with it is refused."""
-        value = self.node.value
-        if self.is_cast and _C.hint(value) is not None:
-            return format(_fixed(self), spec)
-        package = package_of(asker.f_globals.get("__name__"))
-        if spec or active.recorder is None or package in ("shapeguard", "torch"):
-            return format(value, spec)
-        env = active.recorder.env
-        value = env.simplify(value)
-        text = str(value)
-        if type(value) in _LIFTED:
-            env._printed.add(text)
-            env._printed_at.add((asker.f_code, asker.f_lasti))
-        return text
+        return format(self)
 
     def __shapeguard_value__(self) -> Any:
         return self.node.value
@@ -321,22 +293,13 @@ class _Scalar:
         return lift(result)
 
     def __bool__(self) -> bool:
+        """Code that is followed has a hook for this, so the asker is a library."""
         value = self.node.value
-        if type(value) is not _C.SymBool or self.node.proved() is not None:
-            return bool(value)
-        frame = sys._getframe(1)
-        # Whichever way it goes, the caller may be about to compute the same thing.
-        if (answer := outcome_is_unused(frame)) is not None:
-            return answer
-        if not is_torchs(frame):
-            return bool(value)
-        if (safe := answer_that_passes_validation(frame)) is not None:
-            return safe == _C.require(value if safe else _C.sym_not(value), _INVALID_ARGUMENT)
-        return self.node.guard_bool()
+        return decided_by_library(value) if type(value) is _C.SymBool else bool(value)
 
     def __hash__(self) -> int:
-        # einops and torch try a cache first, and go without it for an unhashable size.
-        if sys._getframe(1).f_globals.get("__name__", "").startswith(("einops.", "torch.")):
+        # torch's kernels try a cache first, and go without it for an unhashable size.
+        if asking.who is not Asker.USER:
             raise TypeError("unhashable type: non-nested SymInt")
         return hash(_fixed(self))
 
@@ -344,12 +307,8 @@ class _Scalar:
         operands = map(_fixed if any(map(_is_narrow, inputs)) else lower, inputs)
         return lift(getattr(ufunc, method)(*operands, **options))
 
-    @property
-    def __array__(self) -> Any:
-        """NumPy needs the plain number, but `np.prod(x.shape)` can multiply the objects."""
-        if sys._getframe(1).f_code.co_name == "_wrapreduction":
-            raise AttributeError("__array__")
-        return lambda dtype=None, copy=None: np.array(_fixed(self), dtype)
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.array(_fixed(self), dtype)
 
     def __deepcopy__(self, memo: Any = None) -> Any:
         return self
@@ -381,30 +340,20 @@ class _Scalar:
     __sym_sqrt__ = _on_value(lambda value: _C.apply("sqrt", value))
 
 
-def _posing_as(plain: type) -> Any:
-    """Makes `isinstance(size, int)` take eager's branch, but for torch's own symbolic helpers."""
-
-    def claimed_class(self: Any) -> type:
-        asker = sys._getframe(1).f_globals.get("__name__", "")
-        return type(self) if asker.startswith("torch.fx.") else plain
-
-    return property(claimed_class)
-
-
 class Int(_Scalar, torch.SymInt):
-    __class__ = _posing_as(int)
+    plain = int
     bit_length = _on_value(lambda value: _C.apply("bit_length", value))
 
 
 class Float(_Scalar, torch.SymFloat):
-    __class__ = _posing_as(float)
+    plain = float
 
     def is_integer(self) -> Any:
         return self == math.floor(self)
 
 
 class Bool(_Scalar, torch.SymBool):
-    __class__ = _posing_as(bool)
+    plain = bool
     __sym_not__, __sym_ite__ = _on_value(_C.sym_not), _on_value(_C.sym_ite)
     __index__ = _on_value(int)
 

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import operator
-import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
 
 from shapeguard import _C
+from shapeguard.adapters.protocol import OutsidePolicy
 from shapeguard.adapters.torch import private, runtime
+from shapeguard.adapters.torch.global_settings import UnderSettings
 from shapeguard.adapters.torch.operators import aten
 from shapeguard.adapters.torch.proxy import Memory, Proxy
 from shapeguard.adapters.torch.rules.indexing import unknown_scalar
@@ -23,16 +24,10 @@ from shapeguard.adapters.torch.tracking.folding import Folds
 from shapeguard.adapters.torch.tracking.gradients import Gradients
 from shapeguard.adapters.torch.tracking.layouts import Layouts
 from shapeguard.adapters.torch.tracking.state import State
+from shapeguard.capture import Capture
 from shapeguard.graph.graph import Node, map_leaves
 from shapeguard.graph.recorder import Recorder, unsupported
 from shapeguard.symbols import ite
-
-
-class _Running(threading.local):
-    trace: Trace | None = None
-
-
-running = _Running()
 
 
 class Awaited(NamedTuple):
@@ -48,14 +43,14 @@ class Awaited(NamedTuple):
 
 
 class Trace:
-    def __init__(self, recorder: Recorder) -> None:
-        self.recorder = recorder
+    def __init__(self, recorder: Recorder, capture: Capture, policy: OutsidePolicy) -> None:
+        self.recorder, self.capture, self.policy = recorder, capture, policy
         self.forms = FormTable()
         self.state = State(self)
         self.constants = Constants(self)
         self.layouts = Layouts(self)
         self.gradients = Gradients(self)
-        self.folds = Folds(recorder)
+        self.folds = Folds(recorder, self.under_settings)
         # The graph runs in the modes that the trace began in.
         self.began_with_grad = torch.is_grad_enabled()
         self.began_with_autocast = private.is_autocast_on()
@@ -68,11 +63,28 @@ class Trace:
         self.differentiating = False
         self.awaited: Awaited | None = None
         self.detached: dict[Node, Node] = {}
+        # torch's process-wide settings that the function has changed, by name.
+        self.settings: dict[str, Any] = {}
+        # A tensor was made without a word of its device.
+        self.uses_default_device = False
+        self._followed: dict[Any, Callable[..., Any]] = {}
+
+    def followed(self, function: Any) -> Callable[..., Any]:
+        """What to call for a function of torch's that a mode was handed, or for a kernel."""
+        if not self.capture.follows(function):
+            return function  # type: ignore[no-any-return]
+        if function not in self._followed:
+            self._followed[function] = self.capture.followed(function)
+        return self._followed[function]
 
     def record(self, target: Any, args: Any, val: Any = None, kwargs: Any = None) -> Node:
         if self.discarding:
             return Node("call_function", target, args, {}, {"val": val})
-        return self.recorder.call(target, args, kwargs or {}, val)
+        return self.recorder.call(self.under_settings(target), args, kwargs or {}, val)
+
+    def under_settings(self, target: Any) -> Any:
+        is_operator = self.settings and isinstance(target, (private.Overload, runtime.Wrapped))
+        return UnderSettings(target, dict(self.settings)) if is_operator else target
 
     def proxy(self, node: Node, form: Form, memory: Memory | None = None) -> Proxy:
         """`form` is interned."""

@@ -17,7 +17,7 @@ import numpy as np
 from shapeguard.errors import ShapeGuardError, UnsupportedError
 
 FORMAT = "shapeguard"
-VERSION = 1
+VERSION = 2
 MAX_FILE_BYTES = 1 << 38
 MAX_MANIFEST_BYTES = 1 << 27
 
@@ -112,7 +112,7 @@ def _read_manifest(archive: zipfile.ZipFile, size: int) -> dict[str, Any]:
         program: dict[str, Any] = json.loads(member.read(MAX_MANIFEST_BYTES))
     if program["format"] != FORMAT:
         raise BadFile("it is no saved program")
-    if program["version"] != VERSION:
+    if program["version"] not in range(1, VERSION + 1):
         raise BadFile(
             f"it has format version {program['version']!r:.20}, and this shapeguard reads version "
             f"{VERSION}. A newer file needs a newer shapeguard"

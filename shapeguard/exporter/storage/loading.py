@@ -15,11 +15,14 @@ from shapeguard.exporter.storage.archive import BadFile, read_archive
 from shapeguard.exporter.storage.arrays import unpack_arrays
 from shapeguard.exporter.storage.placement import Placement
 from shapeguard.exporter.storage.values import ValueReader
+from shapeguard.graph import stores
 from shapeguard.graph.graph import Graph, Node, nodes_in
 from shapeguard.graph.primitives import Assertion
 from shapeguard.inputs import ArrayMeta, Expectation, Source
 from shapeguard.tracer import Recording
 
+_STORES = (stores.store_entry, stores.extend, stores.refill)
+_MAX_STEPS = 2 * MAX_NESTING
 _MAX_SOURCE_TEXT = 1000 * MAX_NESTING
 
 
@@ -137,12 +140,18 @@ class _GraphReader:
         if kind == "setting":
             return Source.call(names.operation_named(parts[0], self._values.library), text)
         parent, key = self._sources[int(parts[0])], self._values.read(parts[1])
-        _require(len(text) > len(parent.text), "a path is no longer than its parent's")
-        if kind == "item":
-            return Source("item", parent, key, text)
+        _require(self._depth(parent) < _MAX_STEPS, "a path is too long")
+        if kind == "item" or kind == "entry":
+            return Source(kind, parent, key, text)  # type: ignore[arg-type]
+        if kind == "apply":
+            _require(key in (len, tuple, stores.items_of, stores.values_of), "a path makes a call")
+            return parent.apply(key, text)
         _require(kind == "attribute", "a path is of an unknown kind")
         _require(key == "__dict__" or not _text(key).endswith("__"), "it reads a special attribute")
         return parent.attribute(key)
+
+    def _depth(self, source: Source) -> int:
+        return 0 if source.parent is None else 1 + self._depth(source.parent)
 
     def _expectation(self, kind: Any, source: int, value: Any) -> Expectation:
         held = (
@@ -165,11 +174,11 @@ class _GraphReader:
         if op in ("placeholder", "get_attr"):
             name = _text(form["name"])
             if "held" in form:
-                source = Source.object(self._values.read(form["held"]), name)
+                source = Source.object(self._values.read_default(form["held"]), name)
             else:
                 source = self._sources[form["source"]]
-            root = "argument" if op == "placeholder" else "object"
-            _require(source.root.kind == root, "an input comes from the wrong place")
+            roots = ("argument", "object") if op == "placeholder" else ("object",)
+            _require(source.root.kind in roots, "an input comes from the wrong place")
             return Node(op, name, (), {}, meta | {"source": source})
         target: Any = "output"
         if op != "output":
@@ -186,7 +195,8 @@ class _GraphReader:
         kwargs = {key: self._values.read(each, self._arguments) for key, each in keywords}
         if "place" in form:
             meta["location"] = self._place(*form["place"])
-        return Node(op, target, args, kwargs, meta | ({"sizes": True} if "sizes" in form else {}))
+        flags = {flag: True for flag in ("sizes", "store") if flag in form}
+        return Node(op, target, args, kwargs, meta | flags)
 
 
 def _assertion(
@@ -214,5 +224,7 @@ def _check_graph(nodes: list[Node], expectations: list[Expectation]) -> None:
         elif node.target is write_back:
             _require(node.args[0].op == "placeholder", "it changes something that is no argument")
         elif node.op != "output":
-            operands = nodes_in((node.args, node.kwargs))
+            operands = nodes_in(
+                node.args[:-1] if node.target in _STORES else (node.args, node.kwargs)
+            )
             _require(containers.isdisjoint(operands), "an operation is given a container")

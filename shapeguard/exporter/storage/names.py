@@ -15,6 +15,7 @@ from shapeguard import containers
 from shapeguard.adapters import frontend_for
 from shapeguard.errors import UnsupportedError
 from shapeguard.exporter.storage.archive import BadFile
+from shapeguard.missing import MISSING
 from shapeguard.ops.operation import saved_name, saved_target
 
 _PLAIN_TYPES = (bool, int, float, complex, str, bytes, tuple, list, dict, set, bytearray)
@@ -39,6 +40,7 @@ def constants(library: str) -> dict[str, Any]:
     known: dict[str, Any] = {
         "Ellipsis": builtins.Ellipsis,
         "NoneType": type(None),
+        "absent": MISSING,
         **{each.__name__: each for each in (*_PLAIN_TYPES, OrderedDict, defaultdict, deque)},
         **{
             f"np.{each.__name__}": each for each in np.sctypeDict.values() if each is not np.object_

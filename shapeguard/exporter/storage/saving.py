@@ -7,8 +7,6 @@ import os
 from collections.abc import Sequence
 from typing import IO, Any
 
-import numpy as np
-
 from shapeguard import _C
 from shapeguard.checks import compile_checks
 from shapeguard.containers import Layout
@@ -16,17 +14,20 @@ from shapeguard.errors import GuardFailure, UnsupportedError
 from shapeguard.exporter.storage import names
 from shapeguard.exporter.storage.archive import write_archive
 from shapeguard.exporter.storage.arrays import pack_arrays
+from shapeguard.exporter.storage.snapshot import Snapshot
 from shapeguard.exporter.storage.values import ValueWriter
+from shapeguard.graph import stores
 from shapeguard.graph.graph import Node, target_name
 from shapeguard.graph.primitives import Assertion
 from shapeguard.graph.recorder import SYMBOLIC_TYPES
 from shapeguard.inputs import ArrayMeta, Expectation, Source
+from shapeguard.missing import MISSING
 from shapeguard.tracer import Recording
 
 
 def save_recordings(recordings: Sequence[Recording], file: IO[bytes]) -> None:
     first = recordings[0]
-    values, tables = ValueWriter(first.library), _Tables(recordings)
+    values, tables = ValueWriter(first.library), Snapshot(recordings)
     parameters = [_parameter(each, values) for each in first.signature.parameters.values()]
     graphs = [_GraphWriter(each, values, tables).write() for each in recordings]
     program = {
@@ -34,7 +35,7 @@ def save_recordings(recordings: Sequence[Recording], file: IO[bytes]) -> None:
         "library": first.library,
         "parameters": parameters,
         "graphs": graphs,
-        "tables": values.write(tables.entries),
+        "tables": values.write(tables.tables),
         "generators": values.generators,
     }
     arrays, buffers = pack_arrays(values.arrays)
@@ -54,28 +55,17 @@ def _without_folder(argument: Any, node: Node) -> Any:
     return argument._replace(place=argument.place.replace(filename, os.path.basename(filename), 1))
 
 
-class _Tables:
-    """The dicts in which the graphs replace a buffer. The rest of the model is saved by value."""
-
-    def __init__(self, recordings: Sequence[Recording]) -> None:
-        nodes = (node for each in recordings for node in each.graph if node.op == "get_attr")
-        held = (node.meta["source"].read({}) for node in nodes)
-        tables = dict.fromkeys(id(each) for each in held if isinstance(each, dict))
-        self.positions = {key: index for index, key in enumerate(tables)}
-        # Only those that a graph reads or checks.
-        self.entries: list[dict[Any, Any]] = [{} for _ in tables]
-
-    def position(self, source: Source) -> int | None:
-        return self.positions.get(id(source.key)) if source.kind == "object" else None
-
-    def is_by_value(self, source: Source) -> bool:
-        return source.root.kind == "object" and self.position(source.root) is None
+def _lies_below(source: Source | None, places: set[Source]) -> bool:
+    while source is not None and source not in places:
+        source = source.parent
+    return source is not None
 
 
 class _GraphWriter:
-    def __init__(self, recording: Recording, values: ValueWriter, tables: _Tables) -> None:
+    def __init__(self, recording: Recording, values: ValueWriter, tables: Snapshot) -> None:
         self._recording, self._values, self._tables = recording, values, tables
-        self._nodes = {node: index for index, node in enumerate(recording.graph.nodes)}
+        kept = (node for node in recording.graph if node not in tables.left_out)
+        self._nodes = {node: index for index, node in enumerate(kept)}
         self._expressions: list[Any] = []
         self._expression_positions: dict[Any, int] = {}
         self._sources: list[Any] = []
@@ -84,8 +74,9 @@ class _GraphWriter:
 
     def write(self) -> dict[str, Any]:
         recording, env = self._recording, self._recording.env
+        self._check_held_state()
         records = {_C.key(guard.expr): index for index, guard in enumerate(env._records)}
-        form = {
+        return {
             "symbols": [self._symbol(info) for info in env._symbols],
             "records": [self._record(guard) for guard in env._records],
             "asserts": [records[_C.key(guard.expr)] for guard in recording.runtime_asserts],
@@ -97,19 +88,25 @@ class _GraphWriter:
             "sources": self._sources,
             "files": list(self._files),
         }
-        self._check_held_state()
-        return form
 
     def _check_held_state(self) -> None:
         """What is saved by value is checked now, since the loaded program cannot check it."""
         held = [
             each
             for each in self._recording.expectations
-            if self._tables.is_by_value(each.source) and each.kind != "distinct"
+            if self._is_by_value(each.source)
+            and each.kind not in ("distinct", "same")
+            and not each.has_symbols
+            and not _lies_below(each.source, self._recording.filled)
         ]
         checks = compile_checks(inspect.Signature(), held, _C.ShapeEnv(), [])
         if (reason := _C.GuardedCall(checks, tuple).check_verbose()) is not True:
             raise GuardFailure(f"the model has changed since it was exported: {reason}")
+
+    def _is_by_value(self, source: Source) -> bool:
+        """The loaded program reads torch's modes for itself."""
+        is_mode = source.kind == "call" and names.operation_name(source.key, self._values.library)
+        return not is_mode and self._tables.is_by_value(source)
 
     def _symbol(self, info: _C.SymbolInfo) -> dict[str, Any]:
         kind = "float" if type(info.value) is _C.SymFloat else "int"
@@ -135,17 +132,18 @@ class _GraphWriter:
 
     def _expectation(self, expectation: Expectation) -> list[Any] | None:
         kind, source, value = expectation
-        by_value = self._tables.is_by_value
-        if kind == "identity" and (value is None or type(value) is bool):
+        by_value = self._is_by_value
+        if by_value(source) or (
+            self._tables.table_at(source) is not None and kind not in ("keys", "length")
+        ):
+            return None
+        if kind == "identity" and (value is None or value is MISSING or type(value) is bool):
             kind = "value"
-        one_sided = kind == "same" and by_value(source) != by_value(value)
-        if one_sided or (kind == "identity" and not by_value(source)):
+        if kind in ("identity", "function") or (kind == "same" and by_value(value)):
             raise UnsupportedError(
                 f"the program needs {source.text} to be one particular object, which a file "
-                "cannot refer to"
+                "cannot refer to without pickle"
             )
-        if by_value(source):
-            return None
         if kind == "distinct":
             value = [each for each in value if not by_value(each)]
         write = self._values.write_class if kind == "type" else self._write
@@ -155,11 +153,13 @@ class _GraphWriter:
         form: dict[str, Any] = {"op": node.op, "val": self._write(node.meta.get("val"))}
         if source := node.meta.get("source"):
             form["name"] = node.target
-            if self._tables.is_by_value(source):
-                return form | {"held": self._write(source.read({}))}
+            if self._is_by_value(source):
+                return form | {"held": self._values.write_default(source.read({}))}
             return form | {"source": self._source(source)}
         if node.op != "output":
-            form["target"] = names.operation_name(node.target, self._values.library)
+            is_into_table = node.target is stores.store_attribute and node.args[0].op == "get_attr"
+            target = stores.store_entry if is_into_table else node.target
+            form["target"] = names.operation_name(target, self._values.library)
             if form["target"] is None:
                 raise UnsupportedError(
                     f"the program calls {target_name(node.target)}, which is not one of the "
@@ -170,7 +170,7 @@ class _GraphWriter:
             form["kwargs"] = {key: self._write(each) for key, each in node.kwargs.items()}
         if location := node.meta.get("location"):
             form["place"] = self._place(*location)
-        return form | ({"sizes": True} if node.meta.get("sizes") else {})
+        return form | {flag: True for flag in ("sizes", "store") if node.meta.get(flag)}
 
     def _write(self, value: Any) -> Any:
         return self._values.write(value, self._leaf)
@@ -216,17 +216,18 @@ class _GraphWriter:
         return self._source_positions[source]
 
     def _source_form(self, source: Source) -> list[Any]:
-        if (table := self._tables.position(source)) is not None:
+        if (table := self._tables.table_at(source)) is not None:
             return ["table", table, source.text]
         if source.parent is not None:
-            if (table := self._tables.position(source.parent)) is not None:
-                self._tables.entries[table][source.key] = source.read({})
-            return [source.kind, self._source(source.parent), self._write(source.key), source.text]
+            kind, key = (
+                ("attribute", "__dict__") if source.kind == "vars" else (source.kind, source.key)
+            )
+            if (table := self._tables.table_at(source.parent)) is not None and kind != "apply":
+                self._tables.keep_entry(table, source)
+                kind = "item" if kind == "item" else "entry"
+            return [kind, self._source(source.parent), self._write(key), source.text]
         if source.kind == "argument":
             return ["argument", source.key]
-        holder = getattr(source.key, "__self__", None)
-        if type(holder) is np.ndarray and source.key == holder.tobytes:
-            return ["contents", self._write(holder), source.text]
         if (name := names.operation_name(source.key, self._values.library)) is None:
             raise UnsupportedError(
                 f"the program depends on {source.text}, which a file cannot hold"

@@ -60,6 +60,7 @@ class Excerpt:
         used = set().union(*(names_of(guard.expr) for guard in self._asserts))
         needed = origin.closure([*self._tested, *origin.sources(used)])
         self._steps = [node for node in path.recorder.nodes if node in needed]
+        self.draws = any(nodes.operation(node).draws for node in self._steps)
         self._stand_ins = {each for node in needed for each in nodes.operands(node)} - origin.known
         used.update(*map(nodes.argument_names, needed))
         used.update(*map(nodes.shape_names, needed | self._stand_ins))

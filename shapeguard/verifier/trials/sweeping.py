@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import itertools
 import math
+import sys
 import warnings
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import NamedTuple
+
+import numpy as np
 
 from shapeguard import _C
 from shapeguard.explorer import Cube, Point, Subject
@@ -33,14 +37,25 @@ class Division(NamedTuple):
     raised: Raised | None
 
 
+@contextmanager
+def _draws_undone() -> Iterator[None]:
+    """An excerpt may draw from the global generators."""
+    with ExitStack() as stack:
+        stack.callback(np.random.set_state, np.random.get_state(legacy=False))
+        if torch := sys.modules.get("torch"):
+            devices = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
+            stack.enter_context(torch.random.fork_rng(devices))
+        yield
+
+
 class Sweeper:
     def __init__(self, subject: Subject) -> None:
-        self._space, self._state, self._budget = subject.space, subject.state, _BUDGET
+        self._space, self._budget = subject.space, _BUDGET
         self._probe_budget = _BUDGET
 
     def divide(self, excerpt: Excerpt, pieces: Sequence[Cube]) -> Division | None:
         """None unless the excerpt goes wrong somewhere in `pieces`."""
-        with self._state.preserved(()), warnings.catch_warnings():
+        with _draws_undone() if excerpt.draws else nullcontext(), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             found = self._probe(excerpt, pieces)
             # A model that passes every probe is probably sound, and is not kept waiting.

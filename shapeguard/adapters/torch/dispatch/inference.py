@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from shapeguard import _C
-from shapeguard.adapters.torch import private, strides
+from shapeguard.adapters.torch import private, private_python, strides
 from shapeguard.adapters.torch.dispatch import probing
 from shapeguard.adapters.torch.operators import Operator
 from shapeguard.adapters.torch.proxy import Proxy
@@ -137,7 +137,9 @@ class Inference:
             with private.no_function_modes():
                 private.set_grad_enabled(False)
                 lifted = map_leaves((args, kwargs), lambda leaf: lift(lower(leaf)))
-                result = self._dispatcher.reenter(kernel, *lifted)
+                result = self._dispatcher.reenter(
+                    trace.followed(private_python.inside_kernel(kernel)), *lifted
+                )
                 return _result_forms(operator, result, arguments)
         finally:
             self._running.discard(operator)

@@ -12,19 +12,39 @@ from shapeguard.adapters.torch.proxy import Proxy, proxies_in
 from shapeguard.adapters.torch.rules.table import unknowns
 from shapeguard.adapters.torch.scalars import TORCH_SCALARS
 from shapeguard.adapters.torch.trace import Trace
+from shapeguard.capture import attributes
 from shapeguard.graph.graph import Node
+from shapeguard.inputs import member_of
 
 _PLAIN = (Proxy, int, float, bool, str, type(None), torch.dtype, *TORCH_SCALARS)
 
 
-def apply_function(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: Any) -> Any:
+def _followed_apply(trace: Trace, function: Any) -> Any:
+    """torch's C++ looks the methods up on the class, so a subclass holds their rewritten twins."""
+    capture, methods = trace.capture, {"__module__": function.__module__}
+    for name in ("forward", "setup_context", "backward", "vjp"):
+        method = attributes.load(capture, function, name)
+        if capture.follows(method):
+            methods[name] = staticmethod(capture.followed(method))
+        elif hasattr(method, "__wrapped__"):
+            methods[name] = staticmethod(capture.library_callee(method))
+    subclass = type(function)(function.__name__, (function,), methods)
+    return member_of(torch.autograd.Function, "apply").__get__(None, subclass)
+
+
+def apply_function(trace: Trace, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Trace its forward. For the replay to have its backward too, the graph calls the function
     itself where it can; elsewhere, differentiating the replay is refused."""
+    apply = _followed_apply(trace, function)
+    # Below autograd it is how a custom operator gets its derivative, which a replay has too.
+    if trace.depth or trace.awaited is not None:
+        return apply(*args, **kwargs)
     args = tuple(trace.adopt(x) if isinstance(x, torch.Tensor) else x for x in args)
     nodes = trace.recorder.nodes
     start, symbols, folds = len(nodes), unknowns.count, trace.folds.count
     given = tuple(map(trace.argument, args))
-    result = private.bare_apply(function)(*args, **kwargs)
+    journal_uses = trace.capture.outside.journal_uses
+    result = apply(*args, **kwargs)
     with private.no_function_modes():
         outputs = [each for each in proxies_in(result) if each.requires_grad]
         inputs = [each.node for each in args if type(each) is Proxy and each.requires_grad]
@@ -43,6 +63,8 @@ def apply_function(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: A
         and not (kwargs or rewrites_input or trace.recorder.any_layout or trace.autocast)
         and not (trace.depth or trace.differentiating or trace.began_with_autocast)
         and (symbols, folds) == (unknowns.count, trace.folds.count)
+        # It would run before the replay has made its stores, and make its own a second time.
+        and journal_uses == trace.capture.outside.journal_uses
         and all(type(each) in _PLAIN for each in args)
         and _is_self_contained(nodes[start:], given)
     )

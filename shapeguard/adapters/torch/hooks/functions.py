@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
 
 from shapeguard import _C
-from shapeguard.adapters.torch import private, runtime
+from shapeguard.adapters.torch import private, private_python, runtime
 from shapeguard.adapters.torch.hooks import plain_ints
 from shapeguard.adapters.torch.hooks.literals import tensor_from_data
 from shapeguard.adapters.torch.hooks.subscripts import index_tensor
@@ -19,6 +20,7 @@ from shapeguard.adapters.torch.rules.indexing import unknown_scalar
 from shapeguard.adapters.torch.rules.table import unknowns
 from shapeguard.adapters.torch.scalars import TORCH_SCALARS, lift, lower
 from shapeguard.adapters.torch.trace import Trace
+from shapeguard.capture import operators
 from shapeguard.errors import DataDependentError
 from shapeguard.graph.graph import map_leaves
 from shapeguard.graph.recorder import unsupported
@@ -44,6 +46,8 @@ class Functions(TorchFunctionMode):
             kwargs = dict(zip(kwargs, self._adopted(tuple(kwargs.values())), strict=True))
         else:
             kwargs = {}
+        if func in private_python.FACTORIES and kwargs.get("device") is None:
+            trace.uses_default_device = True
         if isinstance(func, private.HigherOrderOperator):
             raise unsupported(f"the higher-order operator {func.name()} cannot be traced")
         handler = _HANDLERS.get(func)
@@ -51,7 +55,9 @@ class Functions(TorchFunctionMode):
         if result is NotImplemented:
             symbols = unknowns.count
             try:
-                result = func(*args, **kwargs)
+                result = (trace.followed(func) if type(func) is FunctionType else func)(
+                    *args, **kwargs
+                )
             except DataDependentError:
                 if unknowns.count == symbols:
                     raise
@@ -185,9 +191,15 @@ def _require_grad(trace: Trace, func: Any, tensor: Proxy, wanted: bool) -> None:
     trace.gradients.require(tensor, wanted)
 
 
+def _assert(trace: Trace, func: Any, condition: Any, message: Any) -> None:
+    if not operators.validated(trace.capture, condition, True):
+        raise AssertionError(message)
+
+
 _INTERCEPTED: dict[Callable[..., Any], tuple[Any, ...]] = {
     tensor_from_data: (torch.tensor, torch.as_tensor, torch.asarray, _Tensor.new_tensor),
     index_tensor: (_Tensor.__getitem__, _Tensor.__setitem__),
+    _assert: (private_python.ASSERT,),
     _split: (torch.split, _Tensor.split),
     _einsum: (torch.einsum,),
     _compare: (torch.equal, torch.allclose, _Tensor.equal, _Tensor.allclose),

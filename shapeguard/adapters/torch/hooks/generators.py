@@ -18,7 +18,7 @@ with private.eager():
 
 
 def _seed(trace: Trace, seed: int) -> torch.Generator:
-    trace.record(torch.manual_seed, (trace.argument(seed),))
+    trace.record(torch.random.manual_seed, (trace.argument(seed),))
     return torch.default_generator
 
 

@@ -89,9 +89,9 @@ def _symbolic_part(trace: Trace, part: Any) -> Any:
 
 
 def _axes_taken(part: Any) -> int:
-    if part is None or part is Ellipsis or isinstance(part, bool):
+    if part is None or part is Ellipsis or isinstance(part, (bool, Bool)):
         return 0
-    if type(part) is slice or isinstance(part, int):
+    if type(part) is slice or isinstance(part, (int, Int)):
         return 1
     indices = torch.as_tensor(part)
     return indices.ndim if indices.dtype in MASK_DTYPES else 1

@@ -7,6 +7,7 @@ nodes are folded away, and come back only if a backward pass is traced, which us
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from shapeguard.adapters.torch.proxy import Proxy
@@ -21,8 +22,8 @@ class _Fold(NamedTuple):
 
 
 class Folds:
-    def __init__(self, recorder: Recorder) -> None:
-        self._recorder = recorder
+    def __init__(self, recorder: Recorder, as_called: Callable[[Any], Any]) -> None:
+        self._recorder, self._as_called = recorder, as_called
         self._folds: dict[Node, _Fold] = {}
         self._hidden: set[Node] = set()
         # After a write, autograd redoes a view from its base, which may be hidden in a fold.
@@ -33,7 +34,7 @@ class Folds:
     ) -> None:
         """Replace the nodes from `start` on by one call, if its results are tensors made there."""
         nodes = self._recorder.nodes
-        inner = nodes[start:]
+        inner, target = nodes[start:], self._as_called(target)
         several = isinstance(result, (list, tuple))
         results = list(result) if several else [result]
         made = {

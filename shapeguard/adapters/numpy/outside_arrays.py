@@ -1,0 +1,95 @@
+"""Arrays, NumPy scalars and generators from outside the arguments."""
+
+from __future__ import annotations
+
+import zlib
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from shapeguard.adapters.numpy.prediction import describe_real
+from shapeguard.adapters.numpy.proxy import CapturedProxy, RandomProxy
+from shapeguard.adapters.numpy.real_arrays import ARRAY_CLASSES, is_traceable
+from shapeguard.adapters.numpy.rules.random import RANDOM_METAS
+from shapeguard.errors import UnsupportedError
+from shapeguard.inputs import Source
+
+if TYPE_CHECKING:
+    from shapeguard.adapters.numpy.frontend import NumpyFrontend
+
+
+class OutsideArrays:
+    def __init__(self, frontend: NumpyFrontend) -> None:
+        self._frontend, self._trace = frontend, frontend.trace
+        self._recorder, self._outside = frontend.recorder, frontend.capture.outside
+        # Those that no proxy can stand for, each with a copy and a name.
+        self._untraceable: list[tuple[Any, Any, str]] = []
+
+    def lift(self, source: Source, value: Any) -> Any:
+        cls = type(value)
+        seen: Any
+        if cls in RANDOM_METAS:
+            self._recorder.expect("type", source, cls)
+            seen = RandomProxy.capturing(self._trace, source, RANDOM_METAS[cls])
+        elif cls in ARRAY_CLASSES and is_traceable(value.dtype):
+            seen = self._array(source, value)
+        elif issubclass(cls, np.ndarray):
+            self._guard_contents(self._outside.pinned(source, value).text, value)
+            seen = value
+        else:
+            return self._scalar(source, value) if issubclass(cls, np.generic) else NotImplemented
+        return self._outside.hold(source, value, seen)
+
+    def _array(self, source: Source, array: Any) -> CapturedProxy:
+        meta = describe_real(array)
+        meta.cls, meta.shape = (
+            type(array),
+            self._frontend.policy.outside_sizes(self._recorder.env, source, array.shape),
+        )
+        self._recorder.expect("array", source, meta)
+        proxy = CapturedProxy(self._trace, source, array, self._trace.interned(meta))
+        if meta.shape is not array.shape and any(type(size) is not int for size in meta.shape):
+            self._recorder.bind_sizes(proxy._node)
+        return proxy
+
+    def _scalar(self, source: Source, value: Any) -> Any:
+        is_number = isinstance(value, np.number)
+        if not (
+            is_number and self._frontend.policy.varies(source, value, self._outside.is_counting)
+        ):
+            self._recorder.expect("value", source, value)
+            return value
+        self._recorder.expect("array", source, meta := self._frontend.describe(source, value))
+        return self._frontend.wrap_array(self._recorder.add_input(source, meta), value)
+
+    def _guard_contents(self, name: str, array: Any) -> None:
+        """What is computed from such an array alone becomes a constant."""
+        plain = np.asarray(array)
+        before = plain.copy()
+        self._untraceable.append((plain, before, name))
+        source = Source.call(partial(_checksum, plain, before), f"the checksum of {name}")
+        self._recorder.expect("value", source, _checksum(plain, before))
+        inner = [
+            *getattr(array, "__dict__", {}).values(),
+            *(plain.flat if plain.dtype == object else ()),
+        ]
+        for each in inner:  # such as a mask
+            if issubclass(type(each), np.ndarray):
+                self._guard_contents(name, each)
+
+    def undo_writes(self) -> str | None:
+        """The name of one that the function wrote to."""
+        written = [each for each in self._untraceable if each[0].tobytes() != each[1].tobytes()]
+        for array, before, _ in written:
+            array[...] = before
+        return written[0][2] if written else None
+
+    def refuse_writes(self) -> None:
+        if name := self.undo_writes():
+            raise UnsupportedError(f"the function writes to {name}, where no trace can record it")
+
+
+def _checksum(array: Any, kept_alive: Any) -> int:
+    """An object array's bytes are addresses, which no other object may get."""
+    return zlib.crc32(array.tobytes())

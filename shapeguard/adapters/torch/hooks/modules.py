@@ -1,0 +1,106 @@
+"""Calling an `nn.Module` and finding its parameters, with as few guards as that needs.
+
+Following torch's own code would be as right, but takes three times the guards.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from shapeguard import _C
+from shapeguard.adapters.torch import private, private_python
+from shapeguard.adapters.torch.tracking import subclasses
+from shapeguard.capture import Capture, attributes
+from shapeguard.capture.holders import Entries, Holder
+from shapeguard.inputs import Source
+from shapeguard.missing import MISSING
+
+CALL, GET_ATTRIBUTE = torch.nn.Module.__call__, torch.nn.Module.__getattr__
+
+
+def _other_than_watches(hooks: dict[int, Any]) -> int:
+    """A watch is a pre-hook that changes no result, and may come and go around a trace."""
+    return (hooks and sum(not isinstance(each, _C.Observer) for each in hooks.values())) or 0
+
+
+class Modules:
+    def __init__(self, capture: Capture) -> None:
+        self._capture, self._outside = capture, capture.outside
+        self._outside.attribute_tables = private_python.MODULE_TABLES
+        self._guarded: set[tuple[int, str]] = set()
+        self._depth = 0
+
+    def lift(self, source: Source, module: Any) -> Any:
+        """Unless it lies below an argument, it has to stay this very object."""
+        subclasses.refuse_untraceable_module(module)
+        if source.root.kind != "argument":
+            source = self._outside.pinned(source, module)
+        self._outside.expect("type", source, type(module))
+        return self._outside.hold(source, module, module)
+
+    def call(self, module: torch.nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+        capture, outside = self._capture, self._outside
+        holder = outside.holders.get(id(module))
+        is_plain = (
+            outside.member(type(module), private_python.MODULE_CALL)
+            is private_python.plain_module_call
+        )
+        if holder is not None and is_plain and self._has_no_hooks(holder):
+            run = capture.library_callee(attributes.load(capture, module, "forward"))
+        else:
+            run = capture.library_callee(
+                attributes.load(capture, module, private_python.MODULE_CALL)
+            )
+        self._depth += 1
+        try:
+            return run(*args, **kwargs)
+        finally:
+            self._depth -= 1
+
+    def _has_no_hooks(self, holder: Holder) -> bool:
+        own, everyones = (
+            holder.attributes,
+            self._outside.namespace(private_python.GLOBAL_HOOK_SCOPE),
+        )
+        names = (
+            private_python.FORWARD_HOOKS + private_python.BACKWARD_HOOKS * private.is_grad_enabled()
+        )
+        return all(
+            self._is_empty(own, name) and self._is_empty(everyones, f"_global{name}")
+            for name in names
+        )
+
+    def _is_empty(self, owner: Entries, name: str) -> bool:
+        hooks = owner.real.get(name)
+        if (
+            name in owner.values
+            or id(hooks) in self._outside.holders
+            or (hooks and _other_than_watches(hooks))
+        ):
+            return False
+        if (id(owner), name) not in self._guarded:
+            self._guarded.add((id(owner), name))
+            source = Source("entry", owner.source, name, owner.spell(name))
+            # Leaving watches out takes a Python call, so it is done only where one is likely.
+            if hooks or (name == private_python.FORWARD_HOOKS[0] and not self._depth):
+                text = f"the number of {source.text}"
+                self._outside.expect("value", source.apply(_other_than_watches, text), 0)
+            else:
+                self._outside.expect("length", source, 0)
+        return True
+
+    def attribute(self, module: torch.nn.Module, name: str) -> Any:
+        holders = self._outside.holders
+        if (holder := holders.get(id(module))) is None:
+            return GET_ATTRIBUTE(module, name)
+        for table_name in private_python.MODULE_TABLES:
+            table = holder.attributes.get(table_name)
+            entries = holders.get(id(table))
+            if isinstance(entries, Entries):
+                if (found := entries.get(name)) is not MISSING:
+                    return found
+            elif table is not MISSING and name in table:
+                return table[name]
+        raise attributes.absent(module, name)

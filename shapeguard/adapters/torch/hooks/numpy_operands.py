@@ -1,0 +1,96 @@
+"""Traced NumPy values that a PyTorch program hands to torch."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+
+from shapeguard.adapters.numpy import runtime as numpy_runtime
+from shapeguard.adapters.numpy.proxy import PROXIES, VALUE_PROXIES, ScalarProxy
+from shapeguard.adapters.numpy.trace import Trace as NumpyTrace
+from shapeguard.adapters.torch import private
+from shapeguard.adapters.torch.scalars import lift
+from shapeguard.adapters.torch.tensor_meta import CPU, fresh
+from shapeguard.containers import map_contents
+from shapeguard.graph.graph import Node, leaves_in, nodes_in
+from shapeguard.ops import describe, has_effects, operation_of
+
+if TYPE_CHECKING:
+    from shapeguard.adapters.torch.trace import Trace
+
+MAKERS = (torch.from_numpy, torch.as_tensor, torch.asarray, torch.tensor)
+describe(torch.from_numpy, aliases=(0,), saved_in="torch.", library="torch")
+
+
+def is_traced(value: Any) -> bool:
+    return type(value) in VALUE_PROXIES
+
+
+def operand(leaf: Any) -> Any:
+    """A scalar as a symbolic number. An array has to be a constant, or is fixed by guards."""
+    if type(leaf) not in PROXIES:
+        return lift(leaf)
+    values = leaf._trace.values
+    if type(leaf) is ScalarProxy and leaf.dtype.kind in "biuf":
+        constant = values.constant(leaf)
+        return lift(leaf.item()) if constant is None else constant
+    return np.array(values.array(leaf)) if is_traced(leaf) else lift(values.converted(leaf, float))
+
+
+def index(trace: Trace, key: Any) -> Any:
+    def part(leaf: Any) -> Any:
+        return as_tensor(trace, torch.tensor, leaf) if is_traced(leaf) and leaf.ndim else leaf
+
+    return map_contents(key, part)
+
+
+def as_tensor(trace: Trace, maker: Any, data: Any, /, *args: Any, **options: Any) -> Any:
+    """NotImplemented unless the data is all traced NumPy values."""
+    leaves = leaves_in(data)
+    if (
+        not leaves
+        or not all(map(is_traced, leaves))
+        or (maker is torch.from_numpy and not isinstance(data, np.ndarray))
+    ):
+        return NotImplemented
+    numpy: NumpyTrace = leaves[0]._trace
+    copies = maker is torch.tensor or options.get("copy") or not isinstance(data, np.ndarray)
+    array: Any = (
+        data if isinstance(data, np.ndarray) else numpy.call_function(np.array, (data,), {})
+    )
+    if copies and (constant := numpy.values.constant(array)) is not None:
+        return maker(constant, *args, **options)
+    with private.eager():
+        dtype = torch.from_numpy(np.empty(0, array.dtype)).dtype
+    form = trace.forms.intern(fresh(array.shape, dtype, exact=False, device=CPU))
+    node = trace.record(torch.from_numpy, (numpy.node_of(array),), form)
+    if not copies:  # either side may write to the memory from now on
+        numpy.dataflow.note_write(numpy.node_of(array), node)
+    made: Any = trace.proxy(node, form)
+    named = dict(zip(("dtype", "device"), args, strict=False)) | options
+    made = made.to(dtype=named.get("dtype"), device=named.get("device"), copy=bool(copies))
+    return made.requires_grad_() if named.get("requires_grad") else made
+
+
+def drop_unused(numpy: NumpyTrace, output: Node) -> None:
+    """Arithmetic on sizes and constants whose result was taken as a number needs no NumPy."""
+    recorder = numpy.recorder
+    if not numpy.has_recorded:
+        return
+    used = {*nodes_in(output.args), *(each.node for each in recorder.bindings)}
+    kept = []
+    for node in reversed(recorder.nodes):
+        subject = node.args[0] if node.target is numpy_runtime.expect_value else node
+        is_spare = subject is not node or not (node in used or has_effects(node))
+        if (
+            is_spare
+            and operation_of(subject).library == "numpy"
+            and (plan := numpy.dataflow.plan(subject)) is not None
+            and not plan.outside
+        ):
+            continue
+        kept.append(node)
+        used.update(node.all_input_nodes)
+    recorder.nodes[:] = reversed(kept)

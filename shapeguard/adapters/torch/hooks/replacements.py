@@ -1,0 +1,199 @@
+"""What is called in place of those of torch's functions that neither of its modes reports."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+from types import FunctionType
+from typing import Any
+
+import torch
+from torch.utils import dlpack
+
+from shapeguard import _C
+from shapeguard.adapters.torch import private_python, substitutes
+from shapeguard.adapters.torch.dispatch.inference import FakeContext
+from shapeguard.adapters.torch.hooks import generators, numpy_operands, settings
+from shapeguard.adapters.torch.hooks.custom_functions import apply_function
+from shapeguard.adapters.torch.scalars import Bool, asking, lower
+from shapeguard.adapters.torch.trace import Trace
+from shapeguard.capture import Capture
+from shapeguard.capture.library import Function
+from shapeguard.graph.recorder import unsupported
+from shapeguard.ownership import package_of
+
+# Each takes the trace, the original function and the call's arguments.
+Intercept = Callable[..., Any]
+
+
+def uncompiled(capture: Capture, callee: Any) -> Function | None:
+    """What `torch.compile` wraps, or keeps from being compiled, is traced like any other code."""
+    if callee is torch.compile:
+        return lambda fn=None, **options: (lambda later: later) if fn is None else fn
+    if (inner := private_python.inside_dynamo_wrapper(callee)) is None:
+        return None
+    capture.outside.pin(callee)
+    return capture.library_callee(
+        capture.outside.meet(inner) if id(callee) in capture.outside.holders else inner
+    )
+
+
+def replacement(trace: Trace, callee: Any, *, by_program: bool) -> Function | None:
+    capture = trace.capture
+    if intercept := _INTERCEPTS.get(id(callee)) or (by_program and _FOR_PROGRAM.get(id(callee))):
+        return partial(intercept, trace, callee)
+    if (substitute := _SUBSTITUTES.get(id(callee))) is not None:
+        return partial(_substituted, capture, substitute, callee)
+    if (found := uncompiled(capture, callee)) is not None:
+        return found
+    owner = getattr(callee, "__self__", None) if not type(callee).__dictoffset__ else None
+    if isinstance(owner, type):
+        is_apply = issubclass(owner, torch.autograd.Function) and callee.__name__ == "apply"
+        is_own = not capture.follows(getattr(callee, "__func__", None))
+        return partial(apply_function, trace, owner) if is_apply and is_own else None
+    if type(owner) is torch.Generator and callee.__name__ in generators.METHODS:
+        return partial(
+            generators.METHODS[callee.__name__],
+            trace,
+            getattr(torch.Generator, callee.__name__),
+            owner,
+        )
+    if type(owner) is torch.Size and callee.__name__ == "numel":
+        return partial(math.prod, owner)
+    home = (
+        callee.__globals__.get("__name__")
+        if type(callee) is FunctionType
+        else getattr(callee, "__module__", None)
+        if type(callee) is type(len)
+        else None
+    )
+    if package_of(home) != "torch":
+        return None
+    if (
+        by_program
+        and home == private_python.SYMBOLIC_SHAPES
+        and callee.__name__ in _USERS_QUESTIONS
+    ):
+        return lambda condition: _USERS_QUESTIONS[callee.__name__](lower(condition))
+    if home in private_python.OVERRIDABLE_MODULES and type(callee) is FunctionType:
+        return partial(_overridable, trace, callee)
+    return settings.replacement(trace, callee)
+
+
+def _substituted(
+    capture: Capture, substitute: Any, original: Any, /, *args: Any, **kwargs: Any
+) -> Any:
+    def call_original(*args: Any, **kwargs: Any) -> Any:
+        return capture.followed(private_python.inside_dynamo_wrapper(original) or original)(
+            *args, **kwargs
+        )
+
+    capture.outside.enter_function(original)
+    return capture.library_callee(substitute)(_Direct(call_original), *args, **kwargs)
+
+
+class _Direct:
+    """The capture calls an object of ours as it is."""
+
+    def __init__(self, function: Function) -> None:
+        self._function = function
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._function(*args, **kwargs)
+
+
+def _overridable(trace: Trace, function: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
+    """It hands itself to the function mode first, which then has it followed."""
+    capture = trace.capture
+    if private_python.has_function_mode():
+        return capture.call_library(capture.libraries[0], function, *args, **kwargs)
+    return trace.followed(function)(*args, **kwargs)
+
+
+def _is_compiling(trace: Trace, original: Any) -> bool:
+    """Told so, libraries skip the shortcuts that read a tensor's values."""
+    trace.recorder.asked_if_compiling = True
+    return trace.recorder.claims_to_compile
+
+
+def _is_exporting(trace: Trace, original: Any) -> bool:
+    """And those for a size of 1, where the trace is to serve such sizes too."""
+    return trace.state.admits_small_sizes() and _is_compiling(trace, original)
+
+
+def _on_grad_mode(trace: Trace, original: Any, /, *args: Any, **kwargs: Any) -> Any:
+    trace.depends_on_grad_mode = True
+    return original(*args, **kwargs)
+
+
+def _refuse_change(getter: Callable[[], Any], what: str) -> Intercept:
+    def intercept(trace: Trace, original: Any, value: Any) -> None:
+        if str(value) != str(getter()):
+            raise unsupported(f"changing the default {what} inside a traced function")
+
+    return intercept
+
+
+def _check(trace: Trace, original: Any, condition: Any, message: Any = None) -> None:
+    """torch hands the condition to its `SymNode` without the message."""
+    before, asking.message = asking.message, message
+    try:
+        original(condition, message)
+    finally:
+        asking.message = before
+
+
+def _borrow_memory(trace: Trace, original: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Unlike `from_numpy`, these do not tell the dispatcher of the tensor that they make."""
+    if original is not torch.frombuffer and numpy_operands.is_traced(args[0]):
+        return numpy_operands.as_tensor(trace, torch.from_numpy, *args)
+    return trace.constants.lift(original(*args, **kwargs))
+
+
+def _decide_flags(trace: Trace, original: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """torch turns away `is_causal=length > 1` before any mode sees the call."""
+    positional = [bool(each) if type(each) is Bool else each for each in args]
+    flags = {key: bool(each) for key, each in kwargs.items() if type(each) is Bool}
+    return trace.capture.call_library(
+        trace.capture.libraries[0], original, *positional, **kwargs | flags
+    )
+
+
+def _make_variable(trace: Trace, original: Any, data: Any, requires_grad: bool = False) -> Any:
+    return data.detach().requires_grad_(requires_grad)
+
+
+def _by_id(table: dict[Any, tuple[Any, ...]]) -> dict[int, Any]:
+    return {id(each): intercept for intercept, functions in table.items() for each in functions}
+
+
+_USERS_QUESTIONS = {"guard_or_false": _C.guard_or_false, "guard_or_true": _C.guard_or_true}
+# torch's own code takes eager's path: its optimisers would otherwise lose precision.
+_FOR_PROGRAM = _by_id(
+    {_is_compiling: (torch.compiler.is_compiling,), _is_exporting: (torch.compiler.is_exporting,)}
+)
+_INTERCEPTS = _by_id(
+    {
+        _on_grad_mode: (torch.is_grad_enabled, torch.set_grad_enabled),
+        _refuse_change(torch.get_default_dtype, "dtype"): (torch.set_default_dtype,),
+        _refuse_change(torch.get_default_device, "device"): (torch.set_default_device,),
+        _check: private_python.CHECKS,
+        _borrow_memory: (torch.frombuffer, dlpack.from_dlpack),
+        _decide_flags: (torch.nn.functional.scaled_dot_product_attention,),
+        _make_variable: (torch.autograd.Variable,),
+        (lambda trace, original: FakeContext()): (torch.library.get_ctx,),
+    }
+)
+_SUBSTITUTES = _by_id(
+    {
+        substitutes.clear_gradients: (torch.nn.Module.zero_grad, torch.optim.Optimizer.zero_grad),
+        substitutes.check_state: (torch.nn.RNNBase.check_forward_args,),
+        substitutes.encode: (torch.nn.TransformerEncoder.forward,),
+        substitutes.detect_causality: (private_python.detect_causality,),
+    }
+)
+QUERIES = (
+    *(torch.compiler.is_compiling, torch.compiler.is_exporting, torch.compiler.is_dynamo_compiling),
+    *(torch.jit.is_tracing, torch.jit.is_scripting),  # type: ignore[attr-defined]
+)

@@ -1,0 +1,129 @@
+"""The private names of torch's Python layers and of its settings, which the capture relies on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import partial
+from types import FunctionType
+from typing import Any
+
+import torch
+from torch.utils import _device
+
+_torch: Any = torch._C
+
+MODULE_CALL = "_call_impl"
+plain_module_call = torch.nn.Module._call_impl
+MODULE_TABLES = ("_parameters", "_buffers", "_modules")
+FORWARD_HOOKS = ("_forward_pre_hooks", "_forward_hooks")
+BACKWARD_HOOKS = ("_backward_pre_hooks", "_backward_hooks")
+# It has a table for every module's hooks under each of those names, after `_global`.
+GLOBAL_HOOK_SCOPE = vars(torch.nn.modules.module)
+detect_causality = torch.nn.modules.transformer._detect_is_causal_mask
+
+VALUE_CLASSES = frozenset((torch.dtype, torch.device, torch.layout, torch.memory_format))
+ASSERT = torch._assert
+CHECKS = (torch._check, torch._check_value, torch._check_index, torch._check_type)
+# The functions that make a tensor on the default device.
+FACTORIES = frozenset(_device._device_constructors())
+SYMBOLIC_SHAPES = "torch.fx.experimental.symbolic_shapes"
+# Their functions hand themselves to a function mode before they do anything else.
+OVERRIDABLE_MODULES = ("torch.nn.functional", "torch.functional", "torch._tensor")
+has_function_mode: Callable[[], bool] = _torch._is_torch_function_mode_enabled
+function_mode_count: Callable[[], int] = _torch._len_torch_function_stack
+
+_ATTENTION_KERNELS = ("flash", "mem_efficient", "math", "cudnn", "overrideable")
+_GETTERS_AND_SETTERS = {
+    **{
+        f"{x}_attention": (f"_get_{x}_sdp_enabled", f"_set_sdp_use_{x}") for x in _ATTENTION_KERNELS
+    },
+    **{
+        name: (f"_get_{name}", f"_set_{name}")
+        for name in (
+            *("sdp_priority_order", "float32_matmul_precision", "mkldnn_enabled", "cudnn_enabled"),
+            *("cudnn_benchmark", "cudnn_deterministic", "cudnn_allow_tf32", "cublas_allow_tf32"),
+        )
+    },
+}
+# By name, the getter and the setter of each.
+SETTINGS: dict[str, tuple[Callable[[], Any], Callable[[Any], None]]] = {
+    name: (getattr(_torch, getter), getattr(_torch, setter))
+    for name, (getter, setter) in _GETTERS_AND_SETTERS.items()
+    if hasattr(_torch, getter) and hasattr(_torch, setter)
+}
+SETTINGS["float32_matmul_precision"] = (
+    torch.get_float32_matmul_precision,
+    torch.set_float32_matmul_precision,
+)
+
+
+def inside_dynamo_wrapper(function: Any) -> Any:
+    """What a function of `torch.compile` or `torch.compiler.disable` wraps; else None."""
+    if type(function) is not FunctionType:
+        return None
+    home = str(dict.get(function.__globals__, "__name__"))
+    if not home.startswith(("torch._dynamo.", "torch._compile")):
+        return None
+    if function.__name__ == "__call__":  # that of a compiled module
+        return torch.nn.Module.__call__
+    return _cells(function).get("fn") or vars(function).get("__wrapped__")
+
+
+def inside_kernel(kernel: Any) -> Any:
+    """The user's own function, of a fake kernel that `torch.library` has wrapped."""
+    function = getattr(kernel, "func", kernel)
+    if getattr(function, "__module__", None) not in ("torch.library", "torch._library.custom_ops"):
+        return function
+    cells = _cells(function)
+    inner = cells.get("func") or getattr(cells.get("self"), "_abstract_fn", None)
+    return function if inner is None else inside_kernel(inner)
+
+
+def _cells(function: FunctionType) -> dict[str, Any]:
+    pairs = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+    return {name: cell.cell_contents for name, cell in pairs if name in ("fn", "func", "self")}
+
+
+def dispatch_keys_as_now() -> Callable[[], AbstractContextManager[object]]:
+    keys = _torch._dispatch_tls_local_include_set(), _torch._dispatch_tls_local_exclude_set()
+    return partial(_torch._ForceDispatchKeyGuard, *keys)
+
+
+def thread_state_restorer() -> Callable[[], None]:
+    """Gives what puts this thread's modes back as they are now, wherever an interrupt left them."""
+    modes = function_mode_count(), _torch._len_torch_dispatch_stack()
+    included, excluded = (
+        _torch._dispatch_tls_local_include_set(),
+        _torch._dispatch_tls_local_exclude_set(),
+    )
+    has_grad = torch.is_grad_enabled()
+
+    def restore() -> None:
+        while function_mode_count() > modes[0]:
+            _torch._pop_torch_function_stack()
+        while _torch._len_torch_dispatch_stack() > modes[1]:
+            _torch._pop_torch_dispatch_stack(None)
+        _torch._set_grad_enabled(has_grad)
+        _restore_keys(
+            included,
+            _torch._dispatch_tls_local_include_set(),
+            _torch._dispatch_tls_set_dispatch_key_included,
+        )
+        _restore_keys(
+            excluded,
+            _torch._dispatch_tls_local_exclude_set(),
+            _torch._dispatch_tls_set_dispatch_key_excluded,
+        )
+
+    return restore
+
+
+def _restore_keys(wanted: Any, actual: Any, change: Callable[[Any, bool], None]) -> None:
+    if wanted.raw_repr() != actual.raw_repr():
+        for name, key in _torch.DispatchKey.__members__.items():
+            is_switch = name.startswith(("Autocast", "ADInplace")) or name.endswith(
+                ("Functionality", "Other")
+            )
+            if is_switch and name != "Autocast" and wanted.has(key) != actual.has(key):
+                change(key, wanted.has(key))

@@ -1,0 +1,220 @@
+"""Python's attribute lookup, step by step, so that each step is guarded or followed."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
+from typing import TYPE_CHECKING, Any
+
+from shapeguard.capture.holders import Holder
+from shapeguard.graph.recorder import unsupported
+from shapeguard.inputs import instance_dict
+from shapeguard.missing import MISSING
+from shapeguard.ownership import ARRAYS, OUTPUT, owner_of
+
+if TYPE_CHECKING:
+    from shapeguard.capture.session import Capture
+
+_WEAK_PROXIES = (weakref.ProxyType, weakref.CallableProxyType)
+
+
+def load(capture: Capture, value: Any, name: str) -> Any:
+    cls = type(value)
+    if cls in capture.plain_classes and name != "__class__":
+        return getattr(value, name)
+    if cls is ModuleType:
+        return _of_module(capture, value, name)
+    outside = capture.outside
+    holder = outside.holder_of(value)
+    if holder is None and not capture.is_followed(cls):
+        return _of_new_object(capture, value, name)
+    if holder is not None and cls in _WEAK_PROXIES:
+        return load(capture, outside.meet(value.__repr__.__self__), name)
+    lookup, error = outside.member(cls, "__getattribute__"), None
+    try:
+        if type(lookup) is FunctionType:
+            return capture.callee(lookup)(value, name)
+        if (found := find(capture, value, name, holder)) is not MISSING:
+            return found
+    except AttributeError as raised:
+        error = raised
+    if issubclass(cls, ModuleType) or (fallback := outside.member(cls, "__getattr__")) is MISSING:
+        raise error or absent(value, name)
+    if holder is not None and not capture.follows(fallback):
+        return _asked_each_time(holder, name)
+    return capture.library_callee(fallback)(value, name)
+
+
+def absent(value: Any, name: str) -> AttributeError:
+    what = f"{type(value).__name__!r} object"
+    if isinstance(value, type):
+        what = f"type object {value.__name__!r}"
+    return AttributeError(f"{what} has no attribute {name!r}", name=name, obj=value)
+
+
+def _of_new_object(capture: Capture, value: Any, name: str) -> Any:
+    if name == "__class__":
+        return capture.eager_class(value)
+    if type(value) is not super or value.__self_class__ is None:  # type: ignore[attr-defined]
+        return getattr(value, name)
+    after, owner, instance = value.__thisclass__, value.__self_class__, value.__self__  # type: ignore[attr-defined]
+    order = owner.__mro__
+    found = capture.outside.member_among(order[order.index(after) + 1 :], name)
+    if found is MISSING:
+        return getattr(value, name)
+    return bind(capture, found, MISSING if instance is owner else instance, owner)
+
+
+def _of_module(capture: Capture, module: ModuleType, name: str) -> Any:
+    entries = capture.outside.namespace(vars(module))
+    if name == "__dict__":
+        return entries.real
+    is_lazy = "__getattr__" in entries.real or hasattr(type(module), "__getattr__")
+    if is_lazy and name not in entries.real and name not in entries.values:
+        with capture.suspended():  # it may import something, and keep that
+            found = getattr(module, name)
+        if name not in entries.real:
+            return capture.outside.meet(found, f"{module.__name__}.{name}")
+    if (found := entries.get(name)) is not MISSING:
+        return found
+    if entries.has_changed(name):
+        raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
+    return getattr(module, name)
+
+
+def _asked_each_time(holder: Holder, name: str) -> Any:
+    """Code that is not followed works the attribute out."""
+    return holder.outside.lift(holder.source.attribute(name), getattr(holder.real, name))
+
+
+def find(capture: Capture, value: Any, name: str, holder: Holder | None) -> Any:
+    """`__getattribute__` as it is written in C, with MISSING in place of an error."""
+    outside, cls = capture.outside, type(value)
+    member = outside.member(cls, name)
+    kind = type(member)
+    if member is not MISSING and kind is not FunctionType and _is_data_descriptor(kind):
+        return _by_descriptor(capture, member, value, name, holder)
+    if issubclass(cls, type):
+        if (found := outside.member(value, name)) is not MISSING:
+            return bind(capture, found, MISSING, value)
+    elif issubclass(cls, ModuleType) and member is MISSING:
+        return _of_module(capture, value, name)
+    elif cls.__dictoffset__ or issubclass(cls, threading.local):
+        if holder is None:
+            found = _own_dict(value).get(name, MISSING)
+        else:
+            found = holder.attributes.get(name)
+        if found is not MISSING:
+            return found
+    if kind is FunctionType:
+        return MethodType(member, value)
+    if member is not MISSING:
+        return bind(capture, member, value, cls)
+    # A class that is written in C may have a lookup of its own.
+    is_generic = capture.is_followed(cls) or cls.__dictoffset__ or issubclass(cls, threading.local)
+    return MISSING if is_generic or holder is None else _asked_each_time(holder, name)
+
+
+def _own_dict(value: Any) -> dict[str, Any]:
+    return value.__dict__ if isinstance(value, threading.local) else instance_dict(value)
+
+
+def _is_data_descriptor(kind: type) -> bool:
+    return (hasattr(kind, "__set__") or hasattr(kind, "__delete__")) and hasattr(kind, "__get__")
+
+
+def _by_descriptor(
+    capture: Capture, member: Any, value: Any, name: str, holder: Holder | None
+) -> Any:
+    if name == "__class__" and type(member) is not property:
+        return type(value)
+    getter = member.fget if type(member) is property else type(member).__get__
+    if holder is None or capture.follows(getter):
+        return bind(capture, member, value, type(value))
+    if name == "__dict__":
+        return holder.attributes.real if not isinstance(value, type) else holder.attributes.whole()
+    if capture.is_array(value) or isinstance(value, type) or _is_left_alone(value):
+        return getattr(holder.seen, name)  # the array's library records it, or it cannot change
+    if type(getter) is FunctionType:
+        return _asked_each_time(holder, name)
+    return holder.slots.get(name)
+
+
+def _is_left_alone(value: Any) -> bool:
+    return owner_of(type(value).__module__) is OUTPUT and not isinstance(value, threading.local)
+
+
+def bind(capture: Capture, member: Any, instance: Any, owner: type) -> Any:
+    """`instance` is MISSING for a lookup on the class."""
+    kind = type(member)
+    if kind is FunctionType:
+        return member if instance is MISSING else MethodType(member, instance)
+    if kind is property and instance is not MISSING and member.fget is not None:
+        return capture.callee(member.fget)(instance)
+    if (get := getattr(kind, "__get__", None)) is None:
+        return member
+    get = capture.callee(get) if capture.follows(get) else get
+    return get(member, None if instance is MISSING else instance, owner)
+
+
+def store(capture: Capture, value: Any, name: str, new: Any = MISSING) -> None:
+    """Without `new`, a deletion."""
+    cls, given = type(value), () if new is MISSING else (new,)
+    custom = capture.outside.member(cls, "__setattr__" if given else "__delattr__")
+    if capture.follows(custom):
+        capture.library_callee(custom)(value, name, *given)
+    elif capture.outside.holder_of(value) is None and not capture.is_followed(cls):
+        custom(value, name, *given)
+    else:
+        assign(capture, value, name, new)
+
+
+def assign(capture: Capture, value: Any, name: str, new: Any = MISSING) -> None:
+    """`__setattr__` and `__delattr__` as they are written in C."""
+    outside, cls, given = capture.outside, type(value), () if new is MISSING else (new,)
+    member, holder = outside.member(cls, name), outside.holder_of(value)
+    setter = getattr(type(member), "__set__" if given else "__delete__", None)
+    if type(member) is property and (accessor := member.fset if given else member.fdel):
+        if capture.follows(accessor):
+            capture.callee(accessor)(value, *given)
+            return
+    elif capture.follows(setter):
+        capture.callee(setter)(member, value, *given)
+        return
+    if holder is None or _is_left_alone(value) or (setter and capture.is_array(value)):
+        _assign_for_real(value if holder is None else holder.seen, name, *given)
+    elif setter is not None:
+        _assign_by_descriptor(capture, holder, member, name, new)
+    elif not (cls.__dictoffset__ or issubclass(cls, threading.local)) or (
+        not given and holder.attributes.get(name) is MISSING
+    ):
+        raise absent(value, name)
+    elif issubclass(cls, type):
+        outside.store_member(holder, name, new)
+    elif issubclass(cls, ModuleType):
+        outside.namespace(vars(value)).set(name, new)
+    else:
+        holder.attributes.set(name, new)
+
+
+def _assign_for_real(value: Any, name: str, *given: Any) -> None:
+    base = next(each for each in type(value).__mro__ if not _has_python_setter(each))
+    (base.__setattr__ if given else base.__delattr__)(value, name, *given)  # type: ignore[call-arg]
+
+
+def _has_python_setter(cls: type) -> bool:
+    return FunctionType in (type(cls.__setattr__), type(cls.__delattr__))
+
+
+def _assign_by_descriptor(
+    capture: Capture, holder: Holder, member: Any, name: str, new: Any
+) -> None:
+    if type(member) is MemberDescriptorType or type(holder.real).__name__ == "cell":
+        (capture.outside.cell(holder.real) or holder.slots).set(name, new)
+    elif type(member) is property and (member.fdel if new is MISSING else member.fset) is None:
+        _assign_for_real(holder.real, name, *([] if new is MISSING else [new]))  # it raises
+    elif owner_of(type(member).__module__) is ARRAYS and hasattr(member, "setter"):
+        capture.callee(member.setter)(new)  # one of torch's settings
+    else:
+        raise unsupported(f"assigning to {holder.source.text}.{name} cannot be replayed")

@@ -1,0 +1,388 @@
+"""What is called in place of each callable.
+
+A function that is followed gives way to a rewritten one with the same globals and cells. All other
+code runs as it is, on arguments that `exposure` has prepared.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from types import (
+    BuiltinFunctionType,
+    FunctionType,
+    MethodDescriptorType,
+    MethodType,
+    MethodWrapperType,
+    ModuleType,
+    WrapperDescriptorType,
+)
+from typing import TYPE_CHECKING, Any
+
+from shapeguard.capture import attributes, container_methods, sourceless, standard, texts
+from shapeguard.capture.holders import Entries, Items
+from shapeguard.capture.hooks import hooks
+from shapeguard.capture.library import Function, Library
+from shapeguard.capture.rewriting import is_rewritten, rewritten
+from shapeguard.containers import Leaf, leaves
+from shapeguard.missing import MISSING
+from shapeguard.ownership import ARRAYS, OUTPUT, PACKAGE, STANDARD, owner_of, package_of
+
+if TYPE_CHECKING:
+    from shapeguard.capture.session import Capture
+
+_BOUND_IN_C = (BuiltinFunctionType, MethodWrapperType)
+_UNBOUND_IN_C = (MethodDescriptorType, WrapperDescriptorType)
+_COLLECTIONS = (dict, list, set, frozenset, deque, tuple)
+# These hand symbolic numbers on, or compute with their operators.
+_TAKE_SYMBOLS = frozenset(
+    [
+        "builtins",
+        "_operator",
+        "operator",
+        "itertools",
+        "functools",
+        "_functools",
+        "copy",
+        "copyreg",
+        "dataclasses",
+        "heapq",
+        "_heapq",
+        "bisect",
+        "_bisect",
+        "collections",
+        "_collections",
+        "types",
+        "math",
+    ]
+)
+# These look into a callable object that they are given, and do not call it.
+_TAKE_OBJECTS = ("copy", "copyreg", "dataclasses", "shapeguard")
+# These call the program's classes.
+_CONSTRUCTING = (("dataclasses", "replace"), ("dataclasses", "_replace"))
+_CACHED = type(functools.cache(len))
+
+
+def callee(capture: Capture, function: Any, by_program: bool = True) -> Function:
+    kind = type(function)
+    if (
+        kind is FunctionType
+        and id(function) not in capture.outside.holders
+        and is_rewritten(function.__code__)
+    ):
+        return function  # type: ignore[no-any-return]
+    if (known := capture.callees[by_program].get(id(function))) is None:
+        if kind is MethodType:
+            return _method(capture, function, by_program)
+        if kind in _BOUND_IN_C and not _is_free(function):
+            return _replacement(capture, function, by_program) or _foreign_method(capture, function)
+        if kind is not FunctionType and not isinstance(function, (type, BuiltinFunctionType)):
+            return _replacement(capture, function, by_program) or _object(
+                capture, function, by_program
+            )
+        made = _replacement(capture, function, by_program) or _unreplaced(capture, function)
+        known = capture.callees[by_program][id(function)] = function, made, _is_a_packages(function)
+    if known[2] and not capture.in_package:
+        return partial(_enter_package, capture, known[1])
+    return known[1]
+
+
+def library_callee(capture: Capture, function: Any) -> Function:
+    return callee(capture, function, False)
+
+
+def _is_free(function: Any) -> bool:
+    return function.__self__ is None or type(function.__self__) is ModuleType
+
+
+def _is_a_packages(function: Any) -> bool:
+    is_function = type(function) is FunctionType
+    return is_function and owner_of(dict.get(function.__globals__, "__name__")) is PACKAGE
+
+
+def _enter_package(capture: Capture, function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """Given nothing that is traced, a package computes for real, with its compiled code too."""
+    given = (*args, *kwargs.values())
+    before = capture.in_package, capture.is_concrete
+    capture.in_package = True
+    capture.is_concrete = not any(
+        type(each) in capture.numbers or capture.is_array(each)
+        for found in (given, leaves(given))
+        for each in found
+    )
+    try:
+        return function(*args, **kwargs)
+    finally:
+        capture.in_package, capture.is_concrete = before
+
+
+def _replacement(capture: Capture, function: Any, by_program: bool) -> Function | None:
+    for library in capture.libraries:
+        if (found := library.replacement(function, by_program=by_program)) is not None:
+            return found
+    return standard.replacement(capture, function)
+
+
+def _unreplaced(capture: Capture, function: Any) -> Function:
+    if isinstance(function, type):
+        return _class(capture, function)
+    if type(function) is FunctionType:
+        home = dict.get(function.__globals__, "__name__")
+        if capture.follows(function) or (home, function.__name__) in _CONSTRUCTING:
+            return followed(capture, function)
+        return _foreign(capture, _with_followed_cells(capture, function), home)
+    return _foreign(capture, function, function.__module__)
+
+
+def followed(capture: Capture, function: FunctionType) -> Function:
+    """Its rewritten twin, whatever a library would call in its place."""
+    namespace, code, outside = function.__globals__, function.__code__, capture.outside
+    if type(namespace) is sourceless.Globals:
+        return partial(sourceless.call_own, capture, function)
+    owner = owner_of(namespace.get("__name__"))
+    holder = outside.enter_function(function)
+    defaults, keywords = function.__defaults__, function.__kwdefaults__
+    if defaults and not capture.inert.issuperset(map(type, defaults)):
+        defaults = outside.lift(holder.source.attribute("__defaults__"), defaults)
+    if keywords:
+        keywords = capture.contents_of(
+            outside.lift(holder.source.attribute("__kwdefaults__"), keywords)
+        )
+    if not is_rewritten(code):
+        reports = owner.is_program and capture.observer is not None
+        if (made := rewritten(code, namespace, owner, reports_assignments=reports)) is None:
+            return partial(sourceless.call, capture, function, defaults, keywords)
+        code = made
+    twin = FunctionType(code, namespace, function.__name__, defaults, function.__closure__)
+    twin.__kwdefaults__, twin.__qualname__ = keywords, function.__qualname__
+    vars(twin).update(vars(function))
+    outside.originals[id(twin)] = twin, function
+    return twin
+
+
+def _with_followed_cells(capture: Capture, wrapper: FunctionType) -> Function:
+    """A library's decorator runs as it is, around a function that is followed."""
+    inner = vars(wrapper).get("__wrapped__")
+    if inner is None or not wrapper.__closure__:
+        return wrapper
+    cell_class = type(wrapper.__closure__[0])
+    cells = [
+        cell_class(as_callback(capture, inner)) if _holds(cell, inner) else cell
+        for cell in wrapper.__closure__
+    ]
+    capture.outside.pin(wrapper)
+    twin = FunctionType(
+        wrapper.__code__, wrapper.__globals__, None, wrapper.__defaults__, tuple(cells)
+    )
+    twin.__kwdefaults__ = wrapper.__kwdefaults__
+    return twin
+
+
+def _holds(cell: Any, value: Any) -> bool:
+    try:
+        return cell.cell_contents is value
+    except ValueError:
+        return False
+
+
+def _method(capture: Capture, method: MethodType, by_program: bool) -> Function:
+    function = method.__func__
+    known = capture.callees[by_program].get(id(function))
+    is_followed = capture.follows(function)
+    if not (known and is_followed) and (found := _replacement(capture, method, by_program)):
+        return found
+    is_wrapper = hasattr(function, "__wrapped__") or not hasattr(function, "__code__")
+    if is_followed or is_wrapper or _replacement(capture, function, by_program):
+        return MethodType(callee(capture, function, by_program), method.__self__)
+    return _foreign_method(capture, method)
+
+
+def _foreign_method(capture: Capture, method: Any) -> Function:
+    value = method.__self__
+    cls = type(value)
+    if (library := capture.array_library(value)) is not None:
+        return partial(call_library, capture, library, method)
+    if (found := standard.method_replacement(capture, method)) is not None:
+        return found
+    if issubclass(cls, str):
+        return partial(texts.call_method, capture, method)
+    holder = capture.outside.holders.get(id(value))
+    if isinstance(holder, (Entries, Items)) or issubclass(cls, _COLLECTIONS):
+        return partial(container_methods.call, capture, method, holder)
+    function = getattr(method, "__func__", None)
+    home = getattr(function or (value if issubclass(cls, type) else cls), "__module__", None)
+    if (
+        holder is not None
+        and function is not None
+        and not issubclass(cls, (type, ModuleType))
+        and owner_of(home) is not OUTPUT
+        and package_of(home) != "shapeguard"
+    ):
+        method = MethodType(function, capture.exposed(value))
+    return _foreign(
+        capture, method, home if function or not capture.is_followed(cls) else "builtins"
+    )
+
+
+def _object(capture: Capture, function: Any, by_program: bool) -> Function:
+    """A callable that is neither a function, a method nor a class."""
+    kind, outside = type(function), capture.outside
+    if kind in _UNBOUND_IN_C:
+        return lambda first, /, *args, **kwargs: callee(
+            capture, function.__get__(first, type(first)), by_program
+        )(*args, **kwargs)
+    if kind is sourceless.View or kind is Callback:
+        return callee(capture, kind.target(function), by_program)
+    if kind is partial:
+        inner, first, named = (
+            attributes.load(capture, function, x) for x in ("func", "args", "keywords")
+        )
+        return partial(callee(capture, inner, by_program), *first, **capture.contents_of(named))
+    if kind is _CACHED:
+        return partial(standard.call_cached, capture, function)
+    if kind is staticmethod:
+        return callee(capture, function.__func__, by_program)
+    call = outside.member(kind, "__call__")
+    if call is MISSING:
+        return function  # type: ignore[no-any-return]
+    if capture.follows(call) or (
+        capture.is_followed(kind)
+        and not hasattr(call, "__objclass__")
+        and type(call) is not FunctionType
+    ):
+        return library_callee(capture, attributes.bind(capture, call, function, kind))
+    home = getattr(call, "__module__", None) or getattr(function, "__module__", kind.__module__)
+    if package_of(kind.__module__) == "shapeguard":
+        outside.pin(function)
+        if (inner := getattr(function, "__dict__", {}).get("__wrapped__")) is None:
+            return function  # type: ignore[no-any-return]
+        # A cache or a watch adds nothing to a trace, and a contract says how it is called.
+        run = callee(capture, outside.meet(inner) if id(function) in outside.holders else inner)
+        return partial(function._call_checked, run) if hasattr(kind, "_call_checked") else run
+    is_opened = owner_of(home) is not OUTPUT and not hasattr(function, "__name__")
+    outside.pin(function)
+    return _foreign(capture, capture.exposed(function) if is_opened else function, home)
+
+
+def _class(capture: Capture, cls: type) -> Function:
+    call = capture.outside.member(type(cls), "__call__")
+    if capture.follows(call):
+        return MethodType(library_callee(capture, call), cls)
+    if type(call) is not FunctionType and capture.is_followed(cls):
+        return partial(construct, capture, cls)
+    if issubclass(cls, BaseException):
+        return cls
+    return _foreign(capture, cls, cls.__module__ if not capture.is_followed(cls) else "enum")
+
+
+def construct(capture: Capture, cls: type, /, *args: Any, **kwargs: Any) -> Any:
+    """`type.__call__`."""
+    member = capture.outside.member
+    new = member(cls, "__new__")
+    new = getattr(new, "__func__", new)
+    if capture.follows(new):
+        made = library_callee(capture, new)(cls, *args, **kwargs)
+    elif issubclass(cls, (tuple, frozenset)) and args:
+        made = new(cls, capture.iterate(args[0]), *args[1:], **kwargs)
+    else:
+        made = new(
+            cls, *(capture.plain(args) if issubclass(cls, (int, float, str)) else args), **kwargs
+        )
+    if isinstance(made, cls):
+        initialise = attributes.bind(capture, member(type(made), "__init__"), made, type(made))
+        library_callee(capture, initialise)(*args, **kwargs)
+    return made
+
+
+def _foreign(capture: Capture, function: Function, home: object) -> Function:
+    """`home` is the name of its module."""
+    owner = owner_of(home or "builtins")
+    if owner is OUTPUT:
+        return function
+    if owner is ARRAYS:
+        for library in capture.libraries:
+            if str(home).startswith(library.packages):
+                return partial(call_library, capture, library, function)
+    if owner is ARRAYS or str(home or "builtins") in _TAKE_SYMBOLS:
+        calls_back = package_of(home) not in _TAKE_OBJECTS
+        return partial(_call_exposed, capture, function, calls_back)
+    return partial(call_standard if owner is STANDARD else _call_compiled, capture, function)
+
+
+class Callback(Leaf):
+    """What code that is not followed gets in place of a callable that is."""
+
+    __slots__ = ("_target",)
+
+    def __init__(self, target: Any) -> None:
+        self._target = target
+
+    def target(self) -> Any:
+        return self._target
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return hooks.callee(self._target)(*args, **kwargs)
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        binds = instance is not None and type(self._target) is FunctionType
+        return MethodType(self, instance) if binds else self
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._target, name)
+
+
+def as_callback(capture: Capture, value: Any) -> Any:
+    if type(value) is list and any(map(callable, value)):
+        return [as_callback(capture, each) for each in value]
+    if not callable(value) or isinstance(value, type):
+        return value
+    if (
+        type(value) is FunctionType
+        and is_rewritten(value.__code__)
+        and id(value) not in capture.outside.holders
+    ):
+        return value
+    made = Callback(value)
+    capture.outside.originals[id(made)] = made, value
+    return made
+
+
+def _prepared(
+    capture: Capture, args: tuple[Any, ...], kwargs: dict[str, Any], *, calls_back: bool
+) -> tuple[Any, dict[str, Any]]:
+    inert = capture.inert
+    if inert.issuperset(map(type, args)) and inert.issuperset(map(type, kwargs.values())):
+        return args, kwargs
+
+    def prepare(value: Any) -> Any:
+        if type(value) in inert:
+            return value
+        is_callback = calls_back and (callable(value) or type(value) is list)
+        return capture.exposed(as_callback(capture, value) if is_callback else value)
+
+    return list(map(prepare, args)), {name: prepare(value) for name, value in kwargs.items()}
+
+
+def call_library(
+    capture: Capture, library: Library, function: Function, /, *args: Any, **kwargs: Any
+) -> Any:
+    return library.call(function, *_prepared(capture, args, kwargs, calls_back=True))
+
+
+def _call_exposed(
+    capture: Capture, function: Function, calls_back: bool, /, *args: Any, **kwargs: Any
+) -> Any:
+    args, kwargs = _prepared(capture, args, kwargs, calls_back=calls_back)
+    return capture.presented(function(*args, **kwargs))
+
+
+def call_standard(capture: Capture, function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    args, kwargs = capture.plain(_prepared(capture, args, kwargs, calls_back=True))
+    return function(*args, **kwargs)
+
+
+def _call_compiled(capture: Capture, function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    call: Callable[..., Any] = capture.libraries[-1].call_compiled
+    return call(function, *_prepared(capture, args, kwargs, calls_back=True))

@@ -1,0 +1,224 @@
+"""The methods of dicts, lists, sets and their kin, and the builtins that loop."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from shapeguard.capture import iteration, operators
+from shapeguard.capture.holders import Entries, Holder, Items
+from shapeguard.containers import base_of
+from shapeguard.graph.stores import container_base
+from shapeguard.missing import MISSING
+
+if TYPE_CHECKING:
+    from shapeguard.capture.session import Capture
+
+_SEARCHING = frozenset(("index", "count", "remove", "__contains__", "__eq__", "__ne__", "__repr__"))
+_KEEPING = frozenset(("append", "appendleft", "insert", "pop", "popleft", "rotate", "popitem"))
+_BY_KEY = frozenset(
+    [
+        "get",
+        "pop",
+        "setdefault",
+        "move_to_end",
+        "__getitem__",
+        "__setitem__",
+        "__delitem__",
+        "__contains__",
+        "add",
+        "discard",
+        "remove",
+    ]
+)
+
+
+def call(capture: Capture, method: Any, holder: Holder | None, /, *args: Any, **kwargs: Any) -> Any:
+    name, container = method.__name__, method.__self__
+    if isinstance(holder, (Entries, Items)):
+        if name == "__len__":
+            return holder.size()
+        if (result := holder.call(name, args, kwargs)) is not NotImplemented:
+            return result
+        container = holder.whole()
+        base = container_base(container) if isinstance(holder, Items) else base_of(type(container))
+        method = getattr(base, name).__get__(container)
+    if not (args or kwargs) and name != "sort":
+        return method()
+    if isinstance(container, (dict, set, frozenset)):
+        if name in _BY_KEY:
+            return method(capture.key(args[0]), *args[1:], **kwargs)
+        prepare = _pairs if isinstance(container, dict) else _keys
+        if name == "__init__" and isinstance(container, collections.defaultdict):
+            return method(*args[:1], *[prepare(capture, each) for each in args[1:]], **kwargs)
+        return method(*[prepare(capture, each) for each in args], **kwargs)
+    if name in _KEEPING:
+        return method(*args, **kwargs)
+    if name == "sort":
+        return method(**_with_key(capture, kwargs))
+    if name in _SEARCHING:
+        capture.operand(container)
+        return method(*map(capture.operand, args))
+    if name in ("extend", "extendleft", "__init__", "__iadd__") and args:
+        return method(capture.iterate(args[0]), *args[1:], **kwargs)
+    return method(*args, **kwargs)
+
+
+def _keys(capture: Capture, values: Any) -> Iterable[Any]:
+    found = capture.iterate(values)
+    return found if isinstance(found, (set, frozenset)) else map(capture.key, found)
+
+
+def _pairs(capture: Capture, values: Any) -> Any:
+    if hasattr(type(values), "keys"):
+        return iteration.mapping(capture, values)
+    pairs = iteration.iterate(capture, values, (None, None))
+    return ((capture.key(key), value) for key, value in pairs)
+
+
+def _with_key(capture: Capture, options: dict[str, Any]) -> dict[str, Any]:
+    key = options.get("key")
+
+    def compared(value: Any) -> Any:
+        found = value if key is None else capture.callee(key)(value)
+        return (
+            _Ordered(capture, found) if capture.is_followed(type(found)) else capture.operand(found)
+        )
+
+    return options | {"key": compared}
+
+
+class _Ordered:
+    __slots__ = ("_capture", "_value")
+
+    def __init__(self, capture: Capture, value: Any) -> None:
+        self._capture, self._value = capture, value
+
+    def __lt__(self, other: Any) -> bool:
+        theirs = other._value if type(other) is _Ordered else other
+        return operators.truth(
+            self._capture, operators.binary(self._capture, "Lt", self._value, theirs)
+        )
+
+
+def ordering(capture: Capture, real: Any, /, *args: Any, **options: Any) -> Any:
+    """`sorted`, `min` and `max`."""
+    given = [capture.iterate(*args)] if len(args) == 1 else args
+    return real(*given, **_with_key(capture, options))
+
+
+def _looping(iterables: slice, takes_function: bool = False) -> Callable[..., Any]:
+    def call(capture: Capture, real: Any, /, *args: Any, **kwargs: Any) -> Any:
+        given = list(args)
+        given[iterables] = map(capture.iterate, given[iterables])
+        if takes_function and given and given[0] is not None:
+            given[0] = partial(_call, capture, given[0])
+        if "iterable" in kwargs:
+            kwargs["iterable"] = capture.iterate(kwargs["iterable"])
+        return real(*given, **kwargs)
+
+    return call
+
+
+def _call(capture: Capture, function: Any, /, *args: Any) -> Any:
+    return capture.callee(function)(*args)
+
+
+def _filter(capture: Capture, real: Any, keeps: Any, values: Any, /) -> Any:
+    def test(value: Any) -> bool:
+        return operators.truth(capture, value if keeps is None else _call(capture, keeps, value))
+
+    return real(test, capture.iterate(values))
+
+
+def _accumulate(
+    capture: Capture, real: Any, iterable: Any, func: Any = None, **options: Any
+) -> Any:
+    add = (
+        partial(operators.binary, capture, "Add") if func is None else partial(_call, capture, func)
+    )
+    return real(capture.iterate(iterable), add, **options)
+
+
+def _reversed(capture: Capture, real: Any, sequence: Any, /) -> Any:
+    if (method := capture.special(sequence, "__reversed__")) is not None:
+        return method()
+    if capture.special(sequence, "__getitem__") is None:
+        return reversed(capture.contents_of(sequence))
+    positions = reversed(range(operators.length(capture, sequence)))
+    return (operators.item(capture, sequence, position) for position in positions)
+
+
+def _iter(capture: Capture, real: Any, first: Any, /, *sentinel: Any) -> Any:
+    return (
+        iter(partial(_call, capture, first), *sentinel)
+        if sentinel
+        else iter(capture.iterate(first))
+    )
+
+
+def _folding(name: str, first: int) -> Callable[..., Any]:
+    def fold(capture: Capture, real: Any, values: Any, /, start: Any = MISSING) -> Any:
+        if start is MISSING and (result := _reduction(capture, real, values)) is not NotImplemented:
+            return result
+        items, start = list(capture.iterate(values)), first if start is MISSING else start
+        # Python adds floats up more exactly than a loop would.
+        if {int, float, bool, str}.issuperset(map(type, (start, *items))):
+            return real(items, start=start)
+        return functools.reduce(partial(operators.binary, capture, name), items, start)
+
+    return fold
+
+
+def _reduction(capture: Capture, real: Any, values: Any) -> Any:
+    library = capture.array_library(values)
+    return NotImplemented if library is None else library.reduction(real, values)
+
+
+def _quantifier(capture: Capture, real: Any, values: Any, /) -> Any:
+    if (result := _reduction(capture, real, values)) is not NotImplemented:
+        return result
+    return real(map(partial(operators.truth, capture), capture.iterate(values)))
+
+
+def _dict(capture: Capture, real: Any, /, *args: Any, **kwargs: Any) -> Any:
+    made = real()
+    call(capture, made.__init__, None, *args, **kwargs)
+    return made
+
+
+def _set(capture: Capture, real: Any, /, *args: Any) -> Any:
+    return real(*[_keys(capture, each) for each in args])
+
+
+_FIRST, _ALL, _REST = slice(1), slice(None), slice(1, None)
+# Each takes the capture, the real function, and the call's arguments.
+REPLACEMENTS: dict[Any, Callable[..., Any]] = {
+    **dict.fromkeys((list, tuple, enumerate, collections.deque), _looping(_FIRST)),
+    **dict.fromkeys((itertools.islice, itertools.cycle, itertools.pairwise), _looping(_FIRST)),
+    **dict.fromkeys(
+        (itertools.combinations, itertools.permutations, itertools.tee), _looping(_FIRST)
+    ),
+    **dict.fromkeys(
+        (zip, itertools.chain, itertools.product, itertools.zip_longest), _looping(_ALL)
+    ),
+    **dict.fromkeys((map, itertools.starmap), _looping(_REST, True)),
+    functools.reduce: _looping(slice(1, 2), True),
+    filter: _filter,
+    **dict.fromkeys((itertools.filterfalse, itertools.takewhile, itertools.dropwhile), _filter),
+    itertools.accumulate: _accumulate,
+    **dict.fromkeys((dict, collections.OrderedDict, collections.defaultdict), _dict),
+    **dict.fromkeys((set, frozenset), _set),
+    **dict.fromkeys((any, all), _quantifier),
+    sum: _folding("Add", 0),
+    math.prod: _folding("Mult", 1),
+    sorted: ordering,
+    reversed: _reversed,
+    iter: _iter,
+    next: lambda capture, real, *args: iteration.advance(capture, *args),
+}

@@ -1,0 +1,195 @@
+"""Finds a function's definition in its source, and compiles a changed one in its place.
+
+Source is trusted only if, compiled unchanged, it gives the very code that is running.
+"""
+
+from __future__ import annotations
+import __future__
+
+import ast
+import itertools
+import linecache
+import re
+import sys
+from collections.abc import Iterator
+from functools import lru_cache
+from types import CodeType, ModuleType
+from typing import Any, NamedTuple, TypeAlias
+
+FunctionSyntax: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+_FUTURE = __future__.annotations.compiler_flag
+# The name under which pytest keeps its helper in a module whose asserts it has rewritten.
+_PYTEST_HELPER = "@pytest_ar"
+
+
+class Definition(NamedTuple):
+    """`syntax` is the caller's own to change."""
+
+    syntax: FunctionSyntax
+    text: str
+    # The innermost class around it, which private names are mangled with.
+    class_name: str | None
+
+
+def codes_in(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if type(constant) is CodeType:
+            yield from codes_in(constant)
+
+
+def find_definition(code: CodeType, namespace: dict[str, Any]) -> Definition | None:
+    lines = _source_lines(code.co_filename, namespace)
+    classes = [name for name, is_class in _scopes(code) if is_class]
+    try:
+        for syntax, text in _candidates(code, lines):
+            if getattr(syntax, "name", "<lambda>") == code.co_name and _gives(
+                code, syntax, text, lines, namespace
+            ):
+                return Definition(syntax, text, classes[-1] if classes else None)
+    except (SyntaxError, ValueError, RecursionError):  # the file has changed, or nests too deeply
+        pass
+    return None
+
+
+def compile_in_place_of(code: CodeType, syntax: FunctionSyntax, imports: str = "") -> CodeType:
+    """Inside classes and functions of the same names, which provide its free variables."""
+    scopes = _scopes(code)
+    free = ", ".join(name for name in code.co_freevars if name != "__class__")
+    headers = [
+        f"class {name}:" if is_class else f"def {name if name.isidentifier() else '_'}({free}):"
+        for name, is_class in scopes
+    ]
+    lines = [" " * depth + header for depth, header in enumerate(headers)]
+    module = ast.parse("\n".join([imports, *lines, " " * len(lines) + "pass"]))
+    holder: Any = module
+    for _ in scopes:
+        holder = holder.body[-1]
+    is_lambda = isinstance(syntax, ast.Lambda)
+    holder.body[-1] = ast.copy_location(ast.Expr(syntax), syntax) if is_lambda else syntax  # type: ignore[arg-type]
+    made = _compiled(module, code.co_filename, code.co_flags & _FUTURE)
+    for _ in range(len(scopes) + 1):
+        made = [each for each in made.co_consts if type(each) is CodeType][-1]
+    # A generic function lies inside the scope of its type parameters.
+    return next(each for each in codes_in(made) if each.co_name == code.co_name)
+
+
+def _compiled(module: ast.Module, filename: str, flags: int) -> CodeType:
+    code: CodeType = compile(module, filename, "exec", flags, dont_inherit=True)
+    return code
+
+
+def _scopes(code: CodeType) -> list[tuple[str, bool]]:
+    """The name of each scope around it, outermost first, and whether that is a class."""
+    parts = code.co_qualname.split(".")
+    return [
+        (name, name.isidentifier() and following != "<locals>")
+        for name, following in itertools.pairwise(parts)
+        if name != "<locals>"
+    ]
+
+
+def _source_lines(filename: str, namespace: dict[str, Any]) -> list[str]:
+    if filename.startswith("<frozen "):
+        filename = namespace.get("__file__", filename)
+    if filename == "<string>" and "-c" in sys.orig_argv[:-1]:
+        return sys.orig_argv[sys.orig_argv.index("-c") + 1].splitlines(keepends=True)
+    return linecache.getlines(filename, namespace)
+
+
+def _candidates(code: CodeType, lines: list[str]) -> Iterator[tuple[FunctionSyntax, str]]:
+    first = code.co_firstlineno
+    if code.co_name != "<lambda>" and (found := _in_own_lines(code, lines)) is not None:
+        yield found
+    # A lambda may stand anywhere in a statement, so it takes the whole file to find it.
+    text = "".join(lines)
+    for node in _functions_by_line(text).get(first, ()):
+        segment = _segment(lines, node)
+        statement = ast.parse(segment).body[0]
+        yield next(each for each in ast.walk(statement) if isinstance(each, _FUNCTIONS)), segment
+
+
+def _in_own_lines(code: CodeType, lines: list[str]) -> tuple[FunctionSyntax, str] | None:
+    """Parsing a whole file takes ten times as long as parsing the functions that a trace uses."""
+    first = code.co_firstlineno
+    if first > len(lines):
+        return None
+    last = max((line or 0 for *_, line in code.co_lines()), default=first)
+    header = lines[first - 1]
+    depth = len(header) - len(header.lstrip())
+    while last < len(lines) and not lines[last][: depth + 1].strip().lstrip(")]}")[:1].strip("#"):
+        last += 1
+    text = "".join(lines[first - 1 : last])
+    try:
+        module = ast.parse(_at_line(text, first, indented=bool(depth)))
+    except SyntaxError:
+        return None
+    holder: Any = module.body[0] if depth and module.body else module
+    syntax = holder.body[0] if holder.body else None
+    return (syntax, text) if isinstance(syntax, _FUNCTIONS) else None
+
+
+def _at_line(text: str, line: int, *, indented: bool) -> str:
+    return "if 1:" * indented + "\n" * (line - 1) + text
+
+
+def _segment(lines: list[str], node: FunctionSyntax) -> str:
+    """Text that parses to the node alone, at its own line and column."""
+    own = [line.encode() for line in lines[_first_line(node) - 1 : node.end_lineno]]
+    if not isinstance(node, ast.Lambda):
+        return _at_line(b"".join(own).decode(), _first_line(node), indented=bool(node.col_offset))
+    own[-1] = own[-1][: node.end_col_offset]
+    opens_above = node.lineno > 1
+    lead = b" " * node.col_offset if opens_above else b"(".ljust(node.col_offset)
+    own[0] = lead + own[0][node.col_offset :]
+    return "(" * opens_above + "\n" * (node.lineno - 1) + b"".join(own).decode() + ")"
+
+
+def _first_line(node: FunctionSyntax) -> int:
+    decorators = getattr(node, "decorator_list", ())
+    return int(decorators[0].lineno if decorators else node.lineno)
+
+
+@lru_cache(maxsize=32)
+def _functions_by_line(source: str) -> dict[int, list[FunctionSyntax]]:
+    found: dict[int, list[FunctionSyntax]] = {}
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, _FUNCTIONS):
+            found.setdefault(_first_line(node), []).append(node)
+    return found
+
+
+def _gives(
+    code: CodeType, syntax: FunctionSyntax, text: str, lines: list[str], scope: dict[str, Any]
+) -> bool:
+    """A call of an imported name's attribute compiles in a way of its own, so imports count."""
+    receivers = set(re.findall(r"(?<![\w.])([^\W\d]\w*)\s*\.\s*\w+\s*\(", text)) & scope.keys()
+    own = scope.get("__name__")
+    imported = [
+        name
+        for name in receivers
+        if isinstance(value := scope[name], ModuleType)
+        or (isinstance(value, type) and value.__module__ != own)
+    ]
+    for names in dict.fromkeys((", ".join(imported), "", ", ".join(receivers))):
+        if compile_in_place_of(code, syntax, names and f"import {names}") == code:
+            return True
+    # Lambdas may share a line, and the whole file cannot tell which of them this is.
+    same_shape = compile_in_place_of(code, syntax)
+    is_alike = _spans(same_shape) <= _spans(code) or not isinstance(syntax, ast.Lambda)
+    config = getattr(scope.get("__loader__"), "config", None) if _PYTEST_HELPER in scope else None
+    return is_alike and code in _codes_of_file("".join(lines), code.co_filename, config)
+
+
+def _spans(code: CodeType) -> set[tuple[int | None, ...]]:
+    return set(code.co_positions())
+
+
+@lru_cache(maxsize=32)
+def _codes_of_file(source: str, filename: str, pytest_config: object) -> frozenset[CodeType]:
+    module = ast.parse(source)
+    if pytest_config is not None:
+        rewriter = sys.modules["_pytest.assertion.rewrite"]
+        rewriter.rewrite_asserts(module, source.encode(), filename, pytest_config)
+    return frozenset(codes_in(_compiled(module, filename, 0)))

@@ -1,0 +1,194 @@
+"""Draws from Python's `random`, and readings of the clock. A replay makes them again."""
+
+from __future__ import annotations
+
+import copy
+import datetime
+import os
+import random
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from shapeguard import _C
+from shapeguard.containers import Leaf
+from shapeguard.graph.graph import Node
+from shapeguard.graph.recorder import Recorder, unsupported
+from shapeguard.ops.operation import describe
+
+if TYPE_CHECKING:
+    from shapeguard.capture.session import Capture
+
+_FLOATS = frozenset(
+    [
+        "random",
+        "uniform",
+        "triangular",
+        "gauss",
+        "normalvariate",
+        "lognormvariate",
+        "expovariate",
+        "vonmisesvariate",
+        "gammavariate",
+        "betavariate",
+        "paretovariate",
+        "weibullvariate",
+    ]
+)
+_INTEGERS = frozenset(("randint", "randrange", "getrandbits", "binomialvariate"))
+_CLOCKS = [getattr(time, name) for name in ("time", "monotonic", "perf_counter", "process_time")]
+_INTEGER_CLOCKS = [getattr(time, f"{each.__name__}_ns") for each in _CLOCKS]
+
+
+def draw(generator: random.Random, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    """`shuffle` gives the list, which the graph has made for it."""
+    result = getattr(generator, name)(*args, **kwargs)
+    return args[0] if name == "shuffle" else result
+
+
+def pick(choices: Any, position: int) -> Any:
+    return choices[position]
+
+
+describe(draw, random.Random, random.SystemRandom, draws=True, writes=(0,))
+describe(*_CLOCKS, *_INTEGER_CLOCKS, reads_state=True, saved_in="time.")
+describe(pick)
+
+
+class _NewGenerator(Leaf):
+    """One that the function has seeded from the system, or from a traced number."""
+
+    __slots__ = ("_capture", "_node")
+
+    def __init__(self, capture: Capture, node: Node) -> None:
+        self._capture, self._node = capture, node
+
+    def __getattr__(self, name: str) -> Any:
+        getattr(random.Random, name)
+        return partial(_record, self._capture, self._node, name)
+
+
+def method(capture: Capture, generator: random.Random, name: str) -> Callable[..., Any] | None:
+    """None for a generator that the function has made with a constant seed."""
+    is_systems = isinstance(generator, random.SystemRandom)
+    if (
+        generator is not random.random.__self__  # type: ignore[attr-defined]
+        and not is_systems
+        and id(generator) not in capture.outside.holders
+    ):
+        return None
+    if capture.recorder is None:
+        if id(generator) not in capture.generators:
+            capture.generators[id(generator)] = generator if is_systems else copy.copy(generator)
+        return partial(capture.call_standard, getattr(capture.generators[id(generator)], name))
+    if id(generator) not in capture.generators:
+        holder = capture.outside.holders.get(id(generator))
+        node = (
+            capture.recorder.add_constant(generator, None)
+            if holder is None
+            else capture.recorder.reach(holder.source, None)
+        )
+        capture.generators[id(generator)] = node
+    return partial(_record, capture, capture.generators[id(generator)], name)
+
+
+def _record(capture: Capture, generator: Node, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    recorder = capture.recorder
+    assert recorder is not None
+    if name in ("choice", "choices", "sample", "shuffle") and args:
+        return _from_population(capture, generator, name, *args, **kwargs)
+    args = (generator, name, *(_number(capture, each) for each in args))
+    kwargs = {key: _number(capture, each) for key, each in kwargs.items()}
+    if name == "seed":
+        recorder.call(draw, args, kwargs, None)
+        return None
+    if name not in _FLOATS and name not in _INTEGERS:
+        raise unsupported(f"random's {name}() cannot be traced")
+    value = recorder.read(float if name in _FLOATS else int, draw, args, kwargs)
+    if not kwargs and (name == "randint" or (name == "randrange" and len(args) in (3, 4))):
+        low, high = (0, *args[2:])[-2:]
+        recorder.env._assume(value >= low)
+        recorder.env._assume(value <= high - (name == "randrange"))
+    return capture.presented(value)
+
+
+def _number(capture: Capture, value: Any) -> Any:
+    if (library := capture.array_library(value)) is not None:
+        return library.number(value, float if "float" in str(value.dtype) else int)
+    return capture.symbol(capture.exposed(value))
+
+
+def _from_population(
+    capture: Capture, generator: Node, name: str, population: Any, /, *args: Any, **kwargs: Any
+) -> Any:
+    """The replay draws positions, which moves the generator just as drawing the items does."""
+    recorder = capture.recorder
+    assert recorder is not None
+    items = list(capture.iterate(population))
+    args, kwargs = capture.plain((capture.exposed(args), capture.exposed(kwargs)))
+    trial = draw(random.Random(0), name, list(range(len(items))), *args, **kwargs)
+    node = recorder.call(draw, (generator, name, list(range(len(items))), *args), kwargs, None)
+    if name == "choice":
+        return _chosen(capture, recorder, items, node)
+    positions = [recorder.call(pick, (node, index), {}, None) for index in range(len(trial))]
+    drawn = [_chosen(capture, recorder, items, each) for each in positions]
+    if name != "shuffle":
+        return drawn
+    capture.call_method(population, "__setitem__", slice(None), drawn)
+    return None
+
+
+def _chosen(capture: Capture, recorder: Recorder, items: list[Any], position: Node) -> Any:
+    classes = set(map(capture.eager_class, items))
+    if len(items) == 1:
+        return items[0]
+    if len(classes) > 1 or not classes <= {int, float, bool}:
+        raise unsupported(
+            "a random choice can be traced only among numbers of one type: what follows from any "
+            "other depends on the draw. Choose first, and pass the choice as an argument."
+        )
+    value = recorder.read(classes.pop(), pick, (list(map(capture.symbol, items)), position))
+    if type(value) is _C.SymInt and set(map(type, items)) == {int}:
+        recorder.env._assume((value >= min(items)) & (value <= max(items)))
+    return capture.presented(value)
+
+
+def _new_generator(capture: Capture, real: Any, seed: Any = None) -> Any:
+    is_traced = type(seed) in capture.numbers or capture.is_array(seed)
+    if capture.recorder is None or (seed is not None and not is_traced and real is random.Random):
+        return real(capture.exposed(seed))
+    return _NewGenerator(capture, capture.recorder.call(real, (_number(capture, seed),), {}, None))
+
+
+def _clock(capture: Capture, real: Any) -> Any:
+    if capture.recorder is None:
+        return real()
+    return capture.presented(capture.recorder.read(float if real in _CLOCKS else int, real, ()))
+
+
+def unrepeatable(capture: Capture, real: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if capture.recorder is None or (args and real in (time.localtime, time.gmtime)):
+        return capture.call_standard(real, *args, **kwargs)
+    raise unsupported(
+        f"{real.__name__}() differs from call to call, and a replay cannot work with what it "
+        "gives. Call it first, and pass the result as an argument."
+    )
+
+
+CALENDAR = (
+    datetime.datetime.now,
+    datetime.datetime.utcnow,
+    datetime.datetime.today,
+    datetime.date.today,
+)
+# By module and name, so that nothing is imported for their sake.
+ENTROPY = {
+    "secrets": ("token_bytes", "token_hex", "token_urlsafe", "randbelow"),
+    "uuid": ("uuid1", "uuid4"),
+}
+REPLACEMENTS: dict[Any, Callable[..., Any]] = {
+    **dict.fromkeys((random.Random, random.SystemRandom), _new_generator),
+    **dict.fromkeys((*_CLOCKS, *_INTEGER_CLOCKS), _clock),
+    **dict.fromkeys((os.urandom, time.localtime, time.gmtime), unrepeatable),
+}

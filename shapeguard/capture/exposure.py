@@ -1,0 +1,101 @@
+"""What code that is not followed gets in place of the function's values.
+
+Such code may look anywhere inside an argument, so all of it is guarded. An object from outside is
+replaced by its holder's copy, which has the function's stores in it, and stand-ins for its arrays.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from typing import TYPE_CHECKING, Any
+
+from shapeguard.capture.holders import Entries, Items
+from shapeguard.capture.ranges import SymbolicRange
+from shapeguard.capture.texts import Text
+from shapeguard.containers import is_container_class, rebuild, take_apart, write_back
+from shapeguard.graph.recorder import unsupported
+from shapeguard.ownership import OUTPUT, owner_of
+
+if TYPE_CHECKING:
+    from shapeguard.capture.session import Capture
+
+MAX_OBJECTS = 200_000
+
+
+def contents_of(capture: Capture, value: Any) -> Any:
+    """For code that takes a container's items, and looks into none of them."""
+    kind = type(value)
+    if kind is Text:
+        return value.resolve()
+    if kind is SymbolicRange:
+        return value.fixed()
+    holder = capture.outside.holders.get(id(value))
+    if isinstance(holder, (Entries, Items)):
+        return holder.whole()
+    return value if holder is None else holder.seen
+
+
+def exposed(capture: Capture, value: Any, *, opens: bool = True, for_text: bool = False) -> Any:
+    """Unless it `opens` them, the code can tell only whether two plain objects are one."""
+    if type(value) in capture.inert:
+        return value
+    return _Exposure(capture, opens, for_text).of(value)
+
+
+class _Exposure:
+    """A copy and its original are one to the hooks, so containers are updated in place."""
+
+    def __init__(self, capture: Capture, opens: bool, for_text: bool) -> None:
+        self._capture, self._opens, self._for_text = capture, opens, for_text
+        self._seen: dict[int, Any] = {}
+        self._pending: list[Any] = []
+
+    def of(self, value: Any) -> Any:
+        made = self._outer(value)
+        while self._pending:
+            self._update(self._pending.pop())
+        return made
+
+    def _outer(self, value: Any) -> Any:
+        capture, kind = self._capture, type(value)
+        if kind in capture.inert or (kind is Text and self._for_text):
+            return value
+        if issubclass(kind, tuple):
+            if capture.inert.issuperset(map(type, value)):
+                return value
+            layout, children = take_apart(value)  # type: ignore[misc]
+            made = list(map(self._outer, children))
+            return value if _are_same(made, children) else rebuild(layout, *made)
+        is_collection = issubclass(kind, (dict, list, deque))
+        if not (is_collection or self._is_opened(value)):
+            if not capture.is_array(value):
+                capture.note_identity(value)
+            return contents_of(capture, value)
+        holder = capture.outside.holders.get(id(value))
+        made = value if holder is None else holder.whole()
+        if id(made) not in self._seen:
+            self._seen[id(made)] = made
+            self._pending.append(made)
+            if len(self._seen) > MAX_OBJECTS:
+                raise unsupported(
+                    f"code that cannot be followed is given more than {MAX_OBJECTS} objects"
+                )
+        return made
+
+    def _is_opened(self, value: Any) -> bool:
+        cls = type(value)
+        if not self._opens or hasattr(cls, "__del__") or self._capture.is_array(value):
+            return False
+        return is_container_class(cls) and owner_of(cls.__module__) is not OUTPUT
+
+    def _update(self, container: Any) -> None:
+        if (parts := take_apart(container)) is not None:
+            layout, children = parts
+            if not self._capture.inert.issuperset(map(type, children)):
+                made = list(map(self._outer, children))
+                if not _are_same(made, children):
+                    write_back(container, layout, *made)
+
+
+def _are_same(these: list[Any], those: list[Any]) -> bool:
+    return all(a is b for a, b in zip(these, those, strict=True))

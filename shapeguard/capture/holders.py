@@ -1,0 +1,360 @@
+"""The journal: one holder for each object from outside that the function reaches.
+
+The real object is never changed. A store waits in its holder, where later reads find it, and the
+replay makes it. Code that cannot be followed gets a copy, which is compared afterwards.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+
+from shapeguard.containers import base_of, slots_of
+from shapeguard.graph import stores
+from shapeguard.inputs import Source, entry_of, instance_dict, is_plain_name
+from shapeguard.missing import MISSING
+
+if TYPE_CHECKING:
+    from shapeguard.capture.outside import Outside
+
+Access: TypeAlias = Literal["dict", "class", "slots", "mapping"]
+CONSTANTS = frozenset((type(None), bool, int, float, complex, str, bytes, range, type(...)))
+# A longer run of constants gets one guard, and none of its numbers can become an input.
+MOST_SEPARATE_ITEMS = 64
+
+
+class Store(NamedTuple):
+    """The replay calls `function(holder, *args)`."""
+
+    function: Callable[..., object]
+    holder: Holder
+    args: tuple[Any, ...]
+
+
+class Holder:
+    """`seen` is what the function has for it: the object itself, unless that is an array."""
+
+    __slots__ = ("_attributes", "_slots", "copy", "outside", "real", "seen", "source")
+
+    def __init__(self, outside: Outside, source: Source, real: Any) -> None:
+        self.outside, self.source, self.real = outside, source, real
+        self.seen = real
+        self.copy: Any = None
+        self._attributes: Entries | None = None
+        self._slots: Entries | None = None
+
+    @property
+    def attributes(self) -> Entries:
+        """Its instance dict or, of a class, its own namespace."""
+        if self._attributes is None:
+            outside, source, real = self.outside, self.source, self.real
+            if isinstance(real, type):
+                self._attributes = Entries(outside, source, real, "class")
+            elif not type(real).__dictoffset__:  # a thread's own dict
+                self._attributes = outside.entries(source.attribute("__dict__"), real.__dict__)
+            else:
+                place = Source("vars", source, None, f"vars({source.text})")
+                self._attributes = outside.entries(place, instance_dict(real))
+            self._attributes.name_as_attributes_of(source.text)
+        return self._attributes
+
+    @property
+    def slots(self) -> Entries:
+        """The attributes that a descriptor written in C keeps."""
+        if self._slots is None:
+            self._slots = Entries(self.outside, self.source, self.real, "slots")
+            self._slots.name_as_attributes_of(self.source.text)
+        return self._slots
+
+    def whole(self) -> Any:
+        """A copy that holds all that the function would find in it, and is guarded on that."""
+        if self.copy is None:
+            self.copy = self._blank()
+            self.outside.alias(self.copy, self)
+            self._fill()
+        return self.copy
+
+    def _blank(self) -> Any:
+        cls: type = type(self.real)
+        base = stores.container_base(self.real) if isinstance(self, Items) else base_of(cls)
+        return base.__new__(base if hasattr(cls, "__del__") else cls)
+
+    def _fill(self) -> None:
+        if type(self.copy).__dictoffset__ and (attributes := self.attributes) is not self:
+            try:
+                object.__setattr__(self.copy, "__dict__", attributes.whole())
+            except AttributeError:  # a namespace keeps the dict that it was made with
+                instance_dict(self.copy).update(attributes.whole())
+        for name in slots_of(type(self.copy)):
+            if (value := self.slots.get(name)) is not MISSING:
+                object.__setattr__(self.copy, name, value)
+
+    def stores(self) -> list[Store]:
+        return []
+
+
+def _slot(name: str, holder: Any) -> Any:
+    try:
+        return object.__getattribute__(holder, name)
+    except (AttributeError, ValueError):  # an empty cell raises the latter
+        return MISSING
+
+
+def _mapped(key: Any, mapping: Any) -> Any:
+    return mapping.get(key, MISSING)
+
+
+class Entries(Holder):
+    """Values by key, each guarded when it is first read."""
+
+    __slots__ = ("_baseline", "_changes", "_deleted", "_prefix", "access", "places", "values")
+
+    def __init__(self, outside: Outside, source: Source, real: Any, access: Access) -> None:
+        super().__init__(outside, source, real)
+        self.access = access
+        # As the function sees them now.
+        self.values: dict[Any, Any] = {}
+        # Where each was read, if that came before any store to it.
+        self.places: dict[Any, Source] = {}
+        self._changes: dict[Any, Any] = {}
+        self._deleted: set[Any] = set()
+        self._baseline: dict[Any, Any] = {}
+        self._prefix: str | None = None
+
+    def name_as_attributes_of(self, text: str) -> None:
+        if self._prefix is None:
+            self._prefix = text
+
+    def get(self, key: Any) -> Any:
+        """MISSING if there is none."""
+        if self.copy is not None:
+            self.outside.journal_uses += 1
+            return dict.get(self.copy, key, MISSING)
+        if key in self.values:
+            self.outside.journal_uses += key in self._changes
+            return self.values[key]
+        source, real = self._read(key)
+        self.places[key] = source
+        value = self.values[key] = self.outside.lift(source, real)
+        return value
+
+    def spell(self, key: Any) -> str:
+        return self.outside.spell(self.source.text, key, self._prefix)
+
+    def _read(self, key: Any) -> tuple[Source, Any]:
+        text = self.spell(key)
+        if self.access == "dict" or self.access == "class":
+            return Source("entry", self.source, key, text), entry_of(self.real, key)
+        read = partial(_slot if self.access == "slots" else _mapped, key)
+        value = read(self.real)
+        is_plain = self.access == "slots" and value is not MISSING and is_plain_name(key)
+        if is_plain and not hasattr(type(self.real).__getattribute__, "__code__"):
+            return Source("attribute", self.source, key, text), value
+        return self.source.apply(read, text), value
+
+    def has_changed(self, key: Any) -> bool:
+        return key in self._changes
+
+    def set(self, key: Any, value: Any) -> None:
+        """MISSING deletes it."""
+        self.outside.note_write(self)
+        if self.copy is not None:
+            self._put(key, value)
+            return
+        if value is MISSING:
+            self._deleted.add(key)
+        if self._changes.get(key) is MISSING:
+            del self._changes[key]  # it goes to the end, as it will in the real one
+        self.values[key] = self._changes[key] = value
+
+    def _put(self, key: Any, value: Any) -> None:
+        stores.store_entry(self.copy, key, value)
+
+    def size(self) -> Any:
+        if self.copy is not None or self._changes or self.access != "dict":
+            return dict.__len__(self.whole())
+        self.outside.expect("length", self.source, count := dict.__len__(self.real))
+        return count
+
+    def _blank(self) -> Any:
+        return super()._blank() if self.access == "dict" else {}
+
+    def whole(self) -> Any:
+        if self.copy is None:
+            values = self._all_values()
+            self.copy = self._blank()
+            self.outside.alias(self.copy, self)
+            for key, value in values.items():
+                self._put(key, value)
+            for key in self._deleted:
+                self._put(key, MISSING)
+            for key, value in self._changes.items():
+                self._put(key, value)
+            self._baseline = self._held_by_copy()
+            self._fill()
+        return self.copy
+
+    def _all_values(self) -> dict[Any, Any]:
+        outside, real, is_dict = self.outside, self.real, self.access == "dict"
+        base = base_of(type(real)) if is_dict else None
+        found = dict(base.items(real) if base else vars(real) if self.access == "class" else real)
+        keys = self.source.apply(vars) if self.access == "class" else self.source
+        outside.expect("keys", keys, tuple(found))
+        if is_dict and len(found) > MOST_SEPARATE_ITEMS and are_constants(found.values()):
+            outside.expect("value", self.source.apply(stores.values_of), stores.values_of(real))
+            return found
+        for key in found:
+            outside.meet(key)
+        return {key: None if key in self._changes else self.get(key) for key in found}
+
+    def _held_by_copy(self) -> dict[Any, Any]:
+        return dict(base_of(type(self.copy)).items(self.copy))
+
+    def _fill(self) -> None:
+        if self.access == "dict" and type(self.real) is not dict:
+            super()._fill()
+
+    def stores(self) -> list[Store]:
+        changes = [(key, MISSING) for key in self._deleted if self._changes[key] is not MISSING]
+        changes += self._changes.items()
+        if self.copy is not None:
+            before, now, same = self._baseline, self._held_by_copy(), self.outside.are_aliases
+            kept = [key for key in before if key in now]
+            if kept != list(now)[: len(kept)]:  # the order has changed
+                kept = []
+            changes += [(key, MISSING) for key in before.keys() - set(kept)]
+            stay = {key for key in kept if same(before[key], now[key])}
+            changes += [pair for pair in now.items() if pair[0] not in stay]
+        return [Store(self._function(value), self, (key, value)) for key, value in changes]
+
+    def _function(self, value: Any) -> Callable[..., object]:
+        if self.access == "class" or self.access == "slots":
+            return stores.store_attribute
+        is_plain = value is not MISSING and (type(self.real) is dict or self.access == "mapping")
+        return operator.setitem if is_plain else stores.store_entry
+
+    def filled_places(self) -> list[Source]:
+        """The guards that fail once a replay has filled what the function found empty."""
+        found = [
+            self.places[key]
+            for _, _, (key, value) in self.stores()
+            if key in self.places and value is not None and value is not MISSING
+            if (before := self._read(key)[1]) is None or before is MISSING or before is False
+        ]
+        return found + [self.source] * (self.access == "dict" and not dict.__len__(self.real))
+
+    def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """A method of dict that needs one entry only. NotImplemented for any other."""
+        if name == "update" and not kwargs and len(args) == 1 and type(args[0]) is dict:
+            for key, value in args[0].items():
+                self.set(key, value)
+            return None
+        if kwargs or not args or name not in _BY_KEY:
+            return NotImplemented
+        key = self.outside.key_of(args[0])
+        if name == "__setitem__":
+            self.set(key, *args[1:])
+            return None
+        found = self.get(key)
+        if name == "__contains__":
+            return found is not MISSING
+        if found is MISSING:
+            return self._absent(name, key, *args[1:])
+        if name in ("pop", "__delitem__"):
+            self.set(key, MISSING)
+        return None if name == "__delitem__" else found
+
+    def _absent(self, name: str, key: Any, *default: Any) -> Any:
+        if name == "setdefault":
+            self.set(key, default[0] if default else None)
+        if default or name in ("get", "setdefault"):
+            return default[0] if default else None
+        if name == "__getitem__" and hasattr(type(self.real), "__missing__"):
+            capture = self.outside.capture
+            if not isinstance(self.real, defaultdict):
+                return capture.call_method(self.real, "__missing__", key)
+            if (factory := self.slots.get("default_factory")) is not None:
+                self.set(key, made := capture.callee(factory)())
+                return made
+        raise KeyError(key)
+
+
+_BY_KEY = ("__getitem__", "__setitem__", "__delitem__", "__contains__", "get", "pop", "setdefault")
+
+
+class Items(Holder):
+    """A list, deque, set or bytearray. Adding to its end reads nothing of it."""
+
+    __slots__ = ("_added", "_baseline", "_length", "_values")
+
+    def __init__(self, outside: Outside, source: Source, real: Any) -> None:
+        super().__init__(outside, source, real)
+        self._values: dict[int, Any] = {}
+        self._added: list[Any] = []
+        self._baseline: list[Any] = []
+        self._length: Any = None
+
+    def _get(self, index: int) -> Any:
+        if index not in self._values:
+            source = self.source.item(index)
+            self._values[index] = self.outside.lift(source, self.real[index])
+        return self._values[index]
+
+    def size(self) -> Any:
+        if self.copy is not None or type(self.real) is not list:
+            return stores.container_base(self.whole()).__len__(self.copy)
+        if self._length is None:
+            source = self.source.apply(len, f"len({self.source.text})")
+            self._length = self.outside.lift(source, len(self.real))
+        return self._length + len(self._added)
+
+    def _blank(self) -> Any:
+        made = super()._blank()
+        if isinstance(made, deque):
+            deque.__init__(made, (), self.slots.get("maxlen"))
+        return made
+
+    def _fill(self) -> None:
+        outside, source = self.outside, self.source
+        items = stores.items_of(self.real)
+        if type(self.real) is not list:
+            found = outside.lift_items(source.apply(stores.items_of), items)
+        elif len(items) > MOST_SEPARATE_ITEMS and are_constants(items):
+            outside.expect("value", source.apply(tuple), items)
+            found = list(items)
+        else:
+            outside.expect("length", source, len(items))
+            found = list(map(self._get, range(len(items))))
+        stores.extend(self.copy, [*found, *self._added])
+        self._baseline = list(stores.items_of(self.copy))
+        if type(self.real) is not stores.container_base(self.real):
+            super()._fill()
+
+    def stores(self) -> list[Store]:
+        if self.copy is not None:
+            now = stores.items_of(self.copy)
+            same = len(now) == len(self._baseline)
+            if not (same and all(map(self.outside.are_aliases, now, self._baseline))):
+                return [Store(stores.refill, self, (list(now),))]
+        return [Store(stores.extend, self, (self._added,))] if self._added else []
+
+    def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """A method that does not need all of it. NotImplemented for any other."""
+        if self.copy is not None or kwargs or len(args) != 1:
+            return NotImplemented
+        (given,) = args
+        if name in ("append", "extend"):
+            self.outside.note_write(self)
+            self._added += [given] if name == "append" else self.outside.capture.iterate(given)
+            return None
+        is_position = name == "__getitem__" and type(given) is int and type(self.real) is list
+        if is_position and not self._added and -len(self.real) <= given < len(self.real):
+            return self._get(given)
+        return NotImplemented
+
+
+def are_constants(values: Iterable[Any]) -> bool:
+    return CONSTANTS.issuperset(map(type, values))

@@ -1,0 +1,156 @@
+"""What rewritten code calls.
+
+A thread that captures has its own hooks, which `session` installs. The ones here mean what the
+original syntax does, and serve a rewritten function that outlives its trace or is called by another
+thread.
+"""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+import importlib
+import operator
+import sys
+import threading
+from collections.abc import Callable, MutableMapping
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from shapeguard.capture.session import Capture
+
+_ARITHMETIC = {
+    "Add": "add",
+    "Sub": "sub",
+    "Mult": "mul",
+    "Div": "truediv",
+    "FloorDiv": "floordiv",
+    "Mod": "mod",
+    "Pow": "pow",
+    "MatMult": "matmul",
+    "LShift": "lshift",
+    "RShift": "rshift",
+    "BitAnd": "and",
+    "BitOr": "or",
+    "BitXor": "xor",
+}
+_MIRRORED = {"Eq": "eq eq", "NotEq": "ne ne", "Lt": "lt gt", "LtE": "le ge", "Gt": "gt lt"}
+_MIRRORED |= {"GtE": "ge le"}
+# By the name of the syntax: the special method of the first operand, then that of the second.
+SPECIAL_METHODS: dict[str, tuple[str, ...]] = {
+    **{syntax: (f"__{name}__", f"__r{name}__") for syntax, name in _ARITHMETIC.items()},
+    **{f"In{syntax}": (f"__i{name}__",) for syntax, name in _ARITHMETIC.items()},
+    **{syntax: tuple(f"__{x}__" for x in names.split()) for syntax, names in _MIRRORED.items()},
+    "USub": ("__neg__",),
+    "UAdd": ("__pos__",),
+    "Invert": ("__invert__",),
+    "Not": ("__invert__",),
+}
+OPERATIONS: dict[str, Callable[..., Any]] = {
+    syntax: getattr(operator, names[0]) for syntax, names in SPECIAL_METHODS.items()
+}
+CONVERSIONS: dict[int, Callable[[Any], str]] = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
+
+
+class Target:
+    """Takes a store or a deletion, as a subscript."""
+
+    __slots__ = ("_delete", "_holder", "_load", "_store")
+
+    def __init__(self, holder: Any, *actions: Callable[..., Any]) -> None:
+        self._holder = holder
+        self._load, self._store, self._delete = actions
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._load(self._holder, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._store(self._holder, key, value)
+
+    def __delitem__(self, key: Any) -> None:
+        self._delete(self._holder, key)
+
+
+def calling_globals() -> dict[str, Any]:
+    """Those of the rewritten function, for a hook that it has called."""
+    return sys._getframe(2).f_globals
+
+
+def undefined(name: str) -> NameError:
+    return NameError(f"name {name!r} is not defined", name=name)
+
+
+def _first(value: Any, *others: Any) -> Any:
+    return value
+
+
+class Hooks(threading.local):
+    capture: Capture | None = None
+
+    # A hook of these gives its first argument, for the syntax around it to work on.
+    callee = library_callee = iterate = unpack = mapping = context = staticmethod(_first)
+    truth = library_truth = validated = library_validated = unless = staticmethod(_first)
+    box = library_box = unbox = key = operand = subject = catches = staticmethod(_first)
+    counting = counted = items = assigned = staticmethod(_first)
+
+    attribute = staticmethod(getattr)
+    item = staticmethod(operator.getitem)
+    same = staticmethod(operator.is_)
+    suspended = staticmethod(contextlib.nullcontext)
+    slice = staticmethod(slice)
+    globals = staticmethod(globals)
+
+    def load(self, name: str) -> Any:
+        for namespace in (calling_globals(), vars(builtins)):
+            if name in namespace:
+                return namespace[name]
+        raise undefined(name)
+
+    def cell(self, read: Callable[[], Any]) -> Any:
+        return read()
+
+    def variable(self, read: Any) -> Target:
+        return self.attributes(read.__closure__[0])
+
+    def attributes(self, holder: Any) -> Target:
+        return Target(holder, getattr, setattr, delattr)
+
+    def put(self, value: Any, target: MutableMapping[Any, Any], key: Any) -> Any:
+        target[key] = value
+        return value
+
+    def current(self, target: MutableMapping[Any, Any], key: Any) -> tuple[Any, Any, Any]:
+        """With `update`, an augmented assignment. The old value is read before the operand."""
+        return target, key, self.counted(target[self.counting(key)])
+
+    def update(self, current: tuple[Any, Any, Any], name: str, operand: Any) -> None:
+        target, key, old = current
+        target[key] = self.binary(name, old, operand)
+
+    def binary(self, name: str, left: Any, right: Any) -> Any:
+        return OPERATIONS[name](left, right)
+
+    def unary(self, name: str, operand: Any) -> Any:
+        return OPERATIONS[name](operand)
+
+    def contains(self, value: Any, container: Any) -> bool:
+        return value in container
+
+    def listed(self, function: Callable[[Any], Any], value: Any) -> Any:
+        return function(value)
+
+    def field(self, value: Any, conversion: int, spec: str) -> str:
+        return format(CONVERSIONS[conversion](value) if conversion in CONVERSIONS else value, spec)
+
+    def joined(self, *parts: str) -> str:
+        return "".join(parts)
+
+    def imported(self, module_name: str, name: str) -> Any:
+        module = importlib.import_module(module_name, calling_globals().get("__package__"))
+        return self.attribute(module, name)
+
+    def defining(self) -> Callable[[type], type]:
+        return _first
+
+
+hooks = Hooks()

@@ -1,0 +1,107 @@
+"""What a capture asks of an array library."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, TypeAlias
+
+from shapeguard.inputs import Source
+
+Function: TypeAlias = Callable[..., Any]
+
+
+class Library:
+    """The defaults suit a run on real arrays, where nothing stands in for anything."""
+
+    # The packages whose functions take its stand-ins.
+    packages: tuple[str, ...] = ()
+    # The classes of its stand-ins for arrays and generators, and of those for symbolic numbers.
+    arrays: frozenset[type] = frozenset()
+    numbers: frozenset[type] = frozenset()
+    # Its immutable classes that hold no array, such as that of a dtype.
+    values: frozenset[type] = frozenset()
+
+    def outside(self, source: Source, value: Any) -> Any:
+        """What the function sees for an array or a generator from outside; else NotImplemented."""
+        return NotImplemented
+
+    def replacement(self, callee: Any, *, by_program: bool) -> Function | None:
+        """What to call in its place. The program is all code but the libraries' own."""
+        return None
+
+    def records(self, method: Any) -> bool:
+        """Whether it knows this method or class by identity, as NumPy does `np.random.rand`."""
+        return False
+
+    def is_query(self, function: Any) -> bool:
+        """Whether calling it has no effect."""
+        return False
+
+    def subscript(self, holder: Any) -> Function | None:
+        """What takes the key of `holder[key]`, for an object such as `np.r_`."""
+        return None
+
+    def call(self, function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """One of its own functions, with arguments that may be another library's stand-ins."""
+        return function(*args, **kwargs)
+
+    def call_compiled(self, function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """Some other package's compiled function, which needs real arrays."""
+        return function(*args, **kwargs)
+
+    def operands(self, left: Any, right: Any) -> tuple[Any, Any] | None:
+        """Those of an operator that is its own to record, as it takes them."""
+        return None
+
+    def around_run(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    def suspended(self) -> AbstractContextManager[object]:
+        """Inside, its functions run for real."""
+        return nullcontext()
+
+    def present(self, symbol: Any) -> Any:
+        """A symbolic number as the function sees it."""
+        return symbol
+
+    def holds(self, cls: type) -> bool:
+        """Whether it deals with all that is done to an instance, as with its stand-ins."""
+        return cls in self.arrays
+
+    def note_context(self, manager: Any) -> None:
+        """The function is entering this context manager."""
+
+    def eager_class(self, stand_in: Any) -> type:
+        raise NotImplementedError
+
+    def has_attribute(self, stand_in: Any, name: str) -> bool:
+        return hasattr(stand_in, name)
+
+    def length(self, array: Any) -> Any:
+        return len(array)
+
+    def number(self, array: Any, convert: Callable[[Any], Any]) -> Any:
+        """`convert(array)` as a plain or symbolic number, for `int`, `float` and rounding."""
+        return convert(array)
+
+    def condition(self, array: Any) -> Any:
+        """Its truth, plain or symbolic."""
+        return bool(array)
+
+    def contents(self, array: Any) -> Any:
+        """The real array, with guards, or a refusal."""
+        return array
+
+    def index_range(self, bounds: Sequence[Any]) -> Any:
+        """An array that indexes as `range(*bounds)` does."""
+        raise NotImplementedError
+
+    def reduction(self, builtin: Function, values: Any) -> Any:
+        """`min`, `max`, `sum`, `any` or `all` of an array, or of a list that holds stand-ins, with
+        no loop. NotImplemented leaves it to Python."""
+        return NotImplemented
+
+    def are_one_array(self, a: Any, b: Any) -> bool:
+        """`a is b`, for two different stand-ins."""
+        return False

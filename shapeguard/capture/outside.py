@@ -1,0 +1,419 @@
+"""Everything that existed before the call, by the path on which the function reached it.
+
+A value that is read from such an object is *lifted*: guarded, and given a holder if it has parts
+of its own. An object without a holder was made during the call, and needs no guard. Modules,
+classes and functions are from outside however they were reached.
+
+What lies below an argument is guarded by its structure, so that like objects share a trace.
+"""
+
+from __future__ import annotations
+
+import enum
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
+from types import (
+    BuiltinFunctionType,
+    CellType,
+    FunctionType,
+    MethodType,
+    MethodWrapperType,
+    ModuleType,
+)
+from typing import TYPE_CHECKING, Any
+
+from shapeguard.capture.holders import (
+    CONSTANTS,
+    MOST_SEPARATE_ITEMS,
+    Entries,
+    Holder,
+    Items,
+    Store,
+    are_constants,
+)
+from shapeguard.containers import IMMUTABLE_TYPE, inherits, is_container_class, rebuild, take_apart
+from shapeguard.graph.stores import SEQUENCES
+from shapeguard.inputs import Source, is_plain_name, member_of
+from shapeguard.missing import MISSING
+from shapeguard.ownership import ARRAYS, owner_of
+
+if TYPE_CHECKING:
+    from shapeguard.capture.session import Capture
+
+_BOUND_IN_C = (BuiltinFunctionType, MethodWrapperType)
+
+
+class Outside:
+    def __init__(self, capture: Capture) -> None:
+        self.capture = capture
+        self.expect = capture.expect
+        # By the id of the object, of its stand-in and of its copy.
+        self.holders: dict[int, Holder] = {}
+        # What a copy or a rewritten function stands for, by its id. The pair keeps it alive.
+        self.originals: dict[int, tuple[Any, Any]] = {}
+        # The container arguments that the function got as copies, by the id of either.
+        self.arguments: dict[int, tuple[Source, Any, Any]] = {}
+        self.new_classes: set[type] = set()
+        # The function is reading a number in order to add to it.
+        self.is_counting = False
+        # Grows whenever the function stores something, or reads what it has stored.
+        self.journal_uses = 0
+        self.main_namespace: dict[str, Any] | None = None
+        # The attributes whose entries read as attributes themselves, as a module's parameters do.
+        self.attribute_tables: tuple[str, ...] = ()
+        self._written: dict[Holder, None] = {}
+        self._members: dict[tuple[type, str], Any] = {}
+        self._class_stores: set[str] = set()
+        self._compared: dict[Source, None] = {}
+        self._pinned: set[Holder] = set()
+        self._answers: dict[Hashable, Any] = {}
+
+    def lift(self, source: Source, value: Any) -> Any:
+        """What the function sees for `value`, which it has read from `source`."""
+        kind = type(value)
+        if kind is int or kind is float:
+            return self.capture.number(source, value)
+        if kind in CONSTANTS or value is MISSING:
+            self.expect("identity" if value is MISSING else "value", source, value)
+            return value
+        if (holder := self.holders.get(id(value))) is not None:
+            self._expect_same(source, holder.source)
+            return holder.seen
+        if id(value) in self.arguments:
+            first, _, passed = self.arguments[id(value)]
+            self._expect_same(source, first)
+            return passed
+        if kind is dict or kind is list:
+            return self._container(source, value).seen
+        if issubclass(kind, tuple):
+            return self._tuple(source, value)
+        if kind is FunctionType:
+            return self._function(source, value)
+        if issubclass(kind, (type, ModuleType)):
+            self.expect("identity", source, value)
+            return value
+        return self._other(source, value)
+
+    def _expect_same(self, source: Source, first: Source) -> None:
+        if first.kind == "object":
+            self.expect("identity", source, first.key)
+        else:
+            self.expect("same", source, first)
+
+    def _other(self, source: Source, value: Any) -> Any:
+        kind = type(value)
+        for library in self.capture.libraries:
+            if (seen := library.outside(source, value)) is not NotImplemented:
+                return seen
+        if issubclass(kind, (dict, *SEQUENCES)):
+            return self._container(source, value).seen
+        if kind is MethodType or kind in _BOUND_IN_C:
+            return self._method(source, value)
+        if kind is partial or (is_container_class(kind) and self.capture.is_followed(kind)):
+            self.expect("type", source, kind)
+            return self.add(Holder(self, source, value)).seen
+        if _is_value(value):
+            self.expect("value", source, value)
+        elif callable(value) and owner_of(kind.__module__) is ARRAYS:
+            self.pinned(source, value)
+        elif is_container_class(kind):
+            self.expect("type", source, kind)
+            self.add(Holder(self, source, value))
+        else:
+            is_mapping = isinstance(value, Mapping)
+            root = self.pinned(source, value)
+            self.add(
+                Entries(self, root, value, "mapping") if is_mapping else Holder(self, root, value)
+            )
+        return value
+
+    def add(self, holder: Holder) -> Holder:
+        self.holders[id(holder.real)] = self.holders[id(holder.seen)] = holder
+        return holder
+
+    def hold(self, source: Source, real: Any, seen: Any) -> Any:
+        """For a library: `seen` stands for `real`, however often that is reached."""
+        holder = Holder(self, source, real)
+        holder.seen = seen
+        return self.add(holder).seen
+
+    def pinned(self, source: Source, value: Any) -> Source:
+        """Guard that it stays this object. Paths into it are then short."""
+        if source.kind == "object":
+            return source
+        self.expect("identity", source, value)
+        return Source.object(value, source.text)
+
+    def _container(self, source: Source, value: Any) -> Holder:
+        owner = source.parent if source.kind == "entry" and type(source.key) is str else None
+        if (
+            owner
+            and owner.parent
+            and source.key in self.attribute_tables
+            and isinstance(value, dict)
+        ):
+            if source.root.kind == "argument":
+                self.expect("type", source, type(value))
+            else:
+                source = self.pinned(source, value)
+            self.add(table := Entries(self, source, value, "dict"))
+            table.name_as_attributes_of(owner.parent.text)
+            return table
+        self.expect("type", source, type(value))
+        is_dict = isinstance(value, dict)
+        return self.add(
+            Entries(self, source, value, "dict") if is_dict else Items(self, source, value)
+        )
+
+    def entries(self, source: Source, namespace: dict[str, Any]) -> Entries:
+        """The holder of an instance dict, whose owner is guarded already."""
+        holder = self.holders.get(id(namespace))
+        if not isinstance(holder, Entries):
+            self.add(holder := Entries(self, source, namespace, "dict"))
+        elif source.parent is not None and source.parent.kind != "object":
+            self._expect_same(source, holder.source)
+        return holder
+
+    def _tuple(self, source: Source, value: tuple[Any, ...]) -> Any:
+        if type(value) is not tuple and are_constants(value):
+            self.expect("value", source, value)
+            return value
+        self.expect("type", source, type(value))
+        items = self.lift_items(source, value)
+        if all(a is b for a, b in zip(items, value, strict=True)):
+            return value
+        layout, children = take_apart(value)  # type: ignore[misc]
+        return rebuild(layout, *items, *children[layout.length :])
+
+    def lift_items(self, source: Source, items: Sequence[Any]) -> list[Any]:
+        if len(items) > MOST_SEPARATE_ITEMS and are_constants(items):
+            self.expect("value", source, items)
+            return list(items)
+        self.expect("length", source, len(items))
+        return [self.lift(source.item(index), item) for index, item in enumerate(items)]
+
+    def _function(self, source: Source, function: FunctionType) -> FunctionType:
+        if source.root.kind == "argument":
+            self.expect_definition(source, function)
+        else:
+            source = self.pinned(source, function)
+        self.add(Holder(self, source, function))
+        return function
+
+    def expect_definition(self, source: Source, function: FunctionType) -> None:
+        parts = function.__code__, function.__globals__
+        self.expect("function", source, (*parts, function.__defaults__, function.__kwdefaults__))
+
+    def _method(self, source: Source, method: Any) -> Any:
+        owner = method.__self__
+        if owner is None or isinstance(owner, ModuleType) or self.capture.is_replaced(method):
+            self.expect("identity", source, method)
+            return method
+        self.expect("type", source, type(method))
+        seen = self.lift(source.attribute("__self__"), owner)
+        if type(method) is MethodType and type(method.__func__) is FunctionType:
+            return MethodType(self.lift(source.attribute("__func__"), method.__func__), seen)
+        self.expect("value", source.attribute("__name__"), method.__name__)
+        return method if seen is owner else getattr(seen, method.__name__)
+
+    def meet(self, value: Any, text: str = "") -> Any:
+        """Lift an object that is known to be from outside, and has no path."""
+        if type(value) in CONSTANTS:
+            return value
+        if (holder := self.holders.get(id(value))) is not None:
+            return holder.seen
+        return self.lift(Source.object(value, text or f"<{type(value).__name__}>"), value)
+
+    def holder_of(self, value: Any) -> Holder | None:
+        holder = self.holders.get(id(value))
+        if holder is None and issubclass(type(value), (type, ModuleType, enum.Enum)):
+            name = getattr(value, "__qualname__", None) or getattr(value, "__name__", None)
+            if not (isinstance(value, type) and value in self.new_classes):
+                holder = self.add(Holder(self, Source.object(value, str(name or value)), value))
+        return holder
+
+    def namespace(self, real: dict[str, Any]) -> Entries:
+        """A module's globals."""
+        holder = self.holders.get(id(real))
+        if not isinstance(holder, Entries):
+            text = "G" if real is self.main_namespace else f"vars({real.get('__name__')})"
+            self.add(holder := Entries(self, Source.object(real, text), real, "dict"))
+            if real is not self.main_namespace:
+                holder.name_as_attributes_of(str(real.get("__name__")))
+        return holder
+
+    def enter_function(self, function: FunctionType) -> Holder:
+        """It is about to be called, so its cells are from outside if it is."""
+        if (holder := self.holders.get(id(function))) is None:
+            holder = self.add(
+                Holder(self, Source.object(function, function.__qualname__), function)
+            )
+        source, names = holder.source, function.__code__.co_freevars
+        if source.kind == "object":
+            self.expect_definition(source, function)
+        for index, cell in enumerate(function.__closure__ or ()):
+            place = Source.object(cell, names[index])
+            if source.kind != "object":
+                place = source.attribute("__closure__").item(index)
+            if (known := self.holders.get(id(cell))) is None:
+                self.add(Entries(self, place, cell, "slots"))
+            elif place.kind != "object":
+                self._expect_same(place, known.source)
+        return holder
+
+    def cell(self, cell: CellType) -> Entries | None:
+        holder = self.holders.get(id(cell))
+        return holder if isinstance(holder, Entries) else None
+
+    def member(self, cls: type, name: str) -> Any:
+        """What the class or one of its bases holds, unbound, or MISSING."""
+        if name in self._class_stores or self.new_classes:
+            return self.member_among(cls.__mro__, name)
+        try:
+            return self._members[cls, name]
+        except KeyError:
+            value = member_of(cls, name)
+            if self.capture.is_followed(cls):
+                source = self.holder_of(cls).source  # type: ignore[union-attr]
+                value = self._lift_member(
+                    Source("member", source, name, f"{source.text}.{name}"), value
+                )
+            self._members[cls, name] = value
+            return value
+
+    def _lift_member(self, source: Source, value: Any) -> Any:
+        if isinstance(value, (property, staticmethod, classmethod)) or (
+            type(value).__flags__ & IMMUTABLE_TYPE and hasattr(value, "__objclass__")
+        ):
+            self.expect("identity", source, value)
+            return value
+        return self.lift(source, value)
+
+    def member_among(self, classes: Sequence[type], name: str) -> Any:
+        for cls in classes:
+            holder = None if cls.__flags__ & IMMUTABLE_TYPE else self.holder_of(cls)
+            value = vars(cls).get(name, MISSING) if holder is None else holder.attributes.get(name)
+            if value is not MISSING:
+                return value
+        return MISSING
+
+    def store_member(self, holder: Holder, name: str, value: Any) -> None:
+        self._class_stores.add(name)
+        holder.attributes.set(name, value)
+
+    def query(self, text: str, function: Callable[..., Any], *args: Any) -> Any:
+        """The answer of a function that reads state of its own. Each check asks it again."""
+        key = function, *args
+        if key not in self._answers:
+            ask = partial(function, *args) if args else function
+            with self.capture.suspended():
+                answer = ask()
+            self._answers[key] = self.lift(Source.call(ask, text), answer)
+        return self._answers[key]
+
+    def can_copy(self, holder: Holder) -> bool:
+        cls = type(holder.real)
+        return is_container_class(cls) and not (
+            hasattr(cls, "__del__") or self.capture.is_array(holder.real)
+        )
+
+    def alias(self, copy: Any, holder: Holder) -> None:
+        self.holders[id(copy)] = holder
+        self.originals[id(copy)] = copy, holder.seen
+        self.note_write(holder)  # compiled code may change it
+
+    def original(self, value: Any) -> Any:
+        pair = self.originals.get(id(value))
+        return value if pair is None else pair[1]
+
+    def are_aliases(self, a: Any, b: Any) -> bool:
+        return a is b or self.original(a) is self.original(b)
+
+    def note_write(self, holder: Holder) -> None:
+        self.journal_uses += 1
+        self._written[holder] = None
+
+    def note_compared(self, value: Any) -> None:
+        """The function can tell whether it is one with another such object."""
+        if (holder := self.holders.get(id(value))) is not None:
+            self._compared[holder.source] = None
+        elif id(value) in self.arguments:
+            self._compared[self.arguments[id(value)][0]] = None
+
+    def pin(self, value: Any) -> Any:
+        """The real object, on whose identity the function relies."""
+        if id(value) in self.arguments:
+            source, real, _ = self.arguments[id(value)]
+            self.pinned(source, real)
+            return real
+        if (holder := self.holders.get(id(value))) is None:
+            return self.original(value)
+        if holder not in self._pinned:
+            self._pinned.add(holder)
+            self.pinned(holder.source, holder.real)
+        return holder.real
+
+    def key_of(self, key: Any) -> Any:
+        """A key of a dict from outside, as a guard or a replay can look it up."""
+        if type(key) in CONSTANTS:
+            return key
+        if type(key) is tuple:
+            return tuple(map(self.key_of, key))
+        return self.capture.plain(self.pin(self.capture.key(key)))
+
+    def spell(self, text: str, key: Any, owner: str | None) -> str:
+        """With an `owner`, the entry is one of its attributes."""
+        if type(key) is str and key == "cell_contents":
+            return text
+        if owner is not None and type(key) is str:
+            if is_plain_name(key):
+                return f"{owner}.{key}"
+            return f"{owner}[{key}]" if key.isdecimal() else f"getattr({owner}, {key!r})"
+        if (holder := self.holders.get(id(key))) is not None:
+            return f"{text}[{holder.source.text}]"
+        return f"{text}[{key!r:.200}]" if _is_value(key) else f"{text}[<{type(key).__name__}>]"
+
+    def stores(self) -> list[Store]:
+        return [store for holder in list(self._written) for store in holder.stores()]
+
+    def filled_places(self) -> set[Source]:
+        filled = (each for each in self._written if isinstance(each, Entries) and each.stores())
+        return {place for each in filled for place in each.filled_places()}
+
+    def expect_distinct(self, stores: Sequence[Store], changed_arguments: set[type]) -> None:
+        """Were two of these one object, the function could have told."""
+        self._expect_distinct(list(self._compared))
+        written: defaultdict[type, set[Any]] = defaultdict(
+            set, {x: set() for x in changed_arguments}
+        )
+        for _, holder, args in stores:
+            written[type(holder.real)].update(args[:1] if isinstance(holder, Entries) else ())
+        holders = dict.fromkeys((*self.holders.values(), *self._written)) if written else ()
+        for cls, keys in written.items():
+            sources = {
+                id(each.real): each.source
+                for each in holders
+                if type(each.real) is cls and (cls in changed_arguments or _may_see(each, keys))
+            }
+            passed = {id(x): path for path, x, _ in self.arguments.values() if type(x) is cls}
+            self._expect_distinct([*sources.values(), *passed.values()])
+
+    def _expect_distinct(self, sources: list[Source]) -> None:
+        if len(sources) > 1 and any(each.kind != "object" for each in sources):
+            self.expect("distinct", sources[0], sources[1:])
+
+
+def _may_see(holder: Holder, keys: set[Any]) -> bool:
+    if not isinstance(holder, Entries) or holder.copy is not None or holder.source.kind != "vars":
+        return True
+    return not keys.isdisjoint(holder.values)
+
+
+def _is_value(value: Any) -> bool:
+    """Whether it is a library's immutable object, such as a dtype or a path."""
+    kind = type(value)
+    has_equality = not inherits(value, "__eq__") and kind.__hash__ is not None
+    is_stateful = isinstance(value, (threading.local, Mapping)) or callable(value)
+    return has_equality and not is_stateful and not owner_of(kind.__module__).is_program

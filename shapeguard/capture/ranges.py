@@ -1,0 +1,38 @@
+"""`range` over symbolic bounds. It fixes them only when it is used as a real one."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+from shapeguard import _C
+from shapeguard.containers import Leaf
+
+
+class SymbolicRange(Leaf):
+    __slots__ = ("bounds", "cls")
+
+    def __init__(self, bounds: tuple[Any, Any, int], cls: type = range) -> None:
+        self.bounds = bounds
+        # It stands for a list where it was written as `list(range(n))` in an index.
+        self.cls = cls
+
+    def fixed(self) -> Any:
+        made = range(*map(operator.index, self.bounds))
+        return made if self.cls is range else list(made)
+
+    def length(self) -> Any:
+        start, stop, step = self.bounds
+        span = stop - start if step > 0 else start - stop
+        return _C.sym_max((span + abs(step) - 1) // abs(step), 0)
+
+    def __len__(self) -> int:
+        return operator.index(self.length())
+
+    def __iter__(self) -> Iterator[Any]:
+        fixed: range = self.fixed()
+        return iter(fixed)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.fixed(), name)

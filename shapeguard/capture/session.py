@@ -1,0 +1,365 @@
+"""One run of a function under the hooks."""
+
+from __future__ import annotations
+
+import contextvars
+import inspect
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from types import FunctionType, MethodType
+from typing import Any, TypeAlias
+
+from shapeguard import _C
+from shapeguard.capture import attributes, calls, exposure, iteration, lookahead, operators, texts
+from shapeguard.capture.holders import CONSTANTS
+from shapeguard.capture.hooks import Target, calling_globals, hooks, undefined
+from shapeguard.capture.interrupts import Restore
+from shapeguard.capture.library import Function, Library
+from shapeguard.capture.outside import Outside
+from shapeguard.capture.ranges import SymbolicRange
+from shapeguard.capture.sourceless import View
+from shapeguard.containers import inherits, map_contents
+from shapeguard.errors import ShapeGuardError
+from shapeguard.graph.recorder import SYMBOLIC_TYPES, Recorder
+from shapeguard.inputs import Source
+from shapeguard.missing import MISSING
+from shapeguard.ownership import owner_of
+
+Observer: TypeAlias = Callable[[str, int, str, Any], object]
+# Takes a number's source, its value, and whether the function adds to it.
+NumberPolicy: TypeAlias = Callable[[Source, Any, bool], Any]
+
+observer: contextvars.ContextVar[Observer | None] = contextvars.ContextVar("observer", default=None)
+_PLAIN_CLASS: dict[type, type] = {_C.SymInt: int, _C.SymFloat: float, _C.SymBool: bool}
+_BUILTINS = vars(sys.modules["builtins"])
+
+
+class Capture:
+    """Without a recorder it guards nothing, and only keeps the function's stores to itself."""
+
+    def __init__(self, recorder: Recorder | None) -> None:
+        self.recorder = recorder
+        self.expect: Callable[[Any, Source, Any], None] = (
+            (lambda kind, source, value: None) if recorder is None else recorder.expect
+        )
+        self.outside = Outside(self)
+        self.observer = observer.get()
+        self._followed: dict[type, bool] = {}
+        # What each function is called as: first by the libraries' own code, then by the program.
+        self.callees: tuple[dict[int, tuple[Any, Any, bool]], ...] = {}, {}
+        self.views: dict[int, View] = {}
+        # The context variables that the function has set, and how often without a reset.
+        self.context_stores: dict[contextvars.ContextVar[Any], int] = {}
+        self.final_context = contextvars.copy_context()
+        # The random generators of a real run, each a copy of the one that it stands for.
+        self.generators: dict[int, Any] = {}
+        # The refusals that the function caught by their own class.
+        self.caught: list[BaseException] = []
+        # An installed package's function is running; and it was given nothing that is traced.
+        self.in_package = self.is_concrete = False
+        # Code that has no source is running, and would compute with the name of a symbol.
+        self.is_sourceless = False
+        self.use([])
+
+    def use(self, libraries: Sequence[Library], numbers: NumberPolicy | None = None) -> None:
+        """The first is the one that the program is written for."""
+        self.libraries, self._number_policy = libraries, numbers
+        self.library_of = {cls: each for each in libraries for cls in each.arrays | each.numbers}
+        self.numbers = frozenset(SYMBOLIC_TYPES).union(*(each.numbers for each in libraries))
+        stand_ins = self.numbers.union(self.library_of)
+        values = CONSTANTS.union(*(each.values for each in libraries))
+        # Values with no parts to guard.
+        self.inert = values | stand_ins
+        # Classes whose attributes, items and truth need no hook.
+        self.plain_classes = self.inert | {tuple, slice}
+        main = libraries[0] if libraries else Library()
+        # What the first library takes as it is.
+        self.own_operands = values | main.arrays | (main.numbers or self.numbers)
+        self._main = main
+        self._array_libraries: dict[type, Library | None] = {}
+
+    def enter(self, fn: Any, module: Any = None) -> Any:
+        """What to run for the traced callable. Paths start from `G` and from `L['self']`."""
+        inner = fn.func if type(fn) is partial else fn
+        owner = inner.__self__ if type(inner) is MethodType else inner
+        plain = (
+            inspect.unwrap(getattr(inner, "__func__", inner)) if inspect.isroutine(inner) else None
+        )
+        self.outside.main_namespace = getattr(plain, "__globals__", None)
+        for each in (owner, module):
+            if not (each is None or inspect.isroutine(each) or type(each) is partial):
+                self.outside.meet(each, "L['self']" if each is owner else "module")
+        return self.outside.meet(fn, getattr(fn, "__qualname__", "fn"))
+
+    def share(self, argument: Any) -> Any:
+        """For a real run, whose arguments may hold the user's own objects. Its arrays are new."""
+        return argument if self.is_array(argument) else self.outside.meet(argument)
+
+    def run(
+        self, fn: Function, args: Sequence[Any], kwargs: dict[str, Any], restores: list[Restore]
+    ) -> Any:
+        """Call it in a context of its own. The hooks stay in place until `restores` are called."""
+        outer = dict(vars(hooks))
+
+        def restore() -> None:
+            vars(hooks).clear()
+            vars(hooks).update(outer)
+
+        restores.append(restore)
+        vars(hooks).update(self._hooks())
+        with self._main.around_run():
+            return self.final_context.run(lambda: self.callee(fn)(*args, **kwargs))
+
+    def _hooks(self) -> dict[str, Any]:
+        functions: dict[str, Callable[..., Any]] = {
+            "callee": calls.callee,
+            "library_callee": calls.library_callee,
+            "attribute": attributes.load,
+            "unless": lookahead.unless,
+            "field": texts.field,
+            "joined": texts.joined,
+        }
+        for module, names in (
+            (operators, "binary unary same item listed contains subject"),
+            (operators, "truth library_truth validated library_validated box library_box unbox"),
+            (iteration, "iterate unpack mapping context"),
+            (Capture, "load cell variable attributes items globals key operand suspended"),
+            (Capture, "counting counted catches defining assigned"),
+        ):
+            functions |= {name: getattr(module, name) for name in names.split()}
+        bound = {name: MethodType(function, self) for name, function in functions.items()}
+        return bound | {"capture": self}
+
+    @contextmanager
+    def suspended(self) -> Iterator[None]:
+        """Inside, code runs as it would with no trace."""
+        installed = dict(vars(hooks))
+        with ExitStack() as stack:
+            for library in self.libraries:
+                stack.enter_context(library.suspended())
+            stack.callback(vars(hooks).update, installed)
+            vars(hooks).clear()
+            yield
+
+    # Variables.
+
+    def load(self, name: str) -> Any:
+        return self.read_global(calling_globals(), name)
+
+    def read_global(self, namespace: dict[str, Any], name: str) -> Any:
+        if (found := self.outside.namespace(namespace).get(name)) is MISSING and (
+            found := self.outside.namespace(_BUILTINS).get(name)
+        ) is MISSING:
+            raise undefined(name)
+        return found
+
+    def globals(self) -> Target:
+        entries = self.outside.namespace(calling_globals())
+        return Target(entries.real, self.read_global, *self._stores(entries.set))
+
+    def _stores(self, store: Callable[[Any, Any], None]) -> tuple[Function, Function]:
+        return (lambda _, key, value: store(key, value)), (lambda _, key: store(key, MISSING))
+
+    def cell(self, read: Any) -> Any:
+        if (entries := self.outside.cell(read.__closure__[0])) is None:
+            return read()
+        if (found := entries.get("cell_contents")) is MISSING:
+            raise undefined(read.__code__.co_freevars[0])
+        return found
+
+    def variable(self, read: Any) -> Target:
+        if (entries := self.outside.cell(read.__closure__[0])) is None:
+            return Target(read.__closure__[0], lambda *_: read(), setattr, delattr)
+        return Target(None, lambda *_: self.cell(read), *self._stores(entries.set))
+
+    def attributes(self, holder: Any) -> Target:
+        store = partial(attributes.store, self)
+        return Target(holder, partial(attributes.load, self), store, store)
+
+    def items(self, holder: Any) -> Target:
+        names = ("__getitem__", "__setitem__", "__delitem__")
+        return Target(holder, *(partial(operators.subscript, self, name) for name in names))
+
+    def counting(self, key: Any) -> Any:
+        self.outside.is_counting = True
+        return key
+
+    def counted(self, value: Any) -> Any:
+        self.outside.is_counting = False
+        return value
+
+    def number(self, source: Source, value: Any) -> Any:
+        """What the function sees for a number from outside."""
+        if self._number_policy is None:
+            return value
+        return self._number_policy(source, value, self.outside.is_counting)
+
+    def catches(self, classes: Any) -> Any:
+        named = classes if type(classes) is tuple else (classes,)
+        error = sys.exception()
+        if any(
+            isinstance(x, type) and issubclass(x, ShapeGuardError) and isinstance(error, x)
+            for x in named
+        ):
+            self.caught.append(error)  # type: ignore[arg-type]
+        return classes
+
+    def defining(self) -> Callable[[type], type]:
+        def note(cls: type) -> type:
+            self.outside.new_classes.add(cls)
+            return cls
+
+        return note
+
+    def assigned(self, name: str, value: Any) -> None:
+        if self.observer is not None:
+            code, line = _C.user_location()
+            self.observer(code.co_filename, line, name, value)
+
+    # Calls.
+
+    def callee(self, function: Any) -> Function:
+        return calls.callee(self, function)
+
+    def library_callee(self, function: Any) -> Function:
+        return calls.library_callee(self, function)
+
+    def call_method(self, value: Any, name: str, /, *args: Any) -> Any:
+        return self.library_callee(attributes.load(self, value, name))(*args)
+
+    def call_library(
+        self, library: Library, function: Function, /, *args: Any, **kwargs: Any
+    ) -> Any:
+        return calls.call_library(self, library, function, *args, **kwargs)
+
+    def call_standard(self, function: Function, /, *args: Any, **kwargs: Any) -> Any:
+        return calls.call_standard(self, function, *args, **kwargs)
+
+    def construct(self, cls: type, /, *args: Any, **kwargs: Any) -> Any:
+        return calls.construct(self, cls, *args, **kwargs)
+
+    def followed(self, function: FunctionType) -> Function:
+        return calls.followed(self, function)
+
+    def is_replaced(self, function: Any) -> bool:
+        return any(each.records(function) for each in self.libraries)
+
+    def follows(self, function: Any) -> bool:
+        if type(function) is not FunctionType:
+            return False
+        return owner_of(dict.get(function.__globals__, "__name__")).is_followed
+
+    def is_followed(self, cls: type) -> bool:
+        """Whether it, or one of its bases, is written in code that is followed."""
+        try:
+            return self._followed[cls]
+        except KeyError:
+            owners = (owner_of(each.__module__) for each in cls.__mro__ if each.__flags__ & 512)
+            answer = self._followed[cls] = any(each.is_followed for each in owners)
+            return answer
+
+    def special(self, value: Any, name: str) -> Function | None:
+        """Its special method, bound, if that is followed."""
+        cls = type(value)
+        if cls in self.plain_classes or not self.is_followed(cls):
+            return None
+        member = self.outside.member(cls, name)
+        if (
+            type(member) is not FunctionType
+            and hasattr(member, "__wrapped__")
+            and not hasattr(member, "__objclass__")
+        ):
+            return self.library_callee(attributes.bind(self, member, value, cls))
+        return MethodType(self.library_callee(member), value) if self.follows(member) else None
+
+    # Values.
+
+    def iterate(self, value: Any) -> Any:
+        return iteration.iterate(self, value)
+
+    def contents_of(self, value: Any) -> Any:
+        return exposure.contents_of(self, value)
+
+    def exposed(self, value: Any, *, for_text: bool = False) -> Any:
+        return exposure.exposed(self, value, for_text=for_text)
+
+    def operand(self, value: Any, *, opens: bool = False) -> Any:
+        return exposure.exposed(self, value, opens=opens)
+
+    def key(self, value: Any) -> Any:
+        """What to hash in its place."""
+        if type(value) in CONSTANTS:
+            return value
+        if type(value) is tuple:
+            return tuple(map(self.key, value))
+        value = self.outside.original(value)
+        if inherits(value, "__hash__") or self.is_array(value):
+            self.note_identity(value)
+        elif self.is_followed(type(value)):
+            self.exposed(value)  # its hash may rest on any of its parts
+        return self.contents_of(value) if type(value) in (texts.Text, SymbolicRange) else value
+
+    def note_identity(self, *values: Any) -> None:
+        for each in values:
+            self.outside.note_compared(each)
+        if self.recorder is not None and any(map(self.is_array, values)):
+            self.recorder.compares_identity = True
+
+    def array_library(self, value: Any) -> Library | None:
+        try:
+            return self._array_libraries[type(value)]
+        except KeyError:
+            found = next((each for each in self.libraries if each.holds(type(value))), None)
+            return self._array_libraries.setdefault(type(value), found)
+
+    def is_array(self, value: Any) -> bool:
+        return self.array_library(value) is not None
+
+    def symbol(self, value: Any) -> Any:
+        """The symbolic number inside a library's wrapper. Anything else is given back."""
+        kind = type(value)
+        return (
+            value.__shapeguard_value__()
+            if kind in self.numbers and kind not in _PLAIN_CLASS
+            else value
+        )
+
+    def presented(self, value: Any) -> Any:
+        """The inverse of `symbol`."""
+        return self._main.present(value) if type(value) in _PLAIN_CLASS else value
+
+    def simplified(self, number: Any) -> Any:
+        symbol = self.symbol(number)
+        return _C.env_of(symbol).simplify(symbol) if type(symbol) is _C.SymInt else symbol
+
+    def plain(self, value: Any) -> Any:
+        """With its symbolic numbers fixed, by guards."""
+        return map_contents(value, self._fixed)
+
+    def _fixed(self, value: Any) -> Any:
+        symbol = self.symbol(value)
+        return _PLAIN_CLASS[type(symbol)](symbol) if type(symbol) in _PLAIN_CLASS else symbol
+
+    def concrete(self, value: Any) -> Any:
+        """What eager would have in its place, with guards, or a refusal."""
+        if (library := self.array_library(value)) is not None:
+            return library.contents(value)
+        return value.resolve() if type(value) is texts.Text else self._fixed(value)
+
+    def eager_class(self, value: Any) -> type:
+        cls = type(self.symbol(value))
+        if cls in self.library_of:
+            return self.library_of[cls].eager_class(value)
+        if cls is SymbolicRange:
+            return value.cls  # type: ignore[no-any-return]
+        return str if cls is texts.Text else _PLAIN_CLASS.get(cls, cls)
+
+    def final(self, value: Any) -> Any:
+        """What a value that outlives the function stands for."""
+        if type(value) is View:
+            value = View.target(value)
+        if type(value) is texts.Text or type(value) is SymbolicRange:
+            return self.contents_of(value)
+        return self.outside.original(value)

@@ -1,0 +1,131 @@
+"""Text that is made from traced values.
+
+It shows their names, so that printing it or raising it fixes no size. Any other use works the true
+text out, at the cost of guards.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from shapeguard.capture.holders import CONSTANTS
+from shapeguard.capture.hooks import CONVERSIONS
+from shapeguard.containers import inherits, map_contents
+from shapeguard.graph.graph import map_leaves
+
+if TYPE_CHECKING:
+    from shapeguard.capture.session import Capture
+
+# How the text of a traced array begins.
+TRACED_TEXT = "<traced "
+_NUMERIC_FIELD = re.compile(r"%%|%(\(\w*\))?[-+ #\d.]*[diouxXeEfFgG]")
+_SPECIAL_METHODS = {format: "__format__", str: "__str__", repr: "__repr__", ascii: "__repr__"}
+
+
+class Text(str):
+    __slots__ = ("resolve",)
+    resolve: Callable[[], str]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (str(self),)
+
+
+class _Name(str):
+    """It takes a number's format."""
+
+    __slots__ = ()
+
+    def __format__(self, spec: str) -> str:
+        return str(self)
+
+    __repr__ = str.__str__
+
+
+def lazily(capture: Capture, make: Callable[..., Any], *args: Any, named: Any = None) -> Any:
+    """`make(*args)`, which formats them. `named` does the same with names in place of numbers."""
+    if CONSTANTS.issuperset(map(type, args)):
+        return make(*args)
+    traced = []
+
+    def kept(leaf: Any) -> Any:
+        if type(leaf) is Text or type(leaf) in capture.numbers or capture.is_array(leaf):
+            traced.append(leaf)
+        return leaf
+
+    exposed = [capture.exposed(each, for_text=True) for each in args]
+    now = map_contents(exposed, kept, copies=True)
+    if not traced:
+        return make(*exposed)
+
+    def resolve() -> Any:
+        return make(*map_contents(now, capture.concrete))
+
+    names = map_leaves(
+        now, lambda x: _Name(capture.simplified(x)) if type(x) in capture.numbers else x
+    )
+    try:
+        made = (named or make)(*names)
+    except (TypeError, ValueError):
+        return resolve()
+    if not isinstance(made, str):
+        return resolve()
+    text = Text(made)
+    text.resolve = resolve
+    return text
+
+
+def formatted(capture: Capture, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """`str`, `repr`, `ascii` and `format`."""
+    if kwargs or not args or (function is str and args[1:]):
+        return capture.call_standard(function, *args, **kwargs)
+    value, *spec = args
+    if type(value) not in capture.plain_classes:
+        if (method := capture.special(value, _SPECIAL_METHODS[function])) is not None:
+            text = method(*(spec or [""]) if function is format else ())
+            return (
+                text if function is not ascii else lazily(capture, lambda x: ascii(_Name(x)), text)
+            )
+        if function is format and inherits(value, "__format__") and not any(spec):
+            return formatted(capture, str, value)
+        if function is str and inherits(value, "__str__"):
+            return formatted(capture, repr, value)
+    return lazily(capture, function, *args)
+
+
+def field(capture: Capture, value: Any, conversion: int, spec: str) -> Any:
+    if conversion in CONVERSIONS:
+        value = formatted(capture, CONVERSIONS[conversion], value)
+    return formatted(capture, format, value, spec)
+
+
+def joined(capture: Capture, *parts: str) -> Any:
+    return lazily(capture, lambda *each: "".join(each), *parts)
+
+
+def combined(capture: Capture, name: str, left: str, right: Any) -> Any:
+    if name == "Add":
+        return joined(capture, left, right)
+    return lazily(capture, str.__mod__, left, right, named=_interpolated)
+
+
+def _interpolated(template: str, values: Any) -> str:
+    def as_text(field: re.Match[str]) -> str:
+        return "%%" if field[0] == "%%" else f"%{field[1] or ''}s"
+
+    return _NUMERIC_FIELD.sub(as_text, template) % values  # type: ignore[no-any-return]
+
+
+def call_method(capture: Capture, method: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A bound method of a str."""
+    name = method.__name__
+    if name == "join" and len(args) == 1:
+        args = (list(capture.iterate(*args)),)
+    if not kwargs and type(method.__self__) is str and CONSTANTS.issuperset(map(type, args)):
+        return method(*args)
+
+    def make(text: str, args: Any, kwargs: Any) -> Any:
+        return getattr(str, name)(text, *args, **kwargs)
+
+    return lazily(capture, make, method.__self__, args, kwargs)

@@ -1,0 +1,52 @@
+"""Call targets that make the function's changes to Python objects. They run none of a subclass's
+own code, since that was traced."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterable
+from typing import Any
+
+from shapeguard.containers import base_of
+from shapeguard.missing import MISSING
+
+SEQUENCES = (list, deque, set, bytearray)
+
+
+def store_entry(holder: Any, key: Any, value: Any) -> None:
+    """MISSING deletes it, if it is there."""
+    base = base_of(type(holder)) if isinstance(holder, dict) else type(holder)
+    if value is MISSING:
+        if base.__contains__(holder, key):
+            base.__delitem__(holder, key)
+    else:
+        base.__setitem__(holder, key, value)
+
+
+def store_attribute(holder: Any, name: str, value: Any) -> None:
+    base: Any = type if isinstance(holder, type) else object
+    base.__setattr__(holder, name, value)
+    if value is MISSING:
+        base.__delattr__(holder, name)
+
+
+def container_base(holder: Any) -> Any:
+    return next(base for base in SEQUENCES if isinstance(holder, base))
+
+
+def items_of(holder: Any) -> tuple[Any, ...]:
+    return tuple(container_base(holder).__iter__(holder))
+
+
+def values_of(holder: dict[Any, Any]) -> tuple[Any, ...]:
+    return tuple(dict.values(holder))
+
+
+def extend(holder: Any, items: Iterable[Any]) -> None:
+    base = container_base(holder)
+    (base.update if base is set else base.extend)(holder, items)
+
+
+def refill(holder: Any, items: Iterable[Any]) -> None:
+    container_base(holder).clear(holder)
+    extend(holder, items)

@@ -1,0 +1,88 @@
+"""Whose code is whose: the one rule, by the name of the module that the code runs in.
+
+The C extension imports this module, so it imports nothing of ours.
+"""
+
+from __future__ import annotations
+
+import sys
+import sysconfig
+from typing import NamedTuple
+
+
+class Owner(NamedTuple):
+    name: str
+    # A trace rewrites its functions. Other code runs as it is.
+    is_followed: bool = False
+    # What it reads from its own globals is guarded, and what it writes there is replayed.
+    has_state: bool = False
+    # Its lines are the ones that guards, nodes and reports name.
+    is_program: bool = False
+
+
+PROJECT = Owner("the user's project", True, True, True)
+PACKAGE = Owner("an installed package", True, True, True)
+LAYERS = Owner("torch's layers and optimisers", True, True)
+# Its globals and caches hold only what it could work out again.
+HELPERS = Owner("a helper", True)
+ARRAYS = Owner("an array library, which takes stand-ins")
+STANDARD = Owner("the standard library, which takes plain values")
+OUTPUT = Owner("output, threads or introspection, which a replay leaves out")
+
+_BY_PREFIX = {
+    prefix: owner
+    for owner, prefixes in (
+        (ARRAYS, "numpy torch shapeguard torch.nn.parameter torch.nn.parallel"),
+        (LAYERS, "torch.nn.modules torch.nn.utils torch.optim"),
+        (
+            HELPERS,
+            """einops contextlib functools collections _collections_abc
+            torch.nn torch.distributions torch.functional torch._tensor torch.random
+            torch._refs torch._decomp torch._meta_registrations torch._functorch.functional_call
+            torch.utils.checkpoint torch.utils.hooks torch.utils._contextlib torch.amp.grad_scaler
+            torch.cuda.random torch.testing shapeguard.adapters.torch.substitutes""",
+        ),
+        (
+            OUTPUT,
+            """logging warnings _warnings _py_warnings traceback threading _thread concurrent
+            multiprocessing asyncio io _io signal _signal gc sys inspect typing abc _abc pdb bdb
+            unittest pytest _pytest tqdm rich loguru absl IPython ipykernel""",
+        ),
+    )
+    for prefix in prefixes.split()
+}
+
+
+class _Owners(dict[str, Owner]):
+    def __missing__(self, module_name: str) -> Owner:
+        owner = self[module_name] = _look_up(module_name)
+        return owner
+
+
+def is_installed(path: str) -> bool:
+    return "site-packages" in path or "dist-packages" in path
+
+
+def _look_up(module_name: str) -> Owner:
+    path = str(getattr(sys.modules.get(module_name), "__dict__", {}).get("__file__") or "")
+    is_standard = module_name.partition(".")[0] in sys.stdlib_module_names
+    # A project's own module may have the name of a standard one.
+    if is_standard and path and not path.startswith(sysconfig.get_path("stdlib")):
+        return PACKAGE if is_installed(path) else PROJECT
+    prefix = module_name
+    while prefix and prefix not in _BY_PREFIX:
+        prefix = prefix.rpartition(".")[0]
+    if prefix:
+        return _BY_PREFIX[prefix]
+    return STANDARD if is_standard else PACKAGE if is_installed(path) else PROJECT
+
+
+OWNERS = _Owners()
+
+
+def owner_of(module_name: object) -> Owner:
+    return OWNERS[str(module_name)]
+
+
+def package_of(module_name: object) -> str:
+    return str(module_name).partition(".")[0]

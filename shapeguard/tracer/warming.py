@@ -1,0 +1,45 @@
+"""A program whose first call fills something that it found empty, as a cache or Adam's state.
+
+Later calls take another path through the function, which can be traced only once that state exists.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+from shapeguard.tracer.program import TracedProgram
+
+
+class Warming(TracedProgram):
+    """`trace_again` has to be set. It is called once, when a guard fails on what was filled."""
+
+    trace_again: Callable[[], TracedProgram] | None = None
+    _warm: TracedProgram | None = None
+
+    def _successor(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> TracedProgram | None:
+        if super().check(*args, **kwargs):
+            return None
+        if self.trace_again is not None and self._finds_it_filled(args, kwargs):
+            self._warm, self.trace_again = self.trace_again(), None
+        return self._warm
+
+    def _finds_it_filled(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        for path in getattr(self, "paths", [self]):
+            failure = path._checks.diagnose(*args, **kwargs)
+            if failure is not None and failure.source in path._recording.filled:
+                return True
+        return False
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        warm = self._successor(args, kwargs)
+        return (super().__call__ if warm is None else warm)(*args, **kwargs)
+
+    def check(self, /, *args: Any, **kwargs: Any) -> bool:
+        warm = self._successor(args, kwargs)
+        return (super().check if warm is None else warm.check)(*args, **kwargs)
+
+    def check_verbose(self, /, *args: Any, **kwargs: Any) -> Literal[True] | str:
+        warm = self._successor(args, kwargs)
+        check = super().check_verbose if warm is None else warm.check_verbose
+        return check(*args, **kwargs)
