@@ -120,4 +120,6 @@ def _reaches_torch(pending: list[Any]) -> bool:
             pending += value.func, value.args, value.keywords
         elif parts := take_apart(value):
             pending += parts[1]
+        elif callable(value):  # a contract, or another wrapper that is written in C
+            pending.append(getattr(value, "__wrapped__", None))
     return False

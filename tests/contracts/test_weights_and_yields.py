@@ -93,3 +93,8 @@ def test_an_endless_generator_is_not_proved():
             yield x
 
     assert sg.verify(repeat, (np.ones(3),)).status == "unknown"
+
+
+def test_a_contract_does_not_hide_which_library_a_function_uses(torch):
+    eye = sg.shapes(n="n", returns="n n")(lambda n: torch.eye(n))
+    assert sg.verify(eye, (3,)).status == "valid"
