@@ -1,4 +1,4 @@
-"""A verify result: the report, a map of the sizes that work, and the regions."""
+"""A verify result: the report, the source with shapes, a map of the sizes, and the regions."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from shapeguard.display import markup
 from shapeguard.display.markup import Html, box, caption, code, faint, joined, tag
 from shapeguard.explorer.points import Point, Span, holds, names_of, point_text
 from shapeguard.spec.terms import describe_values
+from shapeguard.verifier.assignments import source_with_shapes
 from shapeguard.verifier.result import Region, Verification
 
 _COLOURS = {"valid": markup.GOOD, "invalid": markup.BAD, "unknown": markup.UNDECIDED}
@@ -17,6 +18,7 @@ _WORDS = {"valid": "works", "invalid": "fails", "unknown": "undecided"}
 # How many sizes of one name, or of each of two, the map shows.
 _WINDOW = {1: 96, 2: 40}
 _PALE = "99"  # an alpha, so that the sizes that work differ in lightness as well as hue
+_TRACING_SECONDS = 2.0
 _LEFT, _TOP, _BOTTOM = 64, 8, 36
 
 
@@ -30,6 +32,7 @@ def verify_html(result: Verification) -> str:
     return markup.document(
         joined([badge, verdict]),
         tag("pre", "\n".join(details)) if details else "",
+        markup.listing("Shapes", source_with_shapes(result, _TRACING_SECONDS)),
         _size_map(result),
         markup.table("Paths", header, rows),
     )

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from shapeguard.project import findings
 from shapeguard.project.settings import Settings, UsageError, is_seconds, read_settings
+from shapeguard.project.showing import listing
 from shapeguard.project.surveying import survey
 
 _FORMATS = {"text": findings.as_text, "json": findings.as_json, "github": findings.as_github}
@@ -58,6 +59,15 @@ def _parser() -> argparse.ArgumentParser:
         "--strict", action="store_const", const=True, help="exit 1 for unknown and skipped too"
     )
     check.add_argument("-v", "--verbose", action="store_true", help="list valid functions too")
+    show = commands.add_parser(
+        "show",
+        help="print a function's source with the shape of each assignment",
+        description="Print the source of a function that has a contract or jaxtyping annotations, "
+        "with the symbolic shape of each array that it assigns. It imports the file.",
+    )
+    show.set_defaults(run=_show)
+    show.add_argument("function", metavar="FILE::NAME", help="as in model.py::Block.forward")
+    show.add_argument("--timeout", type=_seconds, metavar="SECONDS")
     return parser
 
 
@@ -97,3 +107,15 @@ def _check(options: argparse.Namespace) -> int:
         raise UsageError("no file could be imported, so nothing was checked")
     failing = ("invalid", "unknown", "skipped") if settings.strict else ("invalid",)
     return any(each.status in failing and not each.silenced for each in found)
+
+
+def _show(options: argparse.Namespace) -> int:
+    file, _, name = options.function.partition("::")
+    if not file or not name:
+        raise UsageError(
+            f"expected FILE::NAME, as in model.py::Block.forward, not {options.function}"
+        )
+    lines, finding = listing(Path(file), name.replace("::", "."), _settings(Path(file), options))
+    print(*lines, sep="\n", flush=True)
+    print(*findings.as_text([finding]), file=sys.stderr)
+    return 0

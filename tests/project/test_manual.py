@@ -13,7 +13,8 @@ def test_the_commands_print_what_is_shown(project):
     assert sessions
     for command, shown in sessions:
         _, out, err = project.run(*shlex.split(command))
-        assert doctest.OutputChecker().check_output(shown, err + out, doctest.ELLIPSIS), err + out
+        printed = out + err if command.startswith("show") else err + out
+        assert doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS), printed
 
 
 def test_the_settings_are_taken(project):
