@@ -31,19 +31,25 @@ def load(capture: Capture, value: Any, name: str) -> Any:
         return _of_new_object(capture, value, name)
     if holder is not None and cls in _WEAK_PROXIES:
         return load(capture, outside.meet(value.__repr__.__self__), name)
-    lookup, error = outside.member(cls, "__getattribute__"), None
+    lookup = outside.member(cls, "__getattribute__")
     try:
         if type(lookup) is FunctionType:
             return capture.callee(lookup)(value, name)
         if (found := find(capture, value, name, holder)) is not MISSING:
             return found
-    except AttributeError as raised:
-        error = raised
-    if issubclass(cls, ModuleType) or (fallback := outside.member(cls, "__getattr__")) is MISSING:
-        raise error or absent(value, name)
+    except AttributeError:
+        # Kept in a variable, the error would keep every frame above it alive, by a cycle.
+        if _fallback(capture, cls) is MISSING:
+            raise
+    if (fallback := _fallback(capture, cls)) is MISSING:
+        raise absent(value, name)
     if holder is not None and not capture.follows(fallback):
         return _asked_each_time(holder, name)
     return capture.library_callee(fallback)(value, name)
+
+
+def _fallback(capture: Capture, cls: type) -> Any:
+    return MISSING if issubclass(cls, ModuleType) else capture.outside.member(cls, "__getattr__")
 
 
 def absent(value: Any, name: str) -> AttributeError:

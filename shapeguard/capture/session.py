@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from types import FunctionType, MethodType
 from typing import Any, TypeAlias
+from weakref import WeakValueDictionary
 
 from shapeguard import _C
 from shapeguard.capture import attributes, calls, exposure, iteration, lookahead, operators, texts
@@ -49,7 +50,7 @@ class Capture:
         self._followed: dict[type, bool] = {}
         # What each function is called as: first by the libraries' own code, then by the program.
         self.callees: tuple[dict[int, tuple[Any, Any, bool]], ...] = {}, {}
-        self.views: dict[int, View] = {}
+        self.views = WeakValueDictionary[int, View]()
         # The context variables that the function has set, and how often without a reset.
         self.context_stores: dict[contextvars.ContextVar[Any], int] = {}
         self.final_context = contextvars.copy_context()

@@ -31,7 +31,7 @@ _HOOKED_CLASSES = (int, float, type, super, object, range)
 
 
 class View(Leaf):
-    __slots__ = ("_target",)
+    __slots__ = ("__weakref__", "_target")
 
     def __init__(self, target: Any) -> None:
         object.__setattr__(self, "_target", target)
@@ -95,9 +95,7 @@ def _viewed(value: Any) -> Any:
     if type(value) is Text or not _needs_view(capture, value):
         value = capture.contents_of(value)
         return map_contents(value, _viewed) if isinstance(value, tuple) else value
-    if id(value) not in capture.views:
-        capture.views[id(value)] = View(value)
-    return capture.views[id(value)]
+    return capture.views.setdefault(id(value), View(value))
 
 
 def _needs_view(capture: Capture, value: Any) -> bool:
