@@ -308,7 +308,7 @@ def find_operator(name: str) -> Any | None:
     return getattr(getattr(getattr(torch.ops, parts[0]), parts[1]), parts[2])
 
 
-_template_devices = {"cpu", "cuda"}
+_template_devices = {"cpu", "cuda", "meta"}
 stop_copying_templates = _template_devices.clear
 
 
@@ -322,5 +322,8 @@ def tensor_maker(wrapper: type, *layout: Any, **options: Any) -> Callable[[], An
     # Copying a plain tensor that has the symbolic sizes is ten times as fast.
     with eager(), torch.inference_mode(False):
         template = torch.empty(0, **options)
-        template.data = make()
+        if template.is_meta:  # its kernel takes symbolic sizes, and checks nothing
+            template = template.as_strided(*layout).data
+        else:
+            template.data = make()
     return partial(tensor._make_subclass, wrapper, template)
