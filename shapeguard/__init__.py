@@ -53,6 +53,7 @@ _LAZY = {
     "cache": ("compile",),
     "exporter": ("export", "load"),
     "verifier": ("assert_valid", "verify"),
+    "costing": ("cost",),
     "contracts": ("shapes",),
     "watcher": ("watch",),
 }
@@ -80,6 +81,7 @@ if TYPE_CHECKING:
     from shapeguard.adapters.numpy import register_shape_rule
     from shapeguard.cache import compile
     from shapeguard.contracts import shapes
+    from shapeguard.costing import cost
     from shapeguard.exporter import export, load
     from shapeguard.marks import (
         mark_dynamic,
@@ -125,6 +127,7 @@ __all__ = [
     "check",
     "check_is_size",
     "compile",
+    "cost",
     "export",
     "guard_or_false",
     "guard_or_true",

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import sys
+from importlib import import_module
 from typing import TYPE_CHECKING
+
+from shapeguard.graph.ledger import metering
 
 if TYPE_CHECKING:
     from shapeguard.adapters.protocol import Frontend
@@ -13,6 +16,9 @@ if TYPE_CHECKING:
 
 def frontend_for(library: str) -> type[Frontend]:
     """Imported on demand, so that a NumPy program never loads torch."""
+    if metering.ledger is not None:
+        metered: type[Frontend] = import_module(f"{__name__}.{library}.metering").MeteredFrontend
+        return metered
     if library == "torch":
         from shapeguard.adapters.torch import TorchFrontend
 

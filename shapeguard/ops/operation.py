@@ -6,7 +6,7 @@ described, such as a user's compiled function, may do anything.
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import KW_ONLY, dataclass
 from functools import singledispatch
 from typing import Any, TypeAlias
@@ -47,6 +47,8 @@ class Operation:
     imitates: bool = False
     # It picks elements of its first operand, whose values have no say in how many.
     picks: bool = False
+    # The FLOPs of a call, for a product or a convolution. torch's operators use torch's registry.
+    flops: Callable[[Node], Any] | None = None
     # Its name in a saved program. Without one, no file can call it.
     saved_as: str | None = None
     # The library whose saved programs may call it. None stands for all.

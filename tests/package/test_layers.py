@@ -31,6 +31,7 @@ ORDER = [
     "explorer",
     "cache",
     "exporter",
+    "costing",
     "verifier",
     "display",
     "testing",

@@ -41,6 +41,8 @@ def public_lines():
         "exported": sg.export(lambda x: x, **example),
         "verification": verification,
         "region": verification.regions[0],
+        "cost": sg.cost(np.sin, **example),
+        "usage": sg.cost(np.sin, **example).at(n=1),
         "watch": sg.watch(lambda x: x),
     }
     for label, instance in instances.items():

@@ -1,0 +1,165 @@
+"""Takes each operator apart as eager does, and enters its kernels' costs in the ledger."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any
+
+import torch
+from torch.utils.flop_counter import flop_registry
+
+from shapeguard import _C
+from shapeguard.adapters.torch.dispatch.calls import Call
+from shapeguard.adapters.torch.dispatch.dispatcher import Dispatcher, _Handling
+from shapeguard.adapters.torch.dispatch.plans import Plan, plan_from_forms
+from shapeguard.adapters.torch.metering.composites import COMPOSITES, UNCOUNTED
+from shapeguard.adapters.torch.metering.example_values import truth_in_example
+from shapeguard.adapters.torch.metering.temporaries import FUSED_LAYERS, temporaries
+from shapeguard.adapters.torch.metering.trace import MeteredTrace, block_of
+from shapeguard.adapters.torch.proxy import Proxy, proxies_in
+from shapeguard.adapters.torch.rules.table import unknowns
+from shapeguard.adapters.torch.scalars import Asker, asking, lower
+from shapeguard.graph.recorder import user_place
+
+# A replay is better off with these whole, but their parts are what costs.
+_TAKEN_APART = frozenset(("linear", "matmul", "einsum", "kron", "linalg_multi_dot"))
+_READING = ("item", "_local_scalar_dense", "is_nonzero")
+_UNDECLARED_VIEWS = ("_unsafe_view", "unsafe_split", "unsafe_split_with_sizes")
+# For a plain tensor that nothing else holds, autograd calls these in place.
+_IN_PLACE_IN_BACKWARD = frozenset(
+    ("add", "index_put", "index_add", "scatter", "scatter_add", "masked_scatter")
+)
+
+
+class MeteredDispatcher(Dispatcher):  # type: ignore[no-untyped-call]
+    trace: MeteredTrace
+
+    def __init__(self, trace: MeteredTrace) -> None:
+        super().__init__(trace)
+        self._costs: dict[Any, tuple[Any, list[Any]]] = {}
+        self._is_in_linear = False
+
+    def _is_primitive(self, handling: _Handling, args: Any) -> bool:
+        family = handling.operator.family
+        is_apart = (family in _TAKEN_APART or family in COMPOSITES) and not self.trace.discarding
+        return not is_apart and super()._is_primitive(handling, args)
+
+    def needs_autograd(self, call: Call, aliases: bool) -> bool:
+        """With grad mode off, only a replay has a use for it."""
+        return call.grad_mode and super().needs_autograd(call, aliases)
+
+    def _composite(self, handling: _Handling, call: Call) -> Any:
+        trace, plan = self.trace, self._plans.get(call.key)
+        if trace.discarding or (plan is not None and plan.is_idle):
+            return super()._composite(handling, call)
+        if (composite := COMPOSITES.get(call.operator.family)) is None:
+            return self._decomposed(handling, call)
+        if handling.has_rule:
+            self.plan(call)  # records what the operator requires
+        before, asking.who = asking.who, Asker.KERNEL
+        trace.depth += 1
+        try:
+            return self.reenter(composite, call.args, call.kwargs)
+        finally:
+            trace.depth -= 1
+            asking.who = before
+
+    def emit(self, call: Call, plan: Plan) -> Any:
+        if call.operator.family in _READING and (truth := self._truth(call)) is not None:
+            unknowns.count += 1  # the memo must not keep the answer
+            return truth
+        if plan.has_views and _copies(call, plan):
+            plan = plan_from_forms(plan.val, is_view=False)
+        elif call.operator.family in _UNDECLARED_VIEWS:
+            plan = plan_from_forms(plan.val, is_view=True)
+        result = super().emit(call, plan)
+        if not call.operator.written:
+            self._enter(call, result, is_repeatable=not plan.has_new_symbols)
+        return result
+
+    def _truth(self, call: Call) -> bool | None:
+        trace, tensor = self.trace, call.operands[0]
+        if trace.discarding or tensor.dtype is not torch.bool:
+            return None
+        if (truth := truth_in_example(trace, tensor.node)) is None:
+            return trace.ledger.choose_arm()
+        trace.ledger.notes[f"This goes as in the example: {user_place()}"] = None
+        return truth
+
+    def _take_every_turn(self, tensor: Proxy, dim: int = 0) -> None:
+        """A loop over the experts that were hit, say, counts as if all were."""
+        size = tensor.form.shape[dim] if tensor.ndim else 0
+        if _C.hint(size) is None and (most := self.trace.recorder.env.bounds(size)[1]) is not None:
+            _C.check(size == most)
+            note = f"A loop over a size from data counts at its upper bound, {most}: {user_place()}"
+            self.trace.ledger.notes[note] = None
+
+    def _primitive(self, handling: _Handling, call: Call) -> Any:
+        if call.operator.family == "unbind":
+            self._take_every_turn(*call.args)
+        if call.operator.family in ("mm", "bmm"):
+            # Autograd saves the factors first, which lets a checkpoint stop before the product.
+            handling = copy.copy(handling)
+            handling.derivative = None
+        if not call.operator.written:
+            return super()._primitive(handling, call)
+        self.trace.written.update(filter(None, map(block_of, proxies_in(call.written()))))
+        self.trace.allocates = not call.operator.outs
+        try:
+            result = super()._primitive(handling, call)
+        finally:
+            self.trace.allocates = True
+        self._enter(call, result, is_repeatable=True)
+        return result
+
+    def _enter(self, call: Call, result: Any, *, is_repeatable: bool) -> None:
+        trace, ledger = self.trace, self.trace.ledger
+        if trace.discarding:
+            return
+        if not is_repeatable or call.key not in self._costs:
+            self._costs[call.key] = _flops(call, result), temporaries(call, proxies_in(result))
+        flops, borrowed = self._costs[call.key]
+        ledger.flops += flops
+        if call.operator.family in FUSED_LAYERS:
+            ledger.notes[UNCOUNTED.format("the fused kernels of attention layers in inference")] = (
+                None
+            )
+        if self._may_write_over_first(call, result):
+            ledger.offer([block for block in [block_of(call.operands[0])] if block is not None])
+        for size in borrowed:
+            ledger.borrow(size, trace.caller()[1])
+        ledger.read(map(block_of, call.operands))
+
+    def _may_write_over_first(self, call: Call, result: Any) -> bool:
+        """torch avoids writing in place to a subclass such as ours."""
+        family = call.operator.family
+        if self.trace.differentiating and not call.grad_mode:
+            is_alone = family in _IN_PLACE_IN_BACKWARD and not call.operands[0].memory.is_shared
+        else:
+            is_alone = family == "add" and self._is_in_linear
+        return is_alone and call.operands[0].dtype is result.dtype
+
+    def _decomposed(self, handling: _Handling, call: Call) -> Any:
+        outer, self._is_in_linear = self._is_in_linear, call.operator.family == "linear"
+        try:
+            return super()._decomposed(handling, call)
+        finally:
+            self._is_in_linear = outer
+
+
+def _copies(call: Call, plan: Plan) -> bool:
+    """The tracer leaves it to the replay whether these give a view."""
+    family, source = call.operator.family, call.operands[0].form
+    if family == "reshape":
+        return not source.is_viewable_as(plan.val)
+    if family == "contiguous":
+        return plan.val is not source
+    return family == "to" and source.order != plan.val.order
+
+
+def _flops(call: Call, result: Any) -> list[Any]:
+    """By torch's own formulas, and those that the user has registered with it."""
+    formula = flop_registry.get(call.operator.op.overloadpacket)
+    if formula is None:
+        return []
+    return [lower(formula(*call.args, **call.kwargs, out_val=result))]

@@ -1,0 +1,34 @@
+"""The private names of torch that metering alone uses."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from shapeguard.adapters.torch import private
+
+
+def storage_of(tensor: torch.Tensor) -> tuple[int, int]:
+    """Its identity, which a meta tensor has too, and its bytes. Of a DTensor, this rank's."""
+    with private.eager():
+        storage = getattr(tensor, "_local_tensor", tensor).untyped_storage()
+        return storage._cdata, storage.nbytes()
+
+
+def add_gradient_hook(tensor: torch.Tensor, hook: Callable[[Any], Any]) -> Any:
+    """Without the trace's knowledge."""
+    with private.no_function_modes():
+        return torch.Tensor.register_hook(tensor, hook)  # type: ignore[no-untyped-call]
+
+
+def uses_onednn(device: torch.device, dtype: torch.dtype) -> bool:
+    """For convolutions and LSTMs."""
+    backend = torch.backends.mkldnn
+    with private.eager():
+        if device.type != "cpu" or not (backend.is_available() and backend.enabled):  # type: ignore[no-untyped-call]
+            return False
+        return dtype is torch.float32 or (
+            dtype is torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+        )

@@ -1,0 +1,214 @@
+"""What kernels allocate for themselves, as torch's profiler shows it.
+
+A rule takes an operator's results and arguments, as forms. For each high point inside the kernel it
+gives the bytes held then, less those of the results.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import reduce
+from typing import Any
+
+import torch
+
+from shapeguard import _C
+from shapeguard.adapters.torch import strides
+from shapeguard.adapters.torch.dispatch.calls import Call
+from shapeguard.adapters.torch.dispatch.inference import described
+from shapeguard.adapters.torch.metering.private import uses_onednn
+from shapeguard.adapters.torch.metering.trace import bytes_of
+from shapeguard.adapters.torch.proxy import Proxy
+from shapeguard.adapters.torch.tensor_meta import Form
+from shapeguard.inputs import Size
+from shapeguard.ops.sizes import ceil_div, numel
+
+Rule = Callable[..., Iterator[Size]]
+
+
+def temporaries(call: Call, results: list[Proxy]) -> list[Size]:
+    if not results or not call.operands:
+        return []
+    family, forms = call.operator.family, [each.form for each in results]
+    rule = _ANYWHERE.get(family)
+    if rule is None and forms[0].device.type == "cpu":
+        rule = _ON_CPU.get(family, _promoted if call.operator.is_pointwise else None)
+    if rule is None:
+        return []
+    args, kwargs = described(call.args, call.kwargs)
+    return list(rule(forms, *args, **kwargs))
+
+
+def _tensors(args: tuple[Any, ...]) -> list[Form]:
+    return [each for each in args if type(each) is Form and each.ndim]
+
+
+def _copy_of(form: Form) -> Size:
+    """The bytes that `contiguous` takes."""
+    return 0 if form.is_row_major else bytes_of(form)
+
+
+def _contiguous_operands(results: list[Form], *args: Any, **options: Any) -> Iterator[Size]:
+    yield sum(map(_copy_of, _tensors(args)))
+
+
+def _matrices(results: list[Form], *args: Any, **options: Any) -> Iterator[Size]:
+    """BLAS takes a matrix with gaps between its rows or columns, but not one that is broadcast."""
+
+    def suits_blas(form: Form) -> bool:
+        is_broadcast = any(type(stride) is int and stride == 0 for stride in form.strides)
+        return any(map(strides.is_one, form.strides)) and not is_broadcast
+
+    yield sum(bytes_of(each) for each in _tensors(args)[-2:] if not suits_blas(each))
+
+
+def _like_first(count: int) -> Rule:
+    def rule(results: list[Form], x: Form, *args: Any, **options: Any) -> Iterator[Size]:
+        yield count * bytes_of(x)
+
+    return rule
+
+
+def _promoted(results: list[Form], *args: Any, **options: Any) -> Iterator[Size]:
+    """The CPU converts operands to their common dtype before it starts."""
+    operands = _tensors(args)
+    if len({each.dtype for each in operands}) > 1:
+        common = reduce(torch.promote_types, (each.dtype for each in operands))
+        yield common.itemsize * sum(numel(x.shape) for x in operands if x.dtype is not common)
+
+
+def _selecting(results: list[Form], *args: Any, **options: Any) -> Iterator[Size]:
+    yield from _promoted(results, *[x for x in _tensors(args) if x.dtype is not torch.bool])
+
+
+def _sum(results: list[Form], x: Form, *args: Any, **options: Any) -> Iterator[Size]:
+    if x.dtype is not results[0].dtype:
+        yield numel(x.shape) * results[0].itemsize
+
+
+def _mean(results: list[Form], x: Form, *args: Any, **options: Any) -> Iterator[Size]:
+    if results[0].itemsize < 4:
+        yield 4 * (numel(x.shape) + numel(results[0].shape))
+    else:
+        yield from _sum(results, x)
+
+
+def _attention_backward(
+    results: list[Form], gradient: Form, *args: Any, **_: Any
+) -> Iterator[Size]:
+    if not strides.is_dense_in(gradient.shape, gradient.strides, (3, 1, 2, 0)):
+        yield bytes_of(gradient)
+
+
+def _batch_norm_backward(results: list[Form], gradient: Form, *args: Any) -> Iterator[Size]:
+    if args[-1][0]:
+        yield bytes_of(gradient)
+
+
+class _Convolution:
+    """On the CPU. oneDNN copies its operands to a layout of its own, with blocks of channels."""
+
+    def __init__(self, x: Form, weight: Form, y: Form, settings: tuple[Any, ...]) -> None:
+        stride, _, dilation, self.is_transposed, *_ = settings
+        self.is_strided = any(each != 1 for each in stride)
+        window = numel(weight.shape[2:])
+        is_pointwise = strides.is_one(window) and not self.is_strided
+        # Whether oneDNN is used: 0, 1, or an expression that is one of them.
+        self.share: Size = int(uses_onednn(x.device, x.dtype))
+        if is_pointwise and set(dilation) == {1} and torch.get_num_threads() == 1:
+            self.share *= _C.sym_min(x.shape[0] // 16, 1)
+        self.is_in_place = any(
+            strides.prefers_channels_last(each.shape, each.strides) for each in (x, weight)
+        )
+        block = 8 if torch.backends.cpu.get_cpu_capability() == "AVX2" else 1
+        self.x, self.y = (
+            numel((n, ceil_div(channels, block) * block, *rest)) * x.itemsize
+            for n, channels, *rest in (x.shape, y.shape)
+        )
+        # An image of a few colours is read as it is.
+        self.x_read = 0 if _C.statically_known_true(x.shape[1] < 4) else self.x
+        self.weight = bytes_of(weight)
+        # torch's own kernel spreads out every window.
+        positions = numel((y.shape[0], *(x if self.is_transposed else y).shape[2:]))
+        self.columns = 0 if is_pointwise else positions * weight.shape[1] * window * x.itemsize
+        self.columns *= 1 - self.share
+
+
+def _convolution(results: list[Form], x: Form, weight: Form, _: Any, *rest: Any) -> Iterator[Size]:
+    kernel, y = _Convolution(x, weight, results[0], rest), bytes_of(results[0])
+    if kernel.is_in_place:
+        yield kernel.share * kernel.weight + kernel.columns
+        return
+    copied = _copy_of(x)
+    yield copied + kernel.share * (kernel.x_read + kernel.weight + kernel.y - y) + kernel.columns
+    yield copied + kernel.share * (kernel.y + y * kernel.is_transposed)
+
+
+def _convolution_backward(
+    results: list[Form], gradient: Form, x: Form, weight: Form, _: Any, *rest: Any
+) -> Iterator[Size]:
+    *settings, (of_input, of_weight, _) = rest
+    kernel = _Convolution(x, weight, gradient, tuple(settings))
+    if kernel.is_in_place:
+        yield kernel.share * 2 * kernel.weight + kernel.columns
+        return
+    copied, later = _copy_of(gradient) + _copy_of(x), kernel.weight * of_weight
+    if of_input:
+        yield copied + kernel.share * (kernel.y + kernel.weight + kernel.x - bytes_of(x) - later)
+        yield copied + kernel.share * (kernel.x + bytes_of(x) * kernel.is_strided - later)
+    if of_weight:
+        yield copied + kernel.share * (kernel.y + kernel.x_read) + kernel.columns
+        yield copied + kernel.share * kernel.weight
+
+
+def _scores(x: Form, heads: int, mask: Form | None) -> Size:
+    """A softmax with a mask makes a second table."""
+    return x.shape[0] * heads * x.shape[1] * x.shape[1] * x.itemsize * (1 + (mask is not None))
+
+
+def _fused_attention(results: list[Form], x: Form, *args: Any) -> Iterator[Size]:
+    mask = args[8] if len(args) > 8 else None
+    given = sum(map(bytes_of, results))
+    yield 6 * bytes_of(x) - given
+    yield 3 * bytes_of(x) + _scores(x, args[3], mask) - given
+    if results[-1].ndim == 3 and len(results) > 1:  # the weights, averaged over the heads
+        yield 3 * bytes_of(x) + _scores(x, args[3], None)
+
+
+def _fused_encoder(results: list[Form], x: Form, *args: Any) -> Iterator[Size]:
+    heads, norm_first, widening = args[1], args[7], args[13]
+    mask, state = args[17] if len(args) > 17 else None, bytes_of(x)
+    yield (5 + norm_first) * state
+    yield (2 + norm_first) * state + _scores(x, heads, mask)
+    yield (1 + norm_first) * state + numel((*x.shape[:2], widening.shape[0])) * x.itemsize
+
+
+def _named(rules: dict[str, Rule]) -> dict[str, Rule]:
+    return {name: rule for names, rule in rules.items() for name in names.split()}
+
+
+_ANYWHERE = _named(
+    {
+        "_softmax _log_softmax _softmax_backward_data _log_softmax_backward_data "
+        "native_layer_norm native_layer_norm_backward": _contiguous_operands,
+        "mm addmm": _matrices,
+        "logsumexp": _like_first(1),
+        "mse_loss smooth_l1_loss huber_loss binary_cross_entropy_with_logits": _like_first(2),
+    }
+)
+FUSED_LAYERS: dict[str, Rule] = {
+    "_native_multi_head_attention": _fused_attention,
+    "_transformer_encoder_layer_fwd": _fused_encoder,
+}
+_ON_CPU = _named(
+    {
+        **FUSED_LAYERS,
+        "where masked_fill masked_fill_": _selecting,
+        "sum cumsum": _sum,
+        "mean": _mean,
+        "native_batch_norm_backward": _batch_norm_backward,
+        "_scaled_dot_product_flash_attention_for_cpu_backward": _attention_backward,
+        "convolution": _convolution,
+        "convolution_backward": _convolution_backward,
+    }
+)

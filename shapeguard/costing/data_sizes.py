@@ -1,0 +1,102 @@
+"""Upper bounds, over the declared names, of the sizes that come from data."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from functools import cached_property, reduce
+from typing import Any
+
+from shapeguard import _C
+from shapeguard._C import statically_known_true as known
+from shapeguard.errors import DataDependentError
+from shapeguard.failures import describe_place
+from shapeguard.graph.graph import leaves_in
+from shapeguard.graph.recorder import Recorder
+from shapeguard.inputs import ArrayMeta
+from shapeguard.ops.sizes import lesser, numel
+
+
+def is_from_data(size: Any) -> bool:
+    return _C.hint(size) is None
+
+
+class DataSizes:
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder, self._env = recorder, recorder.env
+        # For each symbol that was asked about: its bound, and the line where it came from data.
+        self.bounded: dict[str, tuple[Any, str]] = {}
+
+    def most(self, size: Any) -> Any:
+        if not is_from_data(size):
+            return size
+        op, *operands = _C.structure(size)
+        if op == "symbol":
+            return self._of_symbol(size)
+        if op == "add":
+            return _C.sym_sum(map(self.most, operands))
+        if op == "sub" and (least := self.least(operands[1])) is not None:
+            return self.most(operands[0]) - least
+        if op == "mul" and all(known(each >= 0) for each in operands):
+            return math.prod(map(self.most, operands))
+        grows = op == "floordiv" or (op == "pow" and known(operands[0] >= 0))
+        if grows and not is_from_data(operands[1]) and known(operands[1] > 0):
+            return _C.apply(op, self.most(operands[0]), operands[1])
+        if op in ("max", "ite"):
+            return _C.sym_max(*map(self.most, operands[op == "ite" :]))
+        return self._of_symbol(size)
+
+    def least(self, size: Any) -> Any:
+        return self._env.bounds(size)[0] if is_from_data(size) else size
+
+    def _of_symbol(self, size: Any) -> Any:
+        """The smallest size of the program that is proved to be no less."""
+        if str(size) not in self.bounded:
+            found = next((each for each in self._candidates if known(size <= each)), None)
+            constant = self._env.bounds(size)[1]
+            if found is None and constant is None:
+                raise DataDependentError(
+                    "a size that comes from data has no upper bound, so neither has the cost. "
+                    f"Give it one, as with sg.check(count <= len(x)).\n  {self._origin(size)}"
+                )
+            bound = reduce(lesser, [each for each in (found, constant) if each is not None])
+            self.bounded[str(size)] = bound, self._origin(size)
+        return self.bounded[str(size)][0]
+
+    @cached_property
+    def _candidates(self) -> list[Any]:
+        sizes = {_C.key(each): each for each in self._sizes() if type(each) is _C.SymInt}
+        return sorted((each for each in sizes.values() if not is_from_data(each)), key=_C.hint)
+
+    def _sizes(self) -> Iterator[Any]:
+        nodes = (*self._recorder.placeholders, *self._recorder.nodes)
+        values = {id(each): each for node in nodes for each in leaves_in(node.meta.get("val"))}
+        for value in values.values():
+            if isinstance(value, ArrayMeta):
+                yield from value.shape
+                yield from (numel(value.shape[: end + 1]) for end in range(value.ndim))
+            else:
+                yield value
+        for guard in self._env.runtime_asserts:
+            yield from _bounds_in(guard.expr)
+
+    def _origin(self, size: Any) -> str:
+        names = {str(each) for each in _C.free_symbols(size) if is_from_data(each)}
+        for value, node, *_ in self._recorder.bindings:
+            if "location" in node.meta and names & set(map(str, _C.free_symbols(value))):
+                return describe_place(*node.meta["location"])
+        return ""
+
+
+def _bounds_in(cond: Any) -> Iterator[Any]:
+    """What each comparison in a condition leaves for its sizes from data."""
+    op, *operands = _C.structure(cond) if type(cond) is _C.SymBool else ("",)
+    if op == "and_":
+        for operand in operands:
+            yield from _bounds_in(operand)
+    elif op in ("le", "lt", "ge", "gt", "eq") and _C.SymFloat not in map(type, operands):
+        slack = (operands[1] - operands[0]) * (-1 if op in ("ge", "gt") else 1)
+        unknown = [each for each in _C.free_symbols(slack) if is_from_data(each)]
+        values = {str(each): each for each in _C.free_symbols(slack)}
+        rest = _C.evaluate(slack, values | dict.fromkeys(map(str, unknown), 0))
+        yield from (rest - (op in ("lt", "gt")), -rest)

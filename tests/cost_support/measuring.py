@@ -1,0 +1,40 @@
+"""Predictions beside measurements, at sizes other than the traced one."""
+
+from functools import partial
+from typing import NamedTuple
+
+import shapeguard as sg
+from cost_support import numpy_programs
+
+
+class Row(NamedTuple):
+    sizes: dict
+    predicted: object
+    peak_bytes: int
+    flops: int | None
+
+    @property
+    def error(self):
+        return self.predicted.peak_bytes / self.peak_bytes - 1
+
+
+def numpy_rows(name):
+    fn, specs, points = numpy_programs.PROGRAMS[name]
+    example = numpy_programs.arguments(specs, dict.fromkeys(points[0], 9))
+    cost = sg.cost(fn, example, dynamic_shapes=specs)
+    for sizes in points:
+        peak = numpy_programs.measured_peak(fn, *numpy_programs.arguments(specs, sizes))
+        yield Row(sizes, cost.at(**sizes), peak, None)
+
+
+def torch_rows(name):
+    from cost_support import torch_programs
+
+    fn, make, specs, points = torch_programs.PROGRAMS[name]()
+    example = dict(zip(points[0], (2, 5, 3), strict=False))
+    fn(*make(**example))  # the optimiser makes its state
+    cost = sg.cost(fn, make(**example), dynamic_shapes=specs)
+    for sizes in points:
+        predicted = cost.at(**sizes)
+        peak = torch_programs.measured_peak(fn, partial(make, **sizes))
+        yield Row(sizes, predicted, peak, torch_programs.counted_flops(fn, *make(**sizes)))
