@@ -63,10 +63,28 @@ def _rewritten(key: _Key, owner: Owner, reports_assignments: bool) -> CodeType |
     syntax.args.defaults, syntax.args.kw_defaults = [], [None] * len(syntax.args.kwonlyargs)
     try:
         rewriter.function(syntax)
+        _keep_free(syntax, code.co_freevars)
         made = compile_in_place_of(code, syntax)
     except RecursionError:  # a very long expression
         return None
     return _with_hooks(made).replace(co_qualname=code.co_qualname)
+
+
+def _keep_free(syntax: FunctionSyntax, names: tuple[str, ...]) -> None:
+    """Mentions them in dead code, since the twin takes the original's closure as it is.
+
+    Rewriting may have removed a name's only use, as with the `__class__` that `super` implies.
+    """
+    if not names:
+        return
+    unused = ast.parse(f"None if True else ({', '.join(names)})", mode="eval").body
+    assert isinstance(unused, ast.IfExp)
+    for node in ast.walk(unused):
+        ast.copy_location(node, syntax)
+    if isinstance(syntax, ast.Lambda):
+        unused.body, syntax.body = syntax.body, unused
+    else:
+        syntax.body.append(ast.copy_location(ast.Expr(unused), syntax))
 
 
 def _with_hooks(code: CodeType) -> CodeType:

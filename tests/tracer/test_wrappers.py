@@ -62,3 +62,19 @@ def test_a_pre_hook_sees_only_positional_arguments():
     module.register_forward_pre_hook(lambda _, args: tuple(each * 10 for each in args))
     compiled = sg.compile(module)
     assert (compiled(torch.ones(1)).item(), compiled(input=torch.ones(1)).item()) == (10, 1)
+
+
+def test_super_with_its_two_arguments():
+    class Base:
+        def step(self, x):
+            return x + 1
+
+    class Derived(Base):
+        def step(self, x):
+            return super(Derived, self).step(x) * 2  # noqa: UP008
+
+        short = lambda self, x: super(Derived, self).step(x)  # noqa: E731, UP008
+
+    for method, expected in ((Derived().step, [4, 4]), (Derived().short, [2, 2])):
+        traced = sg.minimal_fx_tracer(method, dynamic=True)(np.ones(3))
+        assert traced(np.ones(2)).tolist() == expected
