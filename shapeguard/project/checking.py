@@ -23,6 +23,7 @@ from shapeguard.project.verdicts import (
     is_mismatch,
     is_of_data,
     is_rejection,
+    progress_of,
     verify_with_own_widths,
 )
 from shapeguard.spec.nesting import is_array
@@ -83,6 +84,8 @@ def _doubt(callee: Callee, example: Example, result: Verification) -> Unbuildabl
     if example.variant.rank == 0 and raises.rpartition(", actual ")[2] in np.sctypeDict:
         return Unbuildable(f"with no axes NumPy gives a scalar, so {raises}")
     never_ran = not result.tested and all(each.status != "valid" for each in result.regions)
+    if callee.instance.has_made_up_arrays:
+        return callee.given.lacking(["self"], f"on an instance with made-up arrays {raises}")
     if is_of_data(region, result):
         return callee.given.lacking(_required(callee), f"on made-up data {raises}")
     # It was given nothing for its `*args`, which it may pass on.
@@ -91,9 +94,9 @@ def _doubt(callee: Callee, example: Example, result: Verification) -> Unbuildabl
         for name, each in callee.signature.parameters.items()
     )
     excuses = (*_NOT_OF_SHAPES, *[TypeError] * passes_on)
-    is_excused = all(_is_excused(each, excuses) for _, each in failed)
-    if never_ran and (is_excused or callee.instance.has_made_up_arrays):
-        reason = f"at every size {raises}"
+    _, last = max(failed, key=lambda each: progress_of(each[0]))
+    if never_ran and _is_excused(last, excuses):
+        reason = f"at every size it raises {error_text(last)}"
         if example.guesses or callee.instance.value is not None:
             return callee.given.lacking([*example.guesses] or ["self"], reason)
         return Unbuildable(reason)

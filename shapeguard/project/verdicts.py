@@ -17,7 +17,7 @@ from shapeguard.verifier import Region, Verification, verify
 from shapeguard.verifier.places import is_raised_on_purpose
 
 _LEAST_SECONDS = 0.05
-# A model that takes only one batch size or one length is at fault, whatever its weights are.
+# A model that takes only one batch size or one length is at fault, unless it has it by name.
 _NEVER_A_WIDTH = re.compile(r"[bstl]|bs|bsz|(batch|seq|time|pos|len|leading|tokens).*", re.I)
 _CHANNELS = re.compile(r"c|.*ch(an.*)?", re.I)
 
@@ -61,7 +61,7 @@ def verify_with_own_widths(
     result = budget.verify(fn, args, kwargs)
     # Where it never runs to the end, the path that gets furthest shows what fits.
     ran = [r for r in result.regions if r.status != "invalid" or is_mismatch(r.error)]
-    ran = ran or sorted(result.regions, key=lambda each: len(each._path.recorder.nodes))[-1:]
+    ran = ran or sorted(result.regions, key=progress_of)[-1:]
     if owner is None or result.status != "invalid" or not (widths := _widths(result, ran, owner)):
         return result, {}
     space = result._subject.space
@@ -84,11 +84,18 @@ def _widths(result: Verification, ran: Sequence[Region], owner: object) -> dict[
         least = space.smallest_of((*cube, symbol > 1) for cube in cubes)
         if least is None and _CHANNELS.fullmatch(name):  # another axis that must be 1 is a fault
             least = space.smallest_of(cubes)
-        if least is None or least[name] not in own or _NEVER_A_WIDTH.fullmatch(name):
+        if least is None or least[name] not in own:
+            continue
+        if _NEVER_A_WIDTH.fullmatch(name) and getattr(owner, "__dict__", {}).get(name) is None:
             continue
         if all(space.is_empty((*cube, symbol > least[name])) for cube in cubes):
             widths[name] = least[name]
     return widths
+
+
+def progress_of(region: Region) -> int:
+    """How many operations its path gets through."""
+    return len(region._path.recorder.nodes)
 
 
 def failures(result: Verification) -> list[tuple[Region, Exception]]:

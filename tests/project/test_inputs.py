@@ -93,6 +93,13 @@ def test_parameters_with_no_shape(project):
             return x[keep]
         def misspelt(x: Float[A, "n"]):
             return x.reshpe(-1)
+        class Affine:
+            def __init__(self, w: Float[A, "d k"]):
+                self.w = w
+            def fits(self, x: Float[A, "n d"]) -> Float[A, "n k"]:
+                return x @ self.w
+            def unsure(self, x: Float[A, "n k"]):
+                return x @ self.w
         def outer():
             def inner(x: Float[A, "n"]):
                 return x
@@ -108,6 +115,9 @@ def test_parameters_with_no_shape(project):
         "mended": "valid",
         "apply": "skipped",
         "binary": "skipped",
+        "Affine.__init__": "valid",
+        "Affine.fits": "valid",
+        "Affine.unsure": "skipped",
         "select": "invalid",
         "misspelt": "invalid",
         "outer.<locals>.inner": "skipped",
