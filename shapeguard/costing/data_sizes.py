@@ -49,6 +49,15 @@ class DataSizes:
     def least(self, size: Any) -> Any:
         return self._env.bounds(size)[0] if is_from_data(size) else size
 
+    def shares(self) -> Iterator[list[Any]]:
+        """Symbols that together are within the bound of each, as a split's parts but one are."""
+        for rest in self._env.replacements.values():
+            parts = [each for each in _C.free_symbols(rest) if is_from_data(each)]
+            if len(parts) > 1 and all(known(each >= 0) for each in parts):
+                total = _C.sym_sum(parts)
+                if all(known(total <= self.most(each)) for each in parts):
+                    yield parts
+
     def _of_symbol(self, size: Any) -> Any:
         """The smallest size of the program that is proved to be no less."""
         if str(size) not in self.bounded:

@@ -40,6 +40,10 @@ class Monomials:
             rows[row, column] += coefficient
         return rows
 
+    def columns_of(self, monomials: Sequence[Size]) -> list[int]:
+        """Of those that have one."""
+        return [self._columns[key] for key in map(_C.key, monomials) if key in self._columns]
+
     def sum_of(self, row: Rows) -> Size:
         total: Size = _C.sym_sum(c * m for c, m in zip(row.tolist(), self.all, strict=True))
         return total

@@ -57,6 +57,12 @@ class Sheet:
         moments, held = self._high_points(traced.rows(sizes))
         ends = [*map(self._data.most, traced.all), *(self._least(m) for m in traced.all)]
         most, least = np.split(bounded.rows(ends), 2)
+        for parts in self._data.shares():
+            # At worst, the part that costs most has it all.
+            if columns := traced.columns_of(parts):
+                dearest = held[:, columns].max(axis=1)
+                held[:, columns] = 0
+                held[:, columns[0]] = dearest
         rows = np.maximum(held, 0) @ most + np.minimum(held, 0) @ least
         highest = upper_envelope(rows, bounded)
         return {moments[i]: self._declared(bounded.sum_of(rows[i])) for i in highest}

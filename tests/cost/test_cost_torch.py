@@ -167,11 +167,12 @@ def test_a_test_of_a_mask_goes_as_in_the_example():
 
 
 def test_parts_of_a_split_add_up():
-    def routed(x, counts):
-        return [part * 2 for part in x.split(counts.tolist())]
+    def routed(x, experts):
+        parts = x.split(experts.bincount(minlength=4).tolist())
+        return [part * 2 for part in parts[:3]], parts[3].sum()
 
-    example = torch.ones(6, 8), torch.tensor([1, 2, 3])
-    assert sg.cost(routed, example, dynamic_shapes=("n 8", None)).peak_bytes == "32*n"
+    example = torch.ones(6, 8), torch.arange(6) // 2
+    assert sg.cost(routed, example, dynamic_shapes=("n 8", "n")).peak_bytes == "32*n + 4"
 
 
 def test_a_loop_over_the_experts_that_were_hit_counts_them_all():

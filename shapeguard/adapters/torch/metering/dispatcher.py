@@ -73,6 +73,8 @@ class MeteredDispatcher(Dispatcher):  # type: ignore[no-untyped-call]
         elif call.operator.family in _UNDECLARED_VIEWS:
             plan = plan_from_forms(plan.val, is_view=True)
         result = super().emit(call, plan)
+        if call.operator.family == "bincount" and len(call.args) > 2:
+            self._assume_length(result, call.args[2])
         if not call.operator.written:
             self._enter(call, result, is_repeatable=not plan.has_new_symbols)
         return result
@@ -85,6 +87,11 @@ class MeteredDispatcher(Dispatcher):  # type: ignore[no-untyped-call]
             return trace.ledger.choose_arm()
         trace.ledger.notes[f"This goes as in the example: {user_place()}"] = None
         return truth
+
+    def _assume_length(self, counts: Proxy, least: Any) -> None:
+        """Nothing else bounds it, and it is given so as to be the length."""
+        _C.check(counts.form.shape[0] == lower(least))
+        self.trace.ledger.notes[f"No value is taken to reach minlength: {user_place()}"] = None
 
     def _take_every_turn(self, tensor: Proxy, dim: int = 0) -> None:
         """A loop over the experts that were hit, say, counts as if all were."""

@@ -47,7 +47,8 @@ class _Sizes(NamedTuple):
 
     def forward_scratch(self, saves: bool) -> Any:
         if self.is_fused:
-            return self.weights + (self.projections if saves else self._states(1, 1))
+            one_step = (self.gates + 3) * self.state
+            return self.weights + (self.projections if saves else self._states(1, 1) + one_step)
         return self.projections + (0 if saves else self.steps * self.state)
 
     def _states(self, padded: int, plain: int) -> Any:
