@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import sys
 import sysconfig
+from collections.abc import Iterable
+from types import FrameType
 from typing import NamedTuple
 
 
@@ -86,3 +88,21 @@ def owner_of(module_name: object) -> Owner:
 
 def package_of(module_name: object) -> str:
     return str(module_name).partition(".")[0]
+
+
+def caller_of(stack: Iterable[tuple[FrameType, int]]) -> tuple[str, int] | None:
+    """If the first of these frames is in a library's helper, the line that it was called for.
+
+    That is the nearest one in the user's own code or in a module's `forward`.
+    """
+    is_first = True
+    for frame, lineno in stack:
+        code, module = frame.f_code, str(dict.get(frame.f_globals, "__name__"))
+        if module.startswith("shapeguard.explorer"):
+            break  # what lies beyond is the call of `verify`
+        if not (owner := owner_of(module)).is_program:
+            continue
+        if code.co_name == "forward" or (owner is PROJECT and not is_installed(code.co_filename)):
+            return None if is_first else (code.co_filename, lineno)
+        is_first = False
+    return None

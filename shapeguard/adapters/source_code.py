@@ -6,12 +6,9 @@ import ast
 import inspect
 import linecache
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import lru_cache
-from types import FrameType
 from typing import Any
-
-from shapeguard.ownership import PROJECT, is_installed, owner_of
 
 
 def read_signature(fn: Callable[..., Any]) -> inspect.Signature:
@@ -24,24 +21,6 @@ def read_signature(fn: Callable[..., Any]) -> inspect.Signature:
 
             return inspect.signature(fn, annotation_format=Format.STRING)
         raise
-
-
-def caller_of(stack: Iterable[tuple[FrameType, int]]) -> tuple[str, int] | None:
-    """If the first of these frames is in a library's helper, the line that it was called for.
-
-    That is the nearest one in the user's own code or in a module's `forward`.
-    """
-    is_first = True
-    for frame, lineno in stack:
-        code, module = frame.f_code, str(dict.get(frame.f_globals, "__name__"))
-        if module.startswith("shapeguard.explorer"):
-            break  # what lies beyond is the call of `verify`
-        if not (owner := owner_of(module)).is_program:
-            continue
-        if code.co_name == "forward" or (owner is PROJECT and not is_installed(code.co_filename)):
-            return None if is_first else (code.co_filename, lineno)
-        is_first = False
-    return None
 
 
 def syntax_tree(filename: str) -> ast.Module:

@@ -254,6 +254,8 @@ def _object(capture: Capture, function: Any, by_program: bool) -> Function:
     ):
         return library_callee(capture, attributes.bind(capture, call, function, kind))
     home = getattr(call, "__module__", None) or getattr(function, "__module__", kind.__module__)
+    if kind.__name__ == "fortran":  # f2py's class has no module, and so seems built in
+        home = "f2py"
     if package_of(kind.__module__) == "shapeguard":
         outside.pin(function)
         if (inner := getattr(function, "__dict__", {}).get("__wrapped__")) is None:

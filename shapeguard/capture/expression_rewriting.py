@@ -212,6 +212,7 @@ class ExpressionRewriter:
             names = ("__class__", self.first_parameter)
             node.args = [placed(ast.Name(each, LOAD), node) for each in names]
             return node
+        counted = _counted_set(node)
         outer = self._in_condition
         self._in_condition |= name in _TAKE_CONDITIONS
         node.func = self.callee(node.func)
@@ -219,6 +220,9 @@ class ExpressionRewriter:
         for each in node.keywords:
             each.value = self.expression(each.value) if each.arg else self._mapping(each.value)
         self._in_condition = outer
+        if counted is not None:
+            functions = self.expressions([placed(ast.Name(x, LOAD), node) for x in ("len", "set")])
+            counted.args = [hook("distinct", node, *counted.args, *functions)]
         return node
 
     def _sees_class(self) -> bool:
@@ -390,3 +394,11 @@ class ExpressionRewriter:
     def _FormattedValue(self, node: ast.FormattedValue) -> ast.expr:
         value, spec = self.expressions([node.value, node.format_spec or constant("", node)])
         return hook("field", node, value, constant(node.conversion, node), spec)
+
+
+def _counted_set(node: ast.Call) -> ast.Call | None:
+    """The inner call of `len(set(items))`."""
+    match node:
+        case ast.Call(ast.Name("len"), [ast.Call(ast.Name("set"), [items], []) as inner], []):
+            return None if isinstance(items, ast.Starred) else inner
+    return None

@@ -91,7 +91,7 @@ class Hooks(threading.local):
     callee = library_callee = iterate = unpack = mapping = context = staticmethod(_first)
     truth = library_truth = validated = library_validated = unless = staticmethod(_first)
     box = library_box = unbox = key = operand = subject = catches = staticmethod(_first)
-    counting = counted = items = assigned = staticmethod(_first)
+    distinct = counting = counted = items = assigned = staticmethod(_first)
 
     attribute = staticmethod(getattr)
     item = staticmethod(operator.getitem)

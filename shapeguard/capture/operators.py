@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from types import GeneratorType
 from typing import TYPE_CHECKING, Any
 
 from shapeguard import _C
@@ -181,6 +182,21 @@ def listed(capture: Capture, function: Any, value: Any) -> Any:
     if function is list and type(value) is SymbolicRange:
         return SymbolicRange(value.bounds, list)
     return capture.callee(function)(value)
+
+
+def distinct(capture: Capture, items: Any, outer: Any, inner: Any) -> Any:
+    """For `len(set(sizes))`, as many unequal items. Hashing a size would fix it."""
+    if outer is not len or inner is not set or type(items) not in (list, tuple, GeneratorType):
+        return items
+    items = list(capture.iterate(items))
+    sizes = list(map(capture.symbol, items))
+    if not {int, _C.SymInt}.issuperset(map(type, sizes)) or _C.SymInt not in map(type, sizes):
+        return items
+    kept: list[Any] = []
+    for size in sizes:
+        if not any(size == each for each in kept):
+            kept.append(size)
+    return range(len(kept))
 
 
 def contains(capture: Capture, value: Any, container: Any) -> bool:

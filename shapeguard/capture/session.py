@@ -123,7 +123,7 @@ class Capture:
             "joined": texts.joined,
         }
         for module, names in (
-            (operators, "binary unary same item listed contains subject"),
+            (operators, "binary unary same item listed distinct contains subject"),
             (operators, "truth library_truth validated library_validated box library_box unbox"),
             (iteration, "iterate unpack mapping context"),
             (Capture, "load cell variable attributes items globals key operand suspended"),

@@ -265,11 +265,16 @@ def _stamp(path: str) -> str:
     return f"{found.st_size} bytes at {found.st_mtime_ns} ns"
 
 
+# Dtypes and nesting decide these, so a trace meets each that a replay would.
+_OF_TYPES = ("ComplexWarning", "VisibleDeprecationWarning")
+
+
 def _warnings_filter(capture: Capture, real: Any, /, *args: Any, **kwargs: Any) -> Any:
     if (
         capture.recorder is not None
         and not capture.is_concrete
         and "error" in (*args[:1], kwargs.get("action"))
+        and not any(getattr(x, "__name__", None) in _OF_TYPES for x in (*args, *kwargs.values()))
     ):
         raise unsupported("a filter that turns warnings into errors would not be replayed")
     return real(*args, **kwargs)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from shapeguard.inputs import ArrayMeta
+from shapeguard.ops.lookalikes import data_like
 
 
 def is_tensor(value: Any) -> bool:
@@ -51,6 +52,19 @@ def resized(array: Any, shape: Sequence[int], zeroed: bool = False) -> Any:
     result = _repeated(permute(data, order), [shape[axis] for axis in order], zeroed)
     result = permute(result, np.argsort(order).tolist())
     return _tensor_like(array, result) if is_tensor(array) else result
+
+
+def lookalike(array: Any, shape: Sequence[int], axes: Iterable[tuple[int, int]]) -> Any:
+    """As `resized`, with the contents that `data_like` gives."""
+    result = resized(array, shape)
+    if is_tensor(array):
+        data = array.detach().cpu()
+        data = (data.double() if data.is_floating_point() else data).numpy(force=True)
+        made = np.array(data_like(data, tuple(shape), axes))
+        result.detach().copy_(sys.modules["torch"].from_numpy(made))
+    elif isinstance(array, np.ndarray):
+        result[...] = data_like(array, tuple(shape), axes)
+    return result
 
 
 def filled(meta: ArrayMeta, shape: Sequence[int], zeroed: bool) -> Any:

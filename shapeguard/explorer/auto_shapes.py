@@ -15,7 +15,7 @@ from shapeguard import _C, spec
 from shapeguard.explorer.deadline import Deadline, OutOfTime
 from shapeguard.explorer.paths import Path, trace_path
 from shapeguard.explorer.points import Point, holds
-from shapeguard.explorer.resized_runs import errors_at
+from shapeguard.explorer.resized_runs import CANNOT_RUN, errors_at
 from shapeguard.explorer.subject import Subject
 from shapeguard.inputs import Source
 
@@ -80,7 +80,7 @@ class _Prober:
             if op == "eq" and step.guard.kind != "branch" and example.keys() >= set(names):
                 self._tie(names)
         free: set[str] = set()
-        with suppress(OutOfTime):
+        with suppress(*CANNOT_RUN):
             for name in example if self._works(example) else ():
                 if name == self._groups[name][0] and name not in free:
                     free.update(self._tie(self._moves_with(name)))
@@ -120,7 +120,7 @@ class _Prober:
             return path.error is None
         if self._subject.deadline.has_passed():
             raise OutOfTime
-        return None in errors_at(self._subject, point, self._paths)
+        return None in errors_at(self._subject, point)
 
     def _path_at(self, point: Point) -> Path:
         path = next((each for each in self._paths if holds(each.cube, point)), None)

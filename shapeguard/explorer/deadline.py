@@ -71,19 +71,20 @@ class Deadline:
         try:
             alarm.is_set = True
             return work()
-        except OutOfTime:
-            self.was_reached = True
-            raise
         finally:
             alarm.is_set = False
             alarm.stop()
+            self.was_reached |= alarm.has_rung
+            # The function may have caught it, and torch's C++ turns it into an error of its own.
+            if alarm.has_rung and not isinstance(sys.exception(), (OutOfTime, KeyboardInterrupt)):
+                raise OutOfTime
 
 
 class _Alarm:
     """Interrupts the thread that made it. A signal would reach only the main thread."""
 
     def __init__(self, caller: FrameType, seconds: float) -> None:
-        self.is_set = False
+        self.is_set = self.has_rung = False
         self._caller, self._thread_id = caller, _thread.get_ident()
         self._waiting, self._ringing = _thread.allocate_lock(), _thread.allocate_lock()
         self._waiting.acquire()
@@ -99,6 +100,7 @@ class _Alarm:
         while not self._waiting.acquire(timeout=max(seconds, 0)):
             with self._ringing:
                 if self.is_set and not self._is_importing():
+                    self.has_rung = True
                     target = ctypes.c_ulong(self._thread_id)
                     ctypes.pythonapi.PyThreadState_SetAsyncExc(target, ctypes.py_object(OutOfTime))
             seconds = _GRACE_SECONDS

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from shapeguard import _C
@@ -14,6 +13,7 @@ from shapeguard.explorer.formatting import only_words
 from shapeguard.explorer.points import Cube, Point, names_of, point_text
 from shapeguard.explorer.policy import DeclaredPolicy
 from shapeguard.explorer.subject import Subject
+from shapeguard.graph.graph import Node
 from shapeguard.graph.recorder import Recorder
 from shapeguard.progress import Progress
 from shapeguard.tracer import Recording, record
@@ -40,6 +40,8 @@ class Path:
     steps: list[Step] = field(default_factory=list)
     # Runtime asserts on values that only the data can give.
     data_asserts: list[_C.Guard] = field(default_factory=list)
+    # What stopped the trace of eager's own code, where the code for `torch.compile` stands in.
+    eager_error: Exception | None = None
 
     @property
     def cube(self) -> Cube:
@@ -47,7 +49,17 @@ class Path:
 
     @property
     def assumes(self) -> bool:
-        return bool(self.data_asserts or self.recorder.assumptions)
+        return bool(self.data_asserts or self.recorder.assumptions or self.eager_error)
+
+    @property
+    def inferred(self) -> Node | None:
+        """The first call whose result was guessed, so that nothing after it is proved."""
+        return next((node for node in self.recorder.nodes if "inferred" in node.meta), None)
+
+    @property
+    def is_stuck(self) -> bool:
+        """As `untraceable`, or with an error of a kind by which code turns down a proxy."""
+        return self.untraceable or isinstance(self.error, (TypeError, AttributeError))
 
     @property
     def untraceable(self) -> bool:
@@ -57,12 +69,21 @@ class Path:
 
 def trace_path(subject: Subject, point: Point, **settings: bool) -> Path:
     """`settings` are those of `ShapeEnv`."""
+    path = _traced(subject, point, settings, as_eager=subject.follows_eager)
+    if not (subject.follows_eager and path.recorder.asked_if_compiling and path.is_stuck):
+        return path
+    # Libraries keep their branches on data behind the flag. What eager needs up to there stands.
+    other = _traced(subject, point, settings, as_eager=False)
+    other.steps[:0], other.eager_error = path.steps, path.error
+    return path if other.is_stuck else other
+
+
+def _traced(subject: Subject, point: Point, settings: dict[str, bool], *, as_eager: bool) -> Path:
     env = _C.ShapeEnv(duck_shape=False, specialize_zero_one=False, **settings)
-    policy = DeclaredPolicy(subject, env, point)
+    policy = DeclaredPolicy(subject, env, point, as_eager=as_eager)
     recording = error = None
-    trace = partial(record, subject.fn, *subject.call, env=env, policy=policy, any_layout=True)
     try:
-        recording = subject.deadline.run(trace)
+        recording = record(subject.fn, *subject.call, env=env, policy=policy, any_layout=True)
     except OutOfTime as stop:
         # With no steps, it takes all that the paths before it have left.
         late = UnsupportedError("the timeout came before the trace had ended")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from shapeguard import _C, spec
@@ -16,11 +16,23 @@ from shapeguard.tracer import ShapePolicy
 
 
 class SpecPolicy(ShapePolicy):
-    """Sizes follow the spec, given plain or symbolic values for its names. Marks are ignored."""
+    """Sizes follow the spec, given plain or symbolic values for its names. Marks are ignored.
 
-    def __init__(self, subject: Subject, values: dict[str, Any]) -> None:
+    With `as_eager`, `torch.compiler.is_compiling()` is false, as it is when the function runs.
+    """
+
+    def __init__(self, subject: Subject, values: dict[str, Any], *, as_eager: bool) -> None:
         super().__init__()
-        self._subject, self._values = subject, values
+        self._subject, self._values, self._as_eager = subject, values, as_eager
+        self.recorder: Recorder | None = None
+
+    def before_call(self, env: _C.ShapeEnv) -> None:
+        self.recorder = recorder = active.recorder
+        assert recorder is not None
+        recorder.claims_to_compile = not self._as_eager
+
+    def call(self, run: Callable[[], Any]) -> Any:
+        return self._subject.deadline.run(run)
 
     def sizes(
         self, env: _C.ShapeEnv, source: Source, example: ArrayMeta, marks: Mapping[int, Mark]
@@ -34,9 +46,8 @@ class SpecPolicy(ShapePolicy):
 class DeclaredPolicy(SpecPolicy):
     """Puts the names, their ranges and the `where` conditions into `env`."""
 
-    def __init__(self, subject: Subject, env: _C.ShapeEnv, point: Point) -> None:
-        super().__init__(subject, {})
-        self.recorder: Recorder | None = None
+    def __init__(self, subject: Subject, env: _C.ShapeEnv, point: Point, *, as_eager: bool) -> None:
+        super().__init__(subject, {}, as_eager=as_eager)
         conditions = subject.declaration.conditions
         axes = [term for terms in subject.terms.values() for term in terms]
         unbounded = []
@@ -57,6 +68,3 @@ class DeclaredPolicy(SpecPolicy):
         for size in subject.array_sizes:
             env._assume(spec.evaluate(size, self._values) >= 0)
         self.declared_records = len(env._records)
-
-    def before_call(self, env: _C.ShapeEnv) -> None:
-        self.recorder = active.recorder

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 
 from shapeguard.adapters import real_libraries
 from shapeguard.capture import Capture
 from shapeguard.capture.interrupts import Restore, restoring
 from shapeguard.errors import UnsupportedError
-from shapeguard.explorer.paths import Path
 from shapeguard.explorer.subject import Call, Subject
 from shapeguard.watcher.pausing import unobserved
 
@@ -18,7 +17,6 @@ from shapeguard.watcher.pausing import unobserved
 def run_for_real(
     subject: Subject,
     call: Call,
-    traced: Iterable[Path],
     within: Callable[[Callable[[], object]], object] = lambda run: run(),
 ) -> Exception | None:
     """What the function raises, if anything. Every real run goes through here.

@@ -82,6 +82,8 @@ class Subject:
             self.spans, declaration.conditions, self.array_sizes, self.example, self.deadline
         )
 
+        # Whether a trace takes the code that eager runs, and not that for `torch.compile`.
+        self.follows_eager = False
         # The shapes were found by "auto", so a report shows them.
         self.is_inferred = False
         self.warnings: list[str] = []

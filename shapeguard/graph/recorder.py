@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import threading
+import traceback
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from shapeguard.failures import describe_place
 from shapeguard.graph import primitives
 from shapeguard.graph.graph import Node, Op
 from shapeguard.inputs import ArrayMeta, Expectation, Source
+from shapeguard.ownership import caller_of, is_installed
 
 SYMBOLIC_TYPES = (_C.SymInt, _C.SymBool, _C.SymFloat)
 _ROOT = re.compile(r"^(L\['self'\]|G|module)(?=[.\[])")
@@ -33,6 +35,8 @@ class Note(NamedTuple):
     text: str
     filename: str
     lineno: int
+    # The line that it was called for, if it is in a library's helper.
+    caller: tuple[str, int] | None = None
 
 
 class _ThreadState(threading.local):
@@ -185,4 +189,5 @@ class Recorder:
 
 def _note(text: str) -> Note:
     code, lineno = _C.user_location()
-    return Note(text, code.co_filename, lineno)
+    caller = caller_of(traceback.walk_stack(None)) if is_installed(code.co_filename) else None
+    return Note(text, code.co_filename, lineno, caller)

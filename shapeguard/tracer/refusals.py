@@ -44,9 +44,12 @@ def _name_package_call(error: Exception) -> None:
     ]
     calls = [(a, b) for a, b in pairwise(frames) if a[2] is PROJECT and b[2] is PACKAGE]
     if calls and frames[-1][2] is PACKAGE and len(error.args) == 1:
-        (caller, lineno, _), (callee, _, _) = calls[-1]
+        (caller, lineno, _), entered = calls[-1]
+        # A decorator's wrapper is not what the user called.
+        names = [frame.f_code.co_qualname for frame, _, _ in frames[frames.index(entered) :]]
+        callee = next((name for name in names if "<locals>" not in name), names[0])
         place = describe_place(caller.f_code.co_filename, lineno)
         error.args = (
-            f"{error.args[0]}\nThat is inside {callee.f_code.co_qualname}, which can be given a "
+            f"{error.args[0]}\nThat is inside {callee}, which can be given a "
             f"rule with register_shape_rule.\n  {place}",
         )

@@ -10,11 +10,12 @@ from typing import NamedTuple
 from shapeguard import _C
 from shapeguard.adapters.source_code import callee_name, syntax_tree
 from shapeguard.explorer import Path
+from shapeguard.explorer.points import names_of
 from shapeguard.graph.graph import Node, nodes_in
 from shapeguard.graph.recorder import Binding, Note
 from shapeguard.inputs import ArrayMeta
 from shapeguard.ops import aliased, operation_of
-from shapeguard.verifier.places import short_place
+from shapeguard.verifier.places import is_in_a_library, place_of, short_place
 from shapeguard.verifier.trials.nodes import shape_names
 
 # What the user may have called, for operations that are recorded under another name.
@@ -25,12 +26,16 @@ _SPELLINGS = {
     "float": ("item", "tolist"),
 }
 _LONGEST_EXPRESSION = 40
+_TRUTHS = (0, 0), (0, 1), (1, 1)
+_IDS = "ids are within their embedding tables"
+_FINITE = "data is finite"
+_AS_COMPILED = "the code for is_compiling() works at the same sizes as eager's"
 
 
 class Assumption(NamedTuple):
     text: str
-    # True of every call that is worth making, as that token ids are in the vocabulary.
-    is_routine: bool = False
+    # For one that nearly every call meets, the few words that a report gives to all of its kind.
+    routine: str | None = None
 
 
 def assumptions_of(path: Path) -> Iterator[Assumption]:
@@ -45,17 +50,32 @@ def assumptions_of(path: Path) -> Iterator[Assumption]:
         )
 
     for guard in path.data_asserts:
-        yield Assumption(f"{worded(str(guard))} ({short_place(guard.filename, guard.lineno)})")
+        text, place = worded(str(guard)), short_place(guard.filename, guard.lineno)
+        # A truth value from data has no better name than the test that it is.
+        if guard.kind == "check" and guard.message and _is_truth(guard, bindings):
+            text = guard.message if "NaN" in guard.message else "the data passes this check"
+        is_finite = "NaN" in text or (
+            text.startswith("the data") and re.search("finite|nan", place)
+        )
+        yield Assumption(f"{text} ({place})", _FINITE if is_finite else None)
+    if path.eager_error is not None:
+        text = f"{_AS_COMPILED}, which cannot be traced ({place_of(path.eager_error)})"
+        yield Assumption(text, _AS_COMPILED if is_in_a_library(path.eager_error) else None)
     lookups = _lookups_of_inputs(path)
     for note in recorder.assumptions:
-        place = note.filename, note.lineno
-        is_lookup = place in lookups and note.text.startswith("indices")
+        is_lookup = (note.filename, note.lineno) in lookups and note.text.startswith("indices")
         text = f"{worded(note.text)} ({_place(note)})"
-        yield Assumption(text, is_lookup or "NaN" in note.text)
+        yield Assumption(text, _IDS if is_lookup else _FINITE if "NaN" in note.text else None)
+
+
+def _is_truth(guard: _C.Guard, bindings: dict[str, Binding]) -> bool:
+    names = names_of(guard.expr) & bindings.keys()
+    return len(names) == 1 and _C.env_of(guard.expr).bounds(bindings[names.pop()].value) in _TRUTHS
 
 
 def _place(note: Note) -> str:
-    return short_place(note.filename, note.lineno)
+    place = short_place(note.filename, note.lineno)
+    return place if note.caller is None else f"{place}, called from {short_place(*note.caller)}"
 
 
 def _lookups_of_inputs(path: Path) -> set[tuple[str, int]]:

@@ -41,9 +41,9 @@ def confirm(subject: Subject, path: Path, point: Point) -> Confirmation:
     traced = path.error
     assert traced is not None
     if not can_run(path, point):
-        error = _error_on_shapes(subject, point)
+        error = _error_on_shapes(subject, path, point)
         return Confirmation(error if error is not None and _may_be_real(error) else None, True)
-    error = _run(subject, path, point, lambda error: is_same_error(error, traced))
+    error = _run(subject, point, lambda error: is_same_error(error, traced))
     if error is None or is_same_error(error, traced):
         return Confirmation(error)
     # A rule may word an error otherwise than its kernel, and the data may fail on an earlier line.
@@ -60,7 +60,7 @@ def confirm_excerpt(subject: Subject, path: Path, point: Point, raised: Raised) 
 
     if not can_run(path, point):
         return Confirmation(raised.error, True)
-    error = _run(subject, path, point, is_expected)
+    error = _run(subject, point, is_expected)
     return Confirmation(error if error is not None and is_expected(error) else None)
 
 
@@ -74,7 +74,7 @@ def works_somewhere(subject: Subject, path: Path, cubes: Sequence[Cube], failing
             p for p in _spots(space, path, cubes, failing) if can_run(path, p, _SPOT_CHECK_BYTES)
         )
     distinct = {rank(point): point for point in points if point != failing}.values()
-    return any(error_on(subject, point, [path], resized) is None for point in distinct)
+    return any(error_on(subject, point, resized) is None for point in distinct)
 
 
 def _spots(space: SizeSpace, path: Path, cubes: Sequence[Cube], failing: Point) -> list[Point]:
@@ -95,15 +95,15 @@ def can_run(path: Path, point: Point, most_bytes: int = MAX_BYTES) -> bool:
 
 
 def _run(
-    subject: Subject, path: Path, point: Point, is_expected: Callable[[Exception], bool]
+    subject: Subject, point: Point, is_expected: Callable[[Exception], bool]
 ) -> Exception | None:
     """Other data is tried while an unexpected error may be hiding the real fault."""
     errors = []
-    for error in errors_at(subject, point, [path]):
+    for error in errors_at(subject, point):
         if error is None or is_expected(error):
             return error
         errors.append(error)
-    error = error_on(subject, point, [path], partial(resized, zeroed=True))
+    error = error_on(subject, point, partial(resized, zeroed=True))
     if error is None or is_expected(error):
         return error
     return None if is_out_of_memory(errors[0]) else errors[0]
@@ -116,11 +116,10 @@ def _may_be_real(error: Exception) -> bool:
     return isinstance(error, _OF_SIZES) or is_raised_on_purpose(error)
 
 
-def _error_on_shapes(subject: Subject, point: Point) -> Exception | None:
-    policy, env = SpecPolicy(subject, point), _C.ShapeEnv()
-    trace = partial(record, subject.fn, *subject.call, env=env, policy=policy, any_layout=True)
+def _error_on_shapes(subject: Subject, path: Path, point: Point) -> Exception | None:
+    policy = SpecPolicy(subject, point, as_eager=path.eager_error is None)
     try:
-        subject.deadline.run(trace)
+        record(subject.fn, *subject.call, env=_C.ShapeEnv(), policy=policy, any_layout=True)
     except Exception as error:
         return error
     return None

@@ -8,9 +8,9 @@ import re
 import traceback
 from types import FrameType
 
-from shapeguard.adapters.source_code import caller_of, syntax_tree
+from shapeguard.adapters.source_code import syntax_tree
 from shapeguard.failures import describe_place
-from shapeguard.ownership import owner_of
+from shapeguard.ownership import caller_of, is_installed, owner_of
 
 _MAX_ERROR_LINES = 4
 
@@ -32,6 +32,10 @@ def place_of(error: BaseException | None) -> str | None:
     """The innermost line of the user's that raised it, if there is one."""
     frames = _frames(error)
     return short_place(frames[0][0].f_code.co_filename, frames[0][1]) if frames else None
+
+
+def is_in_a_library(error: BaseException) -> bool:
+    return any(is_installed(frame.f_code.co_filename) for frame, _ in _frames(error)[:1])
 
 
 def _frames(error: BaseException | None) -> list[tuple[FrameType, int]]:

@@ -10,9 +10,8 @@ from functools import partial, reduce
 from shapeguard import _C
 from shapeguard.explorer import Cube, Frontier, Path, Point, Subject, short_condition
 from shapeguard.explorer.arrays import resized
-from shapeguard.explorer.deadline import OutOfTime
 from shapeguard.explorer.points import holds, rank
-from shapeguard.explorer.resized_runs import error_on, is_out_of_memory
+from shapeguard.explorer.resized_runs import CANNOT_RUN, error_on, is_out_of_memory
 from shapeguard.verifier.confirming import can_run, confirm, confirm_excerpt, works_somewhere
 from shapeguard.verifier.places import is_same_error, short_place
 from shapeguard.verifier.result import Doubt, Region, Status
@@ -36,7 +35,7 @@ class Partition:
         for path, pieces in frontier.paths.items():
             try:
                 self.regions += list(self._regions_of(path, pieces)) if pieces else []
-            except OutOfTime:
+            except CANNOT_RUN:
                 self.regions.append(self._unknown(path, pieces, "unconfirmed"))
         self.regions.sort(key=lambda region: rank(region.example))
 
@@ -63,7 +62,7 @@ class Partition:
         for region in self.having("valid"):
             path = region._path
             if path.assumes and _includes(region._cubes, example) and can_run(path, example):
-                error = error_on(self.subject, example, [path], resized)
+                error = error_on(self.subject, example, resized)
                 if error is not None and not is_out_of_memory(error):
                     self._add_failure(Failure(example, error))
 
@@ -105,7 +104,7 @@ class Partition:
         failing._needs_data = True
         self.regions = [region for region in self.regions if region._cubes] + [failing]
         self.regions.sort(key=lambda region: rank(region.example))
-        on_zeros = error_on(self.subject, point, [path], partial(resized, zeroed=True))
+        on_zeros = error_on(self.subject, point, partial(resized, zeroed=True))
         failing._needs_data = on_zeros is None or not is_same_error(on_zeros, failure.error)
 
     def _describe(self, region: Region) -> str:
@@ -115,6 +114,8 @@ class Partition:
     def _regions_of(self, path: Path, pieces: list[Cube]) -> Iterator[Region]:
         if path.untraceable:
             yield self._unknown(path, pieces, "untraceable")
+        elif path.inferred is not None:
+            yield self._unknown(path, pieces, "inferred")
         elif path.recording is None:
             yield self._failing(path, pieces)
         else:

@@ -45,8 +45,12 @@ def _why_unknown(region: Region) -> Iterator[str]:
         yield f"  {region._place}"
     elif region._doubt == "broken assumption":
         yield "Other sizes are undecided, as the proof assumed that this does not happen"
+    elif region._doubt == "inferred" and (call := region._path.inferred) is not None:
+        yield f"{call.meta['inferred']} has no shape rule, so its result was inferred from runs:"
+        yield f"  {short_place(*call.meta['location'])}"
+        return
     elif region._doubt == "unconfirmed":
-        yield f"There was no time to check its trace at {where} by a real run"
+        yield f"Its trace at {where} could not be checked by a real run"
     elif region._doubt == "untraceable":
         yield f"It cannot be traced at {where}:"
     else:
@@ -84,14 +88,14 @@ def assumptions(partition: Partition) -> list[Assumption]:
         Assumption(f"{name} <= 2**{LONGEST_AXIS_BITS}, since it is used as a float")
         for name in sorted(partition.subject.space.limited)
     ]
-    return sorted(dict.fromkeys(found), key=lambda each: each.is_routine)
+    return sorted(dict.fromkeys(found), key=lambda each: each.routine is not None)
 
 
 def warnings(partition: Partition) -> Iterator[str]:
     yield from partition.subject.warnings
     yield from _output_changes(partition)
     for region in partition.regions:
-        for text, filename, lineno in region._path.recorder.warnings:
+        for text, filename, lineno, _ in region._path.recorder.warnings:
             # Libraries do this on purpose, for every attention mask.
             if not is_installed(filename):
                 yield f"{text} ({short_place(filename, lineno)})"

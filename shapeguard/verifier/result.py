@@ -15,7 +15,7 @@ from shapeguard.verifier.places import argument_name, describe_error
 Status: TypeAlias = Literal["valid", "invalid", "unknown"]
 # Why a region is unknown.
 Doubt: TypeAlias = Literal[
-    "untraceable", "trace differs", "untried", "unconfirmed", "broken assumption"
+    "untraceable", "trace differs", "untried", "unconfirmed", "inferred", "broken assumption"
 ]
 
 _MAX_NOTES = 3
@@ -71,8 +71,8 @@ class Verification(Displayable):
     _is_smallest: bool
     # Why part of the range is undecided.
     _gaps: list[str]
-    # The assumptions that the report only counts.
-    _routine: set[str]
+    # The assumptions that the report only sums up, each with its summary.
+    _routine: dict[str, str]
     _ran_at: list[Point]
     _wording_seconds: float
 
@@ -134,12 +134,8 @@ class Verification(Displayable):
             yield f"Shapes taken: {', '.join(shapes) or 'none, as no argument is an array'}"
 
     def _routine_assumptions(self) -> Iterator[str]:
-        kinds = (
-            "data is finite" if "NaN" in each else "ids are within their embedding tables"
-            for each in self._routine
-        )
         if self._routine:
-            yield f"Assumed, as usual: {'; '.join(sorted(set(kinds)))}"
+            yield f"Assumed, as usual: {'; '.join(sorted(set(self._routine.values())))}"
 
     def _runs(self) -> str:
         if not self._ran_at:

@@ -9,9 +9,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from shapeguard.explorer import Cube, Path, Point, Subject, point_text
-from shapeguard.explorer.deadline import OutOfTime
 from shapeguard.explorer.points import rank
-from shapeguard.explorer.resized_runs import errors_at, is_out_of_memory
+from shapeguard.explorer.resized_runs import CANNOT_RUN, errors_at, is_out_of_memory
 from shapeguard.progress import Progress
 from shapeguard.verifier.places import is_same_error
 from shapeguard.verifier.sampling import Sampler
@@ -36,7 +35,7 @@ class Runner:
     """`worked` lists the sizes at which the function ran."""
 
     def __init__(self, subject: Subject, cubes: Sequence[Cube], paths: Sequence[Path]) -> None:
-        self._subject, self._paths = subject, paths
+        self._subject = subject
         self._sampler = Sampler(subject, cubes, paths)
         self._progress = Progress(subject.name)
         self._tried: set[tuple[int, ...]] = set()
@@ -49,7 +48,7 @@ class Runner:
 
     def search(self, below: Point | None) -> Failure | None:
         """The smallest failure found. With `below`, only a smaller one is of interest."""
-        with self._progress, suppress(OutOfTime):
+        with self._progress, suppress(*CANNOT_RUN):
             for point in self._points():
                 if below is None or rank(point) < rank(below):
                     self._try(point)
@@ -88,7 +87,7 @@ class Runner:
         self._progress.show(f"ran at {len(self.worked)} sizes, now at {point_text(point)}")
         start = time.thread_time()
         errors = []
-        for error in errors_at(self._subject, point, self._paths):
+        for error in errors_at(self._subject, point):
             if error is None:
                 self.worked.append(point)
                 break
@@ -142,7 +141,7 @@ class Runner:
         point = self._sampler.below(known.point, name, size)
         if point is None or not self._is_new(point):
             return False
-        for error in errors_at(self._subject, point, self._paths):
+        for error in errors_at(self._subject, point):
             if error is None:
                 return False
             if is_same_error(error, known.error):

@@ -10,8 +10,9 @@ from typing import Any
 from shapeguard.contracts import under_contract
 from shapeguard.explorer import Frontier, Subject, explore, trace_path
 from shapeguard.explorer.auto_shapes import subject_of
-from shapeguard.explorer.deadline import Deadline, OutOfTime, check_timeout
+from shapeguard.explorer.deadline import Deadline, check_timeout
 from shapeguard.explorer.points import rank
+from shapeguard.explorer.resized_runs import CANNOT_RUN
 from shapeguard.explorer.subject import check_call, check_max_paths
 from shapeguard.verifier import remarks
 from shapeguard.verifier.regions import Partition
@@ -63,6 +64,7 @@ def verify(
     deadline = Deadline()
     with deadline.after(timeout):
         subject = subject_of(claim.fn, args, kwargs, claim.dynamic_shapes, claim.where, deadline)
+        subject.follows_eager = True
         # Each stage leaves a share of the time for those after it.
         with deadline.after(0.7 * deadline.left):
             frontier = _explored(subject, max_paths)
@@ -71,7 +73,7 @@ def verify(
                 subject, frontier, min(_WORDING_SECONDS, 0.1 * (timeout or math.inf))
             )
         cut_short_by = timeout if deadline.was_reached else None
-        with deadline.after(0.8 * deadline.left), suppress(OutOfTime):
+        with deadline.after(0.8 * deadline.left), suppress(*CANNOT_RUN):
             partition.run_the_example()
             partition.run_where_unproved()
         gaps = list(remarks.gaps(partition, max_paths, cut_short_by)) if partition.unproved else []
@@ -109,7 +111,7 @@ def _verdict(partition: Partition, gaps: list[str]) -> Verification:
         _failure=failure,
         _is_smallest=is_smallest,
         _gaps=gaps,
-        _routine={each.text for each in assumptions if each.is_routine},
+        _routine={each.text: each.routine for each in assumptions if each.routine},
         _ran_at=partition.tested,
         _wording_seconds=partition.wording_seconds,
     )

@@ -368,3 +368,10 @@ def test_rounding_at_sizes_that_no_array_has_is_no_violation():
     assert [len(program(np.ones(n))) for n in (1, 4, 9)] == [4, 4, 12]
     assert program.check(np.broadcast_to(1.0, 2**50))
     assert not program.check(np.broadcast_to(1.0, 2**53 + 1))  # there the assert fails
+
+
+def test_a_name_is_read_from_its_own_argument_when_its_square_comes_first():
+    def square(total, r):
+        return np.zeros(total).reshape(r, r)
+
+    assert sg.export(square, (9, 3), dynamic_shapes=("r*r", "r"))(16, 4).shape == (4, 4)

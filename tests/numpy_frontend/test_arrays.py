@@ -203,8 +203,8 @@ def test_registered_rules():
     def peaks(x):
         return np.array([i for i in range(len(x)) if x[i] > 0]), x.max()
 
-    with pytest.raises(sg.UnsupportedError, match=r"(?s)gaussian_filter.*register_.*test_arrays"):
-        trace(lambda x: ndimage.gaussian_filter(x, 1.0), floats(5))
+    with pytest.raises(sg.UnsupportedError, match=r"(?s)generic_filter.*register_.*test_arrays"):
+        trace(lambda x: ndimage.generic_filter(x, np.std, 3), floats(5))
     sg.register_shape_rule(ndimage.uniform_filter, lambda x, size: x.shape)
     sg.register_shape_rule(peaks, lambda x: [((None,), int), ((), x.dtype)])
 

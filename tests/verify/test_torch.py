@@ -171,3 +171,24 @@ def test_it_warns_that_a_cross_product_changes_its_axis():
     (warning,) = sg.verify(lambda x: torch.cross(x, x), example, **spec).warnings
     assert "its axis changes when b == 3" in warning
     assert not sg.verify(lambda x: torch.cross(x, x, dim=1), example, **spec).warnings
+
+
+def test_the_path_that_eager_takes_is_verified():
+    def pairs(x):
+        if not torch.compiler.is_compiling() and len(x) % 2:
+            raise ValueError("needs pairs")
+        return x * 2
+
+    result = sg.verify(pairs, (torch.ones(4),), dynamic_shapes=("n",))
+    assert (result.precondition, result.assumptions) == ("n % 2 == 0", [])
+
+
+def test_the_flag_is_an_assumption_where_eagers_path_cannot_be_traced():
+    def checked(x):
+        if not torch.compiler.is_compiling() and (len(x) > 6 or x.isnan().any()):
+            raise ValueError("too long, or not a number")
+        return x * 2
+
+    result = sg.verify(checked, (torch.ones(4),), dynamic_shapes=("n",))
+    assert result.precondition == "n <= 6"
+    assert "is_compiling()" in result.assumptions[0] and "x.isnan()" in str(result)

@@ -117,7 +117,7 @@ def test_routine_assumptions_come_last_and_are_only_summed_up():
 def test_a_place_in_a_librarys_helper_names_its_caller(tmp_path):
     path = tmp_path / "site-packages" / "helpers.py"
     path.parent.mkdir()
-    path.write_text("def pairs(x):\n    return x.reshape(-1, 2)\n")
+    path.write_text("def pairs(x):\n    return x.reshape(-1, 2)[x[:1].astype(int) - 2]\n")
     library = {"__name__": "helpers"}
     exec(compile(path.read_text(), path, "exec"), library)
     pairs = library["pairs"]
@@ -126,8 +126,9 @@ def test_a_place_in_a_librarys_helper_names_its_caller(tmp_path):
         return pairs(x + 1)
 
     lines = str(sg.verify(mine, (np.ones(4),), dynamic_shapes=("n",))).splitlines()
-    assert lines[1] == "  helpers.py:2  return x.reshape(-1, 2)"
+    assert lines[1].startswith("  helpers.py:2  return x.reshape(-1, 2)")
     assert lines[3].startswith("  called from test_wording.py") and "pairs(x + 1)" in lines[3]
+    assert "helpers.py:2" in lines[-1] and "called from test_wording.py" in lines[-1]
 
 
 def test_a_place_in_a_notebook_names_its_cell():

@@ -9,12 +9,13 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable
 from functools import partial
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from shapeguard import _C
-from shapeguard.adapters.numpy import custom, scalar_union
+from shapeguard.adapters.numpy import custom, scalar_union, validation
 from shapeguard.adapters.numpy.operands import PLAIN_CLASS
 from shapeguard.adapters.numpy.proxy import PROXIES, RandomProxy, ScalarProxy
 from shapeguard.adapters.numpy.rules import ANSWERED_WHILE_TRACING, UFUNC_METHODS
@@ -46,8 +47,12 @@ def replacement(trace: Trace, capture: Capture, function: Any) -> Callable[..., 
     kind, owner = type(function), None
     if kind is np.ufunc:
         return partial(_call_ufunc, trace, capture, function, "__call__")
+    if kind is FunctionType and validation.is_comparing_assert(function):
+        return partial(validation.compare, function)
     if kind is np.vectorize:
         return partial(_call_vectorized, capture, function)
+    if function is np.may_share_memory:
+        return trace.layouts.may_share_memory
     if function is np.ndarray:
         return partial(_construct, trace, capture)
     if kind.__module__ in ("builtins", "numpy") or "cython" in kind.__name__:

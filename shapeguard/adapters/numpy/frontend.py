@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from shapeguard.adapters.numpy import calls, names, reuse
+from shapeguard.adapters.numpy import calls, inference, names, reuse
 from shapeguard.adapters.numpy.operands import tiny_leaf
 from shapeguard.adapters.numpy.outside_arrays import OutsideArrays
 from shapeguard.adapters.numpy.proxy import (
@@ -73,6 +73,7 @@ class NumpyFrontend(Frontend):
         )
 
     def wrap_array(self, node: Node, example: Any) -> Any:
+        self.trace.examples[node] = example
         if isinstance(example, np.generic):
             self.trace.dataflow.outside[node] = example
         return self.trace.wrap(node, self.trace.interned(node.meta["val"]))
@@ -119,6 +120,10 @@ class NumpyFrontend(Frontend):
         return map_contents(function(*args, **kwargs), capture.presented)
 
     def call_compiled(self, function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if inference.applies_to(args, kwargs):
+            return self.call(
+                lambda *given, **named: inference.call(function, given, named), args, kwargs
+            )
         return self.trace.untraced.call_compiled(function, *self.capture.plain((args, kwargs)))
 
     def operands(self, left: Any, right: Any) -> tuple[Any, Any] | None:

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from shapeguard import _C
-from shapeguard.adapters.numpy.proxy import CapturedProxy, ValueProxy
+from shapeguard.adapters.numpy import runtime
+from shapeguard.adapters.numpy.proxy import ArrayProxy, CapturedProxy, ValueProxy
 from shapeguard.graph import primitives
+from shapeguard.graph.graph import Node
 from shapeguard.graph.recorder import unsupported
 from shapeguard.inputs import Shape, Size
 from shapeguard.ops.sizes import dense_strides
@@ -19,6 +21,8 @@ if TYPE_CHECKING:
 
 _ROW_MAJOR = ("c_contiguous", "contiguous", "C_CONTIGUOUS", "CONTIGUOUS", "C")
 _COLUMN_MAJOR = ("f_contiguous", "fortran", "F_CONTIGUOUS", "FORTRAN", "F")
+_WRITEABLE = ("writeable", "WRITEABLE", "W")
+_CONVERTING = (np.array, np.asarray, np.asanyarray)
 _ORDER_KEPT: dict[Any, str] = {
     np.ascontiguousarray: "c_contiguous",
     np.asfortranarray: "f_contiguous",
@@ -54,6 +58,8 @@ class Layouts:
 
     def flag(self, proxy: ValueProxy, name: str) -> bool:
         node = self._trace.node_of(proxy)
+        if name in _WRITEABLE:
+            return self._is_writeable(node)
         if name not in _ROW_MAJOR + _COLUMN_MAJOR or node.op.startswith("call"):
             raise unsupported(
                 f"flags.{name} cannot be traced: only whether an argument is contiguous is known"
@@ -69,6 +75,30 @@ class Layouts:
         for size, stride, wanted in axes:
             contiguous = contiguous & ((size == 1) | (stride == wanted))
         return bool(contiguous | (proxy.size == 0))
+
+    def _is_writeable(self, node: Node) -> bool:
+        """As it is in the example, which each replay checks."""
+        trace = self._trace
+        if node.op.startswith("call") and trace.dataflow.owners(node) != (node,):
+            raise unsupported("flags.writeable of a view cannot be traced")
+        given = trace.examples.get(node, trace.dataflow.outside.get(node))
+        answer = given is None or bool(given.flags.writeable)
+        trace.values.expect(trace.recorder.call(runtime.is_writeable, (node,), {}, None), answer)
+        return answer
+
+    def may_share_memory(self, *arrays: Any) -> Any:
+        """Decided now for one array given twice, and for two of which one is new."""
+        trace = self._trace
+        if len(arrays) == 2 and all(type(each) is ArrayProxy for each in arrays):
+            a, b = map(trace.node_of, arrays)
+            is_cast = (
+                a.target in _CONVERTING
+                and a.args[:1] == (b,)
+                and arrays[0].dtype != arrays[1].dtype
+            )
+            if a is b or is_cast or not trace.dataflow.may_overlap(a, b):
+                return a is b and arrays[0].size > 0
+        return trace.call_function(np.may_share_memory, arrays, {})
 
     def are_one_array(self, a: ValueProxy, b: ValueProxy) -> bool:
         """`a is b` for two proxies. Some calls give back their argument if its layout suits."""

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from typing import Any
 
 from shapeguard.adapters.numpy.runtime import UnderErrstate
-from shapeguard.adapters.numpy.table import BY_TARGET
 from shapeguard.graph.graph import target_name
 from shapeguard.ops.operation import describe, operation_for, saved_name, saved_target
 
@@ -20,7 +19,7 @@ _SETTING = r"(divide|over|under|invalid)=(ignore|warn|raise|print)"
 
 def operation_name(target: Any) -> str | None:
     if type(target) is UnderErrstate:
-        inner = BY_TARGET[target.target].saved_as
+        inner = operation_for(target.target).saved_as
         return inner and " ".join([inner, *map("=".join, target.settings)])
     return saved_name(target, "numpy")
 

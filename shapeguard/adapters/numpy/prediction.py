@@ -55,7 +55,7 @@ def predict(op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Prediction
     else:
         return call.prediction(shapes)
     try:
-        _run_at_hints(op, args, kwargs, error)
+        run_at_hints(op, args, kwargs, error)
     except (ValueError, IndexError) as raised:
         _note_assumptions(raised)
         raise
@@ -130,7 +130,7 @@ class _Call:
             failure = error
         # Either the call is wrong, or it does not shrink.
         args, kwargs = self._spread(self._given)
-        return _run_at_hints(self._op, tuple(args), kwargs, failure)
+        return run_at_hints(self._op, tuple(args), kwargs, failure)
 
 
 def like_sequence(model: Any, items: list[Any]) -> Any:
@@ -195,7 +195,7 @@ def _typical_element(proxy: Any) -> int:
     return int(greatest if greatest >= ~least else least)
 
 
-def _run_at_hints(op: Op, args: tuple[Any, ...], kwargs: dict[str, Any], error: Exception) -> Any:
+def run_at_hints(op: Op, args: tuple[Any, ...], kwargs: dict[str, Any], error: Exception) -> Any:
     """Ask NumPy about a call that the prediction failed on, or else raise `error`."""
     try:
         real = map_leaves((args, kwargs), _at_hints)

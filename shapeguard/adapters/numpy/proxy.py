@@ -135,11 +135,11 @@ class ValueProxy(Proxy):
 
     @property
     def flat(self) -> Any:
-        return _Flat(self)
+        return Flat(self)
 
     @flat.setter
     def flat(self, value: Any) -> None:
-        _Flat(self)[:] = value
+        Flat(self)[:] = value
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         return self._trace.call_ufunc(ufunc, method, inputs, kwargs)
@@ -328,7 +328,7 @@ class EitherProxy(Proxy):
     __array_function__ = ValueProxy.__array_function__
 
 
-class _Flat:
+class Flat:
     __slots__ = ("_array",)
 
     def __init__(self, array: Any) -> None:

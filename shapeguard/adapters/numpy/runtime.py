@@ -25,7 +25,7 @@ def expect_value(actual: Any, expected: Any, place: str) -> None:
 
 
 def expect_result(actual: Any, shape: tuple[int, ...], dtype: Any, name: str) -> None:
-    """A user's shape rule said what `actual` would be. A size of -1 was left open."""
+    """A shape rule said what `actual` would be. A size of -1 was left open."""
     if isinstance(actual, (np.ndarray, np.generic)):
         fits = actual.ndim == len(shape) and all(
             size in (-1, found) for size, found in zip(shape, actual.shape, strict=True)
@@ -40,7 +40,27 @@ def expect_result(actual: Any, shape: tuple[int, ...], dtype: Any, name: str) ->
     )
 
 
-describe(expect_value, expect_result, saved_in="", library="numpy")
+def outline(value: object) -> str:
+    """All of a result but its arrays and numbers."""
+    if isinstance(value, (tuple, list, dict)):
+        items = list(value) if isinstance(value, dict) else len(value)
+        return f"a {type(value).__name__} of {items}"
+    return repr(value) if isinstance(value, (str, np.dtype)) else f"a {type(value).__name__}"
+
+
+def expect_outline(actual: object, expected: str, name: str) -> None:
+    if outline(actual) != expected:
+        raise RuntimeAssertError(
+            f"the trace relies on {name} giving {expected}, but it gave {outline(actual)}"
+        )
+
+
+def is_writeable(array: Any) -> bool:
+    return bool(array.flags.writeable)
+
+
+describe(is_writeable, reads_state=True, saved_in="", library="numpy")
+describe(expect_value, expect_result, expect_outline, saved_in="", library="numpy")
 
 
 def read_flat(array: Any, index: Any) -> Any:

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import inspect
 import operator
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
@@ -87,7 +88,13 @@ def label_of(function: Any) -> str:
     if type(function) is str:
         return f"ndarray.{function}"
     module = getattr(function, "__module__", None) or "numpy"
-    return f"{module}.{getattr(function, '__name__', function)}"
+    name = getattr(function, "__name__", function)
+    if type(function).__name__ == "fortran":  # f2py's, which is named "function dgemm"
+        return str(name).split()[-1]
+    # As the user spells it: `scipy.linalg.eigh`, and not `scipy.linalg._decomp.eigh`.
+    public = module.partition("._")[0]
+    is_public = getattr(sys.modules.get(public), str(name), None) is function
+    return f"{public if is_public else module}.{name}"
 
 
 def add(op: Op, *, saved: bool = True) -> Op:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import operator
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy._core._ufunc_config import _extobj_contextvar as _errstate  # type: ignore[attr-defined]
+from numpy._globals import _CopyMode
 
 from shapeguard import _C
 from shapeguard.adapters.numpy import rules, scalar_union
@@ -25,11 +27,13 @@ from shapeguard.adapters.numpy.proxy import (
     VALUE_PROXIES,
     ArrayProxy,
     EitherProxy,
+    Flat,
     Proxy,
     RandomProxy,
     ScalarProxy,
     running,
 )
+from shapeguard.adapters.numpy.reruns import Rerun
 from shapeguard.adapters.numpy.runtime import UnderErrstate, expect_result
 from shapeguard.adapters.numpy.table import BY_TARGET, Op, Unruled, label_of, run
 from shapeguard.adapters.numpy.untraced import Untraced
@@ -41,6 +45,7 @@ from shapeguard.inputs import ArrayMeta, Source
 
 _PLAIN = frozenset((int, float, bool, complex, str, type(None), type(Ellipsis), type, range))
 _MAX_NESTING = 100
+_COPY_MODES = {"ALWAYS": True, "NEVER": False, "IF_NEEDED": None}
 
 
 class Trace:
@@ -54,6 +59,9 @@ class Trace:
         self.repeatable = True
         # Set once a result was taken for complex that is real for some values.
         self.complex_may_be_real = False
+        # The argument that each placeholder stands for, and the runs that infer shapes from them.
+        self.examples: dict[Node, Any] = {}
+        self.reruns: list[Rerun] = []
         self._predictions: dict[tuple[Any, ...], Prediction] = {}
         self._metas: dict[tuple[Any, ...], ArrayMeta] = {}
         self._outer_errstate = _errstate.get()
@@ -95,7 +103,8 @@ class Trace:
     def call(self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if running.trace is not self:
             _refuse_foreign(self)
-        parts: list[Any] = [op]
+        # A filter may have made an error of a warning that the call gives.
+        parts: list[Any] = [op, len(warnings.filters)]
         keywords = {}
         try:
             arguments = tuple(self._arguments(args, parts, 0))
@@ -108,9 +117,7 @@ class Trace:
         except Unruled as unruled:
             return self.untraced.call(op.target, args, kwargs, f"{op.name} with {unruled}")
         val, written, returned, is_new, plain = prediction
-        target = op.target
-        if _errstate.get() is not self._outer_errstate:
-            target = self._under_errstate(target)
+        target = self.under_errstate(op.target)
         kind: Any = "call_method" if type(target) is str else "call_function"
         node = self.recorder.call(target, arguments, keywords, val, kind)
         for where in written:
@@ -196,7 +203,9 @@ class Trace:
         arguments = map_leaves(arguments, real)
         return None if missing else arguments
 
-    def _under_errstate(self, target: Any) -> Any:
+    def under_errstate(self, target: Any) -> Any:
+        if _errstate.get() is self._outer_errstate:
+            return target
         now = np.geterr().items()
         settings = [
             each for each in now if each[1] == "raise" or each not in self._outer_errors.items()
@@ -233,6 +242,10 @@ class Trace:
         return val
 
     def call_function(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if type(kwargs.get("copy")) is _CopyMode:
+            kwargs = kwargs | {"copy": _COPY_MODES[kwargs["copy"].name]}
+        if Flat in map(type, args):
+            args = tuple(each[:] if type(each) is Flat else each for each in args)
         if (op := BY_TARGET.get(function)) is not None:
             return self.call(op, args, kwargs)
         if (answer := rules.ANSWERED_WHILE_TRACING.get(function)) is not None:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from shapeguard import _C
-from shapeguard.adapters.numpy import expressions, runtime
+from shapeguard.adapters.numpy import expressions, runtime, validation
 from shapeguard.adapters.numpy.dataflow import Plan, is_scalar
 from shapeguard.adapters.numpy.operands import PLAIN_CLASS, array
 from shapeguard.adapters.numpy.proxy import EitherProxy, ScalarProxy, ValueProxy
@@ -206,6 +206,8 @@ class Values:
     def truth(self, proxy: Any) -> bool:
         condition = self.condition(proxy)
         is_open = _C.hint(condition) is None and not is_settled(condition)
+        if is_open and (answer := validation.taken_as_finite(proxy._node, condition)) is not None:
+            return answer
         if is_open and not expressions.compares_integers(self._only_element(proxy)._node):
             raise DataDependentError(
                 "a branch depends on the contents of an array, which tracing cannot know. "

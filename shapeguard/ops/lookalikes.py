@@ -6,41 +6,22 @@ leaves indices beyond their axis. A failure that this causes says nothing about 
 
 from __future__ import annotations
 
-import math
-import sys
-from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias, TypeVar
+from collections.abc import Iterable
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from shapeguard.explorer.arrays import is_tensor, resized
-
-ArrayT = TypeVar("ArrayT")
 Data: TypeAlias = NDArray[Any]
 
 
-def lookalike(array: ArrayT, shape: Sequence[int], axes: Iterable[tuple[int, int]] = ()) -> ArrayT:
-    """`axes` has the size of each axis of the call, in the example and now."""
-    result: Any = resized(array, shape)
-    example, shape = _numbers(array), tuple(shape)
-    if example is not None and example.size and math.prod(shape):
-        with np.errstate(all="ignore"):
-            data = example if shape == example.shape else _like(example, shape)
-            data = _within_axes(data, example, axes) if example.dtype.kind in "iu" else data
-            if is_tensor(result):
-                result.detach().copy_(sys.modules["torch"].from_numpy(np.array(data)))
-            else:
-                result[...] = data
-    made: ArrayT = result
-    return made
-
-
-def _numbers(array: Any) -> Data | None:
-    if is_tensor(array):
-        data = array.detach().cpu()
-        array = (data.double() if data.is_floating_point() else data).numpy(force=True)
-    return array if isinstance(array, np.ndarray) and array.dtype.kind in "biufc" else None
+def data_like(example: Data, shape: tuple[int, ...], axes: Iterable[tuple[int, int]]) -> Data:
+    """`axes` has the size of each axis that it may index, in the example and now."""
+    if not example.size or 0 in shape or example.dtype.kind not in "biufc":
+        return np.resize(example, shape)
+    with np.errstate(all="ignore"):
+        data = example if shape == example.shape else _like(example, shape)
+    return _within_axes(data, example, axes) if example.dtype.kind in "iu" else data
 
 
 def _like(example: Data, shape: tuple[int, ...]) -> Data:
@@ -49,7 +30,10 @@ def _like(example: Data, shape: tuple[int, ...]) -> Data:
     elif example.ndim > 1 and example.shape[-1] == example.shape[-2] and shape[-1] == shape[-2]:
         # Copies along the diagonal stay definite, triangular and invertible.
         block = np.arange(shape[-1]) // example.shape[-1]
-        data = resized(example, shape) * (block[:, None] == block)
+        repeats = (
+            np.arange(now) % before for before, now in zip(example.shape, shape, strict=True)
+        )
+        data = example[np.ix_(*repeats)] * (block[:, None] == block)
     elif example.dtype.kind in "biu" or np.all(example == example.round()):
         return np.resize(np.unique(example), shape)  # labels: as many classes as fit
     else:
@@ -69,6 +53,6 @@ def _increasing(example: Data, length: int) -> Data:
 def _within_axes(data: Data, example: Data, axes: Iterable[tuple[int, int]]) -> Data:
     """What could be an index or a length along an axis of the example can still be one."""
     most = int(example.max())
-    limits = [now - (most < before) for before, now in axes if most <= before]
+    limits = [now - (most < before) for before, now in axes if most <= before != now]
     limit = min([int(data.max()), *limits])
     return np.minimum(data, max(limit, 0))

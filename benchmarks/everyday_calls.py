@@ -1,0 +1,166 @@
+"""How `verify` answers for everyday calls into SciPy, scikit-learn and scikit-image.
+
+The calls were chosen from the libraries' user guides. Give words to run only the calls with one.
+"""
+
+from __future__ import annotations
+
+import linecache
+import sys
+import time
+import warnings
+from collections import Counter
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+import shapeguard as sg
+
+# Each argument's spec and example shape.
+ARGUMENTS = {
+    "x": ("n", (64,)),
+    "y": ("n", (64,)),
+    "t": ("n", (64,)),
+    "X": ("n d", (64, 4)),
+    "Y": ("m d", (16, 4)),
+    "A": ("n n", (64, 64)),
+    "labels": ("n", (64,)),
+    "guesses": ("n", (64,)),
+    "gray": ("h w", (32, 48)),
+    "rgb": ("h w 3", (32, 48, 3)),
+}
+CALLS = {
+    "scipy": """
+        signal.filtfilt(*signal.butter(4, 0.1), x)
+        signal.sosfilt(signal.butter(4, 0.1, output="sos"), x)
+        signal.savgol_filter(x, 11, 3)
+        signal.welch(x, fs=100)
+        signal.spectrogram(x, nperseg=16)
+        signal.find_peaks(x, height=0.5)
+        signal.resample(x, 2 * len(x))
+        signal.fftconvolve(x, y, mode="same")
+        signal.hilbert(x)
+        signal.detrend(x)
+        ndimage.gaussian_filter(gray, 2)
+        ndimage.median_filter(gray, 3)
+        ndimage.zoom(gray, 2)
+        ndimage.label(gray > 0.5)
+        ndimage.rotate(gray, 30)
+        linalg.solve(A, x)
+        linalg.svd(X, full_matrices=False)
+        linalg.cholesky(A)
+        linalg.lstsq(X, y)
+        linalg.eig(A)
+        fft.rfft(x)
+        fft.dctn(gray, norm="ortho")
+        special.softmax(X, axis=1)
+        special.logsumexp(X, axis=0)
+        stats.zscore(X)
+        stats.pearsonr(x, y)
+        stats.ttest_ind(x, y)
+        stats.norm.pdf(x, 0, 2)
+        stats.linregress(x, y)
+        integrate.trapezoid(y, t)
+        integrate.simpson(y, x=t)
+        spatial.distance.cdist(X, Y)
+        spatial.distance.squareform(spatial.distance.pdist(X))
+        spatial.KDTree(X).query(Y)
+        interpolate.interp1d(t, y)(t)
+        interpolate.CubicSpline(t, y)(t)
+        optimize.curve_fit(lambda t, a, b: a * t + b, t, y)
+        cluster.hierarchy.linkage(X)
+    """,
+    "sklearn": """
+        preprocessing.StandardScaler().fit_transform(X)
+        preprocessing.MinMaxScaler().fit_transform(X)
+        preprocessing.normalize(X)
+        preprocessing.scale(X)
+        preprocessing.PolynomialFeatures(2).fit_transform(X)
+        preprocessing.OneHotEncoder(sparse_output=False).fit_transform(labels[:, None])
+        metrics.mean_squared_error(x, y)
+        metrics.mean_absolute_error(x, y)
+        metrics.r2_score(x, y)
+        metrics.accuracy_score(labels, guesses)
+        metrics.confusion_matrix(labels, guesses)
+        metrics.roc_auc_score(labels, x)
+        metrics.pairwise.cosine_similarity(X, Y)
+        metrics.pairwise.euclidean_distances(X, Y)
+        metrics.pairwise.rbf_kernel(X, Y)
+        model_selection.train_test_split(X, y, random_state=0)
+        decomposition.PCA(2).fit_transform(X)
+        linear_model.LinearRegression().fit(X, y).predict(Y)
+        linear_model.LogisticRegression().fit(X, labels).predict(Y)
+        cluster.KMeans(3, n_init=1, random_state=0).fit_predict(X)
+    """,
+    "skimage": """
+        color.rgb2gray(rgb)
+        color.gray2rgb(gray)
+        color.rgb2hsv(rgb)
+        color.rgb2lab(rgb)
+        filters.gaussian(gray, sigma=1)
+        filters.sobel(gray)
+        filters.median(gray)
+        filters.threshold_otsu(gray)
+        transform.resize(gray, (16, 16))
+        transform.rescale(gray, 0.5)
+        transform.rotate(gray, 30)
+        transform.downscale_local_mean(gray, (2, 2))
+        exposure.rescale_intensity(gray)
+        exposure.equalize_hist(gray)
+        morphology.dilation(gray, morphology.disk(1))
+        measure.label(gray > 0.5)
+        measure.block_reduce(gray, (2, 2))
+        util.img_as_ubyte(gray)
+        util.view_as_blocks(gray, (4, 4))
+        feature.canny(gray)
+    """,
+}
+
+
+def example(name: str, rng: np.random.Generator) -> Any:
+    shape = ARGUMENTS[name][1]
+    if name == "t":
+        return np.linspace(0, 1, *shape)
+    if name in ("labels", "guesses"):
+        return rng.integers(0, 2, shape)
+    data = rng.random(shape)
+    return data @ data.T + np.eye(len(data)) if name == "A" else data
+
+
+def verdict(library: str, call: str) -> Any:
+    words = compile(call, "", "eval").co_names
+    names = [name for name in ARGUMENTS if name in words]
+    source = f"def call({', '.join(names)}):\n    return {call}\n"
+    filename = f"<{call}>"
+    linecache.cache[filename] = len(source), None, source.splitlines(True), filename
+    scope = {words[0]: import_module(f"{library}.{words[0]}")}
+    exec(compile(source, filename, "exec"), scope)
+    rng = np.random.default_rng(0)
+    args = [example(name, rng) for name in names]
+    scope["call"](*args)
+    specs = [ARGUMENTS[name][0] for name in names]
+    where = [f"{each} <= 128" for each in set(" ".join(specs).split()) if each.isalpha()]
+    return sg.verify(scope["call"], args, dynamic_shapes=specs, where=where, timeout=10)
+
+
+def main(words: list[str]) -> None:
+    warnings.simplefilter("ignore")
+    tally: Counter[tuple[str, str]] = Counter()
+    for library, calls in CALLS.items():
+        for call in map(str.strip, calls.strip().splitlines()):
+            if words and not any(word in f"{library} {call}" for word in words):
+                continue
+            start = time.process_time()
+            result = verdict(library, call)
+            answer = "tested" if result.tested or result.status == "invalid" else "no answer"
+            answer = answer if result.precondition is None else "proved"
+            tally[library, answer] += 1
+            print(f"{answer:9} {time.process_time() - start:4.1f} s  {call}", flush=True)
+            if words:
+                print(result, end="\n\n")
+    print(dict(tally))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,75 @@
+"""`scipy.spatial.distance`."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from shapeguard import _C
+from shapeguard._C import statically_known_true as known
+from shapeguard.adapters.numpy.operands import Array, refuse_unless
+from shapeguard.adapters.numpy.rules.axes import broadcast, need_rank
+from shapeguard.adapters.scipy.table import rules_of
+from shapeguard.inputs import Shape, Size
+from shapeguard.ops.axes import same_shape
+from shapeguard.ops.sizes import assume, equal_size, integer_root, need
+
+rule = rules_of("spatial.distance")
+
+
+def _need_plain_metric(metric: Any, options: Any) -> None:
+    """The others estimate a covariance, or take an array with an entry for each column."""
+    plain = isinstance(metric, str) and not metric.lower().startswith(("mah", "se", "test"))
+    refuse_unless(plain and set(options or ()) <= {"p"}, "this metric")
+
+
+@rule("cdist")
+def _cdist(XA: Array, XB: Array, metric: Any = "euclidean", kwargs: Any = None) -> Shape:
+    _need_plain_metric(metric, kwargs)
+    need_rank(XA, 2, 2)
+    need_rank(XB, 2, 2)
+    equal_size(XA.shape[1], XB.shape[1], "the points must have as many columns")
+    return XA.shape[0], XB.shape[0]
+
+
+@rule("pdist")
+def _pdist(X: Array, metric: Any = "euclidean", kwargs: Any = None) -> Shape:
+    _need_plain_metric(metric, kwargs)
+    need_rank(X, 2, 2)
+    return (X.shape[0] * (X.shape[0] - 1) // 2,)
+
+
+@rule("squareform", tiny={"X": lambda tiny: np.zeros_like(tiny)}, may_be_empty=True)
+def _squareform(X: Array, checks: Any = True) -> Shape:
+    need_rank(X, 1, 2)
+    if X.ndim == 2:
+        n = equal_size(X.shape[0], X.shape[1], "the matrix must be square")
+        need(n > 0, "the matrix must not be empty")
+        assume("the matrix is symmetric, with zeros on its diagonal", unless=not checks)
+        return (n * (n - 1) // 2,)
+    for axis in _sizes_in(X.shape[0]):
+        if known(axis * (axis - 1) // 2 == X.shape[0]):
+            return axis, axis
+    root = math.isqrt if type(X.shape[0]) is int else integer_root
+    n = (root(8 * X.shape[0] + 1) + 1) // 2
+    need(n * (n - 1) == 2 * X.shape[0], "the length must be a count of pairs")
+    return n, n
+
+
+def _sizes_in(size: Size) -> list[Size]:
+    """What `pdist` may have been given."""
+    return [s for s in _C.free_symbols(size) if type(s) is _C.SymInt and known(s >= 1)]
+
+
+@rule("euclidean sqeuclidean cityblock chebyshev minkowski", ignores="p")
+def _of_difference(u: Array, v: Array) -> Shape:
+    refuse_unless(u.ndim == v.ndim == 1, "several vectors")
+    broadcast(u, v)
+    return ()
+
+
+@rule("cosine correlation hamming", ignores="centered")
+def _of_pairs(u: Array, v: Array) -> Shape:
+    refuse_unless(u.ndim == v.ndim == 1, "several vectors")
+    same_shape(u.shape, v.shape)
+    return ()

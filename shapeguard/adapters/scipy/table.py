@@ -1,0 +1,225 @@
+"""Turns a shape rule into the recording of a SciPy call.
+
+A rule lists the parameters that bear on shapes, under SciPy's names and with the types of
+`adapters.numpy.operands`. It gives a shape, or a list with one for each array of the result. The
+dtypes and the nesting come from running the function on small stand-ins. A call that no rule
+covers has its shapes inferred.
+"""
+
+from __future__ import annotations
+
+import inspect
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property, reduce
+from importlib import import_module
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from shapeguard import _C
+from shapeguard.adapters.numpy import inference, opaque_calls, operands
+from shapeguard.adapters.numpy.operands import CONVERSIONS, PLAIN_CLASS, Array, refuse_unless
+from shapeguard.adapters.numpy.prediction import run_at_hints
+from shapeguard.adapters.numpy.proxy import PROXIES, VALUE_PROXIES, ArrayProxy, ScalarProxy, current
+from shapeguard.adapters.numpy.table import Op, Unruled, label_of
+from shapeguard.graph.graph import leaves_in, map_leaves
+from shapeguard.inputs import Shape, Size
+from shapeguard.ops.axes import same_shape
+from shapeguard.ops.operation import EVERY, describe
+from shapeguard.ops.sizes import ShapeMismatch, assume, need
+
+RuleT = TypeVar("RuleT", bound=Callable[..., Any])
+Recording: TypeAlias = Callable[[Any, Sequence[Any], Mapping[str, Any]], Any]
+
+# By id. Each holds its function, which keeps the id its own.
+_recordings: dict[int, tuple[object, Recording]] = {}
+
+
+def rule_for(function: object) -> Recording | None:
+    entry = _recordings.get(id(getattr(function, "__func__", function)))
+    return None if entry is None else entry[1]
+
+
+def enter(subpackage: str, names: str, recording: Recording) -> list[Any]:
+    """Gives the functions, without those that this release of SciPy lacks."""
+    package: Any = import_module(f"scipy.{subpackage}")
+    found = (reduce(lambda x, n: getattr(x, n, None), n.split("."), package) for n in names.split())
+    functions = [each for each in found if each is not None]
+    _recordings.update((id(each), (each, recording)) for each in functions)
+    return functions
+
+
+def rules_of(subpackage: str, **common: Any) -> Callable[..., Callable[[RuleT], RuleT]]:
+    """A decorator that takes the functions' names, and then the fields of `Rule`."""
+
+    def rule(names: str, **traits: Any) -> Callable[[RuleT], RuleT]:
+        def add(shapes: RuleT) -> RuleT:
+            for function in enter(subpackage, names, Rule(shapes, **common | traits)):
+                slots = enumerate(inspect.signature(function).parameters)
+                output = [slot for pair in slots if pair[1] == "output" for slot in pair]
+                describe(function, aliases=EVERY, writes=output)
+            return shapes
+
+        return add
+
+    return rule
+
+
+def without_rule(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """Computes the result now if the arguments are constants, and otherwise infers its shapes."""
+    trace = current()
+    given = leaves_in((args, kwargs))
+    plans = (trace.dataflow.plan(trace.node_of(each)) for each in given if type(each) in PROXIES)
+    if not any(type(x) in PLAIN_CLASS for x in given) and all(p and not p.symbols for p in plans):
+        return trace.untraced.call(function, args, kwargs, label_of(function))
+    return inference.call(function, args, kwargs)
+
+
+def contents(array: Array) -> Any:
+    """For a rule that needs the values of an argument, such as a filter's coefficients."""
+    value = array.value
+    value = current().values.if_pinned(value) if type(value) in PROXIES else value
+    refuse_unless(isinstance(value, np.ndarray), "values that depend on data")
+    return value
+
+
+def stand_in(shape: Sequence[int], dtype: Any) -> Any:
+    """Its elements differ, and a square matrix of them is symmetric and positive definite."""
+    data = 1 + sum(np.indices(shape), np.zeros(shape)) ** 2 % 5
+    if len(shape) > 1 and shape[-1] == shape[-2]:
+        data += 5 * shape[-1] * np.eye(shape[-1])
+    return np.asarray(data).astype(dtype)
+
+
+@dataclass
+class Rule:
+    shapes: Callable[..., Any]
+    # The parameters that have no say in shapes. Any other that the rule lacks must be left out.
+    ignores: str = ""
+    # The length of each axis of a stand-in, and other arguments for the run on those.
+    length: int = 3
+    tiny: Mapping[str, Any] = field(default_factory=dict)
+    # Changes those arguments, by name, where one depends on another or on what the rule got.
+    adjust: Callable[[dict[str, Any], dict[str, Any]], None] | None = None
+    # In place of the function's own, if that is `(*args, **kwargs)`.
+    signature: inspect.Signature | None = None
+    # An array among the ignored parameters has an entry for each axis, whatever their sizes.
+    has_array_options: bool = False
+    may_be_empty: bool = False
+
+    @cached_property
+    def _parameters(self) -> Mapping[str, inspect.Parameter]:
+        return inspect.signature(self.shapes).parameters
+
+    def __call__(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        if not any(type(x) in PROXIES or type(x) in PLAIN_CLASS for x in leaves_in((args, kwargs))):
+            return without_rule(function, args, kwargs)
+        try:
+            bound = (self.signature or inspect.signature(function)).bind(*args, **kwargs)
+            description = self._description(function, bound)
+        except ShapeMismatch as mismatch:
+            with _quietly():  # SciPy words the error, unless it works after all
+                op = Op(label_of(function), function, self.shapes)
+                run_at_hints(op, tuple(args), dict(kwargs), ValueError(str(mismatch)))
+            return without_rule(function, args, kwargs)
+        except (Unruled, TypeError):
+            return without_rule(function, args, kwargs)
+        result = opaque_calls.record(function, args, kwargs, description)[1]
+        output = bound.arguments.get("output")
+        return output if type(output) in VALUE_PROXIES and result is not None else result
+
+    def _description(self, function: Any, bound: inspect.BoundArguments) -> Any:
+        converted, output = {}, bound.arguments.get("output")
+        stand_ins: dict[int, Any] = {}
+        tiny = inspect.BoundArguments(bound.signature, bound.arguments.copy())
+        for name, value in bound.arguments.items():
+            if name in self._parameters:
+                converted[name], tiny.arguments[name] = self._converted(name, value)
+                if type(value) is ArrayProxy:  # `csd(x, x)` is real
+                    tiny.arguments[name] = stand_ins.setdefault(id(value), tiny.arguments[name])
+            elif name not in self.ignores.split():
+                default = bound.signature.parameters[name].default
+                refuse_unless(type(value) is type(default) and value == default, name)
+            elif name == "output" and isinstance(value, np.ndarray):
+                refuse_unless(type(value) in PROXIES, "an output that is not traced")
+                tiny.arguments[name] = value.dtype
+            else:
+                tiny.arguments[name] = map_leaves(value, self._option)
+            if name in self.tiny and value is not None:
+                override = self.tiny[name]
+                given = tiny.arguments[name]
+                tiny.arguments[name] = override(given) if callable(override) else override
+        for name, parameter in bound.signature.parameters.items():
+            if name in self._parameters and parameter.default is not parameter.empty:
+                converted.setdefault(name, self._converted(name, parameter.default)[0])
+        shapes = self.shapes(**converted)
+        if self.adjust is not None:
+            self.adjust(tiny.arguments, converted)
+        if type(output) in VALUE_PROXIES:
+            refuse_unless(type(shapes) is tuple, "an output")
+            same_shape(shapes, output.shape)  # type: ignore[union-attr]
+        try:
+            with _quietly():
+                sample = function(*tiny.args, **tiny.kwargs)
+        except Exception as error:
+            raise Unruled(str(error)) from None
+        return _at_shapes(sample, shapes)
+
+    def _converted(self, name: str, value: Any) -> tuple[Any, Any]:
+        """What the rule gets, and what the run on stand-ins gets."""
+        if value is None:
+            return None, None
+        conversion = CONVERSIONS[self._parameters[name].annotation]
+        converted = conversion.for_rule(value)
+        if type(converted) is Array:
+            return converted, self._stand_in(converted)
+        if conversion is CONVERSIONS[operands.Arrays]:
+            return converted, tuple(map(self._stand_in, converted))
+        return converted, conversion.for_tiny_run(value, converted)
+
+    def _stand_in(self, array: Array) -> Any:
+        refuse_unless(array.dtype.kind in "biufc" and array.dtype.isnative, str(array.dtype))
+        for size in () if self.may_be_empty else array.shape:
+            # What SciPy does with an empty array differs by function and by release.
+            refuse_unless(_C.hint(size) != 0 or bool(size != 0), "an empty array")
+            need(size > 0, "the array must not be empty")
+        return stand_in((self.length,) * array.ndim, array.dtype) if array.ndim else array.tiny()
+
+    def _option(self, leaf: Any) -> Any:
+        if type(leaf) is ScalarProxy or type(leaf) in PLAIN_CLASS:
+            assume("the options that are computed are valid")
+            return operands.tiny_leaf(leaf)
+        if isinstance(leaf, np.ndarray):
+            refuse_unless(self.has_array_options, "an array as an option")
+            return contents(operands.array(leaf))
+        refuse_unless(
+            type(leaf) not in PROXIES and (type(leaf) is type or not callable(leaf)), "a callback"
+        )
+        return leaf
+
+
+def _at_shapes(sample: object, shapes: Shape | list[Shape]) -> Any:
+    """One shape serves for every array of its rank. Any other is the result's own affair."""
+    remaining = list(shapes) if type(shapes) is list else None
+
+    def shape_of(array: Any) -> Iterable[Size | None]:
+        shape: Any = shapes if remaining is None else remaining.pop(0) if remaining else None
+        if remaining is None and len(shape) != array.ndim and array is not sample:
+            return [None for _ in array.shape]
+        refuse_unless(shape is not None and len(shape) == array.ndim, "a result of another rank")
+        return list(shape)
+
+    description = opaque_calls.described(sample, shape_of)
+    refuse_unless(not remaining, "fewer results")
+    return description
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """A warning would be about stand-ins."""
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        yield

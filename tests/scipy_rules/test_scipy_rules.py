@@ -1,0 +1,162 @@
+"""Each call in calls.txt, against SciPy at every size of a small range."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from export_support.oracle import outcome, points, where_of
+from export_support.programs import function_of
+
+import shapeguard as sg
+from shapeguard.adapters.scipy import rule_for
+from shapeguard.adapters.scipy.table import without_rule
+from shapeguard.containers import take_apart
+
+scipy = pytest.importorskip("scipy")
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+LINES = (Path(__file__).parent / "calls.txt").read_text().splitlines()[1:]
+SUBPACKAGES = "fft integrate linalg ndimage signal special stats"
+MODULES = {name: getattr(scipy, name) for name in SUBPACKAGES.split()}
+MODULES |= {"np": np, "distance": scipy.spatial.distance}
+# At these lengths, Python floats take the place of NumPy's.
+GIVES_FLOATS = {"spearmanr": 1, "linregress": 2}
+
+
+def parsed(line):
+    spec, call = line.split(" | ")
+    shapes, *spans = spec.split("; ")
+    ranges = dict.fromkeys(re.findall("[a-z]", shapes), (1, 4))
+    for names, low, high in (
+        re.fullmatch(r"(.*) in (\d+)\.\.(\d+)", each).groups() for each in spans
+    ):
+        ranges |= dict.fromkeys(names.split(), (int(low), int(high)))
+    shapes = shapes.split(", ")
+    source = f"def program({', '.join('xyz'[: len(shapes)])}):\n    return {call}\n"
+    return function_of(source, line, dict(MODULES)), shapes, ranges
+
+
+def arguments(shapes, point, dtype=np.float64):
+    """Positive and distinct. A matrix has a full rank, and a square one is positive definite."""
+    arrays = []
+    for seed, text in enumerate(shapes):
+        shape = [eval(size, {}, point) for size in text.split()]
+        data = np.random.default_rng([seed, *shape]).uniform(0.5, 1.5, shape)
+        if len(shape) == 2 and shape[0] == shape[1]:
+            data = data @ data.T + np.eye(len(data))
+        arrays.append(data.astype(dtype))
+    return arrays
+
+
+def assert_same(actual, expected):
+    assert type(actual) is type(expected)
+    if parts := take_apart(expected):
+        assert take_apart(actual)[0] == parts[0]
+        for pair in zip(take_apart(actual)[1], parts[1], strict=True):
+            assert_same(*pair)
+    else:
+        np.testing.assert_array_equal(actual, expected, strict=True)
+
+
+@pytest.mark.parametrize("line", LINES)
+def test_a_rule_agrees_with_scipy_at_every_size(line):
+    fn, shapes, ranges = parsed(line)
+    outcomes = [(p, *outcome(fn, arguments(shapes, p))) for p in points(ranges)]
+    example = next(point for point, _, error in reversed(outcomes) if error is None)
+    options = {"dynamic_shapes": shapes, "where": where_of(ranges)}
+    result = sg.verify(fn, arguments(shapes, example), **options)
+    assert result.precondition is not None, result
+    for point, _, error in outcomes:
+        assert eval(result.precondition, {}, point) == (error is None), (point, error, result)
+    # A replay checks each shape and dtype that a rule gave, and raises if one is wrong.
+    program = sg.export(fn, arguments(shapes, example), **options, max_paths=16)
+    for point, expected, error in outcomes:
+        if error is None and any(f in line and point["a"] == n for f, n in GIVES_FLOATS.items()):
+            with pytest.raises(sg.RuntimeAssertError, match="returned a"):
+                program(*arguments(shapes, point))
+        elif error is None:
+            assert_same(program(*arguments(shapes, point)), expected)
+    for dtype in (np.float32, np.int64):
+        args = arguments(shapes, example, dtype)
+        if outcome(fn, args)[1] is None:
+            traced = sg.minimal_fx_tracer(fn)(*args)
+            assert_same(
+                traced(*arguments(shapes, example, dtype)), fn(*arguments(shapes, example, dtype))
+            )
+
+
+def test_an_error_is_scipys_own():
+    def smooth(x):
+        return scipy.signal.savgol_filter(x, 11, 2)
+
+    result = sg.verify(smooth, (np.ones(20),), dynamic_shapes=("n",))
+    assert (result.precondition, str(result.error)) == (
+        "n >= 11",
+        str(outcome(smooth, (np.ones(1),))[1]),
+    )
+
+
+def test_what_no_rule_covers_is_tested_and_not_proved():
+    def batch(a):
+        return scipy.linalg.eigh(a, subset_by_value=(0, np.inf))
+
+    result = sg.verify(batch, (np.eye(3),), dynamic_shapes=("n n",), where=["n <= 9"])
+    assert (result.status, result.tested) == ("unknown", 9)
+    assert "scipy.linalg.eigh" in str(result) and "<locals>" not in str(result)
+
+
+def test_an_empty_array_is_left_to_scipy():
+    options = {"dynamic_shapes": ("n",), "where": ["0 <= n <= 4"]}
+    result = sg.verify(lambda x: scipy.ndimage.sobel(x), (np.ones(3),), **options)
+    assert (result.covered, result.tested) == ("n >= 1", 1)
+
+
+def test_a_users_rule_can_state_a_requirement():
+    def window_sums(x, window):
+        return np.lib.stride_tricks.sliding_window_view(x, window).sum(1)
+
+    def rule(x, window):
+        sg.check(len(x) >= window, "the window must fit")
+        return (len(x) - window + 1,)
+
+    sg.register_shape_rule(window_sums, rule)
+    result = sg.verify(lambda x: window_sums(x, 5), (np.ones(8),), dynamic_shapes=("n",))
+    assert (result.precondition, type(result.error)) == ("n >= 5", ValueError)
+
+
+def test_scipy_is_not_imported_for_a_program_that_does_not_use_it():
+    code = """
+import sys, numpy as np, shapeguard as sg
+assert sg.verify(lambda x: np.fft.fft(x), (np.ones(3),), dynamic_shapes=("n",))
+assert "scipy" not in sys.modules
+import scipy.fft
+assert sg.verify(lambda x: scipy.fft.fft(x), (np.ones(3),), dynamic_shapes=("n",))
+assert "scipy.stats" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def ruled(subpackage):
+    """The names with a shape rule, as the manual lists them."""
+    module = MODULES[subpackage.rpartition(".")[2]]
+    names = {name: getattr(module, name) for name in module.__all__}
+    return [
+        name for name, each in sorted(names.items()) if rule_for(each) not in (None, without_rule)
+    ]
+
+
+@pytest.mark.parametrize("subpackage", [*SUBPACKAGES.split(), "spatial.distance"])
+def test_the_manual_lists_the_rules_and_each_is_tested(subpackage):
+    page = (Path(__file__).parents[2] / "docs" / "scipy.md").read_text(encoding="utf-8")
+    row = next(line for line in page.splitlines() if line.startswith(f"| `{subpackage}` |"))
+    listed = re.findall(r"`(\w+)`", row.split("|")[2])
+    assert [
+        name for name in listed if hasattr(MODULES[subpackage.rpartition(".")[2]], name)
+    ] == ruled(subpackage)
+    calls = " ".join(LINES)
+    assert [
+        n for n in ruled(subpackage) if f"{subpackage.rpartition('.')[2]}.{n}(" not in calls
+    ] == []
