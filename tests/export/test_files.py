@@ -262,3 +262,13 @@ def test_an_array_must_lie_inside_its_buffer(path):
 def test_mutants_load_or_are_refused(path, malformed_graphs):
     assert 0 < fuzz(KEPT, path, 150, seed=0) < 150
     malformed_graphs.clear()  # damage that does no harm may load
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX permissions")
+@pytest.mark.parametrize("mode", [0o600, 0o664])
+def test_saving_over_a_file_keeps_its_permissions(tmp_path, mode):
+    program, path = sg.export(lambda x: x + 1, (np.ones(2),)), tmp_path / "program.sg"
+    path.touch()
+    path.chmod(mode)
+    program.save(path)
+    assert path.stat().st_mode & 0o777 == mode

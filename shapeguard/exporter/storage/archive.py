@@ -6,9 +6,10 @@ import hashlib
 import json
 import os
 import secrets
+import shutil
 import zipfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -53,6 +54,8 @@ def replacing(path: StrPath) -> Iterator[IO[bytes]]:
     temporary = target.with_name(f".{secrets.token_hex(8)}.partial")
     try:
         with temporary.open("x+b") as file:
+            with suppress(FileNotFoundError):  # first, so that private weights are never exposed
+                shutil.copymode(target, temporary)
             yield file
             file.flush()
             os.fsync(file.fileno())
