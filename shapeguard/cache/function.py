@@ -160,7 +160,7 @@ class CompiledFunction(_C.GuardedCache):
             return self._fn
 
         recording, history, remedy = self._record(args, kwargs, failure)
-        if options.backend is not None:
+        if callable(options.backend):
             _pin_outside_arrays(recording)
         traced = TracedProgram(recording)
         inputs = [source.read(arguments) for source in recording.flat_sources]

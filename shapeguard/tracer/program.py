@@ -109,7 +109,9 @@ class TracedProgram(_C.GuardedCall, Displayable):
 
     def to_fx(self) -> Any:
         """The graph as a `torch.fx.GraphModule` over its flat inputs, asserts included."""
-        return frontend_for(self._recording.library).to_fx(self.graph)
+        from shapeguard.adapters.torch.to_fx import graph_module
+
+        return graph_module(self.graph, self._recording.expectations)
 
     def __repr__(self) -> str:
         nodes = self._recording.graph.nodes

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 
@@ -113,3 +115,67 @@ def test_a_numpy_graph():
     np.testing.assert_array_equal(module(x), fn(x))
     with pytest.raises(RuntimeError, match="runtime assert failed"):
         module(-x)
+
+
+class Stateful(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("average", torch.zeros(3))
+        self.last, self.table = torch.zeros(3), {"total": [torch.zeros(3)]}
+
+    def forward(self, x):
+        self.average = 0.5 * self.average + 0.5 * x.mean(0)
+        self.last, before = self.last + x[0], self.last
+        self.table["total"][0] = self.table["total"][0] + 1
+        return self.average + before + self.table["total"][0]
+
+
+@pytest.mark.parametrize("route", ["itself", "a copy", "traced again", "without dead code"])
+def test_rebound_state_advances(route):
+    eager, model, x = Stateful(), Stateful(), torch.ones(4, 3)
+    module = trace(model, x).to_fx()
+    if route == "a copy":
+        module = copy.deepcopy(module)
+    elif route == "traced again":
+        module = trace(module, x)
+    elif route == "without dead code":
+        module.graph.eliminate_dead_code()
+        module.recompile()
+    for _ in range(3):
+        assert_same(module(x), eager(x))
+    assert_same(model.average, eager.average)
+
+
+def test_make_fx_refuses_a_graph_that_rebinds_state():
+    model, x = Stateful(), torch.ones(4, 3)
+    with pytest.raises(sg.UnsupportedError, match="stores to Python objects"):
+        make_fx(trace(model, x).to_fx())(x)
+    assert not model.average.any()
+
+
+def test_assigned_weights_are_used():
+    model, x = torch.nn.Linear(3, 2), torch.ones(4, 3)
+    module = trace(model, x).to_fx()
+    model.load_state_dict(torch.nn.Linear(3, 2).state_dict(), assign=True)
+    assert_same(module(x), model(x))
+    assert set(module.parameters()) == set(model.parameters())
+
+
+def test_a_rebound_closure_variable_is_used():
+    scale, x = torch.ones(3), torch.ones(4, 3)
+    module = trace(lambda x: x * scale, x).to_fx()
+    scale = scale + 1
+    assert_same(module(x), x * 2)
+
+
+def test_a_store_that_spoils_the_next_call_makes_it_raise():
+    seen, x = {"before": False}, torch.ones(4)
+
+    def once(x):
+        before, seen["before"] = seen["before"], True
+        return x if before else x * 2
+
+    module = trace(once, x).to_fx()
+    assert_same(module(x), x * 2)
+    with pytest.raises(sg.GuardFailure, match="before"):
+        module(x)

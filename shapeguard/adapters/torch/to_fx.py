@@ -1,126 +1,155 @@
-"""A lowered graph, of either library, as a `torch.fx.GraphModule`."""
+"""A lowered graph, of either library, as a `torch.fx.GraphModule` over the model's live state."""
 
 from __future__ import annotations
 
 import operator
-import re
-from collections.abc import Callable
-from types import EllipsisType, FunctionType
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Self
 
 import torch
 import torch.fx
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
-from shapeguard.adapters.torch import private, runtime
-from shapeguard.adapters.torch.operators import aten
-from shapeguard.graph import primitives
-from shapeguard.graph.graph import Graph, Node, map_leaves, target_name
-from shapeguard.symbols import ite
-
-# FX writes these into its code. Any other constant is held as an attribute.
-_LITERALS = (
-    *(type(None), bool, int, float, str, EllipsisType),
-    *(torch.dtype, torch.device, torch.layout, torch.memory_format),
-)
+from shapeguard.adapters.torch.lowering import state
+from shapeguard.adapters.torch.lowering.fx_nodes import Builder
+from shapeguard.containers import write_back
+from shapeguard.errors import GuardFailure, UnsupportedError
+from shapeguard.graph.graph import Graph, Node
+from shapeguard.inputs import Expectation, Source
 
 
-def sym_ite(cond: Any, then: Any, otherwise: Any) -> Any:
-    """torch's own refuses a plain int on one side and a symbolic one on the other."""
-    if isinstance(cond, torch.SymBool) and isinstance(then - otherwise, (int, torch.SymInt)):
-        return otherwise + (then - otherwise) * torch.sym_ite(cond, 1, 0)  # type: ignore[no-untyped-call]
-    return then if cond else otherwise
+class _Shared(tuple[Any]):
+    """One of the user's objects. A copy of the module reads and changes the same one."""
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
 
 
-# The operators on sizes as torch spells them, so that they take torch's symbolic values too.
-_TORCH_SPELLING: dict[Any, Any] = {
-    min: torch.sym_min,
-    max: torch.sym_max,
-    float: torch.sym_float,
-    operator.not_: torch.sym_not,
-    ite: sym_ite,
-}
-_TENSOR_READS = {
-    primitives.size: aten.sym_size.int,
-    primitives.element_stride: aten.sym_stride.int,
-    primitives.storage_offset: aten.sym_storage_offset.default,
-}
+class _LiveState:
+    """Makes the nodes that read outside state afresh on each call."""
+
+    def __init__(self, builder: Builder, stored: set[state.Place]) -> None:
+        self._builder = builder
+        self._changing = {holder for holder, _ in stored}
+        self._paths: dict[Source, torch.fx.Node] = {}
+        self._names: dict[int, str] = {}
+        self.owners: dict[str, torch.nn.Module] = {}
+
+    def read(self, node: Node) -> torch.fx.Node:
+        source = node.meta["source"]
+        if source.kind == "object" and node.meta["val"] is not None:
+            return self._builder.hold(source.key, node.name)
+        if not self._is_weight(source):
+            return self._follow(source)
+        # A bare module around the real one's table keeps it a `get_attr`, as FX's passes expect.
+        table = source.root.key
+        if id(table) not in self._names:
+            name = self._names[id(table)] = f"weights_{len(self._names)}"
+            owner = self.owners[name] = torch.nn.Module()
+            is_parameter = isinstance(table[source.key], torch.nn.Parameter)
+            vars(owner)["_parameters" if is_parameter else "_buffers"] = table
+            self._builder.root.add_module(name, owner)
+        return self._builder.graph.get_attr(f"{self._names[id(table)]}.{source.key}")
+
+    def _is_weight(self, source: Source) -> bool:
+        """Whether it lies in a module's parameters or buffers, and the graph rebinds none there."""
+        table = source.root.key
+        return (
+            source.kind == "entry"
+            and source.parent is source.root
+            and isinstance(table, dict)
+            and id(table) not in self._changing
+            and all(each is None or isinstance(each, torch.Tensor) for each in table.values())
+            and all(type(key) is str and key.isidentifier() for key in table)
+            and not hasattr(torch.nn.Module(), source.key)
+        )
+
+    def _follow(self, source: Source) -> torch.fx.Node:
+        if source not in self._paths:
+            self._paths[source] = self._step(source)
+        return self._paths[source]
+
+    def _step(self, source: Source) -> torch.fx.Node:
+        builder = self._builder
+        call = builder.graph.call_function
+        parent = source.parent
+        if source.kind == "object" or (source.kind == "vars" and parent is source.root):
+            return call(operator.getitem, (builder.hold(_Shared([source.read({})]), "state"), 0))
+        # Plain steps are spelled out, so that a tracer which meets this module can guard them.
+        if parent is not None and type(source.key) in (str, int):
+            if source.kind == "item" or (source.kind == "entry" and type(parent.read({})) is dict):
+                return call(operator.getitem, (self._follow(parent), source.key))
+            if source.kind == "attribute":
+                return call(getattr, (self._follow(parent), source.key))
+        if parent is not None and source.kind == "vars":
+            return call(getattr, (self._follow(parent), "__dict__"))
+
+        def read_state() -> Any:
+            return source.read({})
+
+        return call(read_state)
 
 
-def _as_function(target: Any) -> Callable[..., Any]:
-    """FX names a target by its module, which a bound method or a callable object may lack."""
-    is_named = isinstance(target, FunctionType) or (
-        getattr(target, "__module__", None) in ("_operator", "builtins", "math", "torch", "numpy")
-    )
-    if is_named or isinstance(target, private.Overload):
-        return target  # type: ignore[no-any-return]
-
-    def call(*args: Any, **kwargs: Any) -> Any:
-        return target(*args, **kwargs)
-
-    call.__name__ = call.__qualname__ = re.sub(r"\W", "_", target_name(target))
-    return call
+def _changes_nothing(store: Node) -> bool:
+    """It puts back the constant that is there, as code that sets a flag and resets it does."""
+    if store.target is not operator.setitem or store.args[0].op != "get_attr":
+        return False
+    holder, key, value = store.args
+    found = holder.meta["source"].read({})
+    return isinstance(found, dict) and dict.get(found, key, store) is value
 
 
-class _Builder:
-    def __init__(self) -> None:
-        self.root = torch.nn.Module()
-        self.graph = torch.fx.Graph()
-        self._nodes: dict[Node, torch.fx.Node] = {}
-        self._held: dict[int, torch.fx.Node] = {}
+def _guard_on(
+    stored: set[state.Place], expectations: Sequence[Expectation]
+) -> Callable[[], None] | None:
+    """A graph that changes what it depends on can spoil its own next call, so it checks that."""
+    holders = {holder for holder, _ in stored}
 
-    def add(self, node: Node) -> None:
-        args, kwargs = map_leaves((node.args, node.kwargs), self._argument)
+    def is_reached(each: Expectation) -> bool:
+        if each.source.root.kind != "object":
+            return False
+        for step in state.steps_of(each.source):
+            holder, key = state.place_read(step)
+            if {(holder, key), (holder, None)} & stored or (key is None and holder in holders):
+                return True
+        return each.kind in ("keys", "length") and id(each.source.read({})) in holders
+
+    if not stored or not (reached := list(filter(is_reached, expectations))):
+        return None
+    check = state.state_check(reached)
+
+    def check_state() -> None:
+        if get_proxy_mode() is not None:
+            raise UnsupportedError("make_fx would lose this graph's stores to Python objects")
+        if (reason := check()) is not True:
+            raise GuardFailure(f"the state that this graph was traced with has changed: {reason}")
+
+    return check_state
+
+
+def _keep(node: torch.fx.Node) -> None:
+    """From dead code elimination. FX's own list of such targets is global, and never shrinks."""
+    vars(node)["is_impure"] = lambda *args, **kwargs: True
+
+
+def graph_module(graph: Graph, expectations: Sequence[Expectation] = ()) -> torch.fx.GraphModule:
+    stores = [node for node in graph if node.meta.get("store") and not _changes_nothing(node)]
+    stored = set(filter(None, map(state.place_stored, stores)))
+    builder = Builder()
+    live = _LiveState(builder, stored)
+    for node in graph:
         if node.op == "placeholder":
-            made = self.graph.placeholder(node.name)
-            made.target = made.name  # FX renames what would shadow a built-in
-        elif node.op == "get_attr":
-            made = self._hold(node.meta["source"].read({}), node.name)
-        elif node.op == "call_function":
-            made = self._call(node, args, kwargs)
-        else:
-            made = self.graph.create_node(node.op, node.target, args, kwargs)
-        self._nodes[node] = made
-
-    def _argument(self, leaf: Any) -> Any:
-        if type(leaf) is Node:
-            return self._nodes[leaf]
-        if type(leaf) in _LITERALS or type(leaf) is primitives.Assertion:
-            return leaf
-        return self._hold(leaf, "constant")
-
-    def _hold(self, value: Any, label: str) -> torch.fx.Node:
-        if id(value) not in self._held:
-            name = f"{label}_{len(self._held)}"
-            if isinstance(value, torch.Tensor) and not isinstance(value, torch.nn.Parameter):
-                self.root.register_buffer(name, value)
-            else:
-                setattr(self.root, name, value)
-            self._held[id(value)] = self.graph.get_attr(name)
-        return self._held[id(value)]
-
-    def _call(self, node: Node, args: Any, kwargs: Any) -> torch.fx.Node:
-        graph, target = self.graph, node.target
-        if target is primitives.runtime_assert:
-            assertion = args[1]
-            text = (f"runtime assert failed: {assertion.condition}", assertion.message)
-            return graph.call_function(
-                private.assert_scalar, (args[0], ": ".join(filter(None, text)))
-            )
-        if target is runtime.to_list:
-            return graph.call_method("tolist", (graph.call_method("flatten", args),))
-        if node.meta.get("sizes") or target is ite:
-            is_read = target in _TENSOR_READS and node.args[0].meta["val"].library == "torch"
-            target = (_TENSOR_READS if is_read else _TORCH_SPELLING).get(target, target)
-        while target in (torch.sym_min, torch.sym_max) and len(args) > 2:
-            args = (graph.call_function(target, args[:2]), *args[2:])
-        function = _as_function(target)
-        if getattr(target, "__module__", None) == runtime.__name__ and node.meta["val"] is None:
-            torch.fx.node.has_side_effect(function)
-        return graph.call_function(function, args, kwargs)
-
-
-def graph_module(graph: Graph) -> torch.fx.GraphModule:
-    builder = _Builder()
-    for node in graph.nodes:
-        builder.add(node)
-    return torch.fx.GraphModule(builder.root, builder.graph)
+            builder.add_input(node)
+    if (guard := _guard_on(stored, expectations)) is not None:
+        _keep(builder.graph.call_function(guard))
+    for node in graph:
+        if node.op == "get_attr":
+            builder.nodes[node] = live.read(node)
+        elif node.op != "placeholder":
+            builder.add(node)
+            if node.meta.get("store") or node.target is write_back:
+                _keep(builder.nodes[node])
+    module = torch.fx.GraphModule(builder.root, builder.graph)
+    for name, owner in live.owners.items():  # the constructor has put copies in their places
+        module.add_module(name, owner)
+    return module
