@@ -1,8 +1,9 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from support.torch_checks import assert_replays, assert_same, trace
+from support.torch_checks import assert_replays, assert_same, targets, trace
 from torch import nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import shapeguard as sg
 
@@ -178,3 +179,16 @@ def test_an_attention_bias_gets_its_gradient():
     traced = trace(step, randn(2, 3, 5, 8), randn(5, 5, requires_grad=True))
     given = randn(2, 3, 6, 8), randn(6, 6, requires_grad=True)
     assert_same(traced(*given), step(*given))
+
+
+def test_attention_is_differentiated_by_the_kernel_that_the_function_chose():
+    def step(x):
+        x = x.detach().requires_grad_()
+        with sdpa_kernel(SDPBackend.MATH):
+            result = F.scaled_dot_product_attention(x, x, x, dropout_p=0.5)
+        return torch.autograd.grad(result.sum(), x)
+
+    traced = trace(step, randn(2, 3, 5, 8))
+    calls = [each for each in targets(traced) if "attention" in each]
+    assert len(calls) == 2 and all("Settings" in each for each in calls), calls
+    assert_replays(traced, step, randn(2, 3, 6, 8))

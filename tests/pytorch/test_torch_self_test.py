@@ -3,6 +3,7 @@
 import contextlib
 import subprocess
 import sys
+import types
 
 import pytest
 
@@ -12,11 +13,11 @@ from support.torch_checks import assert_replays, targets, trace  # noqa: E402
 
 import shapeguard as sg  # noqa: E402
 from shapeguard import _C  # noqa: E402
-from shapeguard.adapters.torch import private, self_test  # noqa: E402
+from shapeguard.adapters.torch import private, private_python, self_test  # noqa: E402
 from shapeguard.adapters.torch.dispatch.composites import COMPOSITES, KNOWN_ATTENTION_DEVICES  # noqa: E402
 
 
-def _one_device_short(original):
+def _one_short(original):
     return original[:-1]
 
 
@@ -26,6 +27,18 @@ def _without_schemas(original):
 
 def _without_symbols(original):
     return lambda *args, **options: lambda: torch.empty(5, 3)
+
+
+def _unbound(original):
+    class Descriptor:
+        def __get__(self, instance, owner):
+            return lambda *args: original.__func__(owner, *args)
+
+    return Descriptor()
+
+
+def _with_plain_functions(original):
+    return types.SimpleNamespace(**dict.fromkeys(("manual_seed", "get_state", "set_state"), id))
 
 
 def _nothing(original):
@@ -39,17 +52,21 @@ REFUSED = {
     "running an operator past the modes": (torch._C, "_DisableTorchDispatch", _nothing),
     "reporting calls that bypass the dispatcher": (torch.autograd, "grad", _nothing),
     "describing what operators write, share and draw": (private, "schema_of", _without_schemas),
-    "telling whether autocast is on": (private, "AUTOCAST_DEVICES", _one_device_short),
+    "telling whether autocast is on": (private, "AUTOCAST_DEVICES", _one_short),
     "the place of autocast among the dispatcher's steps": (private, "no_autocast", _nothing),
     "tensors that have symbolic sizes": (private, "tensor_maker", _without_symbols),
     "changing a tensor's sizes in place": (private, "take_metadata", _nothing),
     "telling which tensors share memory": (torch._C, "_is_alias_of", _nothing),
     "where a tensor keeps its hooks": (private, "GRADIENT_HOOKS", lambda name: "grad"),
+    "how a custom autograd.Function is applied": (torch.autograd.Function, "apply", _unbound),
+    "the methods of a random generator": (torch, "default_generator", _with_plain_functions),
+    "where a module keeps its tensors": (private_python, "MODULE_TABLES", _one_short),
 }
 SLOWED = {
     "reading the modes from C",
     "copying a tensor that has symbolic sizes",
     "how dropout draws",
+    "what calling a module does",
     "which kernel attention takes on the CPU",
 }
 
@@ -58,7 +75,9 @@ SLOWED = {
 def fast_paths_restored():
     composites, devices = dict(COMPOSITES), set(private._template_devices)
     attention_devices = set(KNOWN_ATTENTION_DEVICES)
+    module_call = private_python.plain_module_call
     yield
+    private_python.plain_module_call = module_call
     KNOWN_ATTENTION_DEVICES.update(attention_devices)
     COMPOSITES.update(composites)
     private._template_devices.update(devices)
@@ -71,6 +90,7 @@ def test_every_assumption_is_broken_here():
 
 def test_this_torch_takes_every_fast_path():
     assert "dropout.default" in COMPOSITES and private._template_devices and KNOWN_ATTENTION_DEVICES
+    assert private_python.plain_module_call is not None
     assert _C.read_torch_mode(private.is_autocast_on) is False
 
 
@@ -95,7 +115,10 @@ def test_modes_that_c_would_misread_are_read_through_python():
 
 
 def test_tensors_whose_copies_lose_their_sizes_are_made_one_by_one(monkeypatch):
-    monkeypatch.setattr(torch.Tensor, "_make_subclass", lambda cls, template: torch.empty(0))
+    def copy(cls, template, *args, original=torch.Tensor._make_subclass):
+        return original(cls, torch.empty(0), *args)
+
+    monkeypatch.setattr(torch.Tensor, "_make_subclass", copy)
     self_test.run_self_test()
     assert_replays(trace(torch.t, torch.ones(2, 3)), torch.t, torch.ones(4, 5))
 
@@ -122,6 +145,18 @@ def test_attention_that_takes_another_kernel_is_left_to_the_replay():
         traced = trace(step, torch.randn(2, 3, 4, 8))
         assert not any("flash" in each for each in targets(traced))
         assert_replays(traced, step, torch.randn(2, 3, 5, 8))
+
+
+def test_a_new_kind_of_hook_is_followed(monkeypatch):
+    def call(module, *args):
+        return original(module, *args) * module.gain if module.gain and args else original(module)
+
+    original, layer = torch.nn.Module._call_impl, torch.nn.Identity()
+    monkeypatch.setattr(torch.nn.Module, "gain", 3, raising=False)
+    monkeypatch.setattr(torch.nn.Module, "_call_impl", call)
+    private_python.plain_module_call = call
+    self_test.run_self_test()
+    assert trace(layer, torch.ones(2))(torch.ones(3)).tolist() == [3] * 3
 
 
 def test_the_users_modes_neither_fail_it_nor_see_it():

@@ -123,7 +123,7 @@ class TorchFrontend(Frontend):
 
     def wrap_other(self, source: Source, value: Any) -> Any:
         if isinstance(value, torch.Generator):
-            return self._trace.state.generator(source)
+            return self._trace.state.generator(source, value)
         if isinstance(value, (torch.nn.Module, torch.optim.Optimizer)):
             return self.capture.outside.lift(self.policy.root(self.capture, source, value), value)
         return self._numpy.wrap_other(source, value)

@@ -14,6 +14,7 @@ from torch.utils import _device
 _torch: Any = torch._C
 
 MODULE_CALL = "_call_impl"
+MODULE_CALLS = ("_compiled_call_impl", MODULE_CALL)
 plain_module_call = torch.nn.Module._call_impl
 MODULE_TABLES = ("_parameters", "_buffers", "_modules")
 FORWARD_HOOKS = ("_forward_pre_hooks", "_forward_hooks")

@@ -226,6 +226,18 @@ def default_generator(device: torch.device) -> torch.Generator:
     return generator
 
 
+def device_drawing_from(generator: torch.Generator) -> torch.device | None:
+    """The device whose default generator it is, if any."""
+    if generator is torch.default_generator:
+        return torch.device("cpu")
+    accelerator = torch.accelerator.current_accelerator()
+    module = accelerator and torch.get_device_module(accelerator)
+    for index, each in enumerate(getattr(module, "default_generators", ())):
+        if accelerator is not None and each is generator:
+            return torch.device(accelerator.type, index)
+    return None
+
+
 def seed_generator(device: torch.device, seed: int) -> None:
     default_generator(device).manual_seed(seed)
 
@@ -248,6 +260,15 @@ _describe(torch.Size, torch.tensor, to_list)
 _describe(expect_stride, expect_layout, expect_contiguity, expect_aliasing)
 _describe(torch.random.manual_seed, torch.set_rng_state, draws=True, writes_state=True)
 _describe(seed_generator, write_random_state, draws=True, writes_state=True)
+describe(
+    torch.cuda.manual_seed,
+    torch.cuda.manual_seed_all,
+    saved_in="torch.cuda.",
+    library="torch",
+    draws=True,
+    writes_state=True,
+)
+_describe(default_generator, draws=True)
 _describe(read_random_state, current_device_index, reads_state=True)
 _describe(torch.get_rng_state, torch.get_default_dtype, autocast_state, reads_state=True)
 _describe(torch.is_grad_enabled, torch.is_inference_mode_enabled, reads_state=True)

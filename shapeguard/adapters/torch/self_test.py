@@ -16,12 +16,14 @@ from torch.nn.attention import SDPBackend
 from torch.overrides import TorchFunctionMode
 
 from shapeguard import _C
-from shapeguard.adapters.torch import private, runtime
+from shapeguard.adapters.torch import private, private_python, runtime
 from shapeguard.adapters.torch.dispatch.composites import COMPOSITES, KNOWN_ATTENTION_DEVICES
+from shapeguard.adapters.torch.hooks import replacements
 from shapeguard.adapters.torch.operators import Operator, aten
 from shapeguard.adapters.torch.proxy import Proxy
 from shapeguard.adapters.torch.scalars import lift, lower
 from shapeguard.errors import UnsupportedError
+from shapeguard.inputs import member_of
 
 
 class Assumption(NamedTuple):
@@ -252,3 +254,56 @@ def _picks_attention_kernel() -> bool:
     x, bias, choose = _ones(1, 1, 2, 2), _ones(2, 2, requires_grad=True), aten._fused_sdp_choice
     chosen = [choose(x, x, x, *options) for options in ((), (None, 0.5), (bias,))]
     return chosen == [SDPBackend.FLASH_ATTENTION.value, *[SDPBackend.MATH.value] * 2]
+
+
+@_assumption("how a custom autograd.Function is applied")
+def _meets_custom_functions() -> bool:
+    class Identity(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx: Any, x: torch.Tensor) -> torch.Tensor:
+            return x.clone()
+
+    subclass = type("Twin", (Identity,), {"forward": staticmethod(lambda ctx, x: -x)})
+    x, apply = _ones(requires_grad=True), member_of(torch.autograd.Function, "apply")
+    results = apply.__get__(None, subclass)(x), private.bare_apply(subclass)(x)
+    is_derived = all(each.item() == -1 and "Twin" in each.grad_fn.name() for each in results)
+    return is_derived and replacements.is_apply(Identity.apply)
+
+
+@_assumption("the methods of a random generator")
+def _meets_generators() -> bool:
+    generator = torch.default_generator
+    methods = generator.manual_seed, generator.get_state, generator.set_state
+    return all(replacements.owner_of(each) is generator for each in methods)
+
+
+@_assumption("where a module keeps its tensors")
+def _sees_module_tables() -> bool:
+    module, members = torch.nn.Module(), [torch.nn.Parameter(_ones()), _ones(), torch.nn.Module()]
+    module.register_parameter("a", members[0])  # type: ignore[arg-type]
+    module.register_buffer("b", members[1])  # type: ignore[arg-type]
+    module.register_module("c", members[2])  # type: ignore[arg-type]
+    held = [x for name in private_python.MODULE_TABLES for x in vars(module)[name].values()]
+    return list(map(id, held)) == list(map(id, members))
+
+
+def _follow_module_calls() -> None:
+    vars(private_python)["plain_module_call"] = None
+
+
+@_assumption("what calling a module does", otherwise=_follow_module_calls)
+def _knows_module_hooks() -> bool:
+    """A kind of hook that is new would have to be read too."""
+    read: set[str] = set()
+
+    class Watched(torch.nn.Module):
+        def __getattribute__(self, name: str) -> Any:
+            read.add(name)
+            return super().__getattribute__(name)
+
+    module, hooks = Watched(), private_python.FORWARD_HOOKS + private_python.BACKWARD_HOOKS
+    module.forward = lambda: module
+    read.clear()
+    if any(private_python.GLOBAL_HOOK_SCOPE[f"_global{name}"] for name in hooks):
+        return False  # the user's would be called with our module
+    return module() is module and read == {"forward", *hooks, *private_python.MODULE_CALLS}

@@ -141,7 +141,8 @@ def has_known_attention_kernel(
     query: Proxy, key: Proxy, value: Proxy, mask: Any, dropout: Any
 ) -> bool:
     """Whether eager's choice is certain at every size. On an accelerator it never is."""
-    return query.device.type in KNOWN_ATTENTION_DEVICES and (
+    is_default = query.device.type in KNOWN_ATTENTION_DEVICES and not query.tracing.settings
+    return is_default and (
         _is_never_fused(query, mask, dropout) or _fits_flash_kernel(query, key, value, mask)
     )
 

@@ -55,6 +55,7 @@ class _Rerun(torch.autograd.Function):
         made, ctx.op, ctx.args, ctx.kwargs, ctx.draws = call
         results = made if isinstance(made, (list, tuple)) else [made]
         ctx.has_gradient = list(map(runtime.is_differentiable, results))
+        ctx.settings = dict(inputs[0].tracing.settings)
         ctx.save_for_backward(*inputs)
         return made
 
@@ -62,8 +63,14 @@ class _Rerun(torch.autograd.Function):
     def backward(ctx: Any, *grads: Any) -> Any:
         inputs = ctx.saved_tensors
         given = [grad for grad, has in zip(grads, ctx.has_gradient, strict=True) if has]
-        with nullcontext() if ctx.draws is None else ctx.draws.repeated(ctx.op):
-            found = iter(_gradients(ctx, given, inputs))
+        # The forward's settings chose its kernel, and another kernel would draw other numbers.
+        trace = inputs[0].tracing
+        settings, trace.settings = trace.settings, ctx.settings
+        try:
+            with nullcontext() if ctx.draws is None else ctx.draws.repeated(ctx.op):
+                found = iter(_gradients(ctx, given, inputs))
+        finally:
+            trace.settings = settings
         return None, *[next(found) if runtime.is_differentiable(x) else None for x in inputs]
 
 

@@ -1,4 +1,4 @@
-"""Seeding, saving and restoring torch's default generator, which a replay must do again."""
+"""Seeding, saving and restoring each device's default generator, which a replay must do again."""
 
 from __future__ import annotations
 
@@ -7,48 +7,40 @@ from typing import Any
 
 import torch
 
-from shapeguard.adapters.torch import private
-from shapeguard.adapters.torch.proxy import Proxy
-from shapeguard.adapters.torch.tensor_meta import CPU, fresh
+from shapeguard.adapters.torch import runtime
+from shapeguard.adapters.torch.dispatch.rerun import read_random_state
 from shapeguard.adapters.torch.trace import Trace
 from shapeguard.graph.recorder import unsupported
 
-with private.eager():
-    _STATE_SIZE = len(torch.get_rng_state())
+
+def seed_devices(trace: Trace, original: Any, seed: Any) -> torch.Generator | None:
+    """Recorded whole, because a device that is not yet in use is seeded only once it is."""
+    trace.record(original, (trace.argument(seed),))
+    return torch.default_generator if original is torch.random.manual_seed else None
 
 
-def _seed(trace: Trace, seed: int) -> torch.Generator:
-    trace.record(torch.random.manual_seed, (trace.argument(seed),))
-    return torch.default_generator
-
-
-def _get_state(trace: Trace) -> Proxy:
-    return trace.call(torch.get_rng_state, (), fresh((_STATE_SIZE,), torch.uint8, device=CPU))
-
-
-def _set_state(trace: Trace, state: torch.Tensor) -> torch.Generator:
-    trace.record(torch.set_rng_state, (trace.argument(state),))
-    return torch.default_generator
-
-
-def _on_default_generator(record: Callable[..., Any] | None) -> Callable[..., Any]:
+def _on_default_generator(change: Callable[..., None] | None) -> Callable[..., Any]:
     def intercept(trace: Trace, original: Any, generator: torch.Generator, *args: Any) -> Any:
-        if generator is not torch.default_generator:
+        device = runtime.device_drawing_from(generator)
+        if device is None:
             return original(generator, *args)
-        if record is None:
+        if original is torch.Generator.get_state:
+            return read_random_state(trace, device)
+        if change is None:
             raise unsupported(f"the random generator's {original.__name__}() cannot be traced")
-        return record(trace, *args)
+        trace.record(change, (device, *map(trace.argument, args)))
+        return generator
 
     return intercept
 
 
+_REFUSED = """
+    seed initial_seed clone_state __reduce__ __setstate__ get_offset set_offset
+    graphsafe_get_state graphsafe_set_state
+"""
 # What stands in for each method of `torch.Generator`.
 METHODS = {
-    "manual_seed": _on_default_generator(_seed),
-    "get_state": _on_default_generator(_get_state),
-    "set_state": _on_default_generator(_set_state),
-    **dict.fromkeys(
-        ("seed", "initial_seed", "clone_state", "__reduce__", "__setstate__"),
-        _on_default_generator(None),
-    ),
+    "manual_seed": _on_default_generator(runtime.seed_generator),
+    "set_state": _on_default_generator(runtime.write_random_state),
+    **dict.fromkeys(("get_state", *_REFUSED.split()), _on_default_generator(None)),
 }

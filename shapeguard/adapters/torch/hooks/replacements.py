@@ -39,6 +39,17 @@ def uncompiled(capture: Capture, callee: Any) -> Function | None:
     )
 
 
+def owner_of(callee: Any) -> Any:
+    """What a method is bound to. No code of the user's runs to find that out."""
+    return None if type(callee).__dictoffset__ else getattr(callee, "__self__", None)
+
+
+def is_apply(callee: Any) -> bool:
+    owner = owner_of(callee)
+    is_function = isinstance(owner, type) and issubclass(owner, torch.autograd.Function)
+    return is_function and callee.__name__ == "apply"
+
+
 def replacement(trace: Trace, callee: Any, *, by_program: bool) -> Function | None:
     capture = trace.capture
     if intercept := _INTERCEPTS.get(id(callee)) or (by_program and _FOR_PROGRAM.get(id(callee))):
@@ -47,11 +58,10 @@ def replacement(trace: Trace, callee: Any, *, by_program: bool) -> Function | No
         return partial(_substituted, capture, substitute, callee)
     if (found := uncompiled(capture, callee)) is not None:
         return found
-    owner = getattr(callee, "__self__", None) if not type(callee).__dictoffset__ else None
+    owner = owner_of(callee)
     if isinstance(owner, type):
-        is_apply = issubclass(owner, torch.autograd.Function) and callee.__name__ == "apply"
         is_own = not capture.follows(getattr(callee, "__func__", None))
-        return partial(apply_function, trace, owner) if is_apply and is_own else None
+        return partial(apply_function, trace, owner) if is_apply(callee) and is_own else None
     if type(owner) is torch.Generator and callee.__name__ in generators.METHODS:
         return partial(
             generators.METHODS[callee.__name__],
@@ -178,6 +188,13 @@ _INTERCEPTS = _by_id(
         _on_grad_mode: (torch.is_grad_enabled, torch.set_grad_enabled),
         _refuse_change(torch.get_default_dtype, "dtype"): (torch.set_default_dtype,),
         _refuse_change(torch.get_default_device, "device"): (torch.set_default_device,),
+        generators.seed_devices: (
+            torch.random.manual_seed,
+            torch.cuda.manual_seed,
+            torch.cuda.manual_seed_all,
+        ),
+        # It only moves the weights in memory, which it has done when they came to the device.
+        (lambda trace, original, layer: None): (torch.nn.RNNBase.flatten_parameters,),
         _check: private_python.CHECKS,
         _borrow_memory: (torch.frombuffer, dlpack.from_dlpack),
         _decide_flags: (torch.nn.functional.scaled_dot_product_attention,),

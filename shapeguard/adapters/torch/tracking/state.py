@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from shapeguard._C import statically_known_true as known
-from shapeguard.adapters.torch import private
+from shapeguard.adapters.torch import private, runtime
 from shapeguard.adapters.torch.proxy import Proxy
 from shapeguard.adapters.torch.tensor_meta import Form
 from shapeguard.adapters.torch.tracking import subclasses, values
@@ -133,17 +133,18 @@ class State:
         sizes = (size for proxy in self.given.values() for size in proxy.form.shape)
         return any(type(size) is not int and not known(size > 1) for size in sizes)
 
-    def generator(self, source: Source) -> torch.Generator:
+    def generator(self, source: Source, real: torch.Generator) -> torch.Generator:
         """A stand-in for a generator argument. Its seed tells the two apart, and shows a reseed."""
         seed = _STAND_IN_SEED + len(self._generators)
         self._recorder.expect("type", source, torch.Generator)
-        made = torch.Generator().manual_seed(seed)
+        self._recorder.expect("value", source.attribute("device"), real.device)
+        made = torch.Generator(real.device).manual_seed(seed)
         self._generators[seed] = self._recorder.add_input(source, None), made
         return made
 
-    def generator_node(self, generator: torch.Generator) -> Node | None:
-        if generator is torch.default_generator:
-            return None
+    def generator_node(self, generator: torch.Generator) -> Node:
+        if (device := runtime.device_drawing_from(generator)) is not None:
+            return self._trace.record(runtime.default_generator, (device,))
         if generator.initial_seed() not in self._generators:
             raise unsupported(
                 "a torch.Generator must be an argument of the function, and be seeded outside it"
