@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import transformers
 
 import shapeguard as sg
 from benchmarks.harness import Row, best_time, print_table
@@ -53,6 +54,35 @@ def _compare(
     return Row(f"Cache hit, {work}", mine, "torch.compile", theirs, target)
 
 
+def _bert() -> Row:
+    """Each backend runs its graph once, and returns that result from then on."""
+
+    def remembering(graph: Any, example_inputs: Any) -> Callable[..., Any]:
+        results = []
+
+        def run(*inputs: Any) -> Any:
+            if not results:
+                results.append(graph(*inputs))
+            return results[0]
+
+        return run
+
+    torch.compiler.reset()
+    config = transformers.BertConfig(hidden_size=48, intermediate_size=64, vocab_size=100)
+    model = transformers.BertModel(config).eval()
+    names = {
+        "ours": sg.compile(model, backend=remembering, dynamic=False),
+        "peer": torch.compile(model, backend=remembering, dynamic=False, fullgraph=True),
+        "ids": torch.ones(2, 8, dtype=torch.int64),
+    }
+    with torch.no_grad():
+        for name in ("ours", "peer"):
+            names[name](names["ids"])
+        mine, theirs = best_time("ours(ids)", "peer(ids)", names=names, repeats=300, seconds=0.002)
+    assert len(names["ours"].traces) == 1
+    return Row("Cache hit, 12-layer BERT", mine, "torch.compile", theirs, 3)
+
+
 def run() -> list[Row]:
     module = torch.nn.Sequential(*(torch.nn.Linear(8, 8) for _ in range(LAYERS)))
     entries = [[rows, rows] for rows in range(2, 2 + ENTRIES)]
@@ -62,6 +92,7 @@ def run() -> list[Row]:
         _compare(f"{ENTRIES} entries in turn, NumPy", _add, np.zeros, entries),
         _compare(f"{ENTRIES} entries in turn, torch", _add, torch.zeros, entries),
         _compare(f"module with {2 * LAYERS} parameters", module, torch.zeros, [[4]]),
+        _bert(),
     ]
 
 

@@ -314,7 +314,9 @@ class Items(Holder):
     def _blank(self) -> Any:
         made = super()._blank()
         if isinstance(made, deque):
-            deque.__init__(made, (), self.slots.get("maxlen"))
+            maxlen = self.real.maxlen
+            self.outside.expect("value", self.source.attribute("maxlen"), maxlen)
+            deque.__init__(made, (), maxlen)
         return made
 
     def _fill(self) -> None:

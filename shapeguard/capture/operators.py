@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from numbers import Number
 from types import GeneratorType
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ from shapeguard.capture import texts
 from shapeguard.capture.holders import CONSTANTS, Entries, Items
 from shapeguard.capture.hooks import OPERATIONS, SPECIAL_METHODS
 from shapeguard.capture.ranges import SymbolicRange
+from shapeguard.graph.recorder import SYMBOLIC_TYPES
 from shapeguard.missing import MISSING
 
 if TYPE_CHECKING:
@@ -308,8 +310,10 @@ def unbox(capture: Capture, value: Any) -> Any:
 def subject(capture: Capture, value: Any, decides: bool, *named: Any) -> Any:
     """Of a `match`. It `decides` if a pattern is True or False."""
     if type(value) is tuple:
-        return tuple(subject(capture, each, decides) for each in value)
-    value = capture.symbol(value)
-    return (
-        bool(value) if decides and type(value) is _C.SymBool else capture.operand(value, opens=True)
-    )
+        return tuple(subject(capture, each, decides, *named) for each in value)
+    if type(symbol := capture.symbol(value)) in SYMBOLIC_TYPES:
+        return bool(symbol) if decides and type(symbol) is _C.SymBool else symbol
+    opened = capture.operand(value, opens=True)
+    # No hook sees a number that a pattern takes out of a container.
+    asks_class = any(isinstance(each, type) and issubclass(each, Number) for each in named)
+    return capture.plain(opened) if decides or asks_class else opened

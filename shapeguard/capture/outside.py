@@ -35,7 +35,7 @@ from shapeguard.capture.holders import (
 )
 from shapeguard.containers import IMMUTABLE_TYPE, inherits, is_container_class, rebuild, take_apart
 from shapeguard.graph.stores import SEQUENCES
-from shapeguard.inputs import Source, is_plain_name, member_of
+from shapeguard.inputs import Source, instance_dict, is_plain_name, member_of
 from shapeguard.missing import MISSING
 from shapeguard.ownership import ARRAYS, owner_of
 
@@ -63,6 +63,8 @@ class Outside:
         self.main_namespace: dict[str, Any] | None = None
         # The attributes whose entries read as attributes themselves, as a module's parameters do.
         self.attribute_tables: tuple[str, ...] = ()
+        # Code that has no source uses `is`, on objects that no hook is told of.
+        self.may_compare_any = False
         self._written: dict[Holder, None] = {}
         self._members: dict[tuple[type, str], Any] = {}
         self._class_stores: set[str] = set()
@@ -384,6 +386,11 @@ class Outside:
 
     def expect_distinct(self, stores: Sequence[Store], changed_arguments: set[type]) -> None:
         """Were two of these one object, the function could have told."""
+        if self.may_compare_any:
+            for each in self.holders.values():
+                self.note_compared(each.real)
+            for _, each, _ in self.arguments.values():
+                self.note_compared(each)
         self._expect_distinct(list(self._compared))
         written: defaultdict[type, set[Any]] = defaultdict(
             set, {x: set() for x in changed_arguments}
@@ -398,6 +405,12 @@ class Outside:
                 if type(each.real) is cls and (cls in changed_arguments or _may_see(each, keys))
             }
             passed = {id(x): path for path, x, _ in self.arguments.values() if type(x) is cls}
+            if cls is dict:  # an argument may be the object whose attribute was set
+                passed |= {
+                    id(instance_dict(x)): Source("vars", path, None, f"vars({path.text})")
+                    for path, x, _ in self.arguments.values()
+                    if type(x).__dictoffset__
+                }
             self._expect_distinct([*sources.values(), *passed.values()])
 
     def _expect_distinct(self, sources: list[Source]) -> None:

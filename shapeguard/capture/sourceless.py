@@ -174,7 +174,7 @@ def call(
     twin = FunctionType(code, namespace, function.__name__, _viewed(defaults), cells)
     twin.__kwdefaults__ = keywords and {name: _viewed(each) for name, each in keywords.items()}
     if capture.recorder is not None and _escapes_views(code):
-        capture.recorder.compares_identity = True
+        capture.recorder.compares_identity = capture.outside.may_compare_any = True
         capture.recorder.assume(
             f"{function.__qualname__}, which has no source, uses neither `is` nor `~` "
             "on a comparison of sizes"

@@ -100,8 +100,8 @@ class BranchingProgram(ExportedProgram):
 def _size_check(recording: Recording) -> Callable[..., bool]:
     """Whether a call would pass those runtime asserts that its sizes decide."""
     env = _C.ShapeEnv()
-    known = {info.name: info.hint for info in recording.env._symbols if info.hint is not None}
-    twins = {name: env._create_integer(int(hint), name) for name, hint in known.items()}
+    known = {x.name: x.hint for x in recording.env._symbols if type(x.hint) is int}
+    twins = {name: env._create_integer(hint, name) for name, hint in known.items()}
     for guard in recording.env._records:
         if names_of(guard.expr) <= twins.keys():
             env._restore(_C.evaluate(guard.expr, twins), False, guard.kind, "", 0, None)
@@ -114,7 +114,7 @@ def _size_check(recording: Recording) -> Callable[..., bool]:
         if kind in ("array", "strides") and source.root.kind == "argument":
             value = replace(value, shape=in_twins(value.shape), strides=in_twins(value.strides))
             expectations.append(Expectation(kind, source, value))
-        elif kind == "scalar":
+        elif kind == "scalar" and type(value) is _C.SymInt:
             expectations.append(Expectation(kind, source, in_twins(value)))
     return _C.GuardedCall(compile_checks(recording.signature, expectations, env), tuple).check
 

@@ -57,8 +57,7 @@ def replacement(trace: Trace, capture: Capture, function: Any) -> Callable[..., 
         return partial(_construct, trace, capture)
     if kind.__module__ in ("builtins", "numpy") or "cython" in kind.__name__:
         if is_recorded(function) or (
-            getattr(np, str(getattr(function, "__name__", "")), None) is function
-            and kind is not type
+            vars(np).get(str(getattr(function, "__name__", ""))) is function and kind is not type
         ):
             return partial(_call, trace, capture, function)
         owner = getattr(function, "__self__", None)

@@ -320,7 +320,7 @@ def tensor_maker(wrapper: type, *layout: Any, **options: Any) -> Callable[[], An
     if options["device"].type not in _template_devices:
         return make
     # Copying a plain tensor that has the symbolic sizes is ten times as fast.
-    with eager(), torch.inference_mode(False):
+    with eager(), _torch._InferenceMode(False):  # in C, so Ctrl-C cannot skip its exit
         template = torch.empty(0, **options)
         if template.is_meta:  # its kernel takes symbolic sizes, and checks nothing
             template = template.as_strided(*layout).data

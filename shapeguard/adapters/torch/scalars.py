@@ -243,8 +243,8 @@ def _forward(apply: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
             return NotImplemented
         elif _is_narrow(other):
             return apply(_fixed(self), other)
-        elif isinstance(other, np.generic):
-            other = other.item()
+        elif isinstance(other, np.generic) and not (hooks.capture and hooks.capture.is_sourceless):
+            other = other.item()  # for torch's own code; a program's line gives a NumPy scalar
         return lift(apply(self.node.value, other))
 
     return method

@@ -1,0 +1,137 @@
+"""What a function reads outside its arguments is guarded, and what it writes there is replayed."""
+
+import contextvars
+import functools
+import os
+import random
+import types
+
+import numpy as np
+import pytest
+
+import shapeguard as sg
+
+
+class Layer:
+    gain = 1
+
+    def __init__(self):
+        self.scaling, self.steps = {"ink": 2.0}, 0
+
+    def forward(self, x):
+        return x * self.scaling["ink"] * self.gain * getattr(self, "extra", 1)
+
+
+@pytest.mark.parametrize(
+    ("change", "path"),
+    [
+        (lambda layer: layer.scaling.update(ink=3.0), r"L\['self'\]\.scaling\['ink'\]"),
+        (lambda layer: setattr(layer, "gain", 5), r"L\['self'\]\.gain"),
+        (lambda layer: setattr(layer, "extra", 5), r"L\['self'\]\.extra"),
+    ],
+)
+def test_a_change_is_named_by_its_path(change, path, xp):
+    layer, x = Layer(), xp.ones(2)
+    traced, compiled = sg.minimal_fx_tracer(layer.forward)(x), sg.compile(layer.forward)
+    compiled(x)
+    change(layer)
+    with pytest.raises(sg.GuardFailure, match=path):
+        traced(x)
+    assert compiled(x).tolist() == layer.forward(x).tolist()
+
+
+def test_the_environment_and_context_variables(xp, monkeypatch):
+    variable = contextvars.ContextVar("variable", default=1)
+    compiled = sg.compile(lambda x: x * int(os.environ.get("GAIN", 1)) * variable.get())
+    assert compiled(xp.ones(1)).tolist() == [1]
+    monkeypatch.setenv("GAIN", "3")
+    assert compiled(xp.ones(1)).tolist() == [3]
+    variable.set(2)
+    assert compiled(xp.ones(1)).tolist() == [6]
+
+
+def test_a_warm_up_counter_is_an_input(xp):
+    layer = Layer()
+
+    @sg.compile
+    def warm_up(x):
+        layer.steps += 1
+        return x * min(1.0, layer.steps / 8)
+
+    found = [warm_up(xp.ones(1)).item() for _ in range(12)]
+    assert found == [min(1.0, step / 8) for step in range(1, 13)]
+    assert layer.steps == 12 and len(warm_up.traces) <= 2
+
+
+def test_a_number_that_others_keep_changing_is_named_once_for_like_layers(xp):
+    layers = [Layer() for _ in range(4)]
+    compiled = sg.compile(lambda x: sum(each.forward(x) for each in layers))
+    for step in range(9):
+        for each in layers:
+            each.scaling["ink"] = step / 2
+        assert compiled(xp.ones(1)).item() == 2 * step
+    assert len(compiled.traces) == 2
+    assert compiled.explain().count("scaling['ink']") <= 2
+
+
+def test_an_argument_may_turn_out_to_be_the_object_that_is_written(xp):
+    layer = Layer()
+
+    @sg.compile
+    def step(x, other):
+        layer.steps = 7
+        return x + other.steps
+
+    assert step(xp.zeros(1), Layer()).item() == 0
+    layer.steps = 0
+    assert step(xp.zeros(1), layer).item() == 7
+
+
+def test_draws_differ_from_call_to_call(xp):
+    def mixup(x, own, numpys):
+        return x * own.betavariate(2, 2) + numpys.beta(2, 2) + own.choice([1, 2, 3])
+
+    ours, theirs = ((random.Random(0), np.random.default_rng(0)) for _ in range(2))
+    compiled, x = sg.compile(lambda x: mixup(x, *ours)), xp.ones(1, dtype=xp.float64)
+    for _ in range(4):
+        assert compiled(x).item() == mixup(x, *theirs).item()
+    assert len(compiled.traces) == 1
+
+
+def test_verify_leaves_nothing_behind(xp):
+    state = types.SimpleNamespace(last=None, seen=[], calls=0)
+    table = functools.lru_cache(lambda width: xp.ones(width))
+
+    def fn(x):
+        state.last, state.calls = x, state.calls + 1
+        state.seen.append(len(x))
+        return x + table(3)
+
+    assert sg.verify(fn, (xp.ones((4, 3)),), dynamic_shapes=("n 3",)).status == "valid"
+    assert sg.verify(fn, (xp.ones((4, 3)),), dynamic_shapes=("n m",)).status == "invalid"
+    assert vars(state) == {"last": None, "seen": [], "calls": 0}
+    assert fn(xp.ones((1, 3))).tolist() == [[2, 2, 2]]
+
+
+def test_an_iterator_from_outside_is_refused_and_not_advanced(xp):
+    batches = iter([1, 2])
+    with pytest.raises(sg.UnsupportedError, match="batches is an iterator"):
+        sg.compile(lambda x: x + next(batches))(xp.ones(1))
+    assert next(batches) == 1
+
+
+def test_one_trace_serves_like_blocks():
+    torch = pytest.importorskip("torch")
+
+    class Block(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.linear = torch.nn.Linear(3, 3)
+
+        def forward(self, x):
+            return x + self.linear(x).relu()
+
+    forward, x = sg.compile(Block.forward), torch.ones(2, 3)
+    for block in [Block() for _ in range(12)]:
+        assert torch.equal(forward(block, x), block(x))
+    assert len(forward.traces) == 1
