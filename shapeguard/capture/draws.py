@@ -66,7 +66,7 @@ class _NewGenerator(Leaf):
 
     def __getattr__(self, name: str) -> Any:
         getattr(random.Random, name)
-        return partial(_record, self._capture, self._node, name)
+        return lambda *args, **kwargs: _record(self._capture, self._node, name, *args, **kwargs)
 
 
 def method(capture: Capture, generator: random.Random, name: str) -> Callable[..., Any] | None:

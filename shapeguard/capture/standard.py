@@ -27,6 +27,7 @@ from shapeguard.capture import (
     attributes,
     container_methods,
     draws,
+    files,
     numbers,
     operators,
     sourceless,
@@ -243,28 +244,6 @@ def _environment_variable(capture: Capture, real: Any, key: str, default: Any = 
     return capture.call_method(environment, "get", key, default)
 
 
-def _open(
-    capture: Capture, real: Any, file: Any, mode: str = "r", *args: Any, **kwargs: Any
-) -> Any:
-    """What is read from a file is a constant for as long as the file stays as it is."""
-    file = capture.exposed(file)
-    if "r" in mode and isinstance(file, (str, bytes, os.PathLike)):
-        note_file(capture, file)
-    return real(file, mode, *args, **kwargs)
-
-
-def note_file(capture: Capture, path: Any) -> None:
-    capture.outside.query(f"the size and date of {os.fspath(path)!r}", _stamp, os.fspath(path))
-
-
-def _stamp(path: str) -> str:
-    try:
-        found = os.stat(path)
-    except OSError:
-        return "absent"
-    return f"{found.st_size} bytes at {found.st_mtime_ns} ns"
-
-
 # Dtypes and nesting decide these, so a trace meets each that a replay would.
 _OF_TYPES = ("ComplexWarning", "VisibleDeprecationWarning")
 
@@ -306,6 +285,7 @@ _BY_FUNCTION: dict[Any, Callable[..., Any]] = {
     **container_methods.REPLACEMENTS,
     **numbers.REPLACEMENTS,
     **draws.REPLACEMENTS,
+    **files.REPLACEMENTS,
     len: _hooked(operators.length),
     bool: lambda capture, real, value=False: operators.truth(capture, value),
     **dict.fromkeys((str, repr, ascii, format), texts.formatted),
@@ -320,7 +300,6 @@ _BY_FUNCTION: dict[Any, Callable[..., Any]] = {
     id: _id,
     hash: _hash,
     print: _print,
-    open: _open,
     vars: lambda capture, real, *value: (
         attributes.load(capture, value[0], "__dict__") if value else sys._getframe(1).f_locals
     ),

@@ -135,3 +135,49 @@ def test_one_trace_serves_like_blocks():
     for block in [Block() for _ in range(12)]:
         assert torch.equal(forward(block, x), block(x))
     assert len(forward.traces) == 1
+
+
+@pytest.mark.parametrize(
+    "read", [lambda path: path.read_text(), lambda path: np.loadtxt(path), os.path.getsize]
+)
+def test_a_file_that_was_read_is_guarded(read, tmp_path):
+    path = tmp_path / "gain.txt"
+    compiled = sg.compile(lambda x: x * float(read(path)))
+    for text in ("1", "22"):
+        path.write_text(text)
+        assert compiled(np.ones(1)).item() == float(read(path))
+
+
+def test_a_generator_that_the_system_seeds_is_made_by_each_replay(xp):
+    traced = sg.minimal_fx_tracer(lambda x: random.Random().random())(xp.ones(1))
+    assert traced(xp.ones(1)) != traced(xp.ones(1))
+
+
+def test_a_function_with_a_rule_does_not_run_on_stale_state():
+    layer = Layer()
+
+    def scaled(x):
+        return x * layer.gain
+
+    def fn(x):
+        layer.gain = 5
+        return scaled(x)
+
+    sg.register_shape_rule(scaled, lambda x: x)
+    with pytest.raises(sg.UnsupportedError, match="scaled has a shape rule"):
+        sg.compile(fn)(np.ones(1))
+
+
+def test_a_checkpoint_that_would_update_statistics_twice_is_not_differentiated():
+    torch = pytest.importorskip("torch")
+    from torch.utils.checkpoint import checkpoint
+
+    norm, x = torch.nn.BatchNorm1d(2), torch.randn(4, 2)
+    forward = sg.compile(lambda x: checkpoint(norm, x, use_reentrant=False).sum())
+    with pytest.raises(sg.UnsupportedError, match="a checkpoint that changes state"):
+        forward(x).backward()
+    norm.reset_running_stats()
+    sg.compile(lambda x: forward(x).backward())(x)
+    assert norm.num_batches_tracked == 2
+    norm.eval()
+    forward(x).backward()

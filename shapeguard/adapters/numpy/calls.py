@@ -22,8 +22,7 @@ from shapeguard.adapters.numpy.rules import ANSWERED_WHILE_TRACING, UFUNC_METHOD
 from shapeguard.adapters.numpy.rules.random import RANDOM_METAS
 from shapeguard.adapters.numpy.table import BY_TARGET
 from shapeguard.adapters.numpy.trace import Trace
-from shapeguard.capture import Capture
-from shapeguard.capture.standard import note_file
+from shapeguard.capture import Capture, files
 from shapeguard.errors import DataDependentError
 from shapeguard.graph.graph import leaves_in
 from shapeguard.inputs import Source
@@ -78,8 +77,8 @@ def _is_untraced(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
 def _call(trace: Trace, capture: Capture, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if type(function) is type and issubclass(function, np.generic) and _all_numbers(args):
         return function(*args, **kwargs)
-    if function in _READERS and args and isinstance(args[0], str):
-        note_file(capture, args[0])
+    if function in _READERS and args:
+        files.note(capture, args[0])
     if (
         capture.is_concrete
         and _is_untraced(args, kwargs)

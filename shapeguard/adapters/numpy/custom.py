@@ -10,8 +10,10 @@ import numpy as np
 from shapeguard.adapters import scipy
 from shapeguard.adapters.numpy import opaque_calls, operands
 from shapeguard.adapters.numpy.table import label_of
+from shapeguard.capture import Capture
 from shapeguard.capture.hooks import hooks
 from shapeguard.graph.graph import leaves_in
+from shapeguard.graph.recorder import unsupported
 from shapeguard.inputs import ArrayMeta
 
 # By id, since a callable need not be hashable. Holding the function keeps its id its own.
@@ -47,10 +49,21 @@ def rule_for(function: Any) -> Callable[..., Any] | None:
 def call(rule: Callable[..., Any], function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     if id(function) not in _rules:
         return rule(function, args, kwargs)  # ours record the call themselves
+    if (capture := hooks.capture) is not None and capture.follows(function):
+        _refuse_earlier_stores(capture, label_of(function))
     answer = hooks.callee(rule)(*args, **kwargs)
     arrays = (x for x in leaves_in((args, kwargs)) if isinstance(x, (np.ndarray, np.generic)))
     description = _described(answer, next((x.dtype for x in arrays), None), label_of(function))
     return opaque_calls.record(function, args, kwargs, description)[1]
+
+
+def _refuse_earlier_stores(capture: Capture, name: str) -> None:
+    """A replay makes its stores last, so a function that it calls would read the old values."""
+    if stores := capture.outside.stores():
+        raise unsupported(
+            f"{name} has a shape rule, so it would not see the change to "
+            f"{stores[0].holder.source.text}. Make that change after the call."
+        )
 
 
 def _is_shape(value: Any) -> bool:

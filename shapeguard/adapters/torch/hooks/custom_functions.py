@@ -1,4 +1,4 @@
-"""The user's own `torch.autograd.Function`."""
+"""Calls with a backward pass of their own: an `autograd.Function`, and a checkpoint."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from shapeguard.adapters.torch import private, runtime
+from shapeguard.adapters.torch import private, private_python, runtime
 from shapeguard.adapters.torch.operators import aten
 from shapeguard.adapters.torch.proxy import Proxy, proxies_in
 from shapeguard.adapters.torch.rules.table import unknowns
@@ -15,6 +15,7 @@ from shapeguard.adapters.torch.trace import Trace
 from shapeguard.capture import attributes
 from shapeguard.graph.graph import Node
 from shapeguard.inputs import member_of
+from shapeguard.ops import written
 
 _PLAIN = (Proxy, int, float, bool, str, type(None), torch.dtype, *TORCH_SCALARS)
 
@@ -50,12 +51,8 @@ def apply_function(trace: Trace, function: Any, /, *args: Any, **kwargs: Any) ->
         inputs = [each.node for each in args if type(each) is Proxy and each.requires_grad]
     if not outputs or not inputs or not torch.is_grad_enabled():
         return result
-    target = runtime.underivable
-    if not trace.began_with_grad:
-        target = runtime.wrapped("with_grad", target)
     rewrites_input = any(each is arg for each in outputs for arg in args)
-    for each in outputs:
-        each.node = trace.record(target, (function.__name__, each.node, *inputs), each.form)
+    _refuse_derivatives(trace, function.__name__, outputs, inputs)
     can_call = (
         trace.began_with_grad
         # torch's own, such as those behind a module's backward hooks, are set up from outside.
@@ -72,6 +69,29 @@ def apply_function(trace: Trace, function: Any, /, *args: Any, **kwargs: Any) ->
         trace.detached.clear()
         trace.folds.fold(start, function.apply, given, {}, result, reversible=True)
     return result
+
+
+def checkpoint(trace: Trace, original: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """The graph holds a plain call. Eager's backward pass runs it again, writes included."""
+    start, stores = len(trace.recorder.nodes), len(trace.capture.outside.stores())
+    result = trace.followed(private_python.inside_dynamo_wrapper(original) or original)(
+        *args, **kwargs
+    )
+    changed = (each for node in trace.recorder.nodes[start:] for each in written(node))
+    writes_state = any(each.op in ("get_attr", "placeholder") for each in changed)
+    if writes_state or stores != len(trace.capture.outside.stores()):
+        with private.no_function_modes():
+            outputs = [each for each in proxies_in(result) if each.requires_grad]
+        _refuse_derivatives(trace, "a checkpoint that changes state", outputs, [])
+    return result
+
+
+def _refuse_derivatives(trace: Trace, name: str, outputs: list[Proxy], inputs: list[Node]) -> None:
+    target = runtime.underivable
+    if not trace.began_with_grad:
+        target = runtime.wrapped("with_grad", target)
+    for each in outputs:
+        each.node = trace.record(target, (name, each.node, *inputs), each.form)
 
 
 def _is_self_contained(inner: list[Node], given: tuple[Any, ...]) -> bool:

@@ -9,13 +9,14 @@ from types import FunctionType
 from typing import Any
 
 import torch
+import torch.utils.checkpoint
 from torch.utils import dlpack
 
 from shapeguard import _C
 from shapeguard.adapters.torch import private_python, substitutes
 from shapeguard.adapters.torch.dispatch.inference import FakeContext
 from shapeguard.adapters.torch.hooks import generators, numpy_operands, settings
-from shapeguard.adapters.torch.hooks.custom_functions import apply_function
+from shapeguard.adapters.torch.hooks.custom_functions import apply_function, checkpoint
 from shapeguard.adapters.torch.scalars import Bool, asking, lower
 from shapeguard.adapters.torch.trace import Trace
 from shapeguard.capture import Capture
@@ -198,6 +199,7 @@ _INTERCEPTS = _by_id(
         _check: private_python.CHECKS,
         _borrow_memory: (torch.frombuffer, dlpack.from_dlpack),
         _decide_flags: (torch.nn.functional.scaled_dot_product_attention,),
+        checkpoint: (torch.utils.checkpoint.checkpoint,),
         _make_variable: (torch.autograd.Variable,),
         (lambda trace, original: FakeContext()): (torch.library.get_ctx,),
     }

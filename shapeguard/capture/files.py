@@ -1,0 +1,49 @@
+"""What a function reads from a file is a constant for as long as the file stays as it is."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from shapeguard.capture.session import Capture
+
+_PATH_READERS = ("read_text", "read_bytes", "exists", "is_file", "is_dir", "stat", "iterdir")
+_READERS = (os.path.exists, os.path.isfile, os.path.isdir, os.path.getsize, os.stat, os.listdir)
+
+
+def note(capture: Capture, path: Any) -> None:
+    if isinstance(path, (str, bytes, os.PathLike)):
+        name = os.fspath(capture.exposed(path))
+        capture.outside.query(f"the size and date of {name!r}", _stamp, name)
+
+
+def _stamp(path: str) -> str:
+    try:
+        found = os.stat(path)
+    except OSError:
+        return "absent"
+    return f"{found.st_size} bytes at {found.st_mtime_ns} ns"
+
+
+def read(capture: Capture, real: Any, *args: Any, **kwargs: Any) -> Any:
+    """Call a function whose first argument is the file that it reads."""
+    note(capture, args[0] if args else next(iter(kwargs.values()), "."))
+    return capture.call_standard(real, *args, **kwargs)
+
+
+def _open(
+    capture: Capture, real: Any, file: Any, mode: str = "r", *args: Any, **kwargs: Any
+) -> Any:
+    if "r" in mode:
+        note(capture, file)
+    return real(capture.exposed(file), mode, *args, **kwargs)
+
+
+REPLACEMENTS: dict[Any, Callable[..., Any]] = {
+    **dict.fromkeys((*_READERS, *(getattr(Path, name) for name in _PATH_READERS)), read),
+    open: _open,
+    Path.open: _open,
+}
