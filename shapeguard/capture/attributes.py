@@ -43,13 +43,18 @@ def load(capture: Capture, value: Any, name: str) -> Any:
             raise
     if (fallback := _fallback(capture, cls)) is MISSING:
         raise absent(value, name)
-    if holder is not None and not capture.follows(fallback):
+    if holder is not None and not (capture.follows(fallback) or _is_borrowed(fallback)):
         return _asked_each_time(holder, name)
     return capture.library_callee(fallback)(value, name)
 
 
 def _fallback(capture: Capture, cls: type) -> Any:
     return MISSING if issubclass(cls, ModuleType) else capture.outside.member(cls, "__getattr__")
+
+
+def _is_borrowed(method: Any) -> bool:
+    """As in `__setattr__ = dict.__setitem__`."""
+    return getattr(method, "__objclass__", None) is dict
 
 
 def absent(value: Any, name: str) -> AttributeError:
@@ -168,7 +173,7 @@ def store(capture: Capture, value: Any, name: str, new: Any = MISSING) -> None:
     """Without `new`, a deletion."""
     cls, given = type(value), () if new is MISSING else (new,)
     custom = capture.outside.member(cls, "__setattr__" if given else "__delattr__")
-    if capture.follows(custom):
+    if capture.follows(custom) or _is_borrowed(custom):
         capture.library_callee(custom)(value, name, *given)
     elif capture.outside.holder_of(value) is None and not capture.is_followed(cls):
         custom(value, name, *given)

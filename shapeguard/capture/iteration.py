@@ -36,7 +36,7 @@ def _iterator(capture: Capture, iterator: Any) -> Any:
     if (advance := capture.special(iterator, "__next__")) is not None:
         return iter(advance, MISSING)
     holder = capture.outside.holders.get(id(iterator))
-    if holder is not None and capture.recorder is not None:
+    if holder is not None:
         what = "a file" if isinstance(iterator, io.IOBase) else "an iterator"
         raise unsupported(
             f"{holder.source.text} is {what} from outside the function, and a replay cannot "

@@ -10,14 +10,16 @@ What lies below an argument is guarded by its structure, so that like objects sh
 from __future__ import annotations
 
 import enum
+import gc
 import threading
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 from types import (
     BuiltinFunctionType,
     CellType,
     FunctionType,
+    MappingProxyType,
     MethodType,
     MethodWrapperType,
     ModuleType,
@@ -43,6 +45,12 @@ if TYPE_CHECKING:
     from shapeguard.capture.session import Capture
 
 _BOUND_IN_C = (BuiltinFunctionType, MethodWrapperType)
+# What makes each kind of view of a dict.
+_VIEWS: dict[type, Callable[[Any], Any]] = {
+    type(view(cls())): view
+    for cls in (dict, OrderedDict)
+    for view in (cls.keys, cls.values, cls.items)
+} | {MappingProxyType: MappingProxyType}
 
 
 class Outside:
@@ -55,6 +63,8 @@ class Outside:
         self.originals: dict[int, tuple[Any, Any]] = {}
         # The container arguments that the function got as copies, by the id of either.
         self.arguments: dict[int, tuple[Source, Any, Any]] = {}
+        # The source and the real array of each stand-in for an input, by the stand-in's id.
+        self.inputs: dict[int, tuple[Source, Any]] = {}
         self.new_classes: set[type] = set()
         # The function is reading a number in order to add to it.
         self.is_counting = False
@@ -68,7 +78,7 @@ class Outside:
         self._written: dict[Holder, None] = {}
         self._members: dict[tuple[type, str], Any] = {}
         self._class_stores: set[str] = set()
-        self._compared: dict[Source, None] = {}
+        self._compared: dict[int, Source] = {}
         self._pinned: set[Holder] = set()
         self._answers: dict[Hashable, Any] = {}
 
@@ -111,6 +121,10 @@ class Outside:
                 return seen
         if issubclass(kind, (dict, *SEQUENCES)):
             return self._container(source, value).seen
+        if kind in _VIEWS and isinstance(shown := _viewed(value), dict):
+            self.expect("type", source, kind)
+            whole = self.capture.contents_of(self.lift(source.apply(_viewed), shown))
+            return self.hold(source, value, _VIEWS[kind](whole))
         if kind is MethodType or kind in _BOUND_IN_C:
             return self._method(source, value)
         if kind is partial or (is_container_class(kind) and self.capture.is_followed(kind)):
@@ -339,10 +353,17 @@ class Outside:
 
     def note_compared(self, value: Any) -> None:
         """The function can tell whether it is one with another such object."""
+        if (found := self.origin(value)) is not None:
+            source, real = found
+            if (first := self._compared.setdefault(id(real), source)) is not source:
+                self._expect_same(source, first)
+
+    def origin(self, value: Any) -> tuple[Source, Any] | None:
+        """Where it was found, and the real object. None if it was made during the call."""
         if (holder := self.holders.get(id(value))) is not None:
-            self._compared[holder.source] = None
-        elif id(value) in self.arguments:
-            self._compared[self.arguments[id(value)][0]] = None
+            return holder.source, holder.real
+        passed = self.arguments.get(id(value))
+        return self.inputs.get(id(value)) if passed is None else passed[:2]
 
     def pin(self, value: Any) -> Any:
         """The real object, on whose identity the function relies."""
@@ -360,10 +381,17 @@ class Outside:
     def key_of(self, key: Any) -> Any:
         """A key of a dict from outside, as a guard or a replay can look it up."""
         if type(key) in CONSTANTS:
-            return key
+            return id(self._pin_input(key)) if type(key) is int and key in self.inputs else key
         if type(key) is tuple:
             return tuple(map(self.key_of, key))
+        if id(key) in self.inputs and type(key).__hash__ is not None:
+            return self._pin_input(id(key))
         return self.capture.plain(self.pin(self.capture.key(key)))
+
+    def _pin_input(self, stand_in: int) -> Any:
+        source, real = self.inputs[stand_in]
+        self.pinned(source, real)
+        return real
 
     def spell(self, text: str, key: Any, owner: str | None) -> str:
         """With an `owner`, the entry is one of its attributes."""
@@ -391,7 +419,7 @@ class Outside:
                 self.note_compared(each.real)
             for _, each, _ in self.arguments.values():
                 self.note_compared(each)
-        self._expect_distinct(list(self._compared))
+        self._expect_distinct(list(self._compared.values()))
         written: defaultdict[type, set[Any]] = defaultdict(
             set, {x: set() for x in changed_arguments}
         )
@@ -416,6 +444,10 @@ class Outside:
     def _expect_distinct(self, sources: list[Source]) -> None:
         if len(sources) > 1 and any(each.kind != "object" for each in sources):
             self.expect("distinct", sources[0], sources[1:])
+
+
+def _viewed(view: Any) -> Any:
+    return gc.get_referents(view)[0]
 
 
 def _may_see(holder: Holder, keys: set[Any]) -> bool:

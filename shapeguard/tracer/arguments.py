@@ -78,6 +78,7 @@ class ArgumentWalker:
             if isinstance(value, np.generic):
                 return stand_in  # a NumPy scalar has no identity worth keeping
             self.arrays.append(source)
+            self._outside.inputs[id(stand_in)] = source, value
         elif (stand_in := self._frontend.wrap_other(source, value)) is NotImplemented:
             parts = take_apart(value)
             if parts is None:

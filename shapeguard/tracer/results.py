@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import random
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Hashable, Iterator, Sequence
 from contextlib import suppress
@@ -175,6 +177,8 @@ class ResultWalker:
         elif cls is slice:
             bounds = (value.start, value.stop, value.step)
             return slice(*(self._argument(bound, depth + 1) for bound in bounds))
+        elif cls is random.Random:
+            return self._recorder.call(copy.copy, (value,), {}, None)
         elif cls is set or cls is bytearray:
             items = [self._argument(item, depth + 1) for item in value]
             return self._recorder.call(cls, (items,), {}, None)
@@ -187,6 +191,11 @@ class ResultWalker:
     def _refuse_traced_cells(self, function: FunctionType, depth: int) -> None:
         """Every replay gives this one function, so all that it holds must be the same each time."""
         check_depth(depth, "the result")
+        own = [x for x in function.__closure__ or () if self._capture.outside.cell(x) is None]
+        if own and "variable" in function.__code__.co_names:  # the hook for such a store
+            raise UnsupportedError(
+                f"{function.__qualname__} outlives the call, and assigns to a nonlocal variable"
+            )
         held = list(function.__defaults__ or ())
         for cell in function.__closure__ or ():
             with suppress(ValueError):  # it is empty
@@ -197,7 +206,7 @@ class ResultWalker:
             if not (
                 is_real
                 or each is function
-                or (self._opaque(each, depth + 1) is each and self._is_constant(each))
+                or (self._is_constant(each) and self._opaque(each, depth + 1) is each)
             ):
                 raise UnsupportedError(
                     f"{function.__qualname__} outlives the call, and holds a value that it made"

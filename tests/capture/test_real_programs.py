@@ -1,0 +1,150 @@
+"""Ordinary stateful programs, held against eager over several calls.
+
+Each makes its state afresh, and gives the function, a change to make between calls, and a function
+that gives what is to be compared of the state.
+"""
+
+import itertools
+import random
+from collections import OrderedDict
+from types import MappingProxyType, SimpleNamespace
+
+import numpy as np
+import pytest
+
+import shapeguard as sg
+
+PROGRAMS = []
+
+
+def program(make):
+    PROGRAMS.append(make)
+    return make
+
+
+def nothing():
+    return None
+
+
+@pytest.fixture(params=["numpy", "torch"])
+def xp(request):
+    return pytest.importorskip(request.param)
+
+
+def history(make, xp, prepare):
+    fn, change, look = make(xp)
+    fn, seen = prepare(fn), []
+    for call in range(5):
+        if call in (2, 4):
+            change()
+        seen.append((fn(xp.arange(3.0) + call).tolist(), repr(look())))
+    return seen
+
+
+@program
+def dict_with_borrowed_methods(xp):
+    class DotDict(dict):
+        __getattr__, __setattr__ = dict.get, dict.__setitem__
+
+    config = DotDict(scale=1, calls=0)
+
+    def fn(x):
+        config.calls += 1
+        return x * config.scale * config.calls
+
+    return fn, lambda: config.update(scale=config.scale + 1), config.copy
+
+
+@program
+def views_of_dicts(xp):
+    plain, ordered = {"a": 1}, OrderedDict(a=1)
+    values, keys, proxy = plain.values(), ordered.keys(), MappingProxyType(plain)
+
+    def fn(x):
+        plain["b"] = plain["a"] + 1
+        return x * sum(values) + len(keys) + proxy["b"]
+
+    def change():
+        plain["a"] += 1
+        ordered[len(ordered)] = 0
+
+    return fn, change, plain.copy
+
+
+@program
+def generator_seeded_by_the_step(xp):
+    state = SimpleNamespace(step=0)
+
+    def fn(x):
+        state.step += 1
+        return x * random.Random(state.step).random()
+
+    return fn, nothing, lambda: state
+
+
+@program
+def new_generator_kept(xp):
+    state = SimpleNamespace(generator=None)
+
+    def fn(x):
+        state.generator = random.Random(0)
+        return x
+
+    return fn, nothing, lambda: state.generator and state.generator.random()
+
+
+@pytest.mark.parametrize("make", PROGRAMS)
+def test_a_compiled_program_does_what_eager_does(make, xp):
+    assert history(make, xp, sg.compile) == history(make, xp, lambda fn: fn)
+
+
+@pytest.mark.parametrize("make", PROGRAMS)
+def test_tracing_and_verifying_leave_nothing_behind(make, xp):
+    def inspected(fn):
+        sg.minimal_fx_tracer(fn)(xp.arange(3.0))
+        sg.verify(fn, (xp.arange(3.0),), dynamic_shapes={"x": {0: "n"}})
+        return fn
+
+    assert history(make, xp, inspected) == history(make, xp, lambda fn: fn)
+
+
+def test_verify_does_not_advance_an_iterator():
+    steps = itertools.count()
+    result = sg.verify(lambda x: x * next(steps), (np.ones(3),), dynamic_shapes={"x": {0: "n"}})
+    assert (result.status, next(steps)) == ("unknown", 0)
+
+
+def test_a_new_closure_with_state_of_its_own_is_refused():
+    def fn(x):
+        count = 0
+
+        def counter():
+            nonlocal count
+            count += 1
+            return count
+
+        return x, counter
+
+    with pytest.raises(sg.UnsupportedError, match="assigns to a nonlocal variable"):
+        sg.compile(fn)(np.ones(3))
+
+
+def test_an_argument_is_looked_up_by_its_own_id(xp):
+    a, b = xp.ones(2), xp.ones(2)
+    scales = {id(a): 2, id(b): 3}
+    compiled = sg.compile(lambda x: x * scales.get(id(x), 1))
+    assert [compiled(x)[0] for x in (a, b, xp.ones(2), a)] == [2, 3, 1, 2]
+
+
+def test_a_tensor_argument_is_a_key_of_a_dict_from_outside():
+    torch = pytest.importorskip("torch")
+    a, b = torch.ones(2), torch.ones(2)
+    state = {a: 2}
+
+    def fn(p):
+        state[p] = state.get(p, 0) + 1
+        return p * state[p]
+
+    compiled = sg.compile(fn)
+    assert [compiled(p)[0] for p in (a, b, a)] == [3, 1, 4]
+    assert list(map(id, state)) == [id(a), id(b)]
