@@ -1,7 +1,7 @@
 """Random programs whose Python state is read, written, and changed between calls.
 
 Each is loaded twice. One copy runs eagerly and one is traced, and after every call their results
-and all their state must agree. `python -m support.stateful_programs 20000` runs many.
+and all their state must agree.
 """
 
 import collections
@@ -9,7 +9,6 @@ import enum
 import linecache
 import math
 import random
-import sys
 import types
 
 import shapeguard as sg
@@ -185,6 +184,10 @@ def indented(text):
     return "\n".join("    " + line for line in text.splitlines())
 
 
+def kind_of(error):
+    return "it depends on data" if isinstance(error, sg.DataDependentError) else str(error)[:80]
+
+
 def frozen(value):
     """Plain data that is equal only for values of equal types."""
     kind = type(value).__name__
@@ -253,7 +256,7 @@ def _compare(writer, eager, ours, outcomes, story):
         elif way == "verify":
             sg.verify(ours["f"], example, dynamic_shapes={"x": "n 3"})
     except sg.ShapeGuardError as error:
-        outcomes[f"refused: {str(error)[:60]}"] += 1
+        outcomes[f"refused: {kind_of(error)}"] += 1
     assert_same_state()
     for _ in range(5):
         rows = writer.rng.choice([4, 4, 2, 5])
@@ -262,7 +265,7 @@ def _compare(writer, eager, ours, outcomes, story):
             result = program(*arguments(ours, rows))
         except sg.ShapeGuardError as error:
             is_guard = isinstance(error, sg.GuardFailure) and way in ("trace", "export")
-            outcomes["stopped by a guard" if is_guard else f"refused: {str(error)[:60]}"] += 1
+            outcomes["stopped by a guard" if is_guard else f"refused: {kind_of(error)}"] += 1
         else:
             assert frozen(result) == frozen(eager["f"](*arguments(eager, rows)))
             outcomes["equal"] += 1
@@ -270,10 +273,3 @@ def _compare(writer, eager, ours, outcomes, story):
         story.append(changes := writer.between_calls())
         for side in (eager, ours):
             exec(changes, side)
-
-
-if __name__ == "__main__":
-    first, total = int(sys.argv[2]) if sys.argv[2:] else 0, collections.Counter()
-    for seed in range(first, first + int(sys.argv[1])):
-        total += run(seed, "torch" if seed // 10 % 2 else "numpy")
-    print(*(f"{count:7} {what}" for what, count in total.most_common()), sep="\n")
