@@ -192,3 +192,11 @@ def test_the_flag_is_an_assumption_where_eagers_path_cannot_be_traced():
     result = sg.verify(checked, (torch.ones(4),), dynamic_shapes=("n",))
     assert result.precondition == "n <= 6"
     assert "is_compiling()" in result.assumptions[0] and "x.isnan()" in str(result)
+
+
+def test_the_message_of_a_torch_assert_fixes_no_size():
+    def patches(x):
+        torch._assert(len(x) % 14 == 0, f"{len(x)} is no multiple of 14")
+
+    result = sg.verify(patches, (torch.ones(28),), dynamic_shapes=("n",))
+    assert (result.precondition, str(result.error)) == ("n % 14 == 0", "1 is no multiple of 14")

@@ -20,7 +20,6 @@ from shapeguard.adapters.torch.rules.indexing import unknown_scalar
 from shapeguard.adapters.torch.rules.table import unknowns
 from shapeguard.adapters.torch.scalars import TORCH_SCALARS, lift, lower
 from shapeguard.adapters.torch.trace import Trace
-from shapeguard.capture import operators
 from shapeguard.errors import DataDependentError
 from shapeguard.graph.graph import map_leaves
 from shapeguard.graph.recorder import unsupported
@@ -191,15 +190,9 @@ def _require_grad(trace: Trace, func: Any, tensor: Proxy, wanted: bool) -> None:
     trace.gradients.require(tensor, wanted)
 
 
-def _assert(trace: Trace, func: Any, condition: Any, message: Any) -> None:
-    if not operators.validated(trace.capture, condition, True):
-        raise AssertionError(message)
-
-
 _INTERCEPTED: dict[Callable[..., Any], tuple[Any, ...]] = {
     tensor_from_data: (torch.tensor, torch.as_tensor, torch.asarray, _Tensor.new_tensor),
     index_tensor: (_Tensor.__getitem__, _Tensor.__setitem__),
-    _assert: (private_python.ASSERT,),
     _split: (torch.split, _Tensor.split),
     _einsum: (torch.einsum,),
     _compare: (torch.equal, torch.allclose, _Tensor.equal, _Tensor.allclose),

@@ -21,6 +21,7 @@ from shapeguard.adapters.torch.scalars import Bool, asking, lower
 from shapeguard.adapters.torch.trace import Trace
 from shapeguard.capture import Capture
 from shapeguard.capture.library import Function
+from shapeguard.capture.operators import validated
 from shapeguard.graph.recorder import unsupported
 from shapeguard.ownership import package_of
 
@@ -155,6 +156,12 @@ def _check(trace: Trace, original: Any, condition: Any, message: Any = None) -> 
         asking.message = before
 
 
+def _assert(trace: Trace, original: Any, condition: Any, message: Any) -> None:
+    """Handed to torch, a message that shows a size would fix it."""
+    if not validated(trace.capture, condition, True):
+        raise AssertionError(message)
+
+
 def _borrow_memory(trace: Trace, original: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Unlike `from_numpy`, these do not tell the dispatcher of the tensor that they make."""
     if original is not torch.frombuffer and numpy_operands.is_traced(args[0]):
@@ -196,6 +203,7 @@ _INTERCEPTS = _by_id(
         ),
         # It only moves the weights in memory, which it has done when they came to the device.
         (lambda trace, original, layer: None): (torch.nn.RNNBase.flatten_parameters,),
+        _assert: (private_python.ASSERT,),
         _check: private_python.CHECKS,
         _borrow_memory: (torch.frombuffer, dlpack.from_dlpack),
         _decide_flags: (torch.nn.functional.scaled_dot_product_attention,),
