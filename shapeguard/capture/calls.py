@@ -77,6 +77,9 @@ def callee(capture: Capture, function: Any, by_program: bool = True) -> Function
         if kind is MethodType:
             return _method(capture, function, by_program)
         if kind in _BOUND_IN_C and not _is_free(function):
+            owner = type(function.__self__)
+            if owner in _COLLECTIONS or owner is str or owner in capture.library_of:
+                return _foreign_method(capture, function)  # no library replaces these
             return _replacement(capture, function, by_program) or _foreign_method(capture, function)
         if kind is not FunctionType and not isinstance(function, (type, BuiltinFunctionType)):
             return _replacement(capture, function, by_program) or _object(

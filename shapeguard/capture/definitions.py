@@ -164,9 +164,12 @@ def _gives(
     code: CodeType, syntax: FunctionSyntax, text: str, lines: list[str], scope: dict[str, Any]
 ) -> bool:
     """A call of an imported name's attribute compiles in a way of its own, so imports count."""
-    receivers = set(re.findall(r"(?<![\w.])([^\W\d]\w*)\s*\.\s*\w+\s*\(", text)) & scope.keys()
+    receivers = set(re.findall(r"(?<![\w.])([^\W\d]\w*)\s*\.\s*\w+\s*\(", text))
+    # One that the function imports for itself may stand under TYPE_CHECKING too.
+    imported = sorted(receivers & sys.modules.keys() & {*code.co_varnames})
+    receivers &= scope.keys()
     own = scope.get("__name__")
-    imported = [
+    imported += [
         name
         for name in receivers
         if isinstance(value := scope[name], ModuleType)

@@ -51,8 +51,9 @@ def test_a_child_forked_during_a_trace_computes_and_traces(xp):
     assert sg.compile(fn)(xp.ones(1))[1] == 2
 
 
-def test_ctrl_c_at_any_call_arrives_as_itself_and_leaves_nothing(xp):
-    state = types.SimpleNamespace(calls=0)
+def test_ctrl_c_at_any_call_arrives_as_itself_and_leaves_nothing(xp, monkeypatch):
+    state, in_finalisers = types.SimpleNamespace(calls=0), []
+    monkeypatch.setattr(sys, "unraisablehook", in_finalisers.append)
 
     def fn(x):
         state.calls += 1
@@ -73,8 +74,8 @@ def test_ctrl_c_at_any_call_arrives_as_itself_and_leaves_nothing(xp):
             return True
         finally:
             sys.settrace(before)
-        assert moment > 0, "the interrupt was lost"
-        return False
+        # Python itself drops one that lands in a finaliser.
+        return moment <= 0 and bool(in_finalisers.pop())
 
     interrupted_at(10**9)
     moment = 1
