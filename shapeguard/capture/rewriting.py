@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ast
+import os
+import threading
 from collections.abc import Callable
 from functools import lru_cache
 from types import CodeType
@@ -24,6 +26,11 @@ from shapeguard.ownership import Owner
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
+# Early Pythons 3.11 and 3.12 raise SystemError if two threads build syntax trees at once.
+_locks = [threading.RLock()]
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _locks.insert(0, threading.RLock()))
+
 
 class _Key:
     """Equal code objects may come from different files, and hashing one takes long."""
@@ -44,7 +51,8 @@ def rewritten(
     code: CodeType, namespace: dict[str, Any], owner: Owner, *, reports_assignments: bool
 ) -> CodeType | None:
     """None if its source is not to be had."""
-    return _rewritten(_Key(code, namespace), owner, reports_assignments)
+    with _locks[0]:
+        return _rewritten(_Key(code, namespace), owner, reports_assignments)
 
 
 def is_rewritten(code: CodeType) -> bool:

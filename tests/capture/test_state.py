@@ -181,3 +181,11 @@ def test_a_checkpoint_that_would_update_statistics_twice_is_not_differentiated()
     assert norm.num_batches_tracked == 2
     norm.eval()
     forward(x).backward()
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_argument_may_be_an_array_from_outside(order, xp):
+    weight = xp.ones(2)
+    compiled = sg.compile(lambda x: x is weight)
+    for x in [weight, xp.ones(2)][::order]:
+        assert compiled(x) is (x is weight)

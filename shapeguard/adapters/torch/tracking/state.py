@@ -123,6 +123,8 @@ class State:
             if not recorder.any_layout:
                 recorder.expect_strides(node)
             found = self._proxies[id(real)] = self.stand_in(node, real)
+            # An in-place operation gives the proxy back, where eager gives the tensor itself.
+            self._trace.capture.outside.originals[id(found)] = found, real
             if recorder.any_layout and type(real) in subclasses.PLAIN:
                 with private.eager():
                     found.known_values = values.of_buffer(found, real)
