@@ -370,7 +370,7 @@ class Outside:
         if first[1] is second[1]:
             self._expect_same(first[0], second[0])
         else:
-            self._compared.update(dict.fromkeys((first[0], second[0])))
+            self._compared.update({id(real): source for source, real in (first, second)})
         return first[1] is second[1]
 
     def pin(self, value: Any) -> Any:
