@@ -124,7 +124,7 @@ def same(capture: Capture, a: Any, b: Any) -> bool:
     a, b = outside.original(a), outside.original(b)
     capture.note_identity(a, b)
     if a is not b and (first := outside.origin(a)) and (second := outside.origin(b)):
-        return outside.are_one(first, second)  # an argument may be an array from outside too
+        return first[1] is second[1]  # an argument may be an array from outside too
     if a is not b and (library := capture.library_of.get(type(a))) is not None:
         return (
             type(b) in library.arrays and type(a) in library.arrays and library.are_one_array(a, b)

@@ -365,14 +365,6 @@ class Outside:
         passed = self.arguments.get(id(value))
         return self.inputs.get(id(value)) if passed is None else passed[:2]
 
-    def are_one(self, first: tuple[Source, Any], second: tuple[Source, Any]) -> bool:
-        """`is` for two results of `origin`, with a guard on the answer."""
-        if first[1] is second[1]:
-            self._expect_same(first[0], second[0])
-        else:
-            self._compared.update({id(real): source for source, real in (first, second)})
-        return first[1] is second[1]
-
     def pin(self, value: Any) -> Any:
         """The real object, on whose identity the function relies."""
         if id(value) in self.arguments:

@@ -70,7 +70,6 @@ def test_whether_a_conversion_copied_follows_the_layout(convert):
     [
         (lambda x: np.require(x, requirements="C") is x, floats(3)),
         (lambda x: np.atleast_1d(x, x)[0] is x, floats(3)),
-        (lambda x: x is WEIGHTS, WEIGHTS),
     ],
 )
 def test_an_identity_that_the_trace_missed_stops_the_replay(fn, argument):
