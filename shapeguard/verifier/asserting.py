@@ -22,6 +22,7 @@ def assert_valid(
     max_paths: int = 64,
     timeout: float | None = 60.0,
     accept: Literal["proved", "tested"] = "proved",
+    memory: int | str | None = None,
 ) -> Verification:
     """`verify`, raising AssertionError with the report unless the result is "valid".
 
@@ -39,6 +40,7 @@ def assert_valid(
         where=where,
         max_paths=max_paths,
         timeout=timeout,
+        memory=memory,
     )
     for warning in result.warnings:
         warnings.warn(f"{result._name}: {warning}", stacklevel=2)

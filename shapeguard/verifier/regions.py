@@ -81,8 +81,15 @@ class Partition:
             self._add_failure(failure)
 
     def _add_failure(self, failure: Failure) -> None:
-        """Gives its one size a region. A proof that included that size is void."""
-        space, point = self.subject.space, failure.point
+        failing = self.add_failing_size(failure.point, failure.error)
+        failing._needs_data = True
+        zeros = partial(resized, zeroed=True)
+        on_zeros = error_on(self.subject, failure.point, zeros)
+        failing._needs_data = on_zeros is None or not is_same_error(on_zeros, failure.error)
+
+    def add_failing_size(self, point: Point, error: Exception) -> Region:
+        """Gives that one size a region. A proof that included it is void."""
+        space = self.subject.space
         there = tuple(space.symbols[name] == size for name, size in point.items())
         elsewhere = _C.sym_not(reduce(operator.and_, there, True))
 
@@ -100,12 +107,10 @@ class Partition:
                     region.output_shapes = None
                 path, region._cubes = region._path, without_it(region._cubes)
                 region.example = space.smallest_of(region._cubes) or region.example
-        failing = Region("invalid", dict(point), None, failure.error, path, [there], self._describe)
-        failing._needs_data = True
+        failing = Region("invalid", dict(point), None, error, path, [there], self._describe)
         self.regions = [region for region in self.regions if region._cubes] + [failing]
         self.regions.sort(key=lambda region: rank(region.example))
-        on_zeros = error_on(self.subject, point, partial(resized, zeroed=True))
-        failing._needs_data = on_zeros is None or not is_same_error(on_zeros, failure.error)
+        return failing
 
     def _describe(self, region: Region) -> str:
         with self.subject.deadline.after(self.wording_seconds):

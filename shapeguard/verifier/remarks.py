@@ -49,6 +49,8 @@ def _why_unknown(region: Region) -> Iterator[str]:
         yield f"{call.meta['inferred']} has no shape rule, so its result was inferred from runs:"
         yield f"  {short_place(*call.meta['location'])}"
         return
+    elif region._doubt == "no cost":
+        yield f"At {where} it runs, but how much memory it needs is not known"
     elif region._doubt == "unconfirmed":
         yield f"Its trace at {where} could not be checked by a real run"
     elif region._doubt == "untraceable":

@@ -15,7 +15,13 @@ from shapeguard.verifier.places import argument_name, describe_error
 Status: TypeAlias = Literal["valid", "invalid", "unknown"]
 # Why a region is unknown.
 Doubt: TypeAlias = Literal[
-    "untraceable", "trace differs", "untried", "unconfirmed", "inferred", "broken assumption"
+    "untraceable",
+    "trace differs",
+    "untried",
+    "unconfirmed",
+    "inferred",
+    "broken assumption",
+    "no cost",
 ]
 
 _MAX_NOTES = 3
@@ -117,7 +123,9 @@ class Verification(Displayable):
             scope = f"at {point_text(failure.example)} ({smallest} {self._range})"
         yield f"{self._name} is invalid {scope}"
         yield from describe_error(failure.error, failure._place)
-        if failure._on_shapes_alone:
+        if failure._on_shapes_alone and type(failure.error) is MemoryError:
+            yield "  Confirmed on shapes alone."
+        elif failure._on_shapes_alone:
             yield "  Confirmed on shapes alone: its arrays are too large to allocate, or are meta."
         if failure._needs_data:
             own = failure.example == self._subject.example

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from shapeguard.contracts import under_contract
+from shapeguard.costing.units import parse_bytes
 from shapeguard.explorer import Frontier, Subject, explore, trace_path
 from shapeguard.explorer.auto_shapes import subject_of
 from shapeguard.explorer.deadline import Deadline, check_timeout
@@ -15,6 +16,7 @@ from shapeguard.explorer.points import rank
 from shapeguard.explorer.resized_runs import CANNOT_RUN
 from shapeguard.explorer.subject import check_call, check_max_paths
 from shapeguard.verifier import remarks
+from shapeguard.verifier.memory import hold_to_budget
 from shapeguard.verifier.regions import Partition
 from shapeguard.verifier.result import Region, Verification
 
@@ -34,6 +36,7 @@ def verify(
     where: Sequence[str] = (),
     max_paths: int = 64,
     timeout: float | None = 60.0,
+    memory: int | str | None = None,
 ) -> Verification:
     """Prove that `fn` runs at every declared size, or find the smallest at which it raises.
 
@@ -48,6 +51,7 @@ def verify(
         where: Conditions on the names, as in `["seq <= 512"]`.
         max_paths: The most traces to make. Each path through the function takes one.
         timeout: Seconds after which to return what has been learned, or None for no limit.
+        memory: Bytes, or a string such as "24GiB". A size that needs more is a failure.
 
     Returns:
         A result that prints as a report. Its `status` is "valid" (proved), "invalid" (see
@@ -59,6 +63,7 @@ def verify(
     """
     check_max_paths(max_paths)
     check_timeout(timeout)
+    budget = None if memory is None else parse_bytes(memory)
     check_call(fn, args, kwargs)
     claim = under_contract(fn, args, kwargs, dynamic_shapes, where)
     deadline = Deadline()
@@ -76,9 +81,11 @@ def verify(
         with deadline.after(0.8 * deadline.left), suppress(*CANNOT_RUN):
             partition.run_the_example()
             partition.run_where_unproved()
+        with deadline.after(0.8 * deadline.left):
+            notes = [] if budget is None else hold_to_budget(partition, budget, max_paths)
         gaps = list(remarks.gaps(partition, max_paths, cut_short_by)) if partition.unproved else []
         result = _verdict(partition, gaps)
-    result.assumptions += claim.assumptions
+    result.assumptions += [*claim.assumptions, *notes]
     result.warnings += claim.warnings
     for listener in listeners:
         listener(result)

@@ -244,6 +244,24 @@ def test_fits_makes_a_watch_refuse_a_batch():
     assert len(calls) == 2 and 8 * most * (most + 8) <= 2**20 < 8 * (most + 1) * (most + 9)
 
 
+def test_verify_gives_the_smallest_size_that_does_not_fit():
+    options = {"args": (np.ones((4, 8)),), "dynamic_shapes": ("n 8",), "memory": "1MiB"}
+    result = sg.verify(gram, **options)
+    assert (result.counterexample, result.precondition) == ({"n": 359}, "n <= 358")
+    assert isinstance(result.error, MemoryError) and "return x @ x.T" in str(result)
+    assert sg.verify(gram, where=["n <= 358"], **options)
+    with pytest.raises(AssertionError, match="needs 1,054,024 bytes"):
+        sg.assert_valid(gram, **options)
+    assert sg.verify(lambda x: gram(x[:5] + x[-6:]), **options).counterexample == {"n": 6}
+
+
+def test_verify_does_not_vouch_for_memory_that_it_cannot_tell():
+    options = {"args": (np.ones((4, 1000)),), "dynamic_shapes": ("n 1000",), "memory": "1MB"}
+    assert sg.verify(looping, max_paths=8, **options).counterexample == {"n": 42}
+    result = sg.verify(lambda x: np.repeat(x[0], x[0].astype(int)), **options)
+    assert result.status == "unknown" and "how much memory it needs is not known" in str(result)
+
+
 @pytest.mark.parametrize(
     ("memory", "count"), [("1.5 KiB", 1536), ("2kB", 2000), ("3GB", 3 * 10**9), (64e3, 64_000)]
 )
