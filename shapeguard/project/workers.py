@@ -24,6 +24,7 @@ AnswerT = TypeVar("AnswerT")
 
 # How long a task may overrun its own limit, as inside a kernel, before its process is ended.
 GRACE_SECONDS = 10.0
+_PATIENCE = ". If it is only slow, raise the timeout"
 _FORKS = "forkserver" in multiprocessing.get_all_start_methods()
 _CONTEXT: Any = multiprocessing.get_context("forkserver" if _FORKS else "spawn")
 
@@ -136,7 +137,7 @@ class _Worker:
         if not is_alive:
             return [Lost("process", f"crashed its process ({_cause(self._process.exitcode)})")]
         return [
-            Lost("process", f"timed out, and was stopped after {self._seconds:g} s")
+            Lost("process", f"timed out, and was stopped after {self._seconds:g} s{_PATIENCE}")
         ] * self.is_lost
 
     def end(self) -> None:

@@ -93,8 +93,8 @@ class _Inquiry:
             ran_there = any(holds(cube, point) for cube in region._cubes for point in used)
             if ran_there and not is_mismatch(error):
                 raise Unbuildable(f"outside its test it raises {error_text(error)}")
-            if self._breaks_contract(error):
-                return _failure("breaks its contract", region, error, result, details)
+        for region, error in self._breaches(result, used):
+            return _failure("breaks its contract", region, error, result, details)
         direct = self._points(result, self._calls.direct_sizes)
         if len(direct) > 1 and result.status != "valid":
             for region, error in _faults(self._verify(conditions_between(direct, result))):
@@ -116,12 +116,23 @@ class _Inquiry:
         self._where += ties
         return self._verify() if ties and result.status == "invalid" else result
 
-    def _breaks_contract(self, error: Exception) -> bool:
-        if self._contract is None:
-            return False
-        # Annotations have no way to say that an axis must suit the int that a test passed.
-        says_all = not (self._contract.from_annotations and self._takes_ints)
-        return says_all or is_mismatch(error)
+    def _breaches(
+        self, result: Verification, used: Sequence[Point]
+    ) -> Iterator[tuple[Region, Exception]]:
+        """Annotations cannot say that two runs must broadcast, or that an axis must suit an int."""
+        if self._contract is None or not (faults := list(_faults(result))):
+            return
+        if not self._contract.from_annotations:
+            yield from faults
+            return
+        yield from (fault for fault in faults if is_mismatch(fault[1]))
+        if used and not self._takes_ints:
+            unnamed = [name for name in used[0] if name not in axes_in(self._contract)]
+            as_tested = [
+                " or ".join(f"{name} == {size}" for size in {point[name] for point in used})
+                for name in unnamed
+            ]
+            yield from _faults(self._verify(as_tested)) if unnamed else faults
 
     def _inferred_specs(self) -> dict[str, Any]:
         """As "auto" has them, but that no axis is fixed or tied where the tests show otherwise."""

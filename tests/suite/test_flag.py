@@ -182,3 +182,29 @@ def test_a_wrong_name(run):
     result = run("def test_it(): pass", "--shapeguard=src/lib")
     assert result.ret == pytest.ExitCode.USAGE_ERROR
     result.stderr.fnmatch_lines(["*--shapeguard takes a name to import, not 'src/lib'"])
+
+
+def test_annotations_are_not_held_to_what_they_cannot_say(run):
+    pytest.importorskip("jaxtyping")
+    library = """
+from jaxtyping import Float
+from numpy import ndarray as A
+
+def add(x: Float[A, "*a n"], y: Float[A, "*b n"]):
+    return x + y
+
+def nth(x: Float[A, "n"], k: int):
+    return x[k]
+
+def pairs(x: Float[A, "*b n"]):
+    return x.reshape(len(x), -1, 2)
+"""
+    tests = """
+import numpy as np, lib
+
+def test_it():
+    x = np.ones((3, 4))
+    lib.add(x, x[:1]), lib.nth(x[0], 2), lib.pairs(x)
+"""
+    result = run(tests, "--shapeguard=lib", library=library)
+    result.stdout.fnmatch_lines(["FAILED 1 of 3 functions: pairs"])
