@@ -1,4 +1,4 @@
-import random
+import zlib
 
 import pytest
 
@@ -13,10 +13,14 @@ import shapeguard as sg
 from shapeguard.adapters.torch import TorchFrontend
 
 
-def test_a_seeded_part_of_torchs_operator_database():
-    chosen = random.Random(0).sample(op_database.operators(), 100)
+def test_a_part_of_torchs_operator_database():
+    # Chosen by name, so that each version of torch gets the same ones.
+    chosen = [x for x in op_database.operators() if zlib.crc32(x.full_name.encode()) % 7 == 0]
     refused = [each.full_name for each in chosen if op_database.check_operator(each, 3, True)]
-    assert len(refused) <= 5, refused
+    fixed = {each.full_name for each in chosen} & op_database.runnable - set(refused)
+    assert set(refused) <= {"histogram", "sparse.mm.reduce"}
+    # The number of its results is a size.
+    assert fixed - op_database.replayed_at_other_sizes == {"unbind"}
 
 
 @torch.library.custom_op("shapeguard_tests::doubled_rows", mutates_args=())

@@ -22,6 +22,8 @@ UNSAFE_TO_RESIZE = (
 )
 # The operators of which eager has run a sample.
 runnable = set()
+# Those of which a trace has served another size than its own.
+replayed_at_other_sizes = set()
 
 
 def operators():
@@ -107,22 +109,31 @@ def _resized(tensors, change):
     return made
 
 
-def _check_other_sizes(sample):
+def _replays_at_other_sizes(sample):
     """One trace for every size, 0 and 1 included, must agree with eager wherever it accepts."""
     example = _resized(sample.tensors, lambda size: size)
     for x in example:
         sg.mark_oblivious(x, [axis for axis, size in enumerate(x.shape) if size > 1])
-    try:
-        traced = sg.minimal_fx_tracer(sample.call)(*example)
-    except (sg.ShapeGuardError, RuntimeError, ValueError, IndexError, TypeError):
-        return
-    for change in (lambda n: n + 3, lambda n: n * 2, lambda n: 1, lambda n: 0):
+    traced = _unless_refused(sample, example, lambda: sg.minimal_fx_tracer(sample.call)(*example))
+    for change in (lambda n: n + 3, lambda n: n * 2, lambda n: 1, lambda n: 0) if traced else ():
         tensors = _resized(sample.tensors, change)
+        if _unless_refused(sample, tensors, lambda x=tensors: [sample.run(traced, _copies(x))]):
+            sample.compare(traced, tensors)
+            yield
+
+
+def _unless_refused(sample, tensors, attempt):
+    """None for a refusal. Any other error has to be eager's too."""
+    try:
+        return attempt()
+    except sg.ShapeGuardError:
+        return None
+    except Exception:
         try:
-            sample.run(traced, _copies(tensors))
+            sample.run(sample.call, _copies(tensors))
         except Exception:
-            continue
-        sample.compare(traced, tensors)
+            return None
+        raise
 
 
 class Gradients(Sample):
@@ -169,5 +180,6 @@ def check_operator(info, samples=None, other_sizes=False, kind=Sample, device="c
             sample.compare(traced, sample.tensors)
             check_effects(traced, _copies(list({id(x): x for x in sample.tensors}.values())))
             if other_sizes and info.name not in UNSAFE_TO_RESIZE:
-                _check_other_sizes(sample)
+                for _ in _replays_at_other_sizes(sample):
+                    replayed_at_other_sizes.add(info.full_name)
     return refusal

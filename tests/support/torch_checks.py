@@ -61,7 +61,8 @@ def assert_right_at_sizes_0_and_1(fn, example):
                 with pytest.raises((type(error), RuntimeError, sg.ShapeGuardError)):
                     seeded(program, x)
             else:
-                with contextlib.suppress(sg.ShapeGuardError):
+                # Only the oblivious trace may refuse, as it was made for larger sizes.
+                with contextlib.suppress(*[sg.ShapeGuardError] * (program in programs)):
                     assert_same(seeded(program, x), expected)
 
 
