@@ -50,6 +50,7 @@ _LAZY = {
     "tracer": ("minimal_fx_tracer", "produce_guards"),
     "adapters.numpy": ("register_shape_rule",),
     "spec": ("Dim",),
+    "assist": ("assist_torch",),
     "cache": ("compile",),
     "exporter": ("export", "load"),
     "verifier": ("assert_valid", "verify"),
@@ -79,6 +80,7 @@ if TYPE_CHECKING:
         sym_sum,
     )
     from shapeguard.adapters.numpy import register_shape_rule
+    from shapeguard.assist import assist_torch
     from shapeguard.cache import compile
     from shapeguard.contracts import shapes
     from shapeguard.costing import cost
@@ -124,6 +126,7 @@ __all__ = [
     "UnsupportedError",
     "Verdict",
     "assert_valid",
+    "assist_torch",
     "check",
     "check_is_size",
     "compile",

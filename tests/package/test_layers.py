@@ -15,6 +15,7 @@ ORDER = [
     "progress",
     "_C",
     "symbols",
+    "assist",
     "inputs",
     "containers",
     "marks",
