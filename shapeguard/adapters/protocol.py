@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 from shapeguard import _C
@@ -51,6 +51,10 @@ class Frontend(Library, ABC):
 
     def refuse_new(self, value: object) -> None:
         """For an object that the function has made, and that a replay would have to make again."""
+
+    def new_attributes(self, kept: Sequence[Any]) -> list[tuple[Any, str, Any]]:
+        """The array, name and value of each attribute set on an input, or on one of `kept`."""
+        return []
 
     def finish(self, output: Node) -> None:
         """The graph is complete."""

@@ -62,6 +62,11 @@ _TAKE_SYMBOLS = frozenset(
 _TAKE_OBJECTS = ("copy", "copyreg", "dataclasses", "shapeguard")
 # These call the program's classes.
 _CONSTRUCTING = (("dataclasses", "replace"), ("dataclasses", "_replace"))
+# These loop over their first argument.
+_PROGRESS_BARS = (
+    ("rich", "track"),
+    *(("tqdm", x) for x in ("tqdm", "tqdm_asyncio", "tqdm_notebook", "tenumerate")),
+)
 _CACHED = type(functools.cache(len))
 
 
@@ -305,7 +310,8 @@ def _foreign(capture: Capture, function: Function, home: object) -> Function:
     """`home` is the name of its module."""
     owner = owner_of(home or "builtins")
     if owner is OUTPUT:
-        return function
+        is_bar = (package_of(home), getattr(function, "__name__", None)) in _PROGRESS_BARS
+        return partial(_with_progress, capture, function) if is_bar else function
     if owner is ARRAYS:
         for library in capture.libraries:
             if str(home).startswith(library.packages):
@@ -314,6 +320,12 @@ def _foreign(capture: Capture, function: Function, home: object) -> Function:
         calls_back = package_of(home) not in _TAKE_OBJECTS
         return partial(_call_exposed, capture, function, calls_back)
     return partial(call_standard if owner is STANDARD else _call_compiled, capture, function)
+
+
+def _with_progress(capture: Capture, bar: Function, /, *args: Any, **kwargs: Any) -> Any:
+    if "iterable" in kwargs:
+        kwargs["iterable"] = capture.iterate(kwargs["iterable"])
+    return bar(*map(capture.iterate, args[:1]), *args[1:], **kwargs)
 
 
 class Callback(Leaf):

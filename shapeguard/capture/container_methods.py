@@ -199,7 +199,7 @@ def _set(capture: Capture, real: Any, /, *args: Any) -> Any:
 _FIRST, _ALL, _REST = slice(1), slice(None), slice(1, None)
 # Each takes the capture, the real function, and the call's arguments.
 REPLACEMENTS: dict[Any, Callable[..., Any]] = {
-    **dict.fromkeys((list, tuple, enumerate, collections.deque), _looping(_FIRST)),
+    **dict.fromkeys((list, tuple, enumerate, collections.deque, math.fsum), _looping(_FIRST)),
     **dict.fromkeys((itertools.islice, itertools.cycle, itertools.pairwise), _looping(_FIRST)),
     **dict.fromkeys(
         (itertools.combinations, itertools.permutations, itertools.tee), _looping(_FIRST)

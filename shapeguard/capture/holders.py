@@ -228,6 +228,8 @@ class Entries(Holder):
             changes += [(key, MISSING) for key in before.keys() - set(kept)]
             stay = {key for key in kept if same(before[key], now[key])}
             changes += [pair for pair in now.items() if pair[0] not in stay]
+            final = dict(changes)  # a value that was replaced need not be made
+            changes = [(key, value if value is MISSING else final[key]) for key, value in changes]
         return [Store(self._function(value), self, (key, value)) for key, value in changes]
 
     def _function(self, value: Any) -> Callable[..., object]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections import defaultdict
 from collections.abc import Callable
 from numbers import Number
 from types import GeneratorType
@@ -159,13 +160,11 @@ def subscript(capture: Capture, name: str, holder: Any, key: Any, *value: Any) -
         return capture.call_method(holder, name, key, *value)
     if isinstance(holder, dict):
         key = capture.key(key)
-        if (
-            name == "__getitem__"
-            and key not in holder
-            and type(holder) is not dict
-            and (missing := capture.special(holder, "__missing__")) is not None
-        ):
-            return missing(key)
+        if name == "__getitem__" and type(holder) is not dict and key not in holder:
+            if (missing := capture.special(holder, "__missing__")) is not None:
+                return missing(key)
+            if isinstance(holder, defaultdict) and holder.default_factory is not None:
+                return holder.setdefault(key, capture.callee(holder.default_factory)())
     elif isinstance(holder, _SEQUENCES):
         if value and type(key) is slice:
             value = (capture.iterate(*value),)

@@ -35,7 +35,14 @@ from shapeguard.capture.holders import (
     Store,
     are_constants,
 )
-from shapeguard.containers import IMMUTABLE_TYPE, inherits, is_container_class, rebuild, take_apart
+from shapeguard.containers import (
+    IMMUTABLE_TYPE,
+    inherits,
+    is_container_class,
+    rebuild,
+    take_apart,
+    write_back,
+)
 from shapeguard.graph.stores import SEQUENCES
 from shapeguard.inputs import Source, instance_dict, is_plain_name, member_of
 from shapeguard.missing import MISSING
@@ -386,7 +393,11 @@ class Outside:
             return tuple(map(self.key_of, key))
         if id(key) in self.inputs and type(key).__hash__ is not None:
             return self._pin_input(id(key))
-        return self.capture.plain(self.pin(self.capture.key(key)))
+        key = self.capture.key(key)
+        is_record = not (isinstance(key, tuple) or inherits(key, "__hash__"))
+        if is_record and self.origin(key) is None and (parts := take_apart(key)) is not None:
+            write_back(key, parts[0], *map(self.key_of, parts[1]))  # it outlives the trace
+        return self.capture.plain(self.pin(key))
 
     def _pin_input(self, stand_in: int) -> Any:
         source, real = self.inputs[stand_in]

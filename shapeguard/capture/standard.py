@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import builtins
 import contextvars
 import copy
@@ -38,13 +39,14 @@ from shapeguard.capture.library import Function
 from shapeguard.containers import inherits, leaves
 from shapeguard.graph.recorder import unsupported
 from shapeguard.missing import MISSING
-from shapeguard.ownership import HELPERS, owner_of
+from shapeguard.ownership import HELPERS, PROJECT, owner_of
 
 if TYPE_CHECKING:
     from shapeguard.capture.session import Capture
 
 _SINGLE_DISPATCH = functools.singledispatch(len).__code__  # type: ignore[attr-defined]
 _LOOKUPS = {"__getattribute__", "__setattr__", "__delattr__"}
+_GETTERS = (operator.attrgetter, operator.itemgetter, operator.methodcaller)
 # Each reads a flag that another part of the program sets.
 _QUERIES = (threading.Event.is_set, logging.Logger.isEnabledFor, logging.Logger.getEffectiveLevel)
 
@@ -60,6 +62,8 @@ def replacement(capture: Capture, function: Any) -> Function | None:
         return lambda: capture.outside.lift(
             holder.source.apply(operator.call, f"{holder.source.text}()"), function()
         )
+    if kind in _GETTERS:
+        return partial(_get_with, capture, function)
     if kind is types.FunctionType:
         if function.__code__ is _SINGLE_DISPATCH:
             return partial(_dispatch, capture, function)
@@ -79,6 +83,8 @@ def method_replacement(capture: Capture, method: Any) -> Function | None:
     if isinstance(value, type):
         if name == "__call__":
             return partial(capture.construct, value)
+        if name == "__subclasses__":
+            return partial(capture.outside.query, f"{value.__name__}.{name}()", method)
         if name == "from_iterable":
             return lambda values: method(map(capture.iterate, capture.iterate(values)))
         if name == "fromkeys":
@@ -97,6 +103,25 @@ def method_replacement(capture: Capture, method: Any) -> Function | None:
     ):
         return partial(_refuse_consuming, f"{holder.source.text}.{name}()")
     return None
+
+
+def _get_with(capture: Capture, getter: Any, value: Any, /) -> Any:
+    maker, parts = getter.__reduce__()
+    named = getattr(maker, "keywords", {})
+    parts = *getattr(maker, "args", ()), *parts
+    if id(getter) in capture.outside.holders:
+        parts = capture.outside.meet(parts)
+        named = {name: capture.outside.meet(each) for name, each in named.items()}
+    load = partial(attributes.load, capture)
+    if type(getter) is operator.methodcaller:
+        return capture.callee(load(value, parts[0]))(*parts[1:], **named)
+    found = [
+        operators.item(capture, value, each)
+        if type(getter) is operator.itemgetter
+        else functools.reduce(load, each.split("."), value)
+        for each in parts
+    ]
+    return found[0] if len(found) == 1 else tuple(found)
 
 
 def _refuse_consuming(what: str, /, *args: Any, **kwargs: Any) -> None:
@@ -177,11 +202,21 @@ def _call_with(
 def _isinstance(capture: Capture, real: Any, value: Any, classes: Any, /) -> Any:
     eager = capture.eager_class(value)
     if eager is type(value):
-        return isinstance(value, classes)
+        holder = capture.outside.holders.get(id(value)) if _is_virtual(classes) else None
+        if holder is None or holder.source.root.kind == "argument":
+            return isinstance(value, classes)
+        text = f"isinstance({holder.source.text}, {classes.__name__})"
+        source = holder.source.apply(lambda real: isinstance(real, classes), text)
+        return capture.outside.lift(source, isinstance(holder.real, classes))
     try:
         return isinstance(value, classes) or issubclass(eager, classes)
     except TypeError:  # a protocol with data members takes only instances
         return False
+
+
+def _is_virtual(cls: Any) -> bool:
+    """Whether it is the program's abstract class or protocol, which an object may come to fit."""
+    return isinstance(cls, abc.ABCMeta) and owner_of(cls.__module__) is PROJECT
 
 
 def _type(capture: Capture, real: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -21,6 +21,7 @@ from shapeguard.containers import Layout, check_depth, rebuild, take_apart, writ
 from shapeguard.errors import UnsupportedError
 from shapeguard.graph.graph import Node
 from shapeguard.graph.recorder import SYMBOLIC_TYPES
+from shapeguard.graph.stores import store_attribute
 from shapeguard.inputs import ArrayMeta, Shape
 from shapeguard.missing import MISSING
 from shapeguard.tracer.arguments import PassedContainer
@@ -57,11 +58,15 @@ class ResultWalker:
         for value in (*(now[1] for _, now in changes), *(each.args for each in stores), variables):
             for child in value:
                 self._survey(child, 0)
+        attributes = self._frontend.new_attributes(self._alive)
+        self._survey(attributes, 0)
         holders = [self._holder_node(each.holder) for each in stores]
         for container, (layout, children) in changes:
             self._record_change(container, layout, children)
         for holder, (function, _, args) in zip(holders, stores, strict=True):
             self._store(function, holder, *args)
+        for each in attributes:
+            self._recorder.call(store_attribute, self._argument(each, 0), {}, None)
         for variable, value in variables:
             self._store(ContextVar.set, variable, value)
         outside.expect_distinct(stores, {layout.cls for _, (layout, _) in changes})
@@ -154,7 +159,7 @@ class ResultWalker:
         for key in layout.keys or ():
             if type(key) in self._capture.numbers or self._capture.is_array(key):
                 raise UnsupportedError("a dict in the result has a traced value as a key")
-            self._opaque(self._capture.outside.pin(key), depth)
+            self._opaque(self._capture.outside.key_of(key), depth)
         return [self._argument(child, depth + 1) for child in children]
 
     def _opaque(self, value: Any, depth: int) -> Any:

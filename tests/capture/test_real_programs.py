@@ -4,9 +4,13 @@ Each makes its state afresh, and gives the function, a change to make between ca
 that gives what is to be compared of the state.
 """
 
+import abc
+import dataclasses
 import itertools
+import operator
 import random
-from collections import OrderedDict
+import weakref
+from collections import OrderedDict, defaultdict
 from types import MappingProxyType, SimpleNamespace
 
 import numpy as np
@@ -93,6 +97,73 @@ def new_generator_kept(xp):
     return fn, nothing, lambda: state.generator and state.generator.random()
 
 
+@program
+def getters_of_the_operator_module(xp):
+    state = SimpleNamespace(scale=1, calls=0)
+
+    class Layer:
+        shift = 1
+
+        @property
+        def scale(self):
+            return state.scale
+
+        def run(self, x, *, by):
+            state.calls += 1
+            return x * by
+
+    layer, parts = Layer(), operator.attrgetter("scale", "shift.real")
+
+    def fn(x):
+        scale, shift = parts(layer)
+        return operator.methodcaller("run", x, by=scale)(layer) + shift
+
+    def change():
+        state.scale += 1
+        Layer.shift += 2
+
+    return fn, change, lambda: state
+
+
+@program
+def progress_bar_over_a_list(xp):
+    tqdm, scales = pytest.importorskip("tqdm").tqdm, [1, 2]
+
+    def fn(x):
+        for scale in tqdm(scales, disable=True):
+            x = x * scale
+        return x
+
+    return fn, lambda: scales.append(3), nothing
+
+
+@program
+def factory_of_a_new_defaultdict(xp):
+    state = SimpleNamespace(start=1)
+
+    def start():
+        return state.start
+
+    return lambda x: x * defaultdict(start)["a"], lambda: setattr(state, "start", 2), nothing
+
+
+@program
+def registries_of_classes(xp):
+    class Base(abc.ABC):  # noqa: B024
+        pass
+
+    class Other:
+        pass
+
+    other, seen, kept = Other(), weakref.WeakSet(), []
+    changes = [lambda: Base.register(Other), lambda: kept.append(type("New", (Base,), {}))]
+
+    def fn(x):
+        return x + isinstance(other, Base) + 2 * len(Base.__subclasses__()) + 4 * (other in seen)
+
+    return fn, lambda: changes.pop()(), lambda: kept and seen.add(other)
+
+
 @pytest.mark.parametrize("make", PROGRAMS)
 def test_a_compiled_program_does_what_eager_does(make, xp):
     assert history(make, xp, sg.compile) == history(make, xp, lambda fn: fn)
@@ -148,3 +219,26 @@ def test_a_tensor_argument_is_a_key_of_a_dict_from_outside():
     compiled = sg.compile(fn)
     assert [compiled(p)[0] for p in (a, b, a)] == [3, 1, 4]
     assert list(map(id, state)) == [id(a), id(b)]
+
+
+@pytest.mark.parametrize("starts_with_it", [False, True])
+def test_an_argument_may_be_an_array_from_outside(xp, starts_with_it):
+    weight, other = xp.ones(2), xp.ones(2)
+    compiled = sg.compile(lambda x: x * (2 if x is weight else 3))
+    for is_weight in (starts_with_it, not starts_with_it) * 2:
+        assert compiled(weight if is_weight else other)[0] == (2 if is_weight else 3)
+
+
+def test_a_record_that_becomes_a_key_holds_no_symbol(xp):
+    @dataclasses.dataclass(frozen=True)
+    class Key:
+        size: int
+
+    cache = {}
+
+    def fn(x):
+        cache[Key(len(x))] = True
+        return x
+
+    sg.compile(fn, dynamic=True)(xp.ones(3))
+    assert [type(key.size) for key in cache] == [int]

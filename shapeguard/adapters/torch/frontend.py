@@ -106,6 +106,11 @@ class TorchFrontend(Frontend):
                 "call it once before tracing it"
             )
 
+    def new_attributes(self, kept: Sequence[Any]) -> list[tuple[Any, str, Any]]:
+        known = self._trace.state
+        proxies = {id(x): x for x in (*known.given.values(), *kept) if type(x) is Proxy}
+        return [(x, *each) for x in proxies.values() for each in known.new_attributes(x).items()]
+
     def finish(self, output: Node) -> None:
         self._trace.state.expect_unused_tensors()
         numpy_operands.drop_unused(self._numpy.trace, output)
@@ -144,6 +149,9 @@ class TorchFrontend(Frontend):
             return value if cls is Proxy else self._trace.state.meet(source, value)
         if issubclass(cls, (torch.nn.Module, torch.optim.Optimizer)):
             return self._modules.lift(source, value)
+        if cls is torch.Generator and runtime.device_drawing_from(value) is None:
+            stand_in = self._trace.state.generator(source, value)
+            return self.capture.outside.hold(source, value, stand_in)
         return NotImplemented
 
     def replacement(self, callee: Any, *, by_program: bool) -> Function | None:

@@ -195,9 +195,12 @@ def is_missing_kernel_error(error: Exception) -> bool:
     return isinstance(error, NotImplementedError) or "no fake impl registered" in str(error)
 
 
+PARAMETER_FLAG = "_is_param"
+
+
 def flag_as_parameter(tensor: Any) -> None:
     """Make `isinstance(tensor, nn.Parameter)` hold."""
-    tensor._is_param = True
+    setattr(tensor, PARAMETER_FLAG, True)
 
 
 def dynamo_marks(tensor: Any) -> dict[int, Mark]:

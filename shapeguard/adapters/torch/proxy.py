@@ -65,7 +65,7 @@ class Proxy(torch.Tensor):
         return self.form.cls or torch.Tensor if example is None else type(example)
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or "tracing" not in vars(self):
+        if name.startswith("__") or "tracing" not in vars(self):
             raise AttributeError(f"'Tensor' object has no attribute {name!r}")
         return self.tracing.state.attribute(self, name)
 

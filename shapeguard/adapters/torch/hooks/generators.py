@@ -22,6 +22,10 @@ def seed_devices(trace: Trace, original: Any, seed: Any) -> torch.Generator | No
 def _on_default_generator(change: Callable[..., None] | None) -> Callable[..., Any]:
     def intercept(trace: Trace, original: Any, generator: torch.Generator, *args: Any) -> Any:
         device = runtime.device_drawing_from(generator)
+        if trace.state.is_stand_in(generator):
+            raise unsupported(
+                f"{original.__name__}() of a torch.Generator must be called outside the function"
+            )
         if device is None:
             return original(generator, *args)
         if original is torch.Generator.get_state:

@@ -18,6 +18,7 @@ from shapeguard.adapters.torch.tracking import subclasses, values
 from shapeguard.graph.graph import Node
 from shapeguard.graph.recorder import unsupported
 from shapeguard.inputs import ArrayMeta, Source
+from shapeguard.missing import MISSING
 from shapeguard.ops.strides import symbolic_strides
 
 if TYPE_CHECKING:
@@ -90,10 +91,24 @@ class State:
         example = self.examples.get(tensor.node)
         if tensor.form.cls is not torch.Tensor and hasattr(tensor.form.cls, name):
             return subclasses.dtensor_member(tensor, example, name)
-        if example is None or name not in vars(example):
-            raise AttributeError(f"'Tensor' object has no attribute {name!r}")
-        source, value = tensor.node.meta["source"].attribute(name), vars(example)[name]
-        return self._trace.capture.outside.lift(source, value)
+        if example is not None and not self._recorder.finished:
+            owner, outside = tensor.node.meta["source"], self._trace.capture.outside
+            entries = outside.entries(Source("vars", owner, None, f"vars({owner})"), vars(example))
+            entries.name_as_attributes_of(owner.text)
+            if (found := entries.get(name)) is not MISSING:
+                return found
+        raise AttributeError(f"'Tensor' object has no attribute {name!r}")
+
+    def new_attributes(self, tensor: Proxy) -> dict[str, Any]:
+        """Those that the function has set on it."""
+        found = {
+            name: value
+            for name, value in vars(tensor).items()
+            if name not in Proxy.OWN_ATTRIBUTES and not hasattr(Proxy, name)
+        }
+        if found.pop(private.PARAMETER_FLAG, False) and tensor.node not in self.examples:
+            found["__class__"] = torch.nn.Parameter
+        return found
 
     def meet(self, source: Source, real: torch.Tensor) -> torch.Tensor:
         self._sources[id(real)] = source, real
@@ -136,19 +151,20 @@ class State:
         return any(type(size) is not int and not known(size > 1) for size in sizes)
 
     def generator(self, source: Source, real: torch.Generator) -> torch.Generator:
-        """A stand-in for a generator argument. Its seed tells the two apart, and shows a reseed."""
+        """A stand-in for a generator from outside. Its seed tells which one it stands for."""
         seed = _STAND_IN_SEED + len(self._generators)
         self._recorder.expect("type", source, torch.Generator)
         self._recorder.expect("value", source.attribute("device"), real.device)
         made = torch.Generator(real.device).manual_seed(seed)
-        self._generators[seed] = self._recorder.add_input(source, None), made
+        self._generators[seed] = self._recorder.reach(source, None), made
         return made
+
+    def is_stand_in(self, generator: torch.Generator) -> bool:
+        return generator.initial_seed() in self._generators
 
     def generator_node(self, generator: torch.Generator) -> Node:
         if (device := runtime.device_drawing_from(generator)) is not None:
             return self._trace.record(runtime.default_generator, (device,))
-        if generator.initial_seed() not in self._generators:
-            raise unsupported(
-                "a torch.Generator must be an argument of the function, and be seeded outside it"
-            )
+        if not self.is_stand_in(generator):
+            raise unsupported("a torch.Generator must be made and seeded outside the function")
         return self._generators[generator.initial_seed()][0]
