@@ -4,6 +4,7 @@ import builtins
 import functools
 import linecache
 import math
+import numbers
 import operator
 from math import ceil as round_up
 
@@ -56,6 +57,7 @@ SYMBOLIC = {
     "round": lambda x: round(len(x) / 4),
     "divmod": lambda x: divmod(len(x), 3)[1],
     "isinstance": lambda x: len(x) if isinstance(len(x), int) else 0,
+    "an abstract class": lambda x: len(x) if isinstance(len(x), numbers.Integral) else 0,
     "type": lambda x: len(x) if type(x.shape[0]) is int else 0,
     "len of a range": lambda x: len(range(len(x))),
     "a NumPy scalar": lambda x: np.float64(0.5) * len(x),

@@ -176,6 +176,7 @@ def test_under_a_tracer_a_false_check_guards_the_reason(env):
     env._tracing = True
     with pytest.raises(sg.RuntimeAssertError):
         sg.check(env.create_symbol(8, "n") < 4)
+    env._tracing = False
     assert kinds(env.guards) == [("n >= 4", "check")]
 
 

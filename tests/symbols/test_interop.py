@@ -1,7 +1,6 @@
 """Symbolic values among Python's protocols, NumPy and torch."""
 
 import copy
-import numbers
 import operator
 import pickle
 
@@ -36,23 +35,24 @@ def test_the_attributes_of_int(env, n):
 
 def test_only_traced_user_code_sees_plain_types(env, n):
     def looks_plain(module):
-        names = {"__name__": module, "n": n, "Integral": numbers.Integral}
-        kinds = "(n, int), (n, Integral), (n > 3, bool), (n / 2, float)"
+        names = {"__name__": module, "n": n}
+        kinds = "(n, int), (n > 3, bool), (n / 2, float)"
         return eval(f"[isinstance(*pair) for pair in [{kinds}]]", names)
 
-    assert looks_plain("model") == [False] * 4
+    assert looks_plain("model") == [False] * 3
     env._tracing = True
-    assert looks_plain("model") == looks_plain("torchvision") == [True] * 4
+    assert looks_plain("model") == looks_plain("torchvision") == [True] * 3
     for library in ("shapeguard.tracer", "numpy", "torch.nn"):
-        assert looks_plain(library) == [False] * 4
+        assert looks_plain(library) == [False] * 3
     assert isinstance(n, sg.SymInt)
 
 
-def test_text_given_to_traced_user_code_is_noted(env, n):
+def test_text_given_to_traced_code_that_was_not_rewritten_has_the_digits(env, n):
     assert str(n - 1) == "n - 1"
     env._tracing = True
-    assert (f"{n}", repr(n + 1)) == ("n", "n + 1")
-    assert (env._printed, env.guards) == ({"n", "n + 1"}, [])
+    assert (f"{n}", repr(n + 1)) == ("6", "7")
+    env._tracing = False
+    assert [str(guard) for guard in env.guards] == ["n == 6"]
 
 
 @pytest.mark.parametrize("scalar", [np.int64(3), np.uint8(3), np.float64(2.5), np.True_])

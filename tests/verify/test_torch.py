@@ -185,8 +185,11 @@ def test_the_path_that_eager_takes_is_verified():
 
 def test_the_flag_is_an_assumption_where_eagers_path_cannot_be_traced():
     def checked(x):
-        if not torch.compiler.is_compiling() and (len(x) > 6 or x.isnan().any()):
-            raise ValueError("too long, or not a number")
+        if not torch.compiler.is_compiling():
+            if len(x) > 6:
+                raise ValueError("too long")
+            if x.isnan().any():
+                x = x.nan_to_num()
         return x * 2
 
     result = sg.verify(checked, (torch.ones(4),), dynamic_shapes=("n",))
