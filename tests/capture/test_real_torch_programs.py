@@ -1,5 +1,8 @@
 """Ordinary torch programs with state that is more than their tensors' values."""
 
+import math
+
+import numpy as np
 import pytest
 
 import shapeguard as sg
@@ -96,3 +99,22 @@ def test_a_data_loader_reads_its_dataset_afresh():
     compiled = sg.compile(lambda x: x + sum(batch.sum() for batch in loader))
     for scales[0] in (1.0, 3.0):
         assert compiled(torch.zeros(())).item() == 2 * scales[0]
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda x, table: x * 2 if np.allclose(table, 1) else x,
+        lambda x, table: x * 2 if float(table[0]) > 1 else x,
+        lambda x, table: x * max(table[0].item(), 2),
+        lambda x, table: torch.stack([x] * math.ceil(table.sum())),
+        lambda x, table: x * torch.tensor([table[0], 2.0]),
+        lambda x, table: x * torch.tensor([table[0].astype(int), np.float32(table[1])]),
+    ],
+)
+def test_numbers_from_a_captured_numpy_array_are_as_in_eager(use):
+    table, x = np.ones(2), torch.ones(2)
+    compiled = sg.compile(lambda x: use(x, table))
+    for _ in range(2):
+        torch.testing.assert_close(compiled(x), use(x, table))
+        table += 2

@@ -6,6 +6,7 @@ that NumPy's fixed-width arithmetic agrees. One made from data gives an unbacked
 
 from __future__ import annotations
 
+import copy
 import math
 import operator
 from collections.abc import Callable
@@ -44,6 +45,9 @@ class Values:
         self._dataflow = trace.dataflow
         self._scalars: dict[Node, Any] = {}
         self._guarded: set[Node] = set()
+        # Set where NumPy only helps another library, as a table of rates does. A number that
+        # Python takes from captured arrays is then a plain one, which the program may branch on.
+        self.pins_captured = False
         # The number of true elements of a mask, by its node and its count of writes.
         self.counts: dict[tuple[Node, int], Size] = {}
 
@@ -71,8 +75,15 @@ class Values:
         """The Python scalar that `node` gives, as a plain one if it depends on no data."""
         plan = self._dataflow.plan(node)
         if plan is None or plan.outside or not all(map(expressions.has_fixed_shape, plan.nodes)):
-            return value
+            return value if (plan := self._from_captured(node)) is None else self.pinned(node, plan)
         return self.pinned(node, plan)
+
+    def _from_captured(self, node: Node) -> Plan | None:
+        """Its plan, if it is to be pinned. Sizes, counters and scalars that vary must stay free."""
+        plan = self._dataflow.plan(node) if self.pins_captured else None
+        if plan is None or plan.symbols or not plan.outside or any(map(is_scalar, plan.outside)):
+            return None
+        return plan if all(map(expressions.has_fixed_shape, plan.outside)) else None
 
     def read(self, function: Any, args: tuple[Any, ...], value: Any) -> Any:
         """Record a call that gives the Python scalar `value`."""
@@ -93,7 +104,7 @@ class Values:
         for each in plan.outside:
             self._guard_contents(each)
         if not all(map(is_scalar, plan.outside)):
-            value = value.copy()
+            value = copy.copy(value)
             self.expect(node, value)
         return value
 
@@ -154,7 +165,7 @@ class Values:
         element: ScalarProxy = proxy[(0,) * proxy.ndim]
         return element
 
-    def item(self, proxy: Any, *index: Any) -> Any:
+    def item(self, proxy: Any, *index: Any, may_pin: bool = True) -> Any:
         self._trace.repeatable = False
         if len(index) == 1 and type(index[0]) is tuple:
             index = index[0]
@@ -167,7 +178,10 @@ class Values:
         scalar = self._only_element(proxy)
         if scalar.dtype.kind not in _ITEM_CLASS or scalar.dtype.itemsize > 8:
             return self.array(scalar).item()
-        return self._scalar(self._trace.node_of(scalar))
+        node = self._trace.node_of(scalar)
+        if may_pin and (plan := self._from_captured(node)) is not None:
+            return self.pinned(node, plan).item()
+        return self._scalar(node)
 
     def tolist(self, proxy: Any) -> Any:
         if not proxy.ndim:

@@ -65,6 +65,7 @@ class TorchFrontend(Frontend):
         super().__init__(recorder, capture, policy)
         self._trace = Trace(recorder, capture, policy)
         self._numpy = NumpyFrontend(recorder, capture, policy)
+        self._numpy.trace.values.pins_captured = True
         self._modules = modules.Modules(capture)
         self._foreign = self._numpy.arrays.union(SYMBOLIC_TYPES, (tuple, list, dict, slice))
         self._unrecorded = private_python.dispatch_keys_as_now()
@@ -170,6 +171,8 @@ class TorchFrontend(Frontend):
             return function(*args, **kwargs)
         if self._numpy.trace.has_recorded:
             if function in numpy_operands.MAKERS and args:
+                if type(args[0]) in (list, tuple) and not args[1:] and not kwargs.get("dtype"):
+                    kwargs = kwargs | {"dtype": numpy_operands.inferred_dtype(self.capture, *args)}
                 made = numpy_operands.as_tensor(self._trace, function, *args, **kwargs)
                 if made is not NotImplemented:
                     return made

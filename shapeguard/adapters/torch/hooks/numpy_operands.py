@@ -19,6 +19,7 @@ from shapeguard.ops import describe, has_effects, operation_of
 
 if TYPE_CHECKING:
     from shapeguard.adapters.torch.trace import Trace
+    from shapeguard.capture import Capture
 
 MAKERS = (torch.from_numpy, torch.as_tensor, torch.asarray, torch.tensor)
 describe(torch.from_numpy, aliases=(0,), saved_in="torch.", library="torch")
@@ -35,7 +36,7 @@ def operand(leaf: Any) -> Any:
     values = leaf._trace.values
     if type(leaf) is ScalarProxy and leaf.dtype.kind in "biuf":
         constant = values.constant(leaf)
-        return lift(leaf.item()) if constant is None else constant
+        return lift(values.item(leaf, may_pin=False)) if constant is None else constant
     return np.array(values.array(leaf)) if is_traced(leaf) else lift(values.converted(leaf, float))
 
 
@@ -44,6 +45,24 @@ def index(trace: Trace, key: Any) -> Any:
         return as_tensor(trace, torch.tensor, leaf) if is_traced(leaf) and leaf.ndim else leaf
 
     return map_contents(key, part)
+
+
+def inferred_dtype(capture: Capture, data: Any) -> torch.dtype | None:
+    """What torch makes of a list with NumPy's values in it, which it gets as Python's."""
+    leaves = leaves_in(data)
+    known = (np.generic, int, float, complex, torch.Tensor, *capture.numbers)
+    if not (
+        any(map(is_traced, leaves)) and all(is_traced(x) or isinstance(x, known) for x in leaves)
+    ):
+        return None
+
+    def sample(leaf: Any) -> Any:
+        if isinstance(leaf, torch.Tensor):
+            return torch.zeros((), dtype=leaf.dtype, device=CPU)
+        return np.zeros((), leaf.dtype)[()] if is_traced(leaf) else capture.eager_class(leaf)()
+
+    with private.eager():
+        return torch.tensor(list(map(sample, leaves)), device=CPU).dtype
 
 
 def as_tensor(trace: Trace, maker: Any, data: Any, /, *args: Any, **options: Any) -> Any:
