@@ -1,6 +1,6 @@
 """shapeguard's cache in front of a real compiler: each trace goes to PyTorch's Inductor.
 
-Inductor needs a C++ compiler. Name another of `torch.compile`'s backends to use that one:
+Inductor needs a C++ compiler. `aot_eager` takes the same route without one:
 
     python examples/compile_backend.py aot_eager
 """
@@ -17,12 +17,7 @@ def bias_gelu(x, bias):
 
 
 def main(compiler="inductor"):
-    def backend(traced, example_inputs):
-        print(f"compiling {traced}")
-        symbolic = bool(sg.produce_guards(traced))
-        return torch.compile(traced.to_fx(), backend=compiler, dynamic=symbolic, fullgraph=True)
-
-    compiled, bias = sg.compile(bias_gelu, backend=backend), torch.randn(64)
+    compiled, bias = sg.compile(bias_gelu, backend=compiler), torch.randn(64)
     for rows in (8, 12, 20, 33):
         x = torch.randn(rows, 64)
         torch.testing.assert_close(compiled(x, bias), bias_gelu(x, bias))

@@ -28,7 +28,7 @@ class Fixture:
 
     def compile(self, fn: Callable[..., Any], **options: Any) -> Any:
         """As `shapeguard.compile`. A function that is compiled already is given back."""
-        if not isinstance(fn, cache.CompiledFunction):
+        if not isinstance(fn, (cache.CompiledFunction, cache.CompiledModule)):
             compiled = cache.compile(fn, **options)
         elif options:
             raise TypeError(f"{name_of(fn)} is compiled already, so it takes no options")
@@ -47,7 +47,7 @@ class Fixture:
         __tracebackhide__ = True
         if type(at_most) is not int or at_most < 0:
             raise ValueError(f"at_most must be an int of at least 0, got {at_most!r}")
-        if not isinstance(fn, cache.CompiledFunction):
+        if not isinstance(fn, (cache.CompiledFunction, cache.CompiledModule)):
             options.setdefault("recompile_limit", max(at_most + 1, 8))
         compiled = self.compile(fn, **options)
         before, untraced, calls = len(compiled.traces), 0, 0

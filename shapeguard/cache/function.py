@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
 import operator
 import os
@@ -14,23 +13,26 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from types import MethodType
-from typing import Any, Literal, NamedTuple, TypeAlias, overload
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args, overload
 
 from shapeguard import _C, marks
 from shapeguard.cache import advice
 from shapeguard.cache.history import AUTOMATIC_MARKS, AutomaticPolicy, History
 from shapeguard.cache.lookout import Axis, Lookout, marked_axes
+from shapeguard.cache.module import CompiledModule, module_around
 from shapeguard.capture.hooks import hooks
 from shapeguard.contracts.dynamo import uncompiled, wrap_like
-from shapeguard.errors import DataDependentError
+from shapeguard.errors import DataDependentError, UnsupportedError
 from shapeguard.failures import Failure
 from shapeguard.graph.recorder import active
 from shapeguard.inputs import Expectation
 from shapeguard.tracer import Recording, TracedProgram, record
 from shapeguard.tracer.calls import bind_call, is_module, name_of
+from shapeguard.tracer.program import GraphCode
 
 Function: TypeAlias = Callable[..., Any]
-Backend: TypeAlias = Callable[[TracedProgram, list[Any]], Function]
+Compiler: TypeAlias = Literal["inductor", "aot_eager"]
+Backend: TypeAlias = Callable[[TracedProgram, list[Any]], Function] | Compiler
 MarkAs: TypeAlias = Literal["dynamic", "unbacked", "oblivious"]
 
 
@@ -80,27 +82,6 @@ class CompiledFunction(_C.GuardedCache):
     def explain(self) -> str:
         """Why each trace after the first was needed, and what would have avoided it."""
         return "\n".join(self._memory.retraces)
-
-    def __getattr__(self, name: str) -> Any:
-        """A compiled module lends its attributes, such as `parameters` and `eval`."""
-        if name.startswith("_") or not is_module(self._fn):
-            raise AttributeError(f"a compiled function has no attribute {name!r}")
-        lent = getattr(self._fn, name)
-        if not isinstance(lent, MethodType):
-            return lent
-
-        @functools.wraps(lent)
-        def method(*args: Any, **kwargs: Any) -> Any:
-            result = lent(*args, **kwargs)
-            return self if result is self._fn else result  # `compile(m).eval()` stays compiled
-
-        return method
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if not name.startswith("_") and is_module(self._fn):
-            setattr(self._fn, name, value)
-        else:
-            super().__setattr__(name, value)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         """By name if it is a module's own function, as any function is. Traces are not copied."""
@@ -203,6 +184,8 @@ class CompiledFunction(_C.GuardedCache):
     def _runner(self, traced: TracedProgram, example_inputs: list[Any]) -> Function:
         if self._options.backend is None:
             return traced._code.function
+        if isinstance(self._options.backend, str):
+            return _through_compiler(traced, self._options.backend)
         run = self._options.backend(traced, example_inputs)
         if not callable(run):
             raise TypeError(f"backend must return a callable, not {type(run).__name__}")
@@ -226,6 +209,16 @@ class CompiledFunction(_C.GuardedCache):
             before, self._memory = self._memory, memory
             self._publish_entries()
         return before
+
+
+def _through_compiler(traced: TracedProgram, compiler: Compiler) -> Function:
+    recording = traced._recording
+    if recording.library != "torch":
+        raise UnsupportedError(f"backend={compiler!r} takes PyTorch programs, not NumPy ones")
+    from shapeguard.adapters.torch.lowering.compiling import compiled_graph
+
+    graph = compiled_graph(traced.graph, recording.env, compiler)
+    return GraphCode(graph, recording.library, recording.name).function
 
 
 def _pin_outside_arrays(recording: Recording) -> None:
@@ -310,7 +303,8 @@ def compile(
 
     With `dynamic=None` an axis or a number becomes symbolic once it has changed; `True` starts
     symbolic and `False` stays static. `backend(traced, example_inputs)` gives what to run on the
-    graph's flat inputs. After `recompile_limit` traces, other calls run `fn` itself.
+    graph's flat inputs; `"inductor"` is PyTorch's compiler. After `recompile_limit` traces, other
+    calls run `fn` itself. For an `nn.Module` the result is a module too, with the same state.
     """
     options = Options(
         backend, dynamic, automatic_dynamic_shapes_mark_as, recompile_limit, on_guard_failure
@@ -320,15 +314,22 @@ def compile(
     def decorate(fn: Function) -> CompiledFunction:
         if not callable(fn):
             raise TypeError(f"fn must be a function or an nn.Module, not {type(fn).__name__}")
-        return CompiledFunction(fn, options)
+        if isinstance(fn, CompiledModule):
+            fn = fn._shapeguard_cache._fn
+        function = CompiledFunction(fn, options)
+        return module_around(function) if is_module(fn) else function
 
     return decorate if fn is None else decorate(fn)
 
 
 def _validate(options: Options) -> None:
-    for name in ("backend", "on_guard_failure"):
-        if (value := getattr(options, name)) is not None and not callable(value):
-            raise TypeError(f"{name} must be a callable or None, not {type(value).__name__}")
+    if not (options.backend in (None, *get_args(Compiler)) or callable(options.backend)):
+        raise TypeError(
+            f"backend must be a callable, 'inductor', 'aot_eager' or None, not {options.backend!r}"
+        )
+    if not (options.on_guard_failure is None or callable(options.on_guard_failure)):
+        kind = type(options.on_guard_failure).__name__
+        raise TypeError(f"on_guard_failure must be a callable or None, not {kind}")
     if options.dynamic is not None and type(options.dynamic) is not bool:
         raise TypeError(f"dynamic must be True, False or None, not {options.dynamic!r}")
     if options.mark_as not in tuple(AUTOMATIC_MARKS):

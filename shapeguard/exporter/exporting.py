@@ -52,8 +52,11 @@ def export(
         return found
 
     first = recordings()
-    if not any(each.filled for each in first):
-        return program_of(first)
-    program = _WarmingProgram(first)
-    program.trace_again = lambda: program_of(recordings())
+    program: ExportedProgram
+    if any(each.filled for each in first):
+        program = _WarmingProgram(first)
+        program.trace_again = lambda: program_of(recordings())
+    else:
+        program = program_of(first)
+    program._spelling = len(args), tuple(kwargs or ())
     return program

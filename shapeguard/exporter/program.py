@@ -17,6 +17,10 @@ from shapeguard.inputs import Expectation
 from shapeguard.tracer import Recording, TracedProgram
 
 if TYPE_CHECKING:
+    import torch
+
+    from shapeguard.adapters.torch.lowering.examples import Spelling
+    from shapeguard.adapters.torch.lowering.exporting import Conversion
     from shapeguard.exporter.storage.placement import MapLocation
 
 _MAX_REASONS = 4
@@ -24,6 +28,9 @@ _MAX_REASONS = 4
 
 class ExportedProgram(TracedProgram):
     """Calling it checks the declared range, then runs the graph."""
+
+    # How the example passed its arguments. A file does not say.
+    _spelling: Spelling | None = None
 
     @property
     def paths(self) -> list[TracedProgram]:
@@ -36,6 +43,25 @@ class ExportedProgram(TracedProgram):
 
         with replacing(path) as file:
             self._write(file)
+
+    def to_torch(self) -> torch.export.ExportedProgram:
+        """torch's own program, in functional ATen, with the declared range, the asserts, every
+        path and the model's names for its weights. Raises UnsupportedError for what it cannot hold.
+        """
+        return self._conversion().exported()
+
+    def to_onnx(self, path: str | os.PathLike[str]) -> None:
+        """Write `to_torch()` as an ONNX model, which fails to run where an assert would."""
+        from shapeguard.adapters.torch.lowering.onnx import write_onnx
+
+        write_onnx(self._conversion(), path)
+
+    def _conversion(self) -> Conversion:
+        from shapeguard.adapters.torch.lowering.exporting import Conversion
+        from shapeguard.exporter.storage.snapshot import Snapshot
+
+        recordings = [each._recording for each in self.paths]
+        return Conversion(recordings, Snapshot(recordings).left_out, self._spelling)
 
     def _write(self, file: IO[bytes]) -> None:
         from shapeguard.exporter.storage.saving import save_recordings

@@ -350,7 +350,7 @@ def test_fresh_caches():
     ("options", "error"),
     [
         ({"fn": 3}, TypeError),
-        ({"backend": "inductor"}, TypeError),
+        ({"backend": "no such compiler"}, TypeError),
         ({"dynamic": 1}, TypeError),
         ({"automatic_dynamic_shapes_mark_as": "static"}, ValueError),
         ({"recompile_limit": -1}, ValueError),

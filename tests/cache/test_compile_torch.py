@@ -92,7 +92,7 @@ def test_a_mark_of_torch_stays_in_later_traces():
 def test_the_example_backend(capsys):
     example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "compile_backend.py"))
     example["main"]("aot_eager")
-    assert capsys.readouterr().out.count("compiling") == 2
+    assert capsys.readouterr().out.count("size mismatch") == 1
 
 
 def test_a_compiled_module_stays_compiled_through_chained_calls_and_shares_attributes():

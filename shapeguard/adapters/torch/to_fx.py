@@ -90,15 +90,6 @@ class _LiveState:
         return call(read_state)
 
 
-def _changes_nothing(store: Node) -> bool:
-    """It puts back the constant that is there, as code that sets a flag and resets it does."""
-    if store.target is not operator.setitem or store.args[0].op != "get_attr":
-        return False
-    holder, key, value = store.args
-    found = holder.meta["source"].read({})
-    return isinstance(found, dict) and dict.get(found, key, store) is value
-
-
 def _guard_on(
     stored: set[state.Place], expectations: Sequence[Expectation]
 ) -> Callable[[], None] | None:
@@ -133,7 +124,7 @@ def _keep(node: torch.fx.Node) -> None:
 
 
 def graph_module(graph: Graph, expectations: Sequence[Expectation] = ()) -> torch.fx.GraphModule:
-    stores = [node for node in graph if node.meta.get("store") and not _changes_nothing(node)]
+    stores = [node for node in graph if node.meta.get("store") and not state.changes_nothing(node)]
     stored = set(filter(None, map(state.place_stored, stores)))
     builder = Builder()
     live = _LiveState(builder, stored)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from types import EllipsisType, FunctionType
 from typing import Any
 
@@ -12,6 +12,7 @@ import torch
 import torch.fx
 
 from shapeguard.adapters.torch import private, runtime
+from shapeguard.adapters.torch.lowering.copies import explicit_copies
 from shapeguard.adapters.torch.operators import aten
 from shapeguard.graph import primitives
 from shapeguard.graph.graph import Node, map_leaves, target_name
@@ -39,7 +40,7 @@ TORCH_SPELLING: dict[Any, Any] = {
     operator.not_: torch.sym_not,
     ite: sym_ite,
 }
-TENSOR_READS = {
+_TENSOR_READS = {
     primitives.size: aten.sym_size.int,
     primitives.element_stride: aten.sym_stride.int,
     primitives.storage_offset: aten.sym_storage_offset.default,
@@ -108,8 +109,8 @@ class Builder:
         if target is runtime.to_list:
             return graph.call_method("tolist", (graph.call_method("flatten", args),))
         if node.meta.get("sizes") or target is ite:
-            is_read = target in TENSOR_READS and node.args[0].meta["val"].library == "torch"
-            target = (TENSOR_READS if is_read else TORCH_SPELLING).get(target, target)
+            is_read = target in _TENSOR_READS and node.args[0].meta["val"].library == "torch"
+            target = (_TENSOR_READS if is_read else TORCH_SPELLING).get(target, target)
         while target in (torch.sym_min, torch.sym_max) and len(args) > 2:
             args = (graph.call_function(target, args[:2]), *args[2:])
         function = _as_function(target)
@@ -119,13 +120,15 @@ class Builder:
 
 
 def function_of(
-    inputs: Sequence[Node], calls: Iterable[Node], outputs: Sequence[Node]
+    inputs: Sequence[Node], calls: Sequence[Node], outputs: Sequence[Node]
 ) -> torch.fx.GraphModule:
     """A part of a graph, with all its state among its inputs and a flat tuple for a result."""
     builder = Builder()
     for node in inputs:
         builder.add_input(node)
+    substitutes = explicit_copies(inputs, calls, outputs)
     for node in calls:
-        builder.add(node)
+        builder.add(made := substitutes.get(node, node))
+        builder.nodes[node] = builder.nodes[made]
     builder.graph.output(tuple(builder.nodes[node] for node in outputs))
     return torch.fx.GraphModule(builder.root, builder.graph)

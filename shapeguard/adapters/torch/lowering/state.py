@@ -45,6 +45,15 @@ def place_stored(store: Node) -> Place | None:
     return id(holder.meta["source"].read({})), key
 
 
+def changes_nothing(store: Node) -> bool:
+    """It puts back the constant that is there, as code that sets a flag and resets it does."""
+    if store.target is not operator.setitem or place_stored(store) is None:
+        return False
+    holder, key, value = store.args
+    found = holder.meta["source"].read({})
+    return isinstance(found, dict) and dict.get(found, key, store) is value
+
+
 def state_check(expectations: Iterable[Expectation]) -> Callable[[], Literal[True] | str]:
     """Checks the guards that involve no argument and no symbol. Gives True, or why not."""
     held = [

@@ -1,0 +1,68 @@
+"""Spells out whether a `reshape` or a `contiguous` copies.
+
+torch would work that out by asking whether a size is 1, and then hold only for the answer it got.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+
+from shapeguard._C import statically_known_true as known
+from shapeguard.adapters.torch.operators import aten
+from shapeguard.graph.graph import Node
+from shapeguard.inputs import ArrayMeta, Shape
+from shapeguard.ops import aliased, written
+
+
+def memory_of(inputs: Sequence[Node], calls: Sequence[Node]) -> dict[Node, set[Node]]:
+    """For each node, those whose memory it may lie in, itself included."""
+    bases = {node: {node} for node in inputs}
+    for node in calls:
+        bases[node] = {node}.union(*(bases[each] for each in aliased(node)))
+    return bases
+
+
+def _are_equal(left: Shape, right: Shape) -> bool:
+    return len(left) == len(right) and all(known(a == b) for a, b in zip(left, right, strict=True))
+
+
+def _is_row_major(meta: ArrayMeta) -> bool:
+    if meta.strides is None:
+        return False
+    dense = 1
+    for size, stride in reversed(list(zip(meta.shape, meta.strides, strict=True))):
+        if not (known(size == 1) or known(stride == dense)):
+            return False
+        dense = dense * size  # type: ignore[assignment]
+    return True
+
+
+def _copied(tensor: torch.Tensor, shape: Sequence[int] | None = None) -> torch.Tensor:
+    copy = tensor.clone(memory_format=torch.contiguous_format)
+    return copy if shape is None else copy.view(shape)
+
+
+def explicit_copies(
+    inputs: Sequence[Node], calls: Sequence[Node], outputs: Sequence[Node]
+) -> dict[Node, Node]:
+    """A substitute for each such call at which nobody could tell a copy from a view."""
+    bases = memory_of(inputs, calls)
+    changed = set().union(*(bases[each] for node in calls for each in written(node)))
+    returned = set().union(*(bases[each] for each in outputs))
+    found = {}
+    for node in calls:
+        if node.target not in (aten.reshape.default, aten.contiguous.default) or node.kwargs:
+            continue
+        given, made = node.args[0].meta["val"], node.meta["val"]
+        if node.target is aten.reshape.default and _are_equal(given.shape, made.shape):
+            found[node] = Node(node.op, aten.alias.default, node.args[:1], {}, node.meta)
+        elif (
+            node not in returned
+            and changed.isdisjoint(bases[node])
+            and _is_row_major(made)
+            and not _is_row_major(given)
+        ):
+            found[node] = Node(node.op, _copied, node.args, {}, node.meta)
+    return found

@@ -1,0 +1,164 @@
+"""One path of an exported program, as a function of tensors that `torch.export` can trace."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from shapeguard import _C
+from shapeguard.adapters.torch import private, runtime
+from shapeguard.adapters.torch.global_settings import UnderSettings
+from shapeguard.adapters.torch.lowering import state
+from shapeguard.adapters.torch.lowering.examples import is_known
+from shapeguard.adapters.torch.lowering.fx_nodes import TORCH_SPELLING, function_of
+from shapeguard.adapters.torch.lowering.segments import is_tensor
+from shapeguard.containers import rebuild, write_back
+from shapeguard.errors import UnsupportedError
+from shapeguard.failures import describe_place
+from shapeguard.graph.graph import Node, target_name
+from shapeguard.graph.recorder import SYMBOLIC_TYPES
+from shapeguard.ops import operation_of
+from shapeguard.symbols import OPERATORS
+
+if TYPE_CHECKING:
+    from shapeguard.tracer import Recording
+
+_REASONS: dict[Any, str] = {
+    write_back: "changes a container among its arguments",
+    runtime.underivable: "calls an autograd.Function; export it under torch.no_grad()",
+    **dict.fromkeys(
+        (runtime.accumulate_gradients, runtime.read_grad, runtime.write_grad), "uses `.grad`"
+    ),
+    **dict.fromkeys(
+        (runtime.write_data, runtime.require_grad), "sets a tensor's `data` or `requires_grad`"
+    ),
+}
+
+
+def _refuse(node: Node, what: str) -> UnsupportedError:
+    place = f"\n  {describe_place(*node.meta['location'])}" if node.meta.get("location") else ""
+    return UnsupportedError(f"torch's programs cannot hold this one, which {what}{place}")
+
+
+def _check_call(node: Node) -> None:
+    target = node.target
+    if target in _REASONS:
+        raise _refuse(node, _REASONS[target])
+    if type(target) is UnderSettings:
+        raise _refuse(node, f"runs an operator under {', '.join(target.settings)}")
+    if isinstance(target, (private.Overload, runtime.Wrapped)) or target is rebuild:
+        return
+    operation = operation_of(node)
+    if operation.uses_state or operation.library == "numpy":
+        raise _refuse(node, f"calls {target_name(target)}")
+
+
+def torch_value(value: Any, symbols: Mapping[str, Any]) -> Any:
+    """One of our expressions, over torch's symbolic values."""
+    if type(value) not in SYMBOLIC_TYPES:
+        return value
+    op, *operands = _C.structure(value)
+    if op in ("symbol", "const"):
+        return symbols[operands[0]] if op == "symbol" else operands[0]
+    function = TORCH_SPELLING.get(OPERATORS[op], OPERATORS[op])
+    values = [torch_value(each, symbols) for each in operands]
+    return (
+        function(*values) if op == "ite" or len(values) == 1 else functools.reduce(function, values)
+    )
+
+
+class Path:
+    """`left_out` are the stores that the program could never observe."""
+
+    def __init__(self, recording: Recording, left_out: Collection[Node]) -> None:
+        self.recording = recording
+        nodes = [node for node in recording.graph if node not in left_out]
+        self.inputs = [node for node in nodes if node.op == "placeholder"]
+        self.state = [node for node in nodes if node.op == "get_attr" and is_tensor(node)]
+        for node in self.inputs:
+            if not is_tensor(node):
+                raise _refuse(node, f"changes or depends on {node.meta['source'].text}")
+        stores = [node for node in nodes if node.meta.get("store")]
+        # The tensor that takes the place of each that the program rebinds.
+        self.rebound = dict(self._rebinding(x) for x in stores if not state.changes_nothing(x))
+        calls = [node for node in nodes if node.op.startswith("call") and "store" not in node.meta]
+        result = Node("call_function", _same, nodes[-1].args, {}, {"val": None})
+        for node in calls:
+            _check_call(node)
+        for node in (*calls, result):
+            for each in node.all_input_nodes:
+                if each.op == "get_attr" and not is_tensor(each):
+                    raise _refuse(node, f"uses {each.meta['source'].text}, which is no tensor")
+
+        self.function = function_of(
+            [*self.inputs, *self.state], [*calls, result], [result, *self.rebound.values()]
+        )
+
+    def _rebinding(self, store: Node) -> tuple[Node, Node]:
+        place, new = state.place_stored(store), store.args[-1]
+        for old in self.state:
+            if state.place_read(old.meta["source"]) == place and type(new) is Node:
+                kinds = [
+                    (tuple(map(_C.key, meta.shape)), meta.dtype, meta.device)
+                    for meta in (each.meta["val"] for each in (old, new) if is_tensor(each))
+                ]
+                if len(kinds) == 2 and kinds[0] == kinds[1]:
+                    return old, new
+                raise _refuse(store, f"changes the shape or dtype of {old.meta['source'].text}")
+        holder = store.args[0].meta["source"].text if type(store.args[0]) is Node else "a context"
+        raise _refuse(store, f"stores into {holder}")
+
+    def axes(self) -> list[tuple[int, int, Any]]:
+        """The input, the axis and the size of each axis that is symbolic."""
+        return [
+            (index, axis, size)
+            for index, node in enumerate(self.inputs)
+            for axis, size in enumerate(node.meta["val"].shape)
+            if type(size) is not int
+        ]
+
+    def symbols(self, tensors: list[torch.Tensor]) -> dict[str, Any]:
+        """Each is read from an axis of its own, or else solved from one such as `3*d + 1`."""
+        found: dict[str, Any] = {}
+        for index, axis, size in sorted(
+            self.axes(), key=lambda x: _C.structure(x[2])[0] != "symbol"
+        ):
+            names = [_C.structure(each)[1] for each in _C.free_symbols(size)]
+            if len(names) == 1 and names[0] not in found:
+                offset, at_one = (_C.evaluate(size, {names[0]: value}) for value in (0, 1))
+                value, step = tensors[index].shape[axis], at_one - offset
+                if step:
+                    found[names[0]] = (
+                        value if (offset, step) == (0, 1) else (value - offset) // step
+                    )
+        return found
+
+    def guards(self, symbols: Mapping[str, Any]) -> list[_C.Guard]:
+        guards = self.recording.env.guards
+        for value in (*(size for _, _, size in self.axes()), *(each.expr for each in guards)):
+            if not is_known(value, symbols):
+                raise UnsupportedError(f"{value} cannot be worked out from the inputs' sizes")
+        return guards
+
+    def drop_asserts_on(self, symbols: Mapping[str, Any]) -> None:
+        """`takes` tests them. Inside a branch, torch would take them to hold for all branches."""
+        graph = self.function.graph
+        nodes = graph.find_nodes(op="call_function", target=private.assert_scalar)
+        for node, guard in zip(nodes, self.recording.runtime_asserts, strict=True):
+            if is_known(guard.expr, symbols):
+                graph.erase_node(node)
+        self.function.recompile()
+
+    def takes(self, symbols: Mapping[str, Any]) -> Any:
+        """Whether its guards hold, and those of its asserts that the sizes decide."""
+        asserts = [each for each in self.recording.runtime_asserts if is_known(each.expr, symbols)]
+        conditions = [torch_value(each.expr, symbols) for each in self.guards(symbols) + asserts]
+        return functools.reduce(operator.and_, conditions) if conditions else True
+
+
+def _same(result: Any) -> Any:
+    return result

@@ -1,0 +1,91 @@
+"""The private names of torch's compiler stack that the conversions use."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+import torch._dynamo
+import torch._functorch.config
+import torch.fx.experimental._config
+from torch._dynamo.source import ConstantSource
+from torch._guards import TracingContext, detect_fake_mode, tracing
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
+from torch.utils._pytree import tree_flatten
+
+_torch: Any = torch
+
+cond: Any = _torch.ops.higher_order.cond
+assert_metadata: Any = _torch.ops.aten._assert_tensor_metadata.default
+assert_tensor: Any = _torch.ops.aten._assert_async.msg
+TENSOR_ASSERTS = (assert_tensor, _torch.ops.aten._assert_async.default)
+_check: Any = _torch._check
+flatten: Any = tree_flatten
+
+
+def oblivious_sizes() -> Any:
+    """Inside, torch takes the general case where a size may be 1, and does not guard on it."""
+    return _torch.fx.experimental._config.patch(backed_size_oblivious=True)
+
+
+def fake_mode_of(values: Sequence[Any]) -> Any:
+    return detect_fake_mode(values)
+
+
+def rename_onnx_axes(program: Any, names: dict[Any, str]) -> None:
+    from torch.onnx._internal.exporter._ir_passes import rename_axis
+
+    rename_axis(program.model, names)
+
+
+def storage_id(tensor: torch.Tensor) -> int:
+    return int(tensor.untyped_storage()._cdata)
+
+
+class Compilation:
+    """One call of a compiler, on fake inputs whose symbols are made here."""
+
+    def __init__(self) -> None:
+        self._env: Any = ShapeEnv(specialize_zero_one=False, duck_shape=False)
+        self.fake_mode = FakeTensorMode(shape_env=self._env)
+        self._count = 0
+
+    def positive_symbol(self, hint: int) -> Any:
+        self._count += 1
+        source = ConstantSource(f"size{self._count}")
+        symbol = self._env.create_symbol(hint, source, DimDynamic.DYNAMIC)
+        self._env.constrain_symbol_range(symbol, 1, self._env.var_to_range[symbol].upper)
+        return self._env.create_symintnode(symbol, hint=hint, source=source)
+
+    def signed_symbol(self, hint: int) -> Any:
+        """Fixed at its hint unless that is negative. torch would make its own of a plain int."""
+        self._count += 1
+        source = ConstantSource(f"number{self._count}")
+        symbol = self._env.create_symbol(hint, source, DimDynamic.DYNAMIC, positive=None)
+        made = self._env.create_symintnode(symbol, hint=hint, source=source)
+        _check(made < 0 if hint < 0 else made == hint)
+        return made
+
+    @contextmanager
+    def _like_eager(self) -> Iterator[None]:
+        import torch._inductor.config
+
+        with (
+            torch._inductor.config.patch(fallback_random=True),
+            _torch._functorch.config.patch(backward_pass_autocast="off", donated_buffer=False),
+        ):
+            yield
+
+    def run(self, name: str, module: torch.fx.GraphModule, inputs: list[Any]) -> Callable[..., Any]:
+        with tracing(TracingContext(self.fake_mode)), oblivious_sizes(), self._like_eager():
+            compiled: Callable[..., Any] = _torch._dynamo.lookup_backend(name)(module, inputs)
+        return compiled
+
+    def guard(self, sizes: list[Any]) -> Callable[[list[int]], bool]:
+        """Whether these values of `sizes` meet all that the compiler has assumed."""
+        env = self._env
+        code = env.produce_guards_expression(sizes, ignore_static=False)
+        return lambda values: not code or bool(env.evaluate_guards_expression(code, values))

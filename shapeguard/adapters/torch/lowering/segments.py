@@ -1,0 +1,144 @@
+"""Cuts a graph into runs of operators that a compiler can take, with the rest left between them.
+
+The rest is what no ATen graph holds: stores to Python objects and to `.grad`, results whose size or
+value comes from data, users' own functions, and asserts on sizes, which a compiler might drop.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+
+from shapeguard import _C
+from shapeguard.adapters.torch import private, runtime
+from shapeguard.graph.graph import Graph, Node, leaves_in, map_leaves
+from shapeguard.graph.recorder import SYMBOLIC_TYPES
+from shapeguard.inputs import ArrayMeta
+
+# A compiled call costs about as much as a few eager operators. The longest run is always compiled.
+_FEWEST_OPERATORS = 12
+# What torch works out on symbols. The result of any other arithmetic is an input of its own.
+_ARITHMETIC = (
+    *(operator.add, operator.sub, operator.mul, operator.neg, operator.floordiv, operator.mod),
+    *(operator.truediv, operator.pow, min, max, float, math.sqrt),
+)
+_LAYOUT_CHECKS = (runtime.expect_stride, runtime.expect_layout, runtime.expect_contiguity)
+
+
+class Segment(NamedTuple):
+    """Its inputs are tensors and ints. `calls` repeats the size arithmetic that it needs."""
+
+    inputs: list[Node]
+    calls: list[Node]
+    outputs: list[Node]
+
+
+def is_tensor(node: Node) -> bool:
+    meta = node.meta.get("val")
+    return isinstance(meta, ArrayMeta) and meta.library == "torch"
+
+
+def _is_arithmetic(node: Node) -> bool:
+    return bool(node.meta.get("sizes")) and node.target in _ARITHMETIC
+
+
+def _can_pass(node: Node) -> bool:
+    """Whether a segment can take it as an input, or work it out from such."""
+    if _is_arithmetic(node):
+        return all(map(_can_pass, node.all_input_nodes))
+    if is_tensor(node):
+        return node.meta["val"].cls in (None, torch.Tensor, torch.nn.Parameter)
+    return type(node.meta.get("val")) in (int, _C.SymInt)
+
+
+def _symbols(node: Node) -> set[Any]:
+    sizes = []
+    for each in leaves_in(node.meta.get("val")):
+        sizes += each.shape if isinstance(each, ArrayMeta) else [each]
+    symbolic = (size for size in sizes if type(size) in SYMBOLIC_TYPES)
+    return {_C.key(symbol) for size in symbolic for symbol in _C.free_symbols(size)}
+
+
+def _is_operator(node: Node, known: set[Any]) -> bool:
+    target = node.target
+    while type(target) is runtime.Wrapped:
+        target = target.op
+    if not isinstance(target, private.Overload):
+        return target is runtime.laid_out_like or target in _LAYOUT_CHECKS
+    results = leaves_in(node.meta["val"])
+    return (
+        target.namespace == "aten"
+        and torch.Tag.inplace_view not in target.tags
+        and all(each is None or isinstance(each, ArrayMeta) for each in results)
+        and _symbols(node) <= known
+    )
+
+
+def _runs(graph: Graph) -> list[Node | list[Node]]:
+    """The nodes in an order that may run, with each run of operators as a list."""
+    steps: list[Node | list[Node]] = []
+    run: dict[Node, None] = {}
+    known: set[Any] = set()
+    for node in graph:
+        operands = node.all_input_nodes
+        if node.op == "get_attr" or (node.meta.get("sizes") and run.keys().isdisjoint(operands)):
+            steps.append(node)  # ahead of the run, which it does not depend on
+        elif (node.target is operator.getitem and node.args[0] in run) or (
+            node.op == "call_function"
+            and _is_operator(node, known)
+            and all(each in run or _can_pass(each) for each in operands)
+        ):
+            run[node] = None
+        else:
+            steps += [list(run), node] if run else [node]
+            run = {}
+        known |= _symbols(node)
+    return steps
+
+
+def _segment(run: list[Node], used_elsewhere: set[Node]) -> Segment:
+    inputs: list[Node] = []
+    calls: list[Node] = []
+    seen = set(run)
+
+    def take(node: Node) -> None:
+        for each in node.all_input_nodes:
+            if each not in seen:
+                seen.add(each)
+                take(each) if _is_arithmetic(each) else inputs.append(each)
+        calls.append(node)
+
+    for node in run:
+        take(node)
+    return Segment(inputs, calls, [node for node in run if node in used_elsewhere])
+
+
+def with_segments(graph: Graph, runner: Callable[[Segment], Callable[..., Any]]) -> Graph:
+    """A new graph that calls `runner(segment)` in place of each long run of operators."""
+    steps = _runs(graph)
+    longest = max((step for step in steps if isinstance(step, list)), key=len, default=None)
+    home = {node: id(step) for step in steps if isinstance(step, list) for node in step}
+    crossing = {
+        each for node in graph for each in node.all_input_nodes if home.get(each) != home.get(node)
+    }
+    made: dict[object, Node] = {}
+
+    def add(key: object, like: Node, target: Any, args: Any, kwargs: Any) -> None:
+        args, kwargs = map_leaves((args, kwargs), lambda x: made[x] if type(x) is Node else x)
+        made[key] = Node(like.op, target, args, kwargs, dict(like.meta))
+
+    for step in steps:
+        if isinstance(step, list) and (step is longest or len(step) >= _FEWEST_OPERATORS):
+            segment = _segment(step, crossing)
+            call = Node("call_function", None, (), {}, {"val": None})
+            add(call, call, runner(segment), tuple(segment.inputs), {})
+            for index, node in enumerate(segment.outputs):
+                add(node, node, operator.getitem, (call, index), {})
+        else:
+            for node in step if isinstance(step, list) else [step]:
+                add(node, node, node.target, node.args, node.kwargs)
+    return Graph(list(made.values()))

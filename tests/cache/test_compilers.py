@@ -1,0 +1,152 @@
+"""`aot_eager` takes the same route as Inductor, and needs no C++ compiler."""
+
+import copy
+import shutil
+
+import numpy as np
+import pytest
+
+pytest.importorskip("torch")
+
+import torch
+from support import torch_models as models
+from support.torch_checks import assert_same
+
+import shapeguard as sg
+from shapeguard.adapters.torch.lowering.private import Compilation
+
+OBLIVIOUS = {"dynamic": True, "automatic_dynamic_shapes_mark_as": "oblivious"}
+
+
+@pytest.fixture
+def compilations(monkeypatch):
+    made, run = [], Compilation.run
+    monkeypatch.setattr(Compilation, "run", lambda *args: made.append(args[2]) or run(*args))
+    return made
+
+
+def compiled(fn, **options):
+    return sg.compile(fn, backend="aot_eager", **options)
+
+
+def network():
+    return torch.nn.Sequential(torch.nn.Linear(3, 4), torch.nn.LayerNorm(4), torch.nn.Dropout(0.5))
+
+
+@pytest.mark.skipif(not shutil.which("c++"), reason="Inductor needs a C++ compiler")
+def test_inductor_compiles_an_oblivious_trace_once(compilations):
+    def fn(x, bias):
+        return torch.relu(x + bias).sum(1) / x.shape[0]
+
+    fast = sg.compile(fn, backend="inductor", **OBLIVIOUS)
+    for rows, columns in ((1, 4), (5, 7), (3, 1), (1, 1), (40, 33)):
+        x, bias = torch.randn(rows, columns), torch.randn(columns)
+        torch.testing.assert_close(fast(x, bias), fn(x, bias))
+    assert len(fast.traces) == len(compilations) == 1
+
+
+def test_an_encoder_keeps_its_output_class(compilations):
+    pytest.importorskip("transformers")
+    model = models.bert(1)
+    fast = compiled(model, **OBLIVIOUS)
+    with torch.no_grad():
+        for sizes in ((2, 5), (1, 7), (3, 1), (1, 1)):
+            inputs = models.tokens(*sizes)
+            result, expected = fast(**inputs), model(**inputs)
+            assert type(result) is type(expected)
+            torch.testing.assert_close(result.logits, expected.logits)
+    assert len(fast.traces) == len(compilations) == 1
+
+
+@pytest.mark.parametrize("autocast", [False, True])
+def test_gradients_and_draws_are_eagers(autocast, compilations):
+    eager, x = network(), torch.randn(5, 3)
+    results = []
+    for model in (compiled(copy.deepcopy(eager)), eager):
+        torch.manual_seed(0)
+        with torch.autocast("cpu", enabled=autocast):
+            result = model(x)
+        result.square().sum().backward()
+        results.append((result, [each.grad for each in model.parameters()]))
+    torch.testing.assert_close(*results)
+    assert len(compilations) == 1
+
+
+@pytest.mark.parametrize("kind", [torch.optim.SGD, torch.optim.AdamW])
+def test_a_whole_training_step(kind, compilations):
+    def trained(wrap):
+        torch.manual_seed(0)
+        model = network()
+        optimiser = kind(model.parameters(), lr=0.01)
+
+        def step(x):
+            optimiser.zero_grad()
+            loss = model(x).square().mean()
+            loss.backward()
+            optimiser.step()
+            return loss.detach()
+
+        step(torch.randn(4, 3))
+        run = wrap(step)
+        return [run(torch.randn(rows, 3)) for rows in (4, 6, 9)], model.state_dict()
+
+    torch.testing.assert_close(trained(lambda f: compiled(f, dynamic=True)), trained(lambda f: f))
+    assert 1 <= len(compilations) <= 2
+
+
+def test_new_weights_and_rebound_buffers_need_no_new_compilation(compilations):
+    class Average(torch.nn.Linear):
+        def forward(self, x):
+            self.mean = 0.5 * self.mean + super().forward(x).mean(0).detach()
+            return self.mean + 0
+
+    eager, x = Average(3, 2), torch.randn(4, 3)
+    eager.register_buffer("mean", torch.zeros(2))
+    fast = compiled(copy.deepcopy(eager))
+    for _ in range(3):
+        assert_same(fast(x), eager(x))
+        weights = torch.nn.Linear(3, 2).state_dict()
+        for model in (eager, fast):
+            model.load_state_dict(weights, strict=False, assign=True)
+    assert len(compilations) == 1
+
+
+def test_inputs_that_overlap_see_each_others_writes():
+    def fn(x, y):
+        x.add_(1)
+        return y * 2
+
+    fast, both = compiled(fn), torch.zeros(4)
+    assert fast(torch.zeros(3), torch.zeros(3)).tolist() == [0, 0, 0]
+    assert fast(both[:3], both[1:]).tolist() == [2, 2, 0]
+
+
+def test_sizes_from_data_and_asserts_on_them():
+    def fn(x, scale, shift):
+        picked = (x * 2)[x > 0]
+        torch._check(picked.shape[0] != 2)
+        return picked.sin().cos().exp().neg().abs() * scale + shift % 3
+
+    fast = compiled(fn, dynamic=True)
+    for positive, scale, shift in ((3, 0.5, 4), (1, 0.25, -7), (0, 2.0, 0), (5, 1.0, 1)):
+        x = torch.arange(6.0) - 5 + positive
+        torch.testing.assert_close(fast(x, scale, shift), fn(x, scale, shift))
+    with pytest.raises(sg.RuntimeAssertError):
+        fast(torch.arange(6.0) - 3, 1.0, 1)
+
+
+def test_what_torch_assumes_is_checked(compilations):
+    def fn(x):
+        return x.t()[::2].reshape(-1) * x.shape[0].bit_length()
+
+    fast = compiled(fn, dynamic=True)
+    for sizes in ((3, 4), (9, 5), (3, 2), (17, 6)):
+        x = torch.randn(sizes)
+        assert_same(fast(x), fn(x))
+
+
+def test_refusals():
+    with pytest.raises(sg.UnsupportedError, match="takes PyTorch programs"):
+        compiled(lambda x: x + 1)(np.ones(2))
+    with pytest.raises(TypeError, match="'inductor'"):
+        sg.compile(abs, backend="tvm")

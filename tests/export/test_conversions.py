@@ -1,0 +1,184 @@
+import copy
+
+import numpy as np
+import pytest
+
+pytest.importorskip("torch")
+
+import torch
+from support import torch_models as models
+from torch.testing import assert_close
+
+import shapeguard as sg
+
+
+def as_torch(program, tmp_path):
+    torch.export.save(program.to_torch(), tmp_path / "program.pt2")
+    return torch.export.load(tmp_path / "program.pt2").module()
+
+
+def as_onnx(program, tmp_path):
+    pytest.importorskip("onnxscript")
+    runtime = pytest.importorskip("onnxruntime")
+    program.to_onnx(tmp_path / "model.onnx")
+    session = runtime.InferenceSession(tmp_path / "model.onnx")
+
+    def run(*args, **kwargs):
+        names = [each.name for each in session.get_inputs()]
+        given = dict(zip(names, args, strict=False)) | kwargs
+        try:
+            return torch.from_numpy(session.run(None, {k: v.numpy() for k, v in given.items()})[0])
+        except Exception as error:  # its errors have no common base
+            raise RuntimeError(error) from None
+
+    run.session = session
+    return run
+
+
+@pytest.fixture(params=[as_torch, as_onnx])
+def convert(request, tmp_path):
+    return lambda program: request.param(program, tmp_path)
+
+
+REFUSED = (RuntimeError, AssertionError)
+
+
+def test_the_range_and_the_asserts_hold(convert):
+    def fn(x, y):
+        return x.reshape(-1) + y[1:]
+
+    example = torch.ones(2, 3), torch.ones(7)
+    where = ["2 <= a <= 6", "b != 5", "c >= 2"]
+    run = convert(sg.export(fn, example, dynamic_shapes=("a b", "c"), where=where))
+    for a, b in ((2, 1), (6, 4), (3, 3)):
+        x, y = torch.randn(a, b), torch.randn(a * b + 1)
+        assert_close(run(x, y), fn(x, y))
+    for a, b, c in ((1, 3, 4), (7, 2, 15), (2, 5, 11), (2, 3, 2)):
+        with pytest.raises(REFUSED):
+            run(torch.ones(a, b), torch.ones(c))
+
+
+def test_every_path(convert):
+    layer = torch.nn.Linear(3, 3)
+
+    def fn(x):
+        if x.shape[0] == 1:
+            return x.view(3).repeat(2, 1)
+        return layer(x) if x.shape[0] < 6 else x[:4] - x.mean(0)
+
+    run = convert(sg.export(fn, (torch.ones(1, 3),), dynamic_shapes=("n 3",), max_paths=3))
+    for rows in (1, 2, 5, 6, 9):
+        x = torch.randn(rows, 3)
+        assert_close(run(x), fn(x))
+
+
+def test_a_size_from_data(convert):
+    def fn(x):
+        picked = x[x > 0]
+        torch._check(picked.shape[0] > 1)
+        return picked[1:] * 2
+
+    run = convert(sg.export(fn, (torch.ones(4),), dynamic_shapes=("n",)))
+    assert_close(run(x := torch.arange(-3.0, 5)), fn(x))
+    with pytest.raises(REFUSED):
+        run(torch.arange(-3.0, 2))
+
+
+def test_a_decoder_at_sizes_of_1(tmp_path):
+    pytest.importorskip("transformers")
+    model, shapes = models.llama(1, use_cache=False), {"input_ids": "b s", "attention_mask": "b s"}
+    run = as_onnx(sg.export(model, (), models.tokens(1, 5), dynamic_shapes=shapes), tmp_path)
+    for sizes in ((1, 1), (1, 7), (3, 1), (4, 64)):
+        inputs = models.tokens(*sizes)
+        assert_close(run(**inputs), model(**inputs).logits, atol=1e-5, rtol=1e-4)
+
+
+def test_onnx_axes_have_their_names(tmp_path):
+    example = torch.ones(2, 3), torch.ones(2, 3)
+    run = as_onnx(sg.export(torch.add, example, dynamic_shapes=("rows 3", "rows 3")), tmp_path)
+    assert [each.shape for each in run.session.get_inputs()] == [["rows", 3]] * 2
+    with pytest.raises(REFUSED):
+        run(torch.ones(4, 3), torch.ones(1, 3))
+
+
+class Running(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = torch.nn.Sequential(torch.nn.Linear(3, 3), torch.nn.BatchNorm1d(3))
+        self.register_buffer("average", torch.zeros(3))
+
+    def forward(self, x):
+        before, self.average = self.average, 0.5 * self.average + x.mean(0)
+        return {"y": self.layers(x).relu_(), "before": before}
+
+
+def running():
+    model = Running()
+    batch = ({0: sg.Dim("batch", min=2, max=9)},)
+    return model, sg.export(model, (torch.ones(4, 3),), dynamic_shapes=batch)
+
+
+@pytest.mark.parametrize("copied", [False, True])
+def test_state_is_inputs_and_outputs_under_the_models_names(copied):
+    model, program = running()
+    eager = copy.deepcopy(model)
+    converted = (copy.deepcopy(program) if copied else program).to_torch()
+    assert converted.state_dict.keys() == model.state_dict().keys()
+    assert [(each.lower, each.upper) for each in converted.range_constraints.values()] == [(2, 9)]
+    calls = [node for node in converted.graph.nodes if hasattr(node.target, "_schema")]
+    assert not any(node.target._schema.is_mutable for node in calls)
+    run = converted.module()
+    for rows in (2, 9, 5):
+        x = torch.randn(rows, 3)
+        assert_close(run(x), eager(x))
+    assert_close(dict(run.state_dict()), dict(eager.state_dict()))
+
+
+def test_nested_arguments_and_derived_sizes():
+    def fn(pair, *, scale=1.0):
+        return pair["x"][0].view(-1, 3).sum(1) * scale + pair["y"]
+
+    def pair(d):
+        return {"x": [torch.randn(3 * d)], "y": torch.randn(d)}
+
+    shapes = {"pair": {"x": ["3*d"], "y": "d"}}
+    run = sg.export(fn, (pair(2),), {"scale": 2.0}, dynamic_shapes=shapes).to_torch().module()
+    for given in map(pair, (1, 5)):
+        assert_close(run(given, scale=2.0), fn(given, scale=2.0))
+    with pytest.raises(REFUSED):
+        run(pair(2), scale=3.0)
+    with pytest.raises(REFUSED):
+        run(pair(2) | {"y": torch.ones(2).double()}, scale=2.0)
+
+
+def test_refusals(tmp_path):
+    x, layer, seen = torch.ones(3), torch.nn.Linear(3, 1), {"calls": 0, "all": torch.ones(1)}
+
+    def counts(x):
+        seen["calls"] += 1
+        return x * seen["calls"]
+
+    def grows(x):
+        seen["all"] = torch.cat([seen["all"], x])
+        return x + 1
+
+    for fn, example, reason in (
+        (lambda x: x + 1, np.ones(3), "NumPy"),
+        (lambda x: layer(x).backward(), x, r"(?s)\.grad.*test_conversions.py"),
+        (counts, x, "calls"),
+        (grows, x, "changes the shape"),
+        (lambda x: (torch.manual_seed(0), x + 1)[1], x, "seed"),
+    ):
+        with pytest.raises(sg.UnsupportedError, match=reason):
+            sg.export(fn, (example,)).to_torch()
+    model, program = running()
+    model.eval()
+    with pytest.raises(sg.GuardFailure, match="has changed"):
+        program.to_torch()
+
+
+def test_onnx_refuses_state(tmp_path):
+    pytest.importorskip("onnxscript")
+    with pytest.raises(sg.UnsupportedError, match="holds no state"):
+        running()[1].to_onnx(tmp_path / "model.onnx")
+    assert not list(tmp_path.iterdir())
