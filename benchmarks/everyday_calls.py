@@ -1,6 +1,6 @@
 """How `verify` answers for everyday calls into SciPy, scikit-learn and scikit-image.
 
-The calls were chosen from the libraries' user guides. Give words to run only the calls with one.
+It needs all three installed. Give words to run only the calls with one.
 """
 
 from __future__ import annotations

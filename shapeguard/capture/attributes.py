@@ -197,6 +197,8 @@ def assign(capture: Capture, value: Any, name: str, new: Any = MISSING) -> None:
         _assign_for_real(value if holder is None else holder.seen, name, *given)
     elif setter is not None:
         _assign_by_descriptor(capture, holder, member, name, new)
+    elif given and not cls.__dictoffset__ and cls.__name__ == "fortran":
+        setattr(value, name, new)  # f2py keeps a dict inside its compiled code
     elif not (cls.__dictoffset__ or issubclass(cls, threading.local)) or (
         not given and holder.attributes.get(name) is MISSING
     ):

@@ -74,6 +74,7 @@ def describe_error(error: BaseException, place: str | None = None) -> list[str]:
     place = place_of(error) or place
     if place is not None and not any(line.endswith(place) for line in lines):
         lines.insert(0, place)
-    if caller := caller_of(_frames(error)):
+    caller = caller_of(_frames(error))
+    if caller and not any(line.endswith(short_place(*caller)) for line in lines):
         lines.append(f"called from {short_place(*caller)}")
     return [f"  {line}" for line in lines]

@@ -98,3 +98,13 @@ def test_an_error_on_the_example_is_a_refusal_that_names_it():
 
     with pytest.raises(sg.UnsupportedError, match="dgemm"):
         exported(caught, "n d", n=2, d=3)
+
+
+def test_a_library_that_labels_its_compiled_functions_is_not_said_to_fail():
+    def norm(x):
+        function = blas.dasum
+        function.label = "sum"
+        return function(x), function.label
+
+    result = sg.verify(norm, (np.ones(3),), dynamic_shapes=("n",), where=["n <= 5"])
+    assert (result.status, result.tested) == ("unknown", 5)
