@@ -210,8 +210,10 @@ def dynamo_marks(tensor: Any) -> dict[int, Mark]:
         return {}
     marks = dict.fromkeys(held.get("_dynamo_static_indices", ()), Mark("static"))
     marks |= dict.fromkeys(held.get("_dynamo_weak_dynamic_indices", ()), Mark("maybe_dynamic"))
-    for each in held.get("_dynamo_dynamic_range", ()):
-        marks[each.dim] = Mark("dynamic", each.min, each.max)
+    bounds = {each.dim: (each.min, each.max) for each in held.get("_dynamo_dynamic_range", ())}
+    for axis in held.get("_dynamo_dynamic_indices", ()):
+        low, high = bounds.get(axis, (None, None))
+        marks[axis] = Mark("dynamic", low, high)
     for name in ("_dynamo_unbacked_indices", "_dynamo_strict_unbacked_indices"):
         for axis in held.get(name, ()):
             low, high = held.get("_dynamo_unbacked_bounds", {}).get(axis, (None, None))

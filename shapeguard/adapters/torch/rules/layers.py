@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any
 
 import torch
 
+from shapeguard.adapters.torch import private
 from shapeguard.adapters.torch.rules.table import need_rank, rule, unknown_size
 from shapeguard.adapters.torch.tensor_meta import Form, fresh, fresh_like
 from shapeguard.inputs import Shape, Size
@@ -105,10 +107,23 @@ def batch_norm(
     return fresh_like(x, x.dtype), statistics, statistics
 
 
+@cache
+def _normalises_groups(*shape: int) -> bool:
+    """Later versions of torch refuse some empty ones."""
+    with private.eager(), private.no_autocast():
+        try:
+            torch.group_norm(torch.empty(shape, device="cpu"), 1)
+        except RuntimeError:
+            return False
+    return True
+
+
 @rule("native_group_norm")
 def group_norm(x: Form, weight: Any, bias: Any, *sizes: Any) -> Any:
     batch, channels, positions, groups, _ = sizes
     need(numel(x.shape) == batch * channels * positions, "the sizes must be those of the input")
+    need(_normalises_groups(0, 1, 0) or positions > 0, "there must be positions")
+    need(_normalises_groups(0, 0, 1) or channels > 0, "there must be channels")
     need(channels % groups == 0, "the channels must divide into the groups")
     _need_parameters((channels,), weight, bias)
     statistics = fresh((batch, groups), _statistics_dtype(x, weight, bias))
