@@ -21,7 +21,7 @@ from types import (
 )
 from typing import TYPE_CHECKING, Any
 
-from shapeguard.capture import attributes, container_methods, sourceless, standard, texts
+from shapeguard.capture import attributes, container_methods, draws, sourceless, standard, texts
 from shapeguard.capture.holders import Entries, Items
 from shapeguard.capture.hooks import hooks
 from shapeguard.capture.library import Function, Library
@@ -316,6 +316,10 @@ def _foreign(capture: Capture, function: Function, home: object) -> Function:
         for library in capture.libraries:
             if str(home).startswith(library.packages):
                 return partial(call_library, capture, library, function)
+        if package_of(home) == "torch":
+            return partial(
+                draws.without_torch_draws, partial(_call_exposed, capture, function, True)
+            )
     if owner is ARRAYS or str(home or "builtins") in _TAKE_SYMBOLS:
         calls_back = package_of(home) not in _TAKE_OBJECTS
         return partial(_call_exposed, capture, function, calls_back)

@@ -6,6 +6,7 @@ import copy
 import datetime
 import os
 import random
+import sys
 import time
 from collections.abc import Callable
 from functools import partial
@@ -174,6 +175,17 @@ def unrepeatable(capture: Capture, real: Any, /, *args: Any, **kwargs: Any) -> A
         f"{real.__name__}() differs from call to call, and a replay cannot work with what it "
         "gives. Call it first, and pass the result as an argument."
     )
+
+
+def without_torch_draws(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """One of torch's functions in a NumPy program, where it runs for real and only once."""
+    torch = sys.modules["torch"]
+    before = torch.get_rng_state()
+    result = function(*args, **kwargs)
+    if not torch.equal(before, torch.get_rng_state()):
+        torch.set_rng_state(before)
+        raise unsupported("a NumPy program draws from torch, which a replay would not do again")
+    return result
 
 
 CALENDAR = (

@@ -332,6 +332,8 @@ class Items(Holder):
         else:
             outside.expect("length", source, len(items))
             found = list(map(self._get, range(len(items))))
+        if isinstance(self.real, set):
+            outside.capture.note_identity(*found)
         stores.extend(self.copy, [*found, *self._added])
         self._baseline = list(stores.items_of(self.copy))
         if type(self.real) is not stores.container_base(self.real):
@@ -352,7 +354,9 @@ class Items(Holder):
         (given,) = args
         if name in ("append", "extend"):
             self.outside.note_write(self)
-            self._added += [given] if name == "append" else self.outside.capture.iterate(given)
+            items = [given] if name == "append" else list(self.outside.capture.iterate(given))
+            # Looping over them may have read this very list, and so made its copy.
+            stores.extend(self._added if self.copy is None else self.copy, items)
             return None
         is_position = name == "__getitem__" and type(given) is int and type(self.real) is list
         if is_position and not self._added and -len(self.real) <= given < len(self.real):

@@ -14,6 +14,7 @@ from shapeguard.capture import texts
 from shapeguard.capture.holders import CONSTANTS, Entries, Items
 from shapeguard.capture.hooks import OPERATIONS, SPECIAL_METHODS
 from shapeguard.capture.ranges import SymbolicRange
+from shapeguard.containers import inherits
 from shapeguard.graph.recorder import SYMBOLIC_TYPES
 from shapeguard.missing import MISSING
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 _RAISES = "the code here raises for these values"
 _SEQUENCES = (tuple, list)
+_KEYS: type = type({}.keys())
 
 
 def binary(capture: Capture, name: str, left: Any, right: Any) -> Any:
@@ -211,6 +213,8 @@ def contains(capture: Capture, value: Any, container: Any) -> bool:
         if id(container) in capture.outside.holders:
             return bool(capture.call_method(container, "__contains__", value))
         return capture.key(value) in container
+    if isinstance(container, _KEYS) and (inherits(value, "__hash__") or capture.is_array(value)):
+        return any(same(capture, value, each) for each in capture.iterate(container))
     if not isinstance(container, _SEQUENCES) and capture.special(container, "__iter__") is None:
         return capture.exposed(value) in capture.exposed(container)
     for each in capture.iterate(container):

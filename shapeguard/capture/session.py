@@ -298,6 +298,9 @@ class Capture:
         value = self.outside.original(value)
         if inherits(value, "__hash__") or self.is_array(value):
             self.note_identity(value)
+            _, real = self.outside.inputs.get(id(value), (None, None))
+            if (holder := self.outside.holders.get(id(real))) and holder.seen is real:
+                self.note_identity(value := real)  # the argument is a tensor from outside too
         elif self.is_followed(type(value)):
             self.exposed(value)  # its hash may rest on any of its parts
         return self.contents_of(value) if type(value) in (texts.Text, SymbolicRange) else value

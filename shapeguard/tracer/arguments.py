@@ -16,7 +16,7 @@ import numpy as np
 
 from shapeguard import _C
 from shapeguard.adapters.protocol import Frontend
-from shapeguard.containers import Layout, check_depth, rebuild, take_apart
+from shapeguard.containers import Layout, check_depth, rebuild, take_apart, write_back
 from shapeguard.errors import UnsupportedError
 from shapeguard.graph.recorder import SYMBOLIC_TYPES
 from shapeguard.inputs import ArrayMeta, Source
@@ -145,9 +145,16 @@ class ArgumentWalker:
         if mutable:
             self._seen[id(value)] = source, value
             self._open.add(id(value))
+        paths = layout.sources(source)
+        # These have to be bound to the copy, which is not made yet.
+        own_methods = [
+            index
+            for index, child in enumerate(children)
+            if mutable and type(child) is MethodType and child.__self__ is value
+        ]
         stand_ins = [
-            self.stand_in(path, child, depth + 1)
-            for path, child in zip(layout.sources(source), children, strict=True)
+            child if index in own_methods else self.stand_in(paths[index], child, depth + 1)
+            for index, child in enumerate(children)
         ]
         self._open.discard(id(value))
         passed = value
@@ -163,6 +170,10 @@ class ArgumentWalker:
                 self.containers.append(PassedContainer(source, value, passed, layout, stand_ins))
                 for each in (value, passed):
                     self._outside.arguments[id(each)] = source, value, passed
+            for index in own_methods:
+                stand_ins[index] = self._opaque(paths[index], children[index])
+            if own_methods and passed is not value:
+                write_back(passed, layout, *stand_ins)
         return passed
 
     def _expect_layout(self, source: Source, value: Any, layout: Layout) -> None:

@@ -69,7 +69,11 @@ class ResultWalker:
             self._recorder.call(store_attribute, self._argument(each, 0), {}, None)
         for variable, value in variables:
             self._store(ContextVar.set, variable, value)
-        outside.expect_distinct(stores, {layout.cls for _, (layout, _) in changes})
+        # An object's attribute may have been set and put back, which leaves no change to find.
+        passed = self._inputs.values()
+        objects = {x.layout.cls for x in passed if x.layout.attributes}
+        objects -= {x.layout.cls for x in passed if id(x.original) in outside.holders}
+        outside.expect_distinct(stores, objects | {layout.cls for _, (layout, _) in changes})
         return Node("output", "output", (self._argument(result, 0),), {}, {}), shapes
 
     def _store(self, function: Any, holder: Any, *args: Any) -> None:

@@ -164,6 +164,17 @@ def registries_of_classes(xp):
     return fn, lambda: changes.pop()(), lambda: kept and seen.add(other)
 
 
+@program
+def list_extended_from_itself(xp):
+    totals = [1]
+
+    def fn(x):
+        totals.extend(totals)
+        return x * len(totals)
+
+    return fn, nothing, totals.copy
+
+
 @pytest.mark.parametrize("make", PROGRAMS)
 def test_a_compiled_program_does_what_eager_does(make, xp):
     assert history(make, xp, sg.compile) == history(make, xp, lambda fn: fn)
@@ -242,3 +253,57 @@ def test_a_record_that_becomes_a_key_holds_no_symbol(xp):
 
     sg.compile(fn, dynamic=True)(xp.ones(3))
     assert [type(key.size) for key in cache] == [int]
+
+
+def test_an_argument_that_is_changed_and_put_back_may_be_state_too(xp):
+    state, other = (SimpleNamespace(weight=xp.ones(1), scale=1) for _ in range(2))
+
+    def fn(given):
+        given.scale = 5
+        result = state.weight * state.scale
+        given.scale = 1
+        return result
+
+    compiled = sg.compile(fn)
+    assert [compiled(each)[0] for each in (other, state, other)] == [1, 5, 1]
+
+
+def test_an_argument_that_holds_arrays_is_found_among_keys(xp):
+    class Layer:
+        def __init__(self):
+            self.weight = xp.ones(1)
+
+    a, b = Layer(), Layer()
+    names, frozen = {a: "a"}, {a}
+    for fn in (
+        lambda layer: layer.weight * (layer in names.keys()),  # noqa: SIM118
+        lambda layer: layer.weight * (layer in frozen),
+    ):
+        for order in ((a, b), (b, a)):
+            compiled = sg.compile(fn)
+            assert [compiled(each)[0] for each in order] == [each is a for each in order]
+
+
+def test_an_argument_may_hold_a_method_of_its_own(xp):
+    class Layer:
+        def __init__(self):
+            self.weight, self.calls, self.run = xp.ones(1), 0, self.forward
+
+        def forward(self):
+            self.calls += 1
+            return self.weight * self.calls
+
+    layer, compiled = Layer(), sg.compile(lambda layer: layer.run() * layer.calls)
+    assert [compiled(layer)[0] for _ in range(3)] == [1, 4, 9]
+    assert layer.run.__self__ is layer
+
+
+def test_an_arguments_part_may_hold_a_method_of_the_whole(xp):
+    class Layer:
+        def __init__(self):
+            self.weight, self.hooks = xp.ones(1), [self.doubled]
+
+        def doubled(self):
+            return self.weight * 2
+
+    assert sg.compile(lambda layer: layer.hooks[0]())(Layer())[0] == 2

@@ -118,3 +118,28 @@ def test_numbers_from_a_captured_numpy_array_are_as_in_eager(use):
     for _ in range(2):
         torch.testing.assert_close(compiled(x), use(x, table))
         table += 2
+
+
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+def test_a_tensor_argument_is_found_in_a_set_from_outside(order):
+    tensors = torch.ones(1), torch.ones(1)
+    frozen = {tensors[1]}
+    compiled = sg.compile(lambda x: x * (x in frozen))
+    assert tuple(compiled(tensors[each]).item() for each in order) == order
+
+
+def test_a_numpy_program_notices_a_change_in_a_tensor():
+    scale = torch.nn.Parameter(torch.ones(1))
+    compiled = sg.compile(lambda x: x * (scale * 2).item())
+    results = [compiled(np.ones(1))[0]]
+    scale.data += 1
+    results.append(compiled(np.ones(1))[0])
+    scale.data = torch.zeros(1)
+    assert [*results, compiled(np.ones(1))[0]] == [2, 4, 0]
+
+
+def test_a_numpy_program_that_draws_from_torch_is_refused():
+    before = torch.get_rng_state()
+    with pytest.raises(sg.UnsupportedError, match="draws from torch"):
+        sg.compile(lambda x: x * torch.rand(()).item())(np.ones(1))
+    assert torch.equal(torch.get_rng_state(), before)

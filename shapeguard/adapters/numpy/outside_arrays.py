@@ -37,6 +37,9 @@ class OutsideArrays:
         elif issubclass(cls, np.ndarray):
             self._guard_contents(self._outside.pinned(source, value).text, value)
             seen = value
+        elif hasattr(cls, "data_ptr") and hasattr(cls, "detach"):
+            self._guard_tensor(source, value)
+            return NotImplemented
         else:
             return self._scalar(source, value) if issubclass(cls, np.generic) else NotImplemented
         return self._outside.hold(source, value, seen)
@@ -62,6 +65,19 @@ class OutsideArrays:
             return value
         self._recorder.expect("array", source, meta := self._frontend.describe(source, value))
         return self._frontend.wrap_array(self._recorder.add_input(source, meta), value)
+
+    def _guard_tensor(self, source: Source, tensor: Any) -> None:
+        """A NumPy program's use of torch is not recorded, so what it gives is a constant."""
+        source = self._outside.pinned(source, tensor)
+        try:
+            array = tensor.detach().numpy()
+        except (TypeError, RuntimeError) as error:
+            raise UnsupportedError(
+                f"a NumPy program reads the tensor {source.text}, which cannot be guarded: {error}"
+            ) from None
+        address = source.apply(type(tensor).data_ptr, f"{source.text}.data_ptr()")
+        self._recorder.expect("value", address, tensor.data_ptr())
+        self._guard_contents(source.text, array)
 
     def _guard_contents(self, name: str, array: Any) -> None:
         """What is computed from such an array alone becomes a constant."""
