@@ -182,3 +182,17 @@ def test_onnx_refuses_state(tmp_path):
     with pytest.raises(sg.UnsupportedError, match="holds no state"):
         running()[1].to_onnx(tmp_path / "model.onnx")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("tied", [False, True])
+def test_a_rebound_buffer_that_shares_its_tensor_is_refused(tied):
+    held = {"first": torch.ones(2)}
+    held["last"] = held["first"] if tied else torch.zeros(2)
+
+    def fn(x):
+        result = held["last"] + held["first"]
+        held["last"] = result if tied else held["first"].add_(x)
+        return result
+
+    with pytest.raises(sg.UnsupportedError, match=r"shares its tensor|stores into"):
+        sg.export(fn, (torch.ones(2),)).to_torch()

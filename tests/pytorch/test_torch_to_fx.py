@@ -179,3 +179,16 @@ def test_a_store_that_spoils_the_next_call_makes_it_raise():
     assert_same(module(x), x * 2)
     with pytest.raises(sg.GuardFailure, match="before"):
         module(x)
+
+
+def test_state_that_was_one_tensor_and_is_two_makes_it_raise():
+    held, x = dict.fromkeys(["first", "last"], torch.ones(3)), torch.ones(3)
+
+    def fn(x):
+        held["last"] = held["first"] + held["last"] * x
+        return held["last"]
+
+    module = trace(fn, x).to_fx()
+    assert_same(module(x), x * 2)
+    with pytest.raises(sg.GuardFailure, match="has changed"):
+        module(x)

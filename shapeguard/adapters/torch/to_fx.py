@@ -97,9 +97,10 @@ def _guard_on(
     holders = {holder for holder, _ in stored}
 
     def is_reached(each: Expectation) -> bool:
-        if each.source.root.kind != "object":
+        sources = state.sources_of(each)
+        if any(source.root.kind != "object" for source in sources):
             return False
-        for step in state.steps_of(each.source):
+        for step in (step for source in sources for step in state.steps_of(source)):
             holder, key = state.place_read(step)
             if {(holder, key), (holder, None)} & stored or (key is None and holder in holders):
                 return True

@@ -13,6 +13,7 @@ from shapeguard import _C
 from shapeguard.adapters.torch import private, runtime
 from shapeguard.adapters.torch.global_settings import UnderSettings
 from shapeguard.adapters.torch.lowering import state
+from shapeguard.adapters.torch.lowering.copies import memory_of
 from shapeguard.adapters.torch.lowering.examples import is_known
 from shapeguard.adapters.torch.lowering.fx_nodes import TORCH_SPELLING, function_of
 from shapeguard.adapters.torch.lowering.segments import is_tensor
@@ -21,7 +22,7 @@ from shapeguard.errors import UnsupportedError
 from shapeguard.failures import describe_place
 from shapeguard.graph.graph import Node, target_name
 from shapeguard.graph.recorder import SYMBOLIC_TYPES
-from shapeguard.ops import operation_of
+from shapeguard.ops import operation_of, written
 from shapeguard.symbols import OPERATORS
 
 if TYPE_CHECKING:
@@ -94,6 +95,7 @@ class Path:
                 if each.op == "get_attr" and not is_tensor(each):
                     raise _refuse(node, f"uses {each.meta['source'].text}, which is no tensor")
 
+        self._refuse_shared_state(calls)
         self.function = function_of(
             [*self.inputs, *self.state], [*calls, result], [result, *self.rebound.values()]
         )
@@ -111,6 +113,22 @@ class Path:
                 raise _refuse(store, f"changes the shape or dtype of {old.meta['source'].text}")
         holder = store.args[0].meta["source"].text if type(store.args[0]) is Node else "a context"
         raise _refuse(store, f"stores into {holder}")
+
+    def _refuse_shared_state(self, calls: list[Node]) -> None:
+        """torch's program copies where the model rebinds, so no two names share a tensor."""
+        bases = memory_of([*self.inputs, *self.state], calls)
+        changed = set().union(*(bases[each] for node in calls for each in written(node)))
+        tied = {
+            id(source.read({}))
+            for kind, source, _ in self.recording.expectations
+            if kind == "same" and source.root.kind == "object"
+        }
+        for old, new in self.rebound.items():
+            others = [x for x in self.state if x is not old]
+            sharers = [x for x in others if bases[self.rebound.get(x, x)] & bases[new]]
+            is_seen = bool(sharers) and not changed.isdisjoint([old, *sharers])
+            if is_seen or id(old.meta["source"].read({})) in tied:
+                raise _refuse(new, f"rebinds {old.meta['source'].text} and shares its tensor")
 
     def axes(self) -> list[tuple[int, int, Any]]:
         """The input, the axis and the size of each axis that is symbolic."""

@@ -54,13 +54,17 @@ def changes_nothing(store: Node) -> bool:
     return isinstance(found, dict) and dict.get(found, key, store) is value
 
 
+def sources_of(expectation: Expectation) -> list[Source]:
+    kind, source, value = expectation
+    return [source, *([value] if kind == "same" else value if kind == "distinct" else [])]
+
+
 def state_check(expectations: Iterable[Expectation]) -> Callable[[], Literal[True] | str]:
     """Checks the guards that involve no argument and no symbol. Gives True, or why not."""
     held = [
         each
         for each in expectations
-        if each.source.root.kind != "argument"
-        and each.kind not in ("distinct", "same")
+        if all(source.root.kind != "argument" for source in sources_of(each))
         and not each.has_symbols
     ]
     checks = compile_checks(inspect.Signature(), held, _C.ShapeEnv(), [])
