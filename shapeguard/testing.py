@@ -28,6 +28,7 @@ class Fixture:
 
     def compile(self, fn: Callable[..., Any], **options: Any) -> Any:
         """As `shapeguard.compile`. A function that is compiled already is given back."""
+        compiled: Callable[..., Any]
         if not isinstance(fn, (cache.CompiledFunction, cache.CompiledModule)):
             compiled = cache.compile(fn, **options)
         elif options:

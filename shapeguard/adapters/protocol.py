@@ -101,8 +101,3 @@ class Frontend(Library, ABC):
     def substitutes(graph: Graph) -> Mapping[Node, Node]:
         """Cheaper calls with the very same results, for a replay to make in place of nodes."""
         return {}
-
-    @staticmethod
-    @abstractmethod
-    def to_fx(graph: Graph) -> Any:
-        """A lowered graph as a `torch.fx.GraphModule` over the same flat inputs."""

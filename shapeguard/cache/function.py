@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from types import MethodType
-from typing import Any, Literal, NamedTuple, TypeAlias, get_args, overload
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, get_args, overload
 
 from shapeguard import _C, marks
 from shapeguard.cache import advice
@@ -82,6 +82,10 @@ class CompiledFunction(_C.GuardedCache):
     def explain(self) -> str:
         """Why each trace after the first was needed, and what would have avoided it."""
         return "\n".join(self._memory.retraces)
+
+    if TYPE_CHECKING:  # `compile` is declared to give this class for a module too
+
+        def __getattr__(self, name: str) -> Any: ...
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         """By name if it is a module's own function, as any function is. Traces are not copied."""

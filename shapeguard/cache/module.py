@@ -35,11 +35,11 @@ class CompiledModule:
     @property
     def traces(self) -> list[TracedProgram]:
         """The traced programs, oldest first."""
-        return self._shapeguard_cache.traces
+        return list(self._shapeguard_cache.traces)
 
     def explain(self) -> str:
         """Why each trace after the first was needed, and what would have avoided it."""
-        return self._shapeguard_cache.explain()
+        return str(self._shapeguard_cache.explain())
 
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
         return module_around, (self._shapeguard_cache,)
@@ -63,7 +63,8 @@ def _compiled_class(cls: type) -> type:
 def module_around(function: CompiledFunction) -> Any:
     """`function` is the cache of a module."""
     module: object = function._fn
-    made: object = object.__new__(_compiled_class(type(module)))
+    cls: type = type(module)
+    made: object = object.__new__(_compiled_class(cls))
     object.__setattr__(made, "__dict__", vars(module))
     object.__setattr__(made, "_shapeguard_cache", function)
     return made

@@ -30,7 +30,7 @@ from shapeguard.capture.interrupts import Restore
 from shapeguard.capture.library import Function
 from shapeguard.containers import map_contents
 from shapeguard.errors import UnsupportedError
-from shapeguard.graph.graph import Graph, Node, map_leaves
+from shapeguard.graph.graph import Node, map_leaves
 from shapeguard.graph.recorder import Recorder, unsupported
 from shapeguard.inputs import ArrayMeta, Source
 
@@ -175,12 +175,6 @@ class NumpyFrontend(Frontend):
     operation_named = staticmethod(names.operation_named)
     substitutes = staticmethod(reuse.in_place_calls)
     spell = staticmethod(names.spell)
-
-    @staticmethod
-    def to_fx(graph: Graph) -> Any:
-        from shapeguard.adapters.torch import TorchFrontend
-
-        return TorchFrontend.to_fx(graph)
 
 
 def _lowered(capture: Capture, values: Any) -> Any:

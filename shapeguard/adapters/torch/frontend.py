@@ -35,7 +35,7 @@ from shapeguard.capture.interrupts import Restore
 from shapeguard.capture.library import Function
 from shapeguard.capture.numbers import converted
 from shapeguard.containers import map_contents
-from shapeguard.graph.graph import Graph, Node
+from shapeguard.graph.graph import Node
 from shapeguard.graph.recorder import SYMBOLIC_TYPES, Recorder, unsupported
 from shapeguard.inputs import ArrayMeta, Source
 from shapeguard.marks import Mark
@@ -234,9 +234,3 @@ class TorchFrontend(Frontend):
     @staticmethod
     def spell(target: Any) -> tuple[str, Callable[..., Any]] | None:
         return names.spell(target) or NumpyFrontend.spell(target)
-
-    @staticmethod
-    def to_fx(graph: Graph) -> Any:
-        from shapeguard.adapters.torch.to_fx import graph_module
-
-        return graph_module(graph)

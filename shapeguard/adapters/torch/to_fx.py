@@ -124,7 +124,7 @@ def _keep(node: torch.fx.Node) -> None:
     vars(node)["is_impure"] = lambda *args, **kwargs: True
 
 
-def graph_module(graph: Graph, expectations: Sequence[Expectation] = ()) -> torch.fx.GraphModule:
+def graph_module(graph: Graph, expectations: Sequence[Expectation]) -> torch.fx.GraphModule:
     stores = [node for node in graph if node.meta.get("store") and not state.changes_nothing(node)]
     stored = set(filter(None, map(state.place_stored, stores)))
     builder = Builder()

@@ -35,7 +35,7 @@ def _is_row_major(meta: ArrayMeta) -> bool:
     for size, stride in reversed(list(zip(meta.shape, meta.strides, strict=True))):
         if not (known(size == 1) or known(stride == dense)):
             return False
-        dense = dense * size  # type: ignore[assignment]
+        dense = dense * size
     return True
 
 

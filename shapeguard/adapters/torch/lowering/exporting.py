@@ -63,13 +63,14 @@ class Conversion:
                     strict=False,
                     prefer_deferred_runtime_asserts_over_guards=True,
                 )
-                return program.run_decompositions({})
+                functional: ExportedProgram = program.run_decompositions({})
         except ShapeGuardError:
             raise
         except Exception as error:
             reason = "\n  ".join(str(error).strip().splitlines()[:3])
             name = self._paths[0].recording.name
             raise UnsupportedError(f"torch.export cannot take {name}: {reason}") from error
+        return functional
 
     def axis_names(self) -> list[dict[int, str]]:
         """For each tensor among the arguments, in torch's order."""
@@ -88,7 +89,7 @@ class Conversion:
     def _examples(self) -> list[torch.Tensor]:
         return [node.meta["source"].read(self._arguments) for node in self._paths[0].inputs]
 
-    def _dynamic_shapes(self) -> ShapesCollection:
+    def _dynamic_shapes(self) -> Any:
         first, examples = self._paths[0], self._examples()
         declared = {each.name: each for each in first.recording.env._symbols}
         axes: dict[int, dict[int, Any]] = {}
@@ -130,7 +131,7 @@ class Conversion:
         return module
 
     def _run(self, module: torch.nn.Module, tensors: list[torch.Tensor]) -> Any:
-        weights = {
+        weights: dict[str, Any] = {
             name: functools.reduce(getattr, name.split("."), module)
             for name in self._names.values()
         }
@@ -141,7 +142,7 @@ class Conversion:
             return self._run_branches(tensors, weights, symbols)
         for guard in first.guards(symbols):
             _require(torch_value(guard.expr, symbols), f"guard failed: {guard}")
-        given = {node: weights[self._names[node]] for node in first.state}
+        given: dict[Node, torch.Tensor] = {node: weights[self._names[node]] for node in first.state}
         # Copies, since a result or another new value may be the old one.
         old = [each.clone() if node in first.rebound else each for node, each in given.items()]
         result, *new = first.function(*tensors, *old)

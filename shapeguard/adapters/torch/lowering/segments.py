@@ -56,7 +56,7 @@ def _can_pass(node: Node) -> bool:
 
 
 def _symbols(node: Node) -> set[Any]:
-    sizes = []
+    sizes: list[object] = []
     for each in leaves_in(node.meta.get("val")):
         sizes += each.shape if isinstance(each, ArrayMeta) else [each]
     symbolic = (size for size in sizes if type(size) in SYMBOLIC_TYPES)
