@@ -86,6 +86,7 @@ class Outside:
         self._members: dict[tuple[type, str], Any] = {}
         self._class_stores: set[str] = set()
         self._compared: dict[int, Source] = {}
+        self._representatives: dict[int, Any] = {}
         self._pinned: set[Holder] = set()
         self._answers: dict[Hashable, Any] = {}
 
@@ -371,6 +372,13 @@ class Outside:
             return holder.source, holder.real
         passed = self.arguments.get(id(value))
         return self.inputs.get(id(value)) if passed is None else passed[:2]
+
+    def representative(self, array: Any) -> Any:
+        """One object for all that stand for the same real array, so that `is` needs no hook."""
+        if (found := self.origin(original := self.original(array))) is None:
+            return array
+        self.note_compared(original)
+        return self._representatives.setdefault(id(found[1]), array)
 
     def pin(self, value: Any) -> Any:
         """The real object, on whose identity the function relies."""

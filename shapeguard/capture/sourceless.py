@@ -90,6 +90,8 @@ def _operator(name: str, *, is_mirrored: bool) -> Callable[..., Any]:
 
 def _viewed(value: Any) -> Any:
     capture = hooks.capture
+    if capture is not None and capture.outside.may_compare_any and capture.is_array(value):
+        return capture.outside.representative(value)
     if capture is None or type(value) in capture.inert or type(value) is View:
         return value
     if type(value) is Text or not _needs_view(capture, value):
@@ -168,17 +170,17 @@ def call(
     **kwargs: Any,
 ) -> Any:
     code, namespace = function.__code__, Globals(capture, function.__globals__)
-    holders = [capture.outside.cell(cell) for cell in function.__closure__ or ()]
-    before = [_viewed(each.get("cell_contents")) for each in holders if each is not None]
-    cells = tuple(CellType() if each is MISSING else CellType(each) for each in before)
-    twin = FunctionType(code, namespace, function.__name__, _viewed(defaults), cells)
-    twin.__kwdefaults__ = keywords and {name: _viewed(each) for name, each in keywords.items()}
     if capture.recorder is not None and _escapes_views(code):
         capture.recorder.compares_identity = capture.outside.may_compare_any = True
         capture.recorder.assume(
             f"{function.__qualname__}, which has no source, uses neither `is` nor `~` "
             "on a comparison of sizes"
         )
+    holders = [capture.outside.cell(cell) for cell in function.__closure__ or ()]
+    before = [_viewed(each.get("cell_contents")) for each in holders if each is not None]
+    cells = tuple(CellType() if each is MISSING else CellType(each) for each in before)
+    twin = FunctionType(code, namespace, function.__name__, _viewed(defaults), cells)
+    twin.__kwdefaults__ = keywords and {name: _viewed(each) for name, each in keywords.items()}
     try:
         return call_own(capture, twin, *args, **kwargs)
     finally:

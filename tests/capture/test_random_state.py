@@ -6,7 +6,7 @@ from support import stateful_programs
 from shapeguard.capture import outside
 
 # The seeds of programs that once differed from eager come first.
-SEEDS = [173, 1129, 1499, 1584, 3549, 7955, 9253, *range(120)]
+SEEDS = [173, 1129, 1499, 1584, 3549, 7955, 9253, 23389, 26399, 29519, *range(120)]
 
 
 @pytest.mark.parametrize("library", ["numpy", "torch"])

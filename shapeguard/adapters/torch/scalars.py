@@ -9,6 +9,7 @@ from __future__ import annotations
 import builtins
 import math
 import operator
+import sys
 import threading
 from collections.abc import Callable
 from enum import Enum
@@ -22,6 +23,7 @@ from shapeguard._C import statically_known_true as known
 from shapeguard.adapters.torch import private, strides
 from shapeguard.capture.hooks import hooks
 from shapeguard.capture.operators import decided_by_library
+from shapeguard.capture.sourceless import Globals
 
 
 class Asker(Enum):
@@ -293,9 +295,11 @@ class _Scalar:
         return lift(result)
 
     def __bool__(self) -> bool:
-        """Code that is followed has a hook for this, so the asker is a library."""
+        """Rewritten code has a hook for this, so the asker is a library or has no source."""
         value = self.node.value
-        return decided_by_library(value) if type(value) is _C.SymBool else bool(value)
+        is_program = type(sys._getframe(1).f_globals) is Globals
+        is_for_library = type(value) is _C.SymBool and not is_program
+        return decided_by_library(value) if is_for_library else bool(value)
 
     def __hash__(self) -> int:
         # torch's kernels try a cache first, and go without it for an unhashable size.

@@ -172,6 +172,6 @@ def _runs_alone(node: Node, origin: Provenance) -> bool:
         and all(map(origin.has_known_shape, operands))
         and not _takes_data_as_indices(node, origin)
         and (origin.known.issuperset(operands[1:]) or not operation.draws)
-        and (not operation.writes_state)
+        and not (operation.writes_state or node.meta.get("store"))
         and all(each.op != "get_attr" or each in origin.known for each in written(node))
     )
