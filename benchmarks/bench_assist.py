@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
@@ -43,7 +43,7 @@ def _mean_length(lengths: torch.Tensor) -> torch.Tensor:
     return torch.full((1,), sum(lengths.tolist()) // 5)
 
 
-def run() -> list[Row]:
+def run(only: Sequence[str] = ()) -> list[Row]:
     sys.path.append(str(Path(__file__).parents[1] / "tests"))
     from assist_support import programs
 
@@ -54,13 +54,19 @@ def run() -> list[Row]:
         "a split by 30 values": (_split, (torch.ones(30), ones(30))),
     }
     calls = {name: partial(programs.export, *call) for name, call in small.items()}
-    calls |= {name: partial(torch.export.export, **programs.model_call(name)) for name in _MODELS}
+    calls |= {
+        name: partial(torch.export.export, **programs.model_call(name))
+        for name in _MODELS
+        if not only or name in only
+    }
     for context in (sg.assist_torch(), nullcontext()):
         _seconds(calls["one operator"], context)
     return [
-        _row(name, work, 20 if name == "one operator" else _REPEATS) for name, work in calls.items()
+        _row(name, work, 20 if name == "one operator" else _REPEATS)
+        for name, work in calls.items()
+        if not only or name in only
     ]
 
 
 if __name__ == "__main__":
-    print_table(run())
+    print_table(run(sys.argv[1:]))

@@ -38,7 +38,7 @@ class Ranges(Translator):
     def __init__(self, shape_env: ShapeEnv) -> None:
         super().__init__()
         self._shape_env: ShapeEnv = weakref.proxy(shape_env)
-        self._small_sizes_are_guarded = torch_state.small_sizes_are_guarded()
+        self._small_sizes_are_guarded = torch_state.small_sizes_are_guarded(shape_env)
         self._declared = dict(torch_state.declared_ranges(shape_env))
         self._full_budget = self.env._solver_settings()
 

@@ -7,7 +7,8 @@ from pathlib import PurePath
 
 import sympy  # type: ignore[import-untyped, unused-ignore]
 import torch
-from torch._guards import CompileContext, Source
+from torch._dynamo import symbolic_convert
+from torch._guards import Source
 from torch.fx.experimental.symbolic_shapes import RuntimeAssert, ShapeEnv, StrictMinMaxConstraint
 
 from shapeguard.assist.translation import Range, ends_of
@@ -38,9 +39,12 @@ def declared_ranges(
                     yield size.node._expr, ends_of(constraint.vr)
 
 
-def small_sizes_are_guarded() -> bool:
+def small_sizes_are_guarded(shape_env: ShapeEnv) -> bool:
     """Torch traces as if sizes were at least 2. Only torch.compile holds its calls to that."""
-    return CompileContext.try_get() is not None and not torch.compiler.is_exporting()
+    translator = getattr(symbolic_convert.tls, "current_tx", None)
+    if translator is None or translator.output.export or torch.compiler.is_exporting():
+        return False
+    return translator.output.shape_env is shape_env
 
 
 def may_be_skipped(check: RuntimeAssert) -> bool:

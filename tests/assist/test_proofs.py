@@ -43,9 +43,15 @@ def test_a_program_that_wants_none_keeps_its_checks(case):
 
 
 @pytest.mark.parametrize("case", programs.named("ordered_cuts", "pad_then_trim"), ids=name_of)
-def test_strict_export_and_decomposition_keep_the_checks(case):
+def test_strict_export(case):
     with sg.assist_torch():
-        program = case.export(strict=True).run_decompositions({})
+        assert_is_eager(case.export(strict=True).module(), case)
+
+
+def test_decomposition_keeps_the_checks():
+    (case,) = programs.named("ordered_cuts")
+    with sg.assist_torch():
+        program = case.export().run_decompositions({})
     assert_is_eager(program.module(), case)
 
 

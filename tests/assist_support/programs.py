@@ -15,12 +15,12 @@ class Module(torch.nn.Module):
         super().__init__()
         self.function = function
 
-    def forward(self, *args):
-        return self.function(*args)
+    def forward(self, x, y=None, z=None):
+        # Not `*args`, whose guards torch 2.9 cannot run.
+        return self.function(*(arg for arg in (x, y, z) if arg is not None))
 
 
 def export(function, args, shapes=None, **options):
-    shapes = None if shapes is None else (shapes,)
     return torch.export.export(Module(function), args, dynamic_shapes=shapes, **options)
 
 
