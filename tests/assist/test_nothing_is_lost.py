@@ -90,6 +90,7 @@ def test_size_1_is_not_ruled_out_through_an_equality():
         export(by_value, (*rows(6), torch.tensor(6)), ({0: n}, None))
 
 
+@pytest.mark.skipif(torch.__version__ < "2.10", reason="torch misreads the bytecode of an assert")
 def test_a_python_assert_on_data_still_becomes_a_runtime_assert():
     # Compiled from text, since pytest rewrites the asserts of this file.
     names = {}
@@ -126,6 +127,7 @@ def test_a_declared_least_size_of_1_is_used():
     assert x.meta["val"].shape[0].node.shape_env.guards == []
 
 
+@pytest.mark.skipif(torch.__version__ < "2.10", reason="cond takes no operand of unbacked size")
 def test_a_check_in_one_arm_proves_nothing_outside():
     def arm(x, t, pick):
         a, b, _ = t.tolist()
@@ -202,7 +204,7 @@ def test_contiguity_is_what_a_real_tensor_says():
                 assert layouts.is_contiguous(sizes, strides, form) == expected, (sizes, strides)
 
 
-@pytest.mark.skipif(hasattr(torch._C, "_is_contiguous"), reason="Dynamo cannot, patched or not")
+@pytest.mark.skipif(not torch.__version__.startswith("2.13"), reason="not every Dynamo can")
 def test_dynamo_still_follows_a_patched_function():
     def by_layout(x):
         form = torch.contiguous_format
