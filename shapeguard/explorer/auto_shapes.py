@@ -75,6 +75,8 @@ class _Prober:
         """For each name, the first that it is tied to, or else its fixed size."""
         example = self._subject.example
         for step in self._paths[0].steps:
+            if type(step.cond) is bool:
+                continue
             op, *sides = _C.structure(step.cond)
             names = list(map(str, sides))
             if op == "eq" and step.guard.kind != "branch" and example.keys() >= set(names):

@@ -307,3 +307,15 @@ def test_an_arguments_part_may_hold_a_method_of_the_whole(xp):
             return self.weight * 2
 
     assert sg.compile(lambda layer: layer.hooks[0]())(Layer())[0] == 2
+
+
+def test_verify_chooses_the_axes_of_a_function_that_keeps_an_average():
+    meter = SimpleNamespace(total=0, count=0)
+
+    def fn(x):
+        meter.total += x.mean().item() * len(x)
+        meter.count += len(x)
+        return meter.total / meter.count
+
+    result = sg.verify(fn, (np.ones((4, 3)),), dynamic_shapes="auto")
+    assert (result.status, meter.count) == ("valid", 0)
