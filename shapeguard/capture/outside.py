@@ -9,6 +9,7 @@ What lies below an argument is guarded by its structure, so that like objects sh
 
 from __future__ import annotations
 
+import array
 import enum
 import gc
 import threading
@@ -148,6 +149,8 @@ class Outside:
         else:
             is_mapping = isinstance(value, Mapping)
             root = self.pinned(source, value)
+            if isinstance(value, array.array):
+                self.expect("value", root.apply(bytes, f"bytes({root.text})"), bytes(value))
             self.add(
                 Entries(self, root, value, "mapping") if is_mapping else Holder(self, root, value)
             )
@@ -373,12 +376,12 @@ class Outside:
         passed = self.arguments.get(id(value))
         return self.inputs.get(id(value)) if passed is None else passed[:2]
 
-    def representative(self, array: Any) -> Any:
+    def representative(self, value: Any) -> Any:
         """One object for all that stand for the same real array, so that `is` needs no hook."""
-        if (found := self.origin(original := self.original(array))) is None:
-            return array
+        if (found := self.origin(original := self.original(value))) is None:
+            return value
         self.note_compared(original)
-        return self._representatives.setdefault(id(found[1]), array)
+        return self._representatives.setdefault(id(found[1]), value)
 
     def pin(self, value: Any) -> Any:
         """The real object, on whose identity the function relies."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import array
 import builtins
 import contextvars
 import copy
@@ -45,6 +46,8 @@ if TYPE_CHECKING:
     from shapeguard.capture.session import Capture
 
 _SINGLE_DISPATCH = functools.singledispatch(len).__code__  # type: ignore[attr-defined]
+_CONSUMING = {"__next__", "send", "read", "readline", "readlines", "cache_clear"}
+_ARRAY_READS = {"__getitem__", "__len__", "__iter__", "__contains__", "count", "index", "tolist"}
 _LOOKUPS = {"__getattribute__", "__setattr__", "__delattr__"}
 _GETTERS = (operator.attrgetter, operator.itemgetter, operator.methodcaller)
 # Each reads a flag that another part of the program sets.
@@ -98,9 +101,8 @@ def method_replacement(capture: Capture, method: Any) -> Function | None:
         return None
     if getattr(method, "__func__", None) in _QUERIES:
         return partial(capture.outside.query, f"{holder.source.text}.{name}()", method)
-    if name in ("__next__", "send", "read", "readline", "readlines") or isinstance(
-        value, (queue.Queue, queue.SimpleQueue)
-    ):
+    changes_array = isinstance(value, array.array) and name not in _ARRAY_READS
+    if changes_array or name in _CONSUMING or isinstance(value, (queue.Queue, queue.SimpleQueue)):
         return partial(_refuse_consuming, f"{holder.source.text}.{name}()")
     return None
 

@@ -1,7 +1,9 @@
 """What a function reads outside its arguments is guarded, and what it writes there is replayed."""
 
+import array
 import contextvars
 import functools
+import operator
 import os
 import random
 import types
@@ -189,3 +191,21 @@ def test_an_argument_may_be_an_array_from_outside(order, xp):
     compiled = sg.compile(lambda x: x is weight)
     for x in [weight, xp.ones(2)][::order]:
         assert compiled(x) is (x is weight)
+
+
+def test_an_array_of_the_standard_library_is_guarded_and_never_written():
+    gains = array.array("d", [2])
+    compiled = sg.compile(lambda x: x * gains[0])
+    assert compiled(np.ones(1)) == 2
+    gains[0] = 3
+    assert compiled(np.ones(1)) == 3
+    for change in (lambda x: gains.append(1), lambda x: operator.setitem(gains, 0, 1)):
+        with pytest.raises(sg.UnsupportedError, match="gains"):
+            sg.compile(change)(np.ones(1))
+    assert gains.tolist() == [3]
+
+
+def test_clearing_a_cache_is_refused():
+    squared = functools.cache(lambda n: n * n)
+    with pytest.raises(sg.UnsupportedError, match="cache_clear"):
+        sg.compile(lambda x: squared.cache_clear())(np.ones(1))
