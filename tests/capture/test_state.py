@@ -209,3 +209,15 @@ def test_clearing_a_cache_is_refused():
     squared = functools.cache(lambda n: n * n)
     with pytest.raises(sg.UnsupportedError, match="cache_clear"):
         sg.compile(lambda x: squared.cache_clear())(np.ones(1))
+
+
+def test_a_numpy_table_gives_a_torch_program_plain_numbers():
+    torch, rates = pytest.importorskip("torch"), np.array([0.0, 1.0, 1.0])
+
+    def fn(x):
+        return torch.nn.functional.dropout(x + rates[1], rates[0])
+
+    compiled = sg.compile(fn)
+    for first in (0.0, 1.0):
+        rates[0] = first
+        assert compiled(torch.ones(2)).tolist() == fn(torch.ones(2)).tolist()

@@ -178,7 +178,9 @@ class TorchFrontend(Frontend):
                     return made
             if function is operator.getitem or function is operator.setitem:
                 args = [args[0], numpy_operands.index(self._trace, args[1]), *args[2:]]
-            args, kwargs = map_contents((args, kwargs), numpy_operands.operand)
+            # A function may take only a plain number, as `dropout` does.
+            pinned = partial(numpy_operands.operand, may_pin=True)
+            args, kwargs = map_contents((args, kwargs), pinned)
         return function(*args, **kwargs)
 
     def operands(self, left: Any, right: Any) -> tuple[Any, Any] | None:

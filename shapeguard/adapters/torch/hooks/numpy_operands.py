@@ -29,14 +29,14 @@ def is_traced(value: Any) -> bool:
     return type(value) in VALUE_PROXIES
 
 
-def operand(leaf: Any) -> Any:
+def operand(leaf: Any, *, may_pin: bool = False) -> Any:
     """A scalar as a symbolic number. An array has to be a constant, or is fixed by guards."""
     if type(leaf) not in PROXIES:
         return lift(leaf)
     values = leaf._trace.values
     if type(leaf) is ScalarProxy and leaf.dtype.kind in "biuf":
         constant = values.constant(leaf)
-        return lift(values.item(leaf, may_pin=False)) if constant is None else constant
+        return lift(values.item(leaf, may_pin=may_pin)) if constant is None else constant
     return np.array(values.array(leaf)) if is_traced(leaf) else lift(values.converted(leaf, float))
 
 
