@@ -77,10 +77,15 @@ def test_ctrl_c_at_any_call_arrives_as_itself_and_leaves_nothing(xp, monkeypatch
         # Python itself drops one that lands in a finaliser.
         return moment <= 0 and bool(in_finalisers.pop())
 
+    def skipped_steps():
+        return xp.__name__ == "torch" and repr(xp._C._dispatch_tls_local_exclude_set())
+
+    skipped = skipped_steps()
     interrupted_at(10**9)
     moment = 1
     while interrupted_at(moment):
         moment += 3
+        assert skipped_steps() == skipped
         assert state.calls == 0 and (xp.ones(2) + 1).tolist() == [2, 2]
     assert moment > 100
     assert sg.compile(fn)(xp.ones((2, 3))).tolist() == [8, 8, 8]

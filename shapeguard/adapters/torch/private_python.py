@@ -94,10 +94,8 @@ def dispatch_keys_as_now() -> Callable[[], AbstractContextManager[object]]:
 def thread_state_restorer() -> Callable[[], None]:
     """Gives what puts this thread's modes back as they are now, wherever an interrupt left them."""
     modes = function_mode_count(), _torch._len_torch_dispatch_stack()
-    included, excluded = (
-        _torch._dispatch_tls_local_include_set(),
-        _torch._dispatch_tls_local_exclude_set(),
-    )
+    keys = _torch._PreserveDispatchKeyGuard()
+    keys.__enter__()
     has_grad = torch.is_grad_enabled()
 
     def restore() -> None:
@@ -106,25 +104,6 @@ def thread_state_restorer() -> Callable[[], None]:
         while _torch._len_torch_dispatch_stack() > modes[1]:
             _torch._pop_torch_dispatch_stack(None)
         _torch._set_grad_enabled(has_grad)
-        _restore_keys(
-            included,
-            _torch._dispatch_tls_local_include_set(),
-            _torch._dispatch_tls_set_dispatch_key_included,
-        )
-        _restore_keys(
-            excluded,
-            _torch._dispatch_tls_local_exclude_set(),
-            _torch._dispatch_tls_set_dispatch_key_excluded,
-        )
+        keys.__exit__(None, None, None)
 
     return restore
-
-
-def _restore_keys(wanted: Any, actual: Any, change: Callable[[Any, bool], None]) -> None:
-    if wanted.raw_repr() != actual.raw_repr():
-        for name, key in _torch.DispatchKey.__members__.items():
-            is_switch = name.startswith(("Autocast", "ADInplace")) or name.endswith(
-                ("Functionality", "Other")
-            )
-            if is_switch and name != "Autocast" and wanted.has(key) != actual.has(key):
-                change(key, wanted.has(key))
