@@ -390,3 +390,13 @@ def test_a_comparison_of_sizes_serves_as_a_mask_or_a_flag(fn):
     for length in (6, 3, 4, 7):
         x = torch.randn(length, 2)
         torch.testing.assert_close(compiled(x), fn(x))
+
+
+def test_a_distributions_checks_of_its_arguments_are_runtime_asserts():
+    def fn(x):  # importing dynamo turns the checks off by default
+        return torch.distributions.Normal(x, x, validate_args=True).log_prob(x * 2)
+
+    traced = trace(fn, torch.ones(3))
+    assert_replays(traced, fn, torch.ones(4))
+    with pytest.raises(sg.RuntimeAssertError):
+        traced(-torch.ones(4))

@@ -22,6 +22,10 @@ BACKWARD_HOOKS = ("_backward_pre_hooks", "_backward_hooks")
 # It has a table for every module's hooks under each of those names, after `_global`.
 GLOBAL_HOOK_SCOPE = vars(torch.nn.modules.module)
 detect_causality = torch.nn.modules.transformer._detect_is_causal_mask
+# From torch 2.15 a distribution tests its arguments through this, which makes a bool of the answer.
+DISTRIBUTION_CHECKS = tuple(
+    filter(None, [vars(torch.distributions.distribution).get("_all_true_or_runtime_assert")])
+)
 
 VALUE_CLASSES = frozenset((torch.dtype, torch.device, torch.layout, torch.memory_format))
 ASSERT = torch._assert

@@ -204,6 +204,8 @@ _INTERCEPTS = _by_id(
         # It only moves the weights in memory, which it has done when they came to the device.
         (lambda trace, original, layer: None): (torch.nn.RNNBase.flatten_parameters,),
         _assert: (private_python.ASSERT,),
+        # Left a tensor, so that the caller's test of it becomes a runtime assert.
+        (lambda trace, original, valid, message: valid.all()): private_python.DISTRIBUTION_CHECKS,
         _check: private_python.CHECKS,
         _borrow_memory: (torch.frombuffer, dlpack.from_dlpack),
         _decide_flags: (torch.nn.functional.scaled_dot_product_attention,),
