@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import math
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -85,7 +86,7 @@ class Runner:
         if not self._is_new(point):
             return
         self._progress.show(f"ran at {len(self.worked)} sizes, now at {point_text(point)}")
-        start = time.thread_time()
+        start, collections = time.thread_time(), gc.get_stats()[-1]
         errors = []
         for error in errors_at(self._subject, point):
             if error is None:
@@ -97,7 +98,9 @@ class Runner:
             errors.append(error)
         else:
             self._failure = Failure(point, errors[-1])
-        self._note_time(point, time.thread_time() - start)
+        # In a large process, one full collection takes as long as a slow run.
+        if gc.get_stats()[-1] == collections:
+            self._note_time(point, time.thread_time() - start)
 
     def _is_new(self, point: Point) -> bool:
         count = len(self._tried)

@@ -51,7 +51,10 @@ def test_a_child_forked_during_a_trace_computes_and_traces(xp):
     assert sg.compile(fn)(xp.ones(1))[1] == 2
 
 
-def test_ctrl_c_at_any_call_arrives_as_itself_and_leaves_nothing(xp, monkeypatch):
+def test_ctrl_c_at_any_call_arrives_as_itself_and_leaves_nothing(xp, monkeypatch, request):
+    # A process that was started in the background ignores the signal.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
     state, in_finalisers = types.SimpleNamespace(calls=0), []
     monkeypatch.setattr(sys, "unraisablehook", in_finalisers.append)
 
