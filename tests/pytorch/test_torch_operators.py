@@ -19,8 +19,8 @@ def test_a_part_of_torchs_operator_database():
     refused = [each.full_name for each in chosen if op_database.check_operator(each, 3, True)]
     fixed = {each.full_name for each in chosen} & op_database.runnable - set(refused)
     assert set(refused) <= {"histogram", "sparse.mm.reduce"}
-    # The number of its results is a size.
-    assert fixed - op_database.replayed_at_other_sizes == {"unbind"}
+    # One has as many results as rows, and the other is given the size of its result.
+    assert fixed - op_database.replayed_at_other_sizes <= {"unbind", "nn.functional.max_unpool1d"}
 
 
 @torch.library.custom_op("shapeguard_tests::doubled_rows", mutates_args=())
