@@ -38,6 +38,8 @@ class Library:
     values: frozenset[type] = frozenset()
     # The classes of its functions, beside Python's own. Each has one replacement for a whole trace.
     functions: frozenset[type] = frozenset()
+    # Its functions that raise unless a condition holds.
+    checks: tuple[Function, ...] = ()
 
     # `call` only converts another library's values, so it is skipped if this is the main one.
     converts_only_as_guest = False

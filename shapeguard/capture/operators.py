@@ -6,7 +6,6 @@ import operator
 from collections import defaultdict
 from collections.abc import Callable
 from enum import EnumType
-from inspect import isroutine
 from numbers import Number
 from types import GeneratorType
 from typing import TYPE_CHECKING, Any
@@ -20,7 +19,6 @@ from shapeguard.capture.unrepeatable import Unrepeatable
 from shapeguard.containers import inherits
 from shapeguard.graph.recorder import SYMBOLIC_TYPES
 from shapeguard.missing import MISSING
-from shapeguard.ownership import package_of
 
 if TYPE_CHECKING:
     from shapeguard.capture.library import Library
@@ -31,12 +29,6 @@ RAISES = "the code here raises for these values"
 UNTRACED_PATH = "a library takes a path for this size that was not traced"
 _PLAIN_EQUALITIES = (object.__eq__, str.__eq__, int.__eq__)
 _SEQUENCES = (tuple, list)
-_TAKE_CONDITIONS = frozenset(
-    (
-        *("check", "_check", "_check_value", "_assert", "statically_known_true", "sym_ite"),
-        *("guard_or_false", "guard_or_true", "guard_size_oblivious", "sym_not"),
-    )
-)
 _KEYS: type = type({}.keys())
 
 binary: Callable[[Capture, str, object, object], object] = _C.Capture.binary
@@ -142,14 +134,16 @@ def unary(capture: Capture, name: str, operand: object) -> object:
 
 
 def inverted(capture: Capture, operand: object, callee: Callable[[], object]) -> object:
-    """`~` among a call's arguments. For `check` and its kin, it means `not`."""
-    is_logical = False
-    if capture.eager_class(operand) is bool and isroutine(function := callee()):
-        is_ours = package_of(getattr(function, "__module__", None)) in ("shapeguard", "torch")
-        is_logical = is_ours and function.__name__ in _TAKE_CONDITIONS
+    """`~` among a call's arguments. For a check, which can only raise, it means `not`."""
+    is_logical = capture.eager_class(operand) is bool and _is_check(capture, callee())
     if is_logical and type(operand) is bool:
         return not operand
     return unary(capture, "Not" if is_logical else "Invert", operand)
+
+
+def _is_check(capture: Capture, function: object) -> bool:
+    checks = (_C.check, *(check for each in capture.libraries for check in each.checks))
+    return any(function is each for each in checks)
 
 
 def same(capture: Capture, a: Any, b: object) -> bool:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from shapeguard.capture.library import Replacement
     from shapeguard.capture.session import Capture
 
-HAS_NO_SAY = "dates and random names have no say in sizes"
+HAS_NO_SAY = "has no say in sizes"
 # Without a time, these take the present one.
 _OF_A_TIME = time.localtime, time.gmtime, time.ctime, time.asctime
 # Methods of a date's class, and the texts that NumPy takes for them.
@@ -34,7 +34,7 @@ class Unrepeatable(Leaf):
 
     def _refuse(self, *others: object) -> NoReturn:
         raise unsupported(
-            f"{self._maker}() differs from call to call, and a replay cannot work with what it "
+            f"{self._maker} differs from call to call, and a replay cannot work with what it "
             "gives. Call it first, and pass the result as an argument."
         )
 
@@ -76,14 +76,20 @@ def _sample_of(leaf: object) -> object:
     return leaf._sample if type(leaf) is Unrepeatable else leaf
 
 
+def _name_of(function: Callable[..., object]) -> str:
+    home = getattr(function, "__module__", None)
+    is_known_alone = home in (None, "builtins", os.name)
+    return f"{function.__qualname__}()" if is_known_alone else f"{home}.{function.__qualname__}()"
+
+
 def call(capture: Capture, real: Callable[..., object], /, *args: object, **kwargs: object) -> Any:
     is_given = (args and real in _OF_A_TIME) or kwargs.get("seed") is not None
     if capture.recorder is None or is_given:
         return capture.call_standard(real, *args, **kwargs)
     if capture.control.is_for_proof:
-        capture.recorder.assume(HAS_NO_SAY)
+        capture.recorder.assume(f"what {_name_of(real)} gives {HAS_NO_SAY}")
         return capture.call_standard(real, *args, **kwargs)
-    return Unrepeatable(real.__name__, capture.call_standard(real, *args, **kwargs))
+    return Unrepeatable(_name_of(real), capture.call_standard(real, *args, **kwargs))
 
 
 def _formatted_time(capture: Capture, real: Callable[..., object], /, *args: object) -> object:

@@ -79,8 +79,8 @@ def assumptions_of(path: Path) -> Iterator[Assumption]:
         is_lookup = (note.filename, note.lineno) in lookups and note.text.startswith("indices")
         text = f"{worded(note.text)} ({_place(note)})"
         routine = _IDS if is_lookup else _FINITE if "NaN" in note.text else None
-        is_a_librarys_stamp = note.text == HAS_NO_SAY and is_installed(note.filename)
-        yield Assumption(text, HAS_NO_SAY if is_a_librarys_stamp else routine)
+        is_a_librarys_stamp = note.text.endswith(HAS_NO_SAY) and is_installed(note.filename)
+        yield Assumption(text, note.text if is_a_librarys_stamp else routine)
 
 
 def _with_options_listed(text: str) -> str:

@@ -141,3 +141,13 @@ def test_a_tilde_means_not_by_the_function_that_gets_it_and_not_by_its_name(xp):
 
     traced = sg.minimal_fx_tracer(fn, dynamic=True)(xp.ones(5))
     assert [traced(xp.ones(n)) for n in (2, 6)] == [1, 2] and not traced.check(xp.ones(3))
+
+
+@pytest.mark.filterwarnings("ignore:Bitwise inversion")
+def test_a_tilde_means_what_it_does_in_eager_to_a_function_that_gives_a_value(xp):
+    def fn(x):
+        is_long = len(x) > 6
+        asked = sg.guard_or_false(~is_long), sg.statically_known_true(~is_long)
+        return *asked, sg.sym_ite(~is_long, 1, 2), sg.sym_not(~is_long)
+
+    assert_like_eager(sg.compile(fn, dynamic=True), fn, xp)

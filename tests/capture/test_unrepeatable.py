@@ -5,6 +5,7 @@ import json
 import logging
 import os
 import shutil
+import subprocess
 import time
 import uuid
 from types import SimpleNamespace
@@ -81,3 +82,15 @@ def test_a_package_may_name_its_objects_at_random():
         return x * sum(joblib.Parallel()(joblib.delayed(abs)(each) for each in (1, -2)))
 
     assert sg.minimal_fx_tracer(fn)(np.ones(1))(np.ones(1)) == 3
+
+
+@pytest.mark.parametrize(
+    ("source", "name"),
+    [
+        (lambda: subprocess.getoutput("echo"), "subprocess.getoutput()"),
+        (lambda: datetime.datetime.now(), "datetime.now()"),
+    ],
+)
+def test_a_proof_names_the_call_that_it_takes_as_it_comes(source, name):
+    verdict = sg.verify(lambda x: (source(), x * 2)[1], (np.ones(2),), dynamic_shapes=("n",))
+    assert f"what {name} gives has no say in sizes" in str(verdict)

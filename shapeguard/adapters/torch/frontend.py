@@ -69,6 +69,7 @@ class TorchFrontend(Frontend):
     arrays = frozenset((Proxy,))
     numbers = frozenset((Int, Float, Bool))
     values = private_python.VALUE_CLASSES
+    checks = (*private_python.CHECKS, private_python.ASSERT)
     dispatcher_class = Dispatcher
 
     def __init__(self, recorder: Recorder, capture: Capture, policy: OutsidePolicy) -> None:
