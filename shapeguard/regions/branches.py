@@ -27,8 +27,8 @@ from shapeguard.regions.symbols import Bound, bounds_to_try, is_total
 if TYPE_CHECKING:
     from shapeguard.regions.tracing import Tracing
 
-# It takes what is watched, so that it can clear the variables that are not read again.
-Arm = Callable[[Watched | None], Any]
+# Traces one arm. It gets the watched state, so that it can clear the variables that are dead.
+Arm = Callable[[Watched | None], object]
 REFUSALS = (UnsupportedError, DataDependentError, NotImplementedError, RecursionError)
 
 # Past this many values from data, a formula for a number costs the solver more than it tells.
@@ -42,12 +42,13 @@ class _ArmFails(Exception):
 
 
 def as_number(value: Scalar) -> Scalar:
-    """A truth leaves a region as 0 or 1."""
+    """A bool leaves a region as 0 or 1."""
     return _C.sym_ite(value, 1, 0) if type(value) in (bool, _C.SymBool) else value
 
 
 def _as_a_branch(guard: Claim) -> Claim:
-    """At the sizes that fail it the arm may work, so it is nothing that the function requires."""
+    """Makes the guard a branch guard: the arm may work at the sizes that fail it, so the function
+    does not require it."""
     origin = guard.origin
     return guard._replace(origin=Origin("branch", origin.filename, origin.lineno, origin.message))
 
@@ -71,9 +72,12 @@ class Branch:
         self._conds = cond, _C.sym_not(cond)
         self._recorder, self._symbols = tracing.recorder, tracing.symbols
 
-    def trace(self, roots: Sequence[Any], *, trusts_errors: bool = False) -> Any:
-        """Gives what the arms give, joined. A TypeError is how code turns down a stand-in, so it
-        is taken for the arm's own only if it `trusts_errors`."""
+    def trace(self, roots: Sequence[object], *, trusts_errors: bool = False) -> object:
+        """Gives the joined result of both arms.
+
+        Code often rejects a proxy with a TypeError or AttributeError, so one of those counts as the
+        arm's own error only if `trusts_errors`.
+        """
         tracing = self._tracing
         try:
             return tracing.watching(self._place, roots, self._both_arms)
@@ -95,7 +99,8 @@ class Branch:
         return self._arms[1 - position](None)
 
     def _ruled_out(self, cond: Condition, error: BaseException, is_check: bool) -> Claim:
-        """An arm that always raises is a runtime assert. One that fails by size is a fault."""
+        """The claim that a failing arm is not taken. An explicit `raise` becomes a runtime assert,
+        and any other error is a fault that a proof reports."""
         place, tracing = self._place, self._tracing
         summary = f"{type(error).__name__}: {str(error).partition(chr(10))[0][:200]}"
         message = RAISES if is_check else f"this branch raises {summary}"
@@ -104,7 +109,7 @@ class Branch:
             return Claim(False, origin, behind=describe_place(place.filename, place.line))
         return Claim(_C.sym_not(cond), origin)
 
-    def _both_arms(self, watched: Watched) -> Any:
+    def _both_arms(self, watched: Watched) -> object:
         tracing, recorder = self._tracing, self._recorder
         watched.add(outcome := CellType(None))
         watched.holdings[-1].label = "chosen"
@@ -153,13 +158,14 @@ class Branch:
             for claim in leave_arm(tracing, scope, cond, self._since, self._place)
         ]
         self._numbers: Values = {}
-        # First, since what is then assumed of the results may imply them.
+        # This comes first, since the facts then assumed about the results could imply the claims.
         tracing.demand(claims, self._place)
         watched.restore(template.state_from(self))
         return outcome.cell_contents
 
     def _bounds_of_changes(self, entry: State, state: State) -> dict[str, list[Bound]]:
-        """For a proof: what holds of each int that the arm has made, while its facts last."""
+        """For a proof: the bounds of each int that the arm has made, found while the arm's facts
+        hold."""
         tracing, found = self._tracing, dict[str, list[Bound]]()
         for holding, now in state.items() if tracing.limits and tracing.loop else ():
             for old, new in zip(entry.get(holding, now).children, now.children, strict=False):
@@ -170,7 +176,7 @@ class Branch:
                         found.setdefault(repr(after), []).extend(held)
         return found
 
-    def _ints_in(self, value: Any) -> Shape:
+    def _ints_in(self, value: object) -> Shape:
         tracing = self._tracing
         if tracing.number_class(value) is int:
             return (tracing.capture.symbol(value),)
@@ -181,7 +187,7 @@ class Branch:
             self._numbers[leaf] = self._joined(leaf)
         return self._numbers[leaf]
 
-    def _joined(self, leaf: Leaf) -> Any:
+    def _joined(self, leaf: Leaf) -> object:
         assert leaf.cls is not None
         symbols, found = self._symbols, [each[leaf] for each in self._values if leaf in each]
         is_brief = len({x for each in found for x in symbols.of_data(each)}) <= _MOST_CHAINED
@@ -214,8 +220,9 @@ class Branch:
                 self._recorder.env._assume(_C.sym_not(cond) | (symbol == as_number(each[leaf])))
         return value
 
-    def _is_too_long(self, values: list[Any]) -> bool:
-        """Where each branch tests what the last has left, a formula doubles with each."""
+    def _is_too_long(self, values: list[Scalar]) -> bool:
+        """In a chain of branches that each test the previous result, the formula doubles each
+        time."""
         tracing = self._tracing
         if not tracing.plan.merges or tracing.plan.keeps_formulas:
             return False
@@ -224,7 +231,8 @@ class Branch:
         return is_long
 
     def _summarised(self, leaf: Leaf, first: Size, second: Size) -> Size:
-        """A symbol with their common bounds, and any divisor that the test has made sure of."""
+        """A new symbol with the bounds that both values have, and any divisor that the test
+        ensures."""
         symbols, env = self._symbols, self._recorder.env
         made = env.create_unbacked_symint()
         self._recorder.bind(made, self._result(leaf, made, [first, second]))

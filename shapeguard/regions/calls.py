@@ -27,11 +27,14 @@ from shapeguard.regions import gathering, substitutes
 from shapeguard.regions.choices import Choice
 from shapeguard.regions.collecting import Collecting
 from shapeguard.regions.comprehensions import Comprehending
-from shapeguard.regions.effects import held_back
+from shapeguard.regions.effects import replacement_in_region
 from shapeguard.regions.lists import GrownList
-from shapeguard.regions.pieces import Pieces, class_of, give_up, listing, pieces_of
+from shapeguard.regions.pieces import Pieces, class_of, give_up, pieces_of, symbolic_list
 from shapeguard.regions.symbols import settled, symbols_of
-from shapeguard.regions.tracing import Tracing
+from shapeguard.regions.tracing import Hook, Tracing
+
+# The capture's hook, which gives what to call in place of a function.
+Callee = Callable[[object], Hook]
 
 _TAKING_PIECES = (
     len,
@@ -47,6 +50,11 @@ _TAKING_PIECES = (
     map,
     filter,
 )
+_WRITTEN_OUT: dict[Hook, Hook] = {
+    map: substitutes.mapped,
+    filter: substitutes.filtered,
+    functools.reduce: substitutes.reduced,
+}
 _NAMES_OF_LISTS = ("tensors", "arrays", "sequences", "data")
 _SEEING_THE_FRAME = frozenset(
     map(id, (super, locals, globals, vars, dir, eval, exec, sys._getframe, inspect.currentframe))
@@ -61,12 +69,12 @@ class Calls:
         self._constructors = {id(each) for joins in tracing.joins for each in joins.constructors}
         self._taking_pieces = frozenset(map(id, (*_TAKING_PIECES, *gathering)))
         # Each takes the function, what the capture would call for it, and the arguments.
-        self._own: dict[int, Callable[..., Any]] = {
+        self._own: dict[int, Hook] = {
             **dict.fromkeys(map(id, gathering), self._gather),
             **dict.fromkeys(map(id, (enumerate, zip, reversed)), flow.sequences.derived),
             **dict.fromkeys(map(id, (sum, min, max)), self._fold),
-            **dict.fromkeys(map(id, (list, tuple)), collecting.collected),
             **dict.fromkeys(map(id, (map, filter, functools.reduce)), self._with_function),
+            **dict.fromkeys(map(id, (list, tuple)), self._collect),
             id(itertools.combinations): self._combinations,
             id(any): self._quantify,
             id(all): self._quantify,
@@ -82,19 +90,20 @@ class Calls:
             id(bool): self._bool,
         }
 
-    def callee(self, usual: Callable[[Any], Any], function: Any) -> Any:
-        """A choice may yet be made by one of the arguments, which a followed function can take."""
+    def callee(self, usual: Callee, function: object) -> Hook:
+        """What to call for `function`. Unless the function is rewritten, its arguments are first
+        checked for a `Choice`."""
         is_direct = self._is_followed(function) and not self._tracing.has_choices
         if is_direct or id(function) in _SEEING_THE_FRAME:
             return self._plain_callee(usual, function)
         return partial(self._call, usual, function)
 
-    def _is_followed(self, function: Any) -> bool:
+    def _is_followed(self, function: object) -> bool:
         return self._capture.follows(
             function.__func__ if type(function) is MethodType else function
         )
 
-    def _call(self, usual: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def _call(self, usual: Callee, function: object, /, *args: object, **kwargs: object) -> object:
         if self._tracing.has_choices:
             made = self._call_with_choices(usual, function, *args, **kwargs)
         else:
@@ -104,8 +113,8 @@ class Calls:
             self._tracing.iterated += [each for each in given if type(each) is list]
         return made
 
-    def _plain_callee(self, usual: Callable[[Any], Any], function: Any) -> Any:
-        if self._tracing.scopes and (instead := held_back(function)) is not None:
+    def _plain_callee(self, usual: Callee, function: object) -> Hook:
+        if self._tracing.scopes and (instead := replacement_in_region(function)) is not None:
             return instead
         for each in self._tracing.joins:
             if (cutter := each.cutter(function)) is not None:
@@ -118,8 +127,8 @@ class Calls:
         return usual(function) if own is None else partial(own, function, usual(function))
 
     def _cut(
-        self, cutter: Callable[..., Cut | None], usual: Any, /, *args: Any, **kwargs: Any
-    ) -> Any:
+        self, cutter: Callable[..., Cut | None], usual: Hook, /, *args: object, **kwargs: object
+    ) -> object:
         tracing = self._tracing
         place, cut = tracing.here("pieces"), None
         is_fixed = tracing.plan.reason(place) is not None
@@ -133,14 +142,19 @@ class Calls:
             tracing.unrolled_test(place, cut.length == hint)
         return usual(*args, **kwargs)
 
-    def _length(self, real: Any, usual: Callable[..., Any], /, *args: Any) -> Any:
+    def _collect(self, real: Hook, usual: Hook, /, *args: object) -> object:
+        return self._collecting.collected(list if real is list else tuple, usual, *args)
+
+    def _length(self, real: Hook, usual: Hook, /, *args: object) -> object:
         grown = self._grown(args) if len(args) == 1 else None
         return usual(*args) if grown is None else grown.size()
 
-    def _is_instance(self, real: Any, usual: Callable[..., Any], value: Any, /, *args: Any) -> Any:
+    def _is_instance(self, real: Hook, usual: Hook, value: object, /, *args: object) -> object:
         return usual(class_of(value)() if type(value) is Pieces else value, *args)
 
-    def _call_with_choices(self, usual: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def _call_with_choices(
+        self, usual: Callee, function: Any, /, *args: Any, **kwargs: Any
+    ) -> object:
         holders = self._capture.outside.holders
         given = [function, *args, *kwargs.values()]
         if not (self._is_followed(function) or id(function) in self._taking_pieces):
@@ -155,20 +169,20 @@ class Calls:
             if not self._is_followed(function)
         ]
 
-        def call(*values: Any) -> Any:
+        def call(*values: object) -> object:
             own, rest = list(values[: len(given)]), iter(values[len(given) :])
             for at in opened:
                 own[at] = type(given[at])(next(rest) for _ in given[at])
             named = dict(zip(kwargs, own[1 + len(args) :], strict=True))
             return self._plain_callee(usual, own[0])(*own[1 : 1 + len(args)], **named)
 
-        return self._tracing.distributed(call, *given, *(x for at in opened for x in given[at]))
+        return self._tracing.for_each_option(call, *given, *(x for at in opened for x in given[at]))
 
-    def _bool(self, real: Any, usual: Callable[..., Any], value: Any = False, /) -> Any:
+    def _bool(self, real: Hook, usual: Hook, value: object = False, /) -> object:
         return self._flow.condition(value)
 
-    def _range(self, real: Any, usual: Callable[..., Any], /, *args: Any) -> Any:
-        """Any bound may be symbolic, or be read from an array."""
+    def _range(self, real: Hook, usual: Hook, /, *args: object) -> object:
+        """A bound of the range may be symbolic, or be read from an array."""
         bounds = [each for each in map(self._tracing.as_index, args) if each is not None]
         if not 1 <= len(bounds) == len(args) <= 3:
             return usual(*args)
@@ -191,7 +205,7 @@ class Calls:
         is_new = _C.key(exact) != _C.key(simplified(bound))
         return exact if is_new and bound == exact else bound
 
-    def _product(self, real: Any, usual: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    def _product(self, real: Hook, usual: Hook, /, *args: object, **kwargs: object) -> object:
         """`itertools.product` and `np.ndindex`, as loops inside each other."""
         ranges = args
         if real is np.ndindex:
@@ -207,24 +221,24 @@ class Calls:
             return usual(*args, **kwargs)
         return self._flow.product(ranges)
 
-    def _on_attribute(self, real: Any, usual: Callable[..., Any], /, *args: Any) -> Any:
+    def _on_attribute(self, real: Hook, usual: Hook, /, *args: object) -> object:
         if args and (real is setattr or real is delattr):
             self._tracing.refuse_unwatched(args[0])
         elif len(args) > 1:
             self._tracing.refuse_particular(*args[:2])
         return usual(*args)
 
-    def _deep_copy(self, real: Any, usual: Callable[..., Any], /, *args: Any, **named: Any) -> Any:
-        """A deep copy keeps what the parts share, so it asks which objects they are."""
+    def _deep_copy(self, real: Hook, usual: Hook, /, *args: object, **named: object) -> object:
+        """A deep copy preserves sharing, so it depends on the identity of each array."""
         if len(arrays := list(filter(self._capture.is_array, leaves(args[:1])))) > 1:
             for each in arrays:
                 self._tracing.refuse_identity(each)
         return usual(*args, **named)
 
-    def _grown(self, args: Sequence[Any]) -> GrownList | None:
-        return listing(self._tracing, args[0]) if args else None
+    def _grown(self, args: Sequence[object]) -> GrownList | None:
+        return symbolic_list(self._tracing, args[0]) if args else None
 
-    def _gather(self, real: Any, usual: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    def _gather(self, real: Hook, usual: Hook, /, *args: object, **kwargs: object) -> object:
         first = next(iter(kwargs), "")
         if not args and first in _NAMES_OF_LISTS and self._grown([kwargs[first]]):
             args = (kwargs.pop(first),)
@@ -239,14 +253,14 @@ class Calls:
             return usual(*args, **kwargs)
         return gathering.gathered(grown, real, lambda items: usual(items, *args[1:], **kwargs))
 
-    def _fold(self, real: Any, usual: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    def _fold(self, real: Hook, usual: Hook, /, *args: object, **kwargs: object) -> object:
         flow, tracing = self._flow, self._tracing
         if real is not sum and len(args) == 1 and list(kwargs) == ["key"] and kwargs["key"]:
             return self._capture.callee(substitutes.extreme_by)(*args, kwargs["key"], real is max)
         if args and flow.is_fresh_generator(args[0]) and not kwargs:
             adding, listing = tracing.here("adding"), tracing.here("listing")
             if real is sum and len(args) <= 2 and not tracing.plan.reason(adding):
-                return flow.added(adding, *args)
+                return flow.added(adding, args[0], *args[1:])
             if not tracing.plan.reason(listing):
                 args = flow.listed_for_a_builtin(listing, args[0]), *args[1:]
         grown = self._grown(args)
@@ -256,8 +270,9 @@ class Calls:
             return usual(*args, **kwargs)
         return gathering.folded(grown, real, usual, *args[1:])
 
-    def _extreme(self, real: Any, usual: Callable[..., Any], /, *args: Any) -> Any:
-        """Where the data picks among tensors, or numbers of two classes, each pick is a branch."""
+    def _extreme(self, real: Hook, usual: Hook, /, *args: object) -> object:
+        """`min` and `max`. Where data picks among tensors, or among ints and floats, each
+        comparison is a branch."""
         if len(args) == 1 and (library := self._capture.array_library(*args)) is not None:
             if (made := library.reduction(real, *args)) is NotImplemented:
                 made = self._capture.callee(substitutes.extreme_by)(*args, None, real is max)
@@ -271,36 +286,32 @@ class Calls:
         written_out = substitutes.greatest if real is max else substitutes.least
         return self._capture.callee(written_out)(*values)
 
-    def _with_function(
-        self, real: Any, usual: Callable[..., Any], /, *args: Any, **named: Any
-    ) -> Any:
+    def _with_function(self, real: Hook, usual: Hook, /, *args: object, **named: object) -> object:
         """`map`, `filter` and `reduce`."""
         iterables = args[1:] if real is map else args[1:2]
-        most = {map: len(args), filter: 2}.get(real, 3)
+        most = len(args) if real is map else 2 if real is filter else 3
         if named or len(args) > most or not iterables:
             return usual(*args, **named)
         if id(args[0]) not in self._own and not any(
             map(self._collecting.has_any_length, iterables)
         ):
             return usual(*args, **named)
-        written_out = {map: substitutes.mapped, filter: substitutes.filtered}.get(real)
-        return self._capture.callee(written_out or substitutes.reduced)(*args)
+        return self._capture.callee(_WRITTEN_OUT[real])(*args)
 
-    def _combinations(
-        self, real: Any, usual: Callable[..., Any], /, *args: Any, **named: Any
-    ) -> Any:
+    def _combinations(self, real: Hook, usual: Hook, /, *args: Any, **named: object) -> object:
         if named or list(map(type, args)) != [SymbolicRange, int] or args[1] != 2:
             return usual(*args, **named)
         return self._capture.callee(substitutes.pairs_of)(
             *map(self._capture.presented, args[0].bounds)
         )
 
-    def _next(self, real: Any, usual: Callable[..., Any], /, *args: Any) -> Any:
-        """With a default, and a test that each item must pass, it is a search."""
-        is_search = len(args) == 2 and self._flow.is_fresh_generator(args[0])
-        return self._flow.first(*args) if is_search else usual(*args)
+    def _next(self, real: Hook, usual: Hook, /, *args: object) -> object:
+        """`next(generator, default)` is a search, which stops at the first item."""
+        if len(args) == 2 and self._flow.is_fresh_generator(items := args[0]):
+            return self._flow.first(items, args[1])
+        return usual(*args)
 
-    def _quantify(self, real: Any, usual: Callable[..., Any], values: Any, /) -> Any:
+    def _quantify(self, real: Hook, usual: Hook, values: object, /) -> object:
         if type(values) in (list, tuple):
             values = self._capture.callee(substitutes.each_of)(values)
         if not self._flow.is_fresh_generator(values):
@@ -310,7 +321,7 @@ class Calls:
         return self._flow.condition(self._capture.presented(answer))
 
 
-def _accepts(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+def _accepts(function: Hook, args: Sequence[object], kwargs: dict[str, object]) -> bool:
     try:
         inspect.signature(function).bind(*args, **kwargs)
     except TypeError:

@@ -17,23 +17,30 @@ from shapeguard.regions.symbols import Bound, Symbols, bounds_to_try, is_total
 
 
 class Guess(NamedTuple):
-    """It grows by `value` in each turn, or else it is `value` in every turn but the first."""
+    """A formula for a carried number. If it `grows`, each turn adds `value`. Otherwise it equals
+    `value` in every turn but the first."""
 
     grows: bool
     value: Any
 
 
 def are_equal(a: Scalar, b: Scalar) -> Condition:
-    """Equal floats may differ in their sign."""
+    """Floats are compared by their text, since `0.0 == -0.0`."""
     is_float = type(a) in (float, _C.SymFloat)
     return repr(a) == repr(b) if is_float else a == b
 
 
 class Carried:
-    """`first` is None if it has no value before the first turn."""
+    """A number that the loop carries. `first` is its value before the first turn, or None."""
 
     def __init__(
-        self, symbols: Symbols, span: Span, leaf: Leaf, first: Any, since: int, limits: list[Size]
+        self,
+        symbols: Symbols,
+        span: Span,
+        leaf: Leaf,
+        first: Any,
+        since: int,
+        limits: list[Size],
     ) -> None:
         self._symbols, self._span, self._since = symbols, span, since
         self.leaf, self.first = leaf, first
@@ -42,10 +49,10 @@ class Carried:
         self.is_of_data = bool(symbols.of_data(first))
         self.is_of_contents = bool(symbols.of_contents(first))
         self.bounds = bounds_to_try(first, limits) if leaf.cls is int else []
-        # Those that may hold at the start of every turn.
+        # The bounds that may hold at the start of every turn.
         with symbols.assuming(span.has_turns):
             self.invariants = [each for each in self.bounds if first is None or known(each(first))]
-        # Where the index has no end, a formula in it bounds nothing.
+        # The index of a `while` is unbounded, so a formula in it needs bounds of its own.
         self._bounds_its_guess = span.stop is None and bool(limits)
 
     @property
@@ -55,8 +62,9 @@ class Carried:
     def is_outer(self, value: Scalar) -> bool:
         return not self._symbols.unbacked(value, self._since) and is_total(value)
 
-    def guess_again(self, before: Scalar | None, after: Any) -> None:
-        """From the values at both ends of one turn, simplified for a turn that is not the last."""
+    def guess_again(self, before: Scalar | None, after: Scalar) -> None:
+        """Picks the next untried guess, from the number's values before and after a turn that is
+        not the last."""
         candidates = []
         if before is not None and self.first is not None:
             if known(are_equal(before, after)):
@@ -85,8 +93,9 @@ class Carried:
         is_step = _C.key(value) == _C.key(step)
         return self.first + (index - start if is_step else (index - start) // step * value)
 
-    def holds(self, index: Size, before: Scalar | None, after: Any) -> bool:
-        """Whether what is assumed survives a turn that another follows. If not, it is weakened."""
+    def holds(self, index: Size, before: Scalar | None, after: Scalar | None) -> bool:
+        """Whether the guess and the bounds still hold after a turn that is not the last. If they do
+        not, they are weakened."""
         if after is None:
             return True
         if self.guess is None or known(are_equal(after, self.at(index + self._span.step))):

@@ -1,8 +1,8 @@
-"""Python's ways to make a list or a tuple of others, where a length is symbolic."""
+"""List and tuple operations (`list`, `+`, `*`, `extend`, `zip`) where a length is symbolic."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Iterable
 from typing import Any
 
 from shapeguard import _C
@@ -13,31 +13,30 @@ from shapeguard.regions.comprehensions import Comprehending
 from shapeguard.regions.gathering import has_items
 from shapeguard.regions.items import Numbers
 from shapeguard.regions.lists import GrownList, grown_list
-from shapeguard.regions.pieces import Pieces, as_class, class_of, listing
+from shapeguard.regions.pieces import Pieces, as_class, class_of, symbolic_list
 from shapeguard.regions.plan import Place
-from shapeguard.regions.tracing import Tracing
-
-Hook = Callable[..., Any]
+from shapeguard.regions.tracing import Hook, Tracing
 
 
 class Collecting:
     def __init__(self, flow: Comprehending, tracing: Tracing) -> None:
         self._flow, self._tracing, self._capture = flow, tracing, tracing.capture
 
-    def has_any_length(self, values: Any) -> bool:
-        """Whether a loop over them may be a region."""
+    def has_any_length(self, values: object) -> bool:
+        """Whether the number of `values` may be symbolic, so that a loop over them can be a
+        region."""
         if self._flow.is_fresh_generator(values):
             return True
         sequence = self._flow.sequences.of(values)
         return sequence is not None and sequence.has_end and sequence.has_any_length
 
-    def collected(self, cls: type, usual: Hook, /, *args: Any) -> Any:
+    def collected(self, cls: type, usual: Hook, /, *args: object) -> object:
         """`list` and `tuple`."""
         if len(args) != 1 or not self.has_any_length(values := args[0]):
             return usual(*args)
         if type(values) is Pieces and cls is class_of(values) is tuple:
             return values
-        if (grown := listing(self._tracing, values)) is not None:
+        if (grown := symbolic_list(self._tracing, values)) is not None:
             return as_class(self._joined(grown.place, values), cls)
         if self._flow.is_fresh_generator(values):
             return self._drained(values, cls)
@@ -45,27 +44,27 @@ class Collecting:
             return usual(values)
         return self._by_an_implied_loop(self._capture.callee(substitutes.each_of)(values), cls)
 
-    def _drained(self, generator: Any, cls: type) -> Any:
+    def _drained(self, generator: Iterable[object], cls: type) -> object:
         grown = grown_list(self._tracing, made := self._flow.listed(generator))
         return cls(made) if grown is None else as_class(grown, cls)
 
-    def _by_an_implied_loop(self, generator: Any, cls: type) -> Any:
+    def _by_an_implied_loop(self, generator: Iterable[object], cls: type) -> object:
         before = self._tracing.loop_count
         made = self._drained(generator, cls)
         self._tracing.implied_loop_count += self._tracing.loop_count - before
         return made
 
-    def extend(self, usual: Hook, target: Any, /, *args: Any) -> None:
+    def extend(self, usual: Hook, target: object, /, *args: object) -> None:
         if len(args) != 1 or not self.has_any_length(args[0]):
             usual(*args)
         elif (own := grown_list(self._tracing, target)) and (
-            other := listing(self._tracing, *args)
+            other := symbolic_list(self._tracing, *args)
         ):
             own.add_all(other)
         else:
             self._capture.callee(substitutes.extend)(target, *args)
 
-    def binary(self, usual: Hook, name: str, left: Any, right: Any) -> Any:
+    def binary(self, usual: Hook, name: str, left: object, right: object) -> Any:
         cls = class_of(left)
         if name == "Mult" and class_of(right) in (list, tuple) and cls not in (list, tuple):
             made = self._repeated(right, left)
@@ -80,7 +79,7 @@ class Collecting:
             self.extend(usual, left, right)
             made = left
         elif name == "Add" or (name == "InAdd" and cls is tuple):
-            grown = listing(self._tracing, left) or listing(self._tracing, right)
+            grown = symbolic_list(self._tracing, left) or symbolic_list(self._tracing, right)
             is_joined = grown is not None and class_of(right) is cls
             made = (
                 as_class(self._joined(grown.place, left, right), cls)
@@ -91,21 +90,25 @@ class Collecting:
             made = self._repeated(left, right) if name == "Mult" else None
         return usual(name, left, right) if made is None else made
 
-    def _joined(self, place: Place, *parts: Any) -> GrownList:
-        """A new list of their items."""
+    def _joined(self, place: Place, *parts: object) -> GrownList:
+        """A new list with the items of all `parts`."""
         tracing = self._tracing
-        first = next(filter(None, (listing(tracing, each) for each in parts)))
+        first = next(filter(None, (symbolic_list(tracing, each) for each in parts)))
         made = GrownList.holding(tracing, place, [], first.item)
         for each in parts:
-            if (grown := listing(tracing, each)) is None:
+            if (grown := symbolic_list(tracing, each)) is None:
                 made.call("extend", (each,), {})
             else:
                 made.add_all(grown)
         return made
 
-    def _repeated(self, values: Any, times: Any) -> Any:
+    def _repeated(self, values: object, times: object) -> object:
         tracing, count = self._tracing, self._capture.symbol(times)
-        if type(count) is not _C.SymInt or tracing.plan.fixes_lists or listing(tracing, values):
+        if (
+            type(count) is not _C.SymInt
+            or tracing.plan.fixes_lists
+            or symbolic_list(tracing, values)
+        ):
             return None
         turns = SymbolicRange((0, count, 1))
         # A list that the replay builds would hold copies of a container, where eager shares one.
@@ -115,20 +118,20 @@ class Collecting:
         made = self._capture.callee(substitutes.repeated)(values, turns)
         return self._by_an_implied_loop(made, type(values))
 
-    def _is_simple(self, value: Any) -> bool:
+    def _is_simple(self, value: object) -> bool:
         if type(value) is tuple:
             return all(map(self._is_simple, value))
         return type(value) in self._capture.inert or self._capture.is_array(value)
 
     def _holds_ints(self, values: Any) -> bool:
-        """Python finds a NaN equal to itself in a list, so floats are left out."""
+        """Floats are excluded: inside a list, Python finds a NaN equal to itself."""
         if (grown := grown_list(self._tracing, values)) is not None:
             return isinstance(grown.item, Numbers) and grown.item.cls is int
         is_own = type(values) is list and self._tracing.owns(values)
         return is_own and all(self._tracing.number_class(each) is int for each in values)
 
-    def of_rows(self, rows: Any) -> GrownList | None:
-        """For `[tokens]`, a plain list of lists that a loop has built."""
+    def of_rows(self, rows: object) -> GrownList | None:
+        """For a plain list whose items are all grown lists, as in `np.array([tokens])`."""
         tracing = self._tracing
         found = [grown_list(tracing, each) for each in rows] if type(rows) is list else []
         if not (found and found[0] and all(found) and tracing.owns(rows)):
@@ -136,9 +139,9 @@ class Collecting:
         copies = [each.sliced().real for each in found if each]
         return GrownList.holding(tracing, found[0].place, copies)
 
-    def zipped(self, function: Any, rows: Any, named: dict[str, Any]) -> Any:
+    def zipped(self, function: object, rows: object, named: dict[str, object]) -> object:
         """`zip(*rows)`."""
-        grown = listing(self._tracing, rows) if function is zip else None
+        grown = symbolic_list(self._tracing, rows) if function is zip else None
         if function is zip and self._flow.is_fresh_generator(rows):
             grown = grown_list(self._tracing, rows := self._flow.listed(rows))
         layout = getattr(grown and grown.item, "layout", None)

@@ -1,4 +1,4 @@
-"""Takes apart what a region has made of other values: containers, and closures too."""
+"""Takes apart and rebuilds the containers and closures that a region has made."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from shapeguard.missing import MISSING
 class Namespace:
     """A function's globals, which count as equal only to themselves."""
 
-    def __init__(self, names: dict[str, Any]) -> None:
+    def __init__(self, names: dict[str, object]) -> None:
         self.names = names
 
     def __eq__(self, other: object) -> bool:
@@ -25,7 +25,7 @@ class Namespace:
 
 
 class Closure(NamedTuple):
-    """The form of a function, or of one of the things that bind values to one."""
+    """What it takes to rebuild a function, a cell, a `partial` or a bound method."""
 
     cls: type
     code: CodeType | None = None
@@ -37,7 +37,7 @@ Form: TypeAlias = Layout | Closure
 CLOSURES = (FunctionType, CellType, partial, MethodType)
 
 
-def parts_of(value: Any) -> tuple[Form, list[Any]] | None:
+def parts_of(value: Any) -> tuple[Form, list[object]] | None:
     cls = type(value)
     if cls is FunctionType:
         names = value.__name__, value.__qualname__
@@ -52,7 +52,7 @@ def parts_of(value: Any) -> tuple[Form, list[Any]] | None:
     return take_apart(value)
 
 
-def put_together(form: Form, children: list[Any]) -> Any:
+def put_together(form: Form, children: list[Any]) -> object:
     if isinstance(form, Layout):
         return rebuild(form, *children)
     if form.cls is CellType:

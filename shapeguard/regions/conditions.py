@@ -1,4 +1,4 @@
-"""Python's tests and branches, each as a region where that is needed and can be had."""
+"""Python's tests and branches. Each becomes a region if its condition cannot be decided."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from shapeguard.missing import MISSING
 from shapeguard.ownership import owner_of
 from shapeguard.regions.choices import Choice
 from shapeguard.regions.loops import NO_JUMP
-from shapeguard.regions.pieces import listing
+from shapeguard.regions.pieces import symbolic_list
 from shapeguard.regions.plan import Place
 from shapeguard.regions.rewriting import RESULT
 from shapeguard.regions.state import UNREAD, Watched
@@ -32,62 +32,65 @@ class Branching(Control):
             return self._tracing.here(site[:2])
         return self._tracing.place(function.__code__.co_filename, site[0], site[1])
 
-    def local(self, value: Any) -> Any:
+    def local(self, value: object) -> Any:
         if type(value) is Choice:
             options = Choice.possible(value)
             if len(options) == 1 or any(each is MISSING for _, each in options):
-                return self._tracing.distributed(lambda each: each, value)
+                return self._tracing.for_each_option(lambda each: each, value)
         elif value is UNREAD:
             raise unsupported("a variable is read that was taken to be unused")
         return value
 
-    def is_none(self, value: Any) -> Any:
+    def is_none(self, value: object) -> Any:
         if type(value) is not Choice:
             return value is None
         options = Choice.options(value)
         return self._presented(next((cond for cond, each in options if each is None), False))
 
-    def _presented(self, cond: Condition) -> Any:
+    def _presented(self, cond: Condition) -> object:
         return self._capture.presented(settled(cond))
 
-    def condition(self, value: Any) -> Any:
-        """Symbolic only if a branch on it would be a region."""
+    def condition(self, value: object) -> Any:
+        """The truth of `value`: symbolic if a branch on it would be a region, and otherwise
+        guarded."""
         if type(value) is bool:
             return value
         cond = self.truth(value)
-        return self._capture.presented(cond) if self._is_open(cond) else bool(cond)
+        return self._capture.presented(cond) if self._needs_a_region(cond) else bool(cond)
 
-    def truth(self, value: Any) -> Condition:
+    def truth(self, value: object) -> Condition:
         capture = self._capture
         if type(value) is Choice:
-            return self.truth(self._tracing.distributed(self.condition, value))
+            return self.truth(self._tracing.for_each_option(self.condition, value))
         if (cls := self._tracing.number_class(value)) is not None:
             return settled(capture.symbol(value) if cls is bool else capture.symbol(value) != 0)
         if (kind := self._tracing.array_type(value)) is not None:
             return settled(kind.joins.condition(value))
-        if (grown := listing(self._tracing, value)) is not None:
+        if (grown := symbolic_list(self._tracing, value)) is not None:
             return settled(grown.total() > 0)
         return operators.truth(capture, value)
 
-    def _is_open(self, cond: Condition) -> bool:
+    def _needs_a_region(self, cond: Condition) -> bool:
         tracing = self._tracing
         if type(cond) is bool:
             return False
         symbols = tracing.symbols
         return bool(symbols.unbacked(cond, symbols.input_count)) or tracing.keeps_hinted_arms()
 
-    def negation(self, value: Any) -> Any:
+    def negation(self, value: object) -> Any:
         return self._capture.presented(_C.sym_not(self._capture.symbol(self.condition(value))))
 
     def choose(
-        self, site: Site, test: Any, first: Callable[[], Any], second: Callable[[], Any]
+        self, site: Site, test: object, first: Callable[[], object], second: Callable[[], object]
     ) -> Any:
         if type(cond := self._capture.symbol(self.condition(test))) is bool:
             return first() if cond else second()
         arms = (lambda _: first()), (lambda _: second())
         return self._tracing.branched(self._place(site, first), cond, arms, (first, second))
 
-    def shortcut(self, site: Site, ends_at: bool, value: Any, rest: Callable[[], Any]) -> Any:
+    def shortcut(
+        self, site: Site, ends_at: bool, value: object, rest: Callable[[], object]
+    ) -> object:
         if type(cond := self._capture.symbol(self.condition(value))) is bool:
             return value if cond is ends_at else rest()
         ended = ends_at if self._tracing.number_class(value) is bool else value
@@ -95,7 +98,7 @@ class Branching(Control):
         cond = cond if ends_at else _C.sym_not(cond)
         return self._tracing.branched(self._place(site, rest), cond, arms, (value, rest))
 
-    def branch(self, site: Site, test: Any, first: Body, second: Body) -> Jump | None:
+    def branch(self, site: Site, test: object, first: Body, second: Body) -> Jump | None:
         if type(cond := self._capture.symbol(self.condition(test))) is bool:
             return first() if cond else second()
         return self._either(self._place(site, first), site[2], cond, first, second, (first, second))
@@ -113,7 +116,7 @@ class Branching(Control):
         cond: Condition,
         first: Body,
         second: Body,
-        roots: Sequence[Any],
+        roots: Sequence[object],
     ) -> Jump | None:
         def arm(body: Body, watched: Watched | None) -> Jump:
             jump = self._settled(body()) or NO_JUMP
@@ -132,7 +135,7 @@ class Branching(Control):
 
 
 def unread_after(jump: Jump, unread: Sequence[Sequence[str]]) -> set[str]:
-    """The variables that nothing reads, whichever way it goes on."""
+    """The variables that are dead on every path that `jump` may take."""
     ways = (
         _C.sym_not(jump.ends_turn),
         jump.ends_turn & _C.sym_not(jump.ends_loop),

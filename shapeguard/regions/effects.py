@@ -1,4 +1,4 @@
-"""Keeps the code of an arm or a turn, which eager might not run, from touching the world."""
+"""Keeps side effects out of a region, since the trace runs code there that eager might not run."""
 
 from __future__ import annotations
 
@@ -30,8 +30,9 @@ def _left_out(*args: object, **kwargs: object) -> None:
     return None
 
 
-def held_back(function: Any) -> Callable[..., None] | None:
-    """What to call in its place, if anything. A message is left out, as a replay leaves it out."""
+def replacement_in_region(function: Any) -> Callable[..., None] | None:
+    """What a region calls in place of `function`, or None. A message is dropped, as a replay drops
+    it, and other output is refused."""
     if type(function) not in _FUNCTIONS and not isinstance(function, type):
         return None
     name = getattr(function, "__name__", "")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from shapeguard.errors import UnsupportedError
 from shapeguard.graph import control
@@ -45,7 +45,7 @@ def finish(tracing: Tracing, output: Node) -> None:
 
 
 def _refuse_writes_to_items(tracing: Tracing) -> None:
-    """Unrolled, the loop raises the library's own error."""
+    """Unrolls a loop that writes to a read-only view, so that the library raises its own error."""
     views = dict(tracing.unwritable)
     for node in tracing.recorder.nodes if views else ():
         if node.meta.get("val") is None and not control.is_marker(node):
@@ -73,8 +73,8 @@ def _slots(region: control.Branch | control.Loop) -> Iterator[_Slot]:
             yield _Slot([result], [(region.middle, at), (region.end, at)])
 
 
-def _drop_unused(recorder: Recorder, needed: list[Any]) -> bool:
-    """Drops the values that regions hand on to no one, and the branches that do nothing."""
+def _drop_unused(recorder: Recorder, needed: list[object]) -> bool:
+    """Drops the results that nothing uses, and empty branches. True if it dropped any."""
     regions = list(control.regions_in(control.nested(recorder.nodes)))
     slots = [slot for region in regions for slot in _slots(region)]
     supplied = {each for slot in slots for each in slot.suppliers}

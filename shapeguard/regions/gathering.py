@@ -10,7 +10,7 @@ import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from shapeguard import _C
 from shapeguard._C import statically_known_true as known
@@ -24,12 +24,12 @@ from shapeguard.regions.lists import GrownList, described, grown_list
 from shapeguard.regions.scopes import Checkpoint, Claim, Origin, Scope
 from shapeguard.regions.symbols import settled
 
-Function = Callable[[list[Any]], Any]
+Function = Callable[[list[object]], object]
 _MOST_KINDS = 3
 
 
 class _Answer(NamedTuple):
-    """The call that the library makes. A size is None where only its result tells."""
+    """The node that the library records, and its result. A size is None if it has no formula."""
 
     node: Node
     kind: ArrayType
@@ -41,7 +41,7 @@ class _Answer(NamedTuple):
         return call, self.kind.signature, self.kind.traits, repr(self.shape)
 
 
-def _samples(grown: GrownList, kinds: Sequence[Item], count: int) -> list[Any]:
+def _samples(grown: GrownList, kinds: Sequence[Item], count: int) -> list[object]:
     pairs = zip(range(count), itertools.cycle(kinds))
     return [grown.taken(kind, operator.getitem, grown.node, at) for at, kind in pairs]
 
@@ -53,14 +53,15 @@ def _require(grown: GrownList, cond: Condition, what: str) -> None:
 
 
 def has_items(grown: GrownList) -> bool:
-    """Requires an item, since for an empty list a function gives something else, or raises."""
+    """Requires the list to have an item, unless it is empty at the hints. Gives whether it has."""
     if _C.hint(cond := settled(grown.total() > 0)) is not False:
         _require(grown, cond, "the list must have an item")
     return bool(settled(cond))
 
 
-def _mixtures(grown: GrownList) -> list[tuple[Item, ...]]:
-    """The kinds of item that it may hold together, the most first. A placeholder must be gone."""
+def _item_combinations(grown: GrownList) -> list[tuple[Item, ...]]:
+    """Each set of item kinds that the list may hold, largest first. Requires that no placeholder
+    constant, such as None, is left in it."""
     kinds = []
     for each in items.options_of(grown.item):
         if isinstance(each, Constants) and each is not grown.item:
@@ -73,13 +74,13 @@ def _mixtures(grown: GrownList) -> list[tuple[Item, ...]]:
     return [x for count in range(len(kinds), 0, -1) for x in itertools.combinations(kinds, count)]
 
 
-def gathered(grown: GrownList, real: object, function: Function) -> Any:
+def gathered(grown: GrownList, real: object, function: Function) -> object:
     """`function` calls the library's `real` on a list."""
     tracing, cond = grown.tracing, settled(grown.total() > 0)
     if cond is not True and _takes_no_items(grown, function):
         # If what follows cannot take both results, sizes can settle it by a guard.
         place = grown.place if _C.hint(cond) is None else tracing.here("no items")
-        return tracing.chosen(
+        return tracing.internal_branch(
             place, cond, lambda: _of_items(grown, real, function), lambda: function([])
         )
     return _of_items(grown, real, function) if has_items(grown) else function([])
@@ -97,19 +98,19 @@ def _takes_no_items(grown: GrownList, function: Function) -> bool:
     return True
 
 
-def _of_items(grown: GrownList, real: object, function: Function) -> Any:
-    mixtures = _mixtures(grown)
-    if any(isinstance(each, Rows) for each in mixtures[0]):
+def _of_items(grown: GrownList, real: object, function: Function) -> object:
+    combinations = _item_combinations(grown)
+    if any(isinstance(each, Rows) for each in combinations[0]):
         return _recorded(grown, _of_rows(grown, real, function))
-    usual, *others = (_answer(grown, each, function) for each in mixtures)
+    usual, *others = (_answer(grown, each, function) for each in combinations)
     made = partial(_recorded, grown, usual)
     # A list of ints and floats gives another dtype when it happens to hold only ints.
-    for (kind, *more), answer in zip(mixtures[1:], others, strict=True):
+    for (kind, *more), answer in zip(combinations[1:], others, strict=True):
         if answer.outline() != usual.outline():
             if more:
                 grown.whole()
             cond, own = _holds_only(grown, kind), partial(_recorded, grown, answer)
-            made = partial(grown.tracing.chosen, grown.place, cond, own, made)
+            made = partial(grown.tracing.internal_branch, grown.place, cond, own, made)
     return made()
 
 
@@ -123,7 +124,7 @@ def _holds_only(grown: GrownList, kind: Item) -> Condition:
 
 
 def _of_rows(grown: GrownList, real: object, function: Function) -> _Answer:
-    """The same call makes an array of one row."""
+    """For a list of lists: finds the result for one row, and adds an axis."""
     tracing, checkpoint = grown.tracing, Checkpoint(grown.tracing.recorder)
     if not isinstance(grown.item, Rows) or items.is_ragged(grown.item):
         grown.whole()
@@ -142,7 +143,7 @@ def _of_rows(grown: GrownList, real: object, function: Function) -> _Answer:
     return _Answer(node, kind, [grown.total(), *kind.shape], scope.claims)
 
 
-def _recorded(grown: GrownList, answer: _Answer) -> Any:
+def _recorded(grown: GrownList, answer: _Answer) -> object:
     tracing, like = grown.tracing, answer.node
     tracing.demand(answer.claims, grown.place)
 
@@ -194,24 +195,32 @@ def _answer(grown: GrownList, kinds: Sequence[Item], function: Function) -> _Ans
 
 
 def _outer_claims(grown: GrownList, scope: Scope, is_inner: Callable[..., object]) -> list[Claim]:
-    """That uneven items fit together is left to the replay's own call. It cannot be proved."""
+    """The claims that name no inner symbol. The replay's own call checks the others, which say that
+    uneven items fit together, so a proof must give up on them."""
     claims = [each for each in scope.claims if not is_inner(each.cond)]
     if len(claims) < len(scope.claims) and grown.tracing.plan.purpose == "proof":
         grown.whole()
     return claims
 
 
-def folded(grown: GrownList, builtin: Callable[..., Any], function: Any, *start: Any) -> Any:
+def folded(
+    grown: GrownList,
+    builtin: Callable[..., object],
+    function: Callable[..., object],
+    *start: object,
+) -> object:
     """`sum`, `min` or `max`. `function` is what the capture calls for `builtin`."""
     tracing = grown.tracing
 
-    def fold() -> Any:
-        mixtures = _mixtures(grown)
+    def fold() -> object:
+        combinations = _item_combinations(grown)
         if builtin is sum:
-            item = _sum_of(grown, mixtures, lambda values: function(values, *start))
+            item = _sum_of(grown, combinations, lambda values: function(values, *start))
         else:
-            item = items.joined(mixtures[0])
-            if not all(isinstance(x, Numbers) or getattr(x, "sizes", 1) == () for x in mixtures[0]):
+            item = items.joined(combinations[0])
+            if not all(
+                isinstance(x, Numbers) or getattr(x, "sizes", 1) == () for x in combinations[0]
+            ):
                 grown.whole()
         return grown.taken(item, builtin, grown.node, *map(tracing.argument, start))
 
@@ -219,14 +228,16 @@ def folded(grown: GrownList, builtin: Callable[..., Any], function: Any, *start:
         grown.whole()
     if builtin is not sum:
         return fold() if has_items(grown) else function([])
-    return tracing.chosen(grown.place, grown.total() > 0, fold, lambda: function([], *start))
+    return tracing.internal_branch(
+        grown.place, grown.total() > 0, fold, lambda: function([], *start)
+    )
 
 
-def _sum_of(grown: GrownList, mixtures: list[tuple[Item, ...]], add_up: Function) -> Item:
+def _sum_of(grown: GrownList, combinations: list[tuple[Item, ...]], add_up: Function) -> Item:
     tracing, checkpoint = grown.tracing, Checkpoint(grown.tracing.recorder)
     is_inner = partial(tracing.symbols.unbacked, since=tracing.recorder.env._symbol_count)
     with Scope(tracing) as scope:
-        lists = [_samples(grown, x, len(x) + more) for x in mixtures for more in (0, 1)]
+        lists = [_samples(grown, x, len(x) + more) for x in combinations for more in (0, 1)]
         try:
             item = items.without(described(tracing, map(add_up, lists)), is_inner)
         except Unlike:
@@ -236,5 +247,5 @@ def _sum_of(grown: GrownList, mixtures: list[tuple[Item, ...]], add_up: Function
         grown.whole()
     tracing.demand(_outer_claims(grown, scope, is_inner), grown.place)
     kinds = items.options_of(item)
-    # What bounds a few of them does not bound them all.
+    # The bounds of a sum of a few items do not hold for the sum of all.
     return items.joined((item, *(Numbers(x.cls) for x in kinds if isinstance(x, Numbers))))

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from shapeguard._C import statically_known_true as known
 from shapeguard.adapters.joins import ArrayType
 from shapeguard.containers import Layout
-from shapeguard.inputs import Size
+from shapeguard.inputs import Scalar, Size
 from shapeguard.missing import MISSING
 
 
 @dataclass(eq=False, frozen=True)
 class Arrays:
-    """A size is None where the items differ."""
+    """Items that are arrays of one type. A size is None where they differ in it."""
 
     kind: ArrayType
     sizes: tuple[Size | None, ...]
@@ -24,17 +24,18 @@ class Arrays:
 @dataclass(eq=False, frozen=True)
 class Numbers:
     cls: type
-    # One of them that data has chosen, and one that is read from data, if there are such.
-    steered: Any = None
-    of_contents: Any = None
-    # By their text: sizes that none of them is below, and sizes that none is above.
+    # An example that data chose among sizes, and one that was read from data. Each may be None.
+    steered: Scalar | None = None
+    of_contents: Scalar | None = None
+    # Lower and upper bounds that hold for every item, keyed by their text.
     least: dict[str, Size] = field(default_factory=dict)
     most: dict[str, Size] = field(default_factory=dict)
 
 
 @dataclass(eq=False, frozen=True)
 class Records:
-    """Containers of one layout. The replay has a tuple for one that is not `BUILT_IN`."""
+    """Items that are containers of one layout. The replay holds a tuple for one that is not
+    `BUILT_IN`."""
 
     layout: Layout
     children: tuple[Item, ...]
@@ -42,7 +43,7 @@ class Records:
 
 @dataclass(eq=False, frozen=True)
 class Rows:
-    """Lists that were grown too. The length is None if they differ in it."""
+    """Items that are grown lists themselves. The length is None if they differ in it."""
 
     length: Size | None
     item: Item
@@ -55,7 +56,8 @@ class Constants:
 
 @dataclass(eq=False, frozen=True)
 class Mixed:
-    """The replay tells these apart by `example_of`, which all but the last must have."""
+    """Items of several kinds. The replay tells them apart by `example_of`, so every option but the
+    last must have an example."""
 
     options: tuple[Item, ...]
 
@@ -66,15 +68,15 @@ BUILT_IN = (tuple, list, dict)
 
 
 class Unlike(Exception):
-    """No description serves them all. The message says what the list holds."""
+    """The items have no common description. The message says what the list holds."""
 
 
 def options_of(item: Item) -> tuple[Item, ...]:
     return item.options if isinstance(item, Mixed) else (item,)
 
 
-def example_of(item: Item) -> Any:
-    """A value that `control.is_like` matches with these items alone, or MISSING."""
+def example_of(item: Item) -> object:
+    """A value that `control.count_like` matches with these items alone, or MISSING."""
     if isinstance(item, Numbers):
         return item.cls()
     return item.value if isinstance(item, Constants) else MISSING
@@ -123,7 +125,7 @@ def _common(a: Size | None, b: Size | None) -> Size | None:
 
 
 def without(item: Item, is_out_of_reach: Callable[[Size], object]) -> Item:
-    """It names none of those sizes."""
+    """The description with every size that `is_out_of_reach` made unknown."""
 
     def kept(size: Size | None) -> Size | None:
         return None if size is None or is_out_of_reach(size) else size
@@ -161,7 +163,7 @@ def has_objects(item: Item) -> bool:
 
 
 def summary(item: Item) -> Hashable:
-    """It is equal for two descriptions that tell the same."""
+    """A key that is equal for equivalent descriptions."""
     match item:
         case Arrays():
             return item.kind.signature, item.kind.traits, repr(item.sizes)

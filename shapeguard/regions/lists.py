@@ -6,7 +6,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from shapeguard import _C
 from shapeguard._C import statically_known_true as known
@@ -15,25 +15,27 @@ from shapeguard.containers import Layout, rebuild, take_apart
 from shapeguard.graph import control, stores
 from shapeguard.graph.graph import Node
 from shapeguard.graph.recorder import user_place
-from shapeguard.inputs import Size, Source
+from shapeguard.inputs import Scalar, Size, Source
 from shapeguard.ops.slicing import slice_extent
 from shapeguard.regions import items
-from shapeguard.regions.choices import Choice
+from shapeguard.regions.choices import Choice, select
 from shapeguard.regions.items import Arrays, Constants, Item, Mixed, Numbers, Records, Rows, Unlike
 from shapeguard.regions.plan import Place
 from shapeguard.regions.symbols import symbols_of
-from shapeguard.symbols import ite
 
 if TYPE_CHECKING:
     from shapeguard.regions.tracing import Tracing
 
+T = TypeVar("T")
+
 _OUT_OF_RANGE = "list index out of range"
-# In place of the sizes of a list that a region may have handed on under another name.
+# Replaces the sizes of a list that may have another name after a region, so its length is unknown.
 HANDED_ON = Constants("handed on")
 
 
 class GrownList(Items):
-    """The hooks find it as they find the holder of a list from outside."""
+    """It is registered as the holder of an empty real list, so the hooks send that list's
+    operations here, as they do for a list from outside the trace."""
 
     __slots__ = (
         *("_node", "_since", "changes", "has_sums", "is_held", "item", "place", "sizes"),
@@ -46,8 +48,8 @@ class GrownList(Items):
         place: Place,
         item: Item,
         node: Node,
-        sizes: Sequence[Any],
-        real: list[Any] | None = None,
+        sizes: Sequence[object],
+        real: list[object] | None = None,
     ) -> None:
         real = [] if real is None else real
         super().__init__(tracing.capture.outside, Source.object(real, "a list"), real)
@@ -55,17 +57,17 @@ class GrownList(Items):
         self._since = tracing.recorder.env._symbol_count
         # Its length and, if it `has_sums`, the sum of its arrays' sizes along each axis.
         self.sizes, self.has_sums = list(sizes), len(sizes) > 1
-        # Grows whenever less is known of its items.
+        # Counts the times that the description of its items was widened.
         self.changes = 0
-        # Another list has it as an item, and would not see it change.
+        # It is an item of another list, whose description would miss a change to it.
         self.is_held = False
         tracing.capture.outside.add(self)
 
     @classmethod
     def holding(
-        cls, tracing: Tracing, place: Place, real: list[Any], more: Item = items.NO_ITEM
+        cls, tracing: Tracing, place: Place, real: list[object], more: Item = items.NO_ITEM
     ) -> GrownList:
-        """From now on the replay builds `real`, which will gain items like `more`."""
+        """Turns `real` into a list that the replay builds. It will gain items like `more`."""
         try:
             item = items.joined((more, described(tracing, real)))
         except Unlike as unlike:
@@ -74,9 +76,9 @@ class GrownList(Items):
         return cls(tracing, place, item, node, sizes_of(tracing, real, item), real)
 
     def like(self, item: Item, length: Size, node: Node) -> GrownList:
-        """Another list, which `node` gives."""
-        is_even = isinstance(item, Arrays) and not items.is_ragged(item)
-        sums = [length * n for n in item.sizes] if is_even else []  # type: ignore[operator, union-attr]
+        """Another grown list, which `node` gives."""
+        sizes = item.sizes if isinstance(item, Arrays) and not items.is_ragged(item) else ()
+        sums = [length * n for n in sizes if n is not None]
         return GrownList(self.tracing, self.place, item, node, [length, *sums])
 
     @property
@@ -99,7 +101,7 @@ class GrownList(Items):
         total: Size = self.tracing.capture.symbol(self.sizes[position])
         return total
 
-    def size(self) -> Any:
+    def size(self) -> object:
         return self.tracing.capture.presented(self.total())
 
     # Changes.
@@ -120,7 +122,7 @@ class GrownList(Items):
         self.changes += self.has_sums
         self.has_sums = False
 
-    def _change(self, target: Callable[..., Any], *args: Any) -> None:
+    def _change(self, target: Callable[..., object], *args: object) -> None:
         self._refuse_if_held()
         self.tracing.recorder.call(target, (self.node, *args), {}, None)
 
@@ -134,7 +136,7 @@ class GrownList(Items):
         for at in range(len(self.sizes) if self.has_sums else 1):
             self.sizes[at] = self.total(at) + sign * sizes[at]
 
-    def _put(self, target: Callable[..., None], value: Any, *position: Size) -> None:
+    def _put(self, target: Callable[..., None], value: object, *position: Size) -> None:
         try:
             self._admit(described(self.tracing, [value]))
         except Unlike as unlike:
@@ -142,14 +144,14 @@ class GrownList(Items):
         self._change(target, *position, argument(self.tracing, self.place, value))
         self._count(sizes_of(self.tracing, [value], self.item))
 
-    def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def call(self, name: str, args: tuple[object, ...], kwargs: dict[str, object]) -> Any:
         method = None if kwargs else _METHODS.get((name, len(args)))
         return NotImplemented if method is None else method(self, *args)
 
-    def _append(self, value: Any) -> None:
+    def _append(self, value: object) -> None:
         self._put(control.append, value)
 
-    def _extend(self, values: Any) -> None:
+    def _extend(self, values: object) -> None:
         if (other := grown_list(self.tracing, values)) is not None:
             self.add_all(other)
         else:
@@ -161,10 +163,10 @@ class GrownList(Items):
         self._change(stores.extend, other.node)
         self._count([other.total(at) for at in range(len(other.sizes) if other.has_sums else 1)])
 
-    def _insert(self, key: Any, value: Any) -> None:
+    def _insert(self, key: object, value: object) -> None:
         self._put(list.insert, value, self._index(key))
 
-    def _set(self, key: Any, value: Any) -> None:
+    def _set(self, key: object, value: object) -> None:
         self._put(operator.setitem, value, self._position(key))
         if isinstance(self.item, Arrays) and not items.is_ragged(self.item):
             self._count(sizes_of(self.tracing, [value], self.item), -1)
@@ -174,13 +176,13 @@ class GrownList(Items):
     def _reverse(self) -> None:
         self._change(list.reverse)
 
-    def _pop(self, key: Any = -1) -> Any:
+    def _pop(self, key: object = -1) -> object:
         self._refuse_if_held()
         taken = self.taken(self.item, list.pop, self.node, self._position(key))
         self._count(sizes_of(self.tracing, [taken], self.item), -1)
         return taken
 
-    def _delete(self, key: Any) -> None:
+    def _delete(self, key: object) -> None:
         self._pop(key)
 
     def _clear(self) -> None:
@@ -194,12 +196,12 @@ class GrownList(Items):
             self._stop("a list of varying length that outlives the call holds a new object")
         return self.node
 
-    def _item(self, key: Any) -> Any:
+    def _item(self, key: object) -> object:
         if type(key) is slice:
             return self.sliced(key).real
         return self.taken(self.item, operator.getitem, self.node, self._position(key))
 
-    def _copy(self) -> Any:
+    def _copy(self) -> object:
         return self.sliced().real
 
     def sliced(self, key: slice = slice(None)) -> GrownList:
@@ -210,22 +212,22 @@ class GrownList(Items):
             return GrownList(self.tracing, self.place, self.item, node, self.sizes)
         return self.like(self.item, length, node)
 
-    def _index(self, key: Any) -> Size:
+    def _index(self, key: object) -> Size:
         index: Size | None = self.tracing.as_index(key)
         return self.whole() if index is None else index
 
-    def _position(self, key: Any) -> Size:
+    def _position(self, key: object) -> Size:
         index = self._index(key)
         if not _C.require((index < self.total()) & (index >= -self.total()), _OUT_OF_RANGE):
             raise IndexError(_OUT_OF_RANGE)
         return index
 
-    def taken(self, item: Item, target: Callable[..., Any], *args: Any) -> Any:
-        """Records a call that gives such an item."""
+    def taken(self, item: Item, target: Callable[..., object], *args: object) -> object:
+        """Records a call that gives an item described by `item`, and gives its proxy."""
         tracing = self.tracing
         if isinstance(item, Arrays):
             shape = tuple(self.some_size() if n is None else n for n in item.sizes)
-            return tracing.given_by(item.kind._replace(shape=shape), target, *args)
+            return tracing.record_result(item.kind._replace(shape=shape), target, *args)
         if isinstance(item, Numbers):
             return self._number(item, target, *args)
         node = tracing.recorder.call(target, args, {}, None)
@@ -245,11 +247,11 @@ class GrownList(Items):
         return (
             made
             if isinstance(made, tuple)
-            else tracing.note_joined(_kept(tracing, self.place, made))
+            else tracing.note_joined(_frozen(tracing, self.place, made))
         )
 
-    def _number(self, item: Numbers, target: Callable[..., Any], *args: Any) -> Any:
-        made = self.tracing.given_by(item.cls, target, *args)
+    def _number(self, item: Numbers, target: Callable[..., object], *args: object) -> object:
+        made = self.tracing.record_result(item.cls, target, *args)
         (symbol,) = symbols_of(self.tracing.capture.symbol(made))
         self._note_origin(symbol, item.steered, item.of_contents)
         facts = [symbol >= x for x in item.least.values()]
@@ -257,16 +259,16 @@ class GrownList(Items):
             self.tracing.recorder.env._assume(fact)
         return made
 
-    def _one_of(self, options: Sequence[Item], node: Node) -> Any:
+    def _one_of(self, options: Sequence[Item], node: Node) -> object:
         first = partial(self.taken, options[0], operator.getitem, (node,), 0)
         if len(options) == 1:
             return first()
         matches = self.counted(control.count_like, (node,), items.example_of(options[0]))
         others = partial(self._one_of, options[1:], node)
-        return self.tracing.chosen(self.place, matches > 0, first, others)
+        return self.tracing.internal_branch(self.place, matches > 0, first, others)
 
-    def counted(self, target: Callable[..., int], *args: Any) -> _C.SymInt:
-        """Records a call that counts something in it."""
+    def counted(self, target: Callable[..., int], *args: object) -> _C.SymInt:
+        """Records a call that gives a count, as a new unbacked size."""
         count = self.some_size()
         self.tracing.recorder.bind(count, self.tracing.recorder.call(target, args, {}, count))
         return count
@@ -276,7 +278,7 @@ class GrownList(Items):
         self._note_origin(size)
         return size
 
-    def _note_origin(self, symbol: Any, *sources: Any) -> None:
+    def _note_origin(self, symbol: Scalar, *sources: Scalar | None) -> None:
         totals = map(self.total, range(len(self.sizes)))
         self.tracing.symbols.made_of(symbol, (*sources, *totals), self.place)
 
@@ -305,12 +307,12 @@ def refuse(tracing: Tracing, place: Place, unlike: Unlike) -> NoReturn:
     tracing.stop(place, f"a list of varying length holds {unlike}\n  {user_place()}")
 
 
-def described(tracing: Tracing, values: Iterable[Any]) -> Item:
-    """What they have in common. Raises `Unlike`."""
+def described(tracing: Tracing, values: Iterable[object]) -> Item:
+    """The description that covers all `values`. Raises `Unlike` if there is none."""
     return items.joined(_like(tracing, each) for value in values for each in Choice.values(value))
 
 
-def _like(tracing: Tracing, value: Any) -> Item:
+def _like(tracing: Tracing, value: object) -> Item:
     if (kind := tracing.array_type(value)) is not None:
         return Arrays(kind, kind.shape)
     if (cls := tracing.number_class(value)) is not None:
@@ -324,8 +326,8 @@ def _like(tracing: Tracing, value: Any) -> Item:
     return Records(parts[0], tuple(described(tracing, [each]) for each in parts[1]))
 
 
-def _like_number(tracing: Tracing, cls: type, value: Any) -> Numbers:
-    """A proof may index with it later, so it is held against the arguments' sizes."""
+def _like_number(tracing: Tracing, cls: type, value: Scalar) -> Numbers:
+    """A proof may index with the number later, so this keeps its bounds in the arguments' sizes."""
     if tracing.symbols.of_contents(value):
         return Numbers(cls, of_contents=value)
     made = Numbers(cls, value if tracing.symbols.of_data(value) else None)
@@ -335,42 +337,37 @@ def _like_number(tracing: Tracing, cls: type, value: Any) -> Numbers:
     return made
 
 
-def _record(tracing: Tracing, value: Any) -> tuple[Layout, list[Any]] | None:
+def _record(tracing: Tracing, value: object) -> tuple[Layout, list[object]] | None:
     capture, cls = tracing.capture, type(value)
     is_stand_in = cls in capture.inert or capture.is_array(value)
     is_record = cls in items.BUILT_IN or (capture.is_followed(cls) and not is_stand_in)
     return take_apart(value) if cls is tuple or (is_record and tracing.owns(value)) else None
 
 
-def argument(tracing: Tracing, place: Place, value: Any) -> Any:
-    """What the graph has for an item that has been `described`."""
+def argument(tracing: Tracing, place: Place, value: object) -> object:
+    """The graph's argument for an item that has been `described`."""
     if type(value) is Choice:
-        *others, (_, last) = Choice.options(value)
-        made = argument(tracing, place, last)
-        for cond, each in reversed(others):
-            made = tracing.recorder.call(
-                ite, (cond, argument(tracing, place, each), made), {}, None
-            )
-        return made
+        return select(tracing.recorder, Choice.options(value), partial(argument, tracing, place))
     if (row := grown_list(tracing, value)) is not None:
         row.is_held = True
         return row.node
     if (parts := _record(tracing, value)) is None:
         return tracing.argument(value)
     layout, children = parts[0], [argument(tracing, place, each) for each in parts[1]]
-    _kept(tracing, place, value)
+    _frozen(tracing, place, value)
     return rebuild(layout, *children) if layout.cls in items.BUILT_IN else tuple(children)
 
 
-def _kept(tracing: Tracing, place: Place, record: Any) -> Any:
+def _frozen(tracing: Tracing, place: Place, record: T) -> T:
     """The replay's list holds a copy of `record`, so the function may not change it later."""
     if not isinstance(record, tuple):
         tracing.freeze(record, place)
     return record
 
 
-def sizes_of(tracing: Tracing, values: Sequence[Any], item: Item) -> list[Size]:
-    """Their number and, where `item` has only arrays, their sums along each axis."""
+def sizes_of(tracing: Tracing, values: Sequence[object], item: Item) -> list[Size]:
+    """The number of `values` and, if `item` describes arrays, the sum of their sizes on each
+    axis."""
     kinds = [kind for kind in map(tracing.array_type, values) if kind is not None]
     if not isinstance(item, Arrays) or len(kinds) < len(values):
         return [len(values)]

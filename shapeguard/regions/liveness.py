@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 from shapeguard.capture.scopes import names_in_target
 
 Names: TypeAlias = frozenset[str]
-_LATER = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 _NONE: Names = frozenset()
 
 
@@ -38,7 +38,7 @@ def _closures(node: ast.AST) -> Iterator[ast.AST]:
     """The functions and generators in `node`, which may run later than they are made."""
     for child in ast.iter_child_nodes(node):
         is_kept = type(child) is ast.GeneratorExp and not _is_used_up(node)
-        yield from (child,) if is_kept or isinstance(child, _LATER) else _closures(child)
+        yield from (child,) if is_kept or isinstance(child, _DEFINITIONS) else _closures(child)
 
 
 def _is_used_up(call: ast.AST) -> bool:

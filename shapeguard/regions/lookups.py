@@ -1,13 +1,12 @@
 """Indexing, membership and comparison of Python's containers, by values that only the replay knows.
 
-Each takes the usual hook, and calls it for all else.
+Each method takes the capture's usual hook, and falls back on it.
 """
 
 from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
@@ -24,12 +23,11 @@ from shapeguard.regions.conditions import Branching
 from shapeguard.regions.gathering import gathered
 from shapeguard.regions.items import Arrays, Numbers
 from shapeguard.regions.lists import GrownList, grown_list
-from shapeguard.regions.pieces import Pieces, listing, piece_at
-from shapeguard.regions.symbols import any_of, settled
-from shapeguard.regions.tracing import Tracing
+from shapeguard.regions.pieces import Pieces, piece_at, symbolic_list
+from shapeguard.regions.symbols import any_of, checked_position, settled
+from shapeguard.regions.tracing import Hook, Tracing
 
 MAX_OPTIONS = 256
-Hook = Callable[..., Any]
 
 
 class Lookups:
@@ -44,11 +42,11 @@ class Lookups:
         kind = self._tracing.array_type(value)
         return kind is not None and not kind.shape
 
-    def _truth(self, cond: Condition) -> Any:
+    def _truth(self, cond: Condition) -> object:
         return self._flow.condition(self._capture.presented(settled(cond)))
 
-    def same(self, usual: Hook, a: Any, b: Any) -> Any:
-        """Only the replay can tell which array a region has handed on."""
+    def same(self, usual: Hook, a: object, b: object) -> object:
+        """`a is b`. If either array came out of a region, only the replay can tell."""
         tracing, symbol = self._tracing, self._capture.symbol
         if id(a) in tracing.joined or id(b) in tracing.joined:
             first, second = tracing.array_type(a), tracing.array_type(b)
@@ -61,12 +59,12 @@ class Lookups:
             return self._truth(symbol(a) == symbol(b))
         return usual(a, b)
 
-    def attribute(self, usual: Hook, holder: Any, name: str, *default: Any) -> Any:
+    def attribute(self, usual: Hook, holder: object, name: str, *default: object) -> Any:
         self._tracing.refuse_particular(holder, name)
         return usual(holder, name, *default)
 
     def binary(self, usual: Hook, name: str, left: Any, right: Any) -> Any:
-        """Python would decide each item of two shapes by itself."""
+        """Compares two shapes as one condition, where Python would branch on each pair of sizes."""
         if name not in ("Eq", "NotEq") or not any(
             all(isinstance(x, cls) and type(x).__eq__ is cls.__eq__ for x in (left, right))
             for cls in (tuple, list)
@@ -84,12 +82,12 @@ class Lookups:
         equal = reduce(operator.and_, conds, True)
         return self._truth(equal if name == "Eq" else _C.sym_not(equal))
 
-    def contains(self, usual: Hook, value: Any, container: Any) -> Any:
+    def contains(self, usual: Hook, value: object, container: Any) -> object:
         tracing, symbol = self._tracing, self._capture.symbol
         if self._capture.is_array(container) and tracing.array_type(container):
             if tracing.number_class(value) or tracing.array_type(value):
                 return self._flow.condition((container == value).any())
-        elif listing(tracing, container):
+        elif symbolic_list(tracing, container):
             # Python finds a NaN by its identity, so that is for whole numbers alone.
             if tracing.as_index(value) is not None:
                 return self._capture.callee(substitutes.has)(container, value)
@@ -99,14 +97,15 @@ class Lookups:
                 return self._truth(any_of(symbol(value) == symbol(each) for each in items))
         return usual(value, container)
 
-    def field(self, usual: Hook, value: Any, conversion: int, spec: str) -> Any:
-        """In a region the text may be a key, as `f"expert_{index}"` is."""
+    def field(self, usual: Hook, value: object, conversion: int, spec: str) -> object:
+        """A field of an f-string. In a region the text may become a key, as `f"expert_{index}"`
+        does."""
         if conversion < 0 and self._tracing.scopes and self._is_scalar(value):
             index = self._tracing.as_index(value)
             value = value if index is None else self._capture.presented(index)
         return usual(value, conversion, spec)
 
-    def item(self, usual: Hook, holder: Any, key: Any) -> Any:
+    def item(self, usual: Hook, holder: object, key: object) -> object:
         if type(holder) is Pieces:
             return piece_at(holder, key)
         if type(holder) is SymbolicRange and (made := self._of_range(holder, key)) is not None:
@@ -115,8 +114,8 @@ class Lookups:
             key = self.array_key(holder, key)
         return self.at_key(usual, holder, key)
 
-    def at_key(self, usual: Hook, holder: Any, key: Any, *value: Any) -> Any:
-        """Reads or stores, in an arm for each item that the data may choose."""
+    def at_key(self, usual: Hook, holder: object, key: object, *value: object) -> object:
+        """Reads or stores an item. If data chooses the key, each possible key gets an arm."""
         capture, tracing = self._capture, self._tracing
         if type(key) in (int, str, slice, tuple) or capture.is_array(holder):
             return usual(holder, key, *value)
@@ -131,17 +130,15 @@ class Lookups:
         if len(options) > MAX_OPTIONS:
             raise DataDependentError(f"an index from data can choose among {MAX_OPTIONS} at most")
         choice = Choice.of(tracing, options)
-        return tracing.distributed(partial(usual, holder), choice, *value, roots=(holder,))
+        return tracing.for_each_option(partial(usual, holder), choice, *value, roots=(holder,))
 
-    def _of_range(self, indices: SymbolicRange, key: Any) -> Any:
+    def _of_range(self, indices: SymbolicRange, key: object) -> object:
+        """An item of a symbolic range, or the range reversed. None for any other key."""
         (start, _, step), count = indices.bounds, indices.length()
         if type(key) is not slice:
             if (index := self._tracing.as_index(key)) is None:
                 return None
-            if not _C.require((index >= -count) & (index < count), OUT_OF_RANGE):
-                raise IndexError(OUT_OF_RANGE)
-            position = _C.sym_ite(settled(index < 0), index + count, index)
-            return self._capture.presented(start + position * step)
+            return self._capture.presented(start + checked_position(index, count) * step)
         if (
             key.start is not None
             or key.stop is not None
@@ -151,8 +148,8 @@ class Lookups:
             return None
         return SymbolicRange((start + (count - 1) * step, start - step, -step))
 
-    def array_key(self, array: Any, key: Any) -> Any:
-        """With an array in place of each list that a loop has built."""
+    def array_key(self, array: object, key: object) -> object:
+        """The key, with an index array in place of each grown list."""
         if type(key) is tuple:
             return tuple(self.array_key(array, each) for each in key)
         grown = grown_list(self._tracing, key)
@@ -169,22 +166,22 @@ class Lookups:
         if tracing.loop in tracing.plain and not tracing.symbols.of_data(index):
             raise DataDependentError("each turn takes another item")
 
-    def _positions(self, holder: Any, index: Size | None) -> list[tuple[Condition, int]] | None:
+    def _positions(self, holder: object, index: Size | None) -> list[tuple[Condition, int]] | None:
         if index is None or _C.hint(index) is not None:
             return None
         self._prefers_unrolling(index)
         count = int(operators.length(self._capture, holder))
-        if not count or not _C.require((index >= -count) & (index < count), OUT_OF_RANGE):
+        if not count:
             raise IndexError(OUT_OF_RANGE)
-        position = _C.sym_ite(settled(index < 0), index + count, index)
-        position = self._tracing.symbols.simplified(position)
+        position = self._tracing.symbols.simplified(checked_position(index, count))
         return [(position == at, at) for at in range(min(count, MAX_OPTIONS + 1))]
 
-    def _keys(self, holder: Any, key: Any) -> list[tuple[Condition, Any]] | None:
-        """For an int, or for text that is made of one."""
+    def _keys(self, holder: object, key: object) -> list[tuple[Condition, Any]] | None:
+        """The keys that `key` may equal, each with its condition. It is an int from data, or text
+        formatted from one."""
         found: list[Any] = []
 
-        def spelled(value: Any, number: int) -> Any:
+        def spelled(value: object, number: int) -> object:
             if type(value) is Text:
                 return value.resolve(partial(spelled, number=number))
             found.append(value)

@@ -16,7 +16,7 @@ from shapeguard.capture.control import Jump
 from shapeguard.graph import control
 from shapeguard.graph.graph import Node, target_name
 from shapeguard.graph.recorder import Note, unsupported
-from shapeguard.inputs import Condition, Description, Size
+from shapeguard.inputs import Condition, Description, Scalar, Size
 from shapeguard.ops import written
 from shapeguard.regions.branches import as_number
 from shapeguard.regions.carrying import Carried, are_equal
@@ -25,7 +25,7 @@ from shapeguard.regions.plan import Place
 from shapeguard.regions.requirements import Span, leave_turn
 from shapeguard.regions.scopes import Checkpoint, Scope
 from shapeguard.regions.state import Sizes, State, Variable, Watched
-from shapeguard.regions.symbols import is_total, settled, substituted
+from shapeguard.regions.symbols import Bound, is_total, settled, substituted
 
 if TYPE_CHECKING:
     from shapeguard.regions.tracing import Tracing
@@ -37,9 +37,9 @@ NO_JUMP = Jump(False, False, False)
 
 
 class Body(NamedTuple):
-    # Takes the index, and what is watched.
-    turn: Callable[[Any, Watched | None], Jump | None]
-    roots: Sequence[Any]
+    # Traces one turn, given its index and the watched state.
+    turn: Callable[[Size, Watched | None], Jump | None]
+    roots: Sequence[object]
     # The variables that a turn may read before it assigns them, and those that nothing reads.
     carried: Sequence[str]
     unread: Sequence[str]
@@ -62,7 +62,7 @@ class Loop:
         self._recorder, self._symbols = tracing.recorder, tracing.symbols
         self._may_peel = may_peel
         # Set for a `while`: gives the test of the last turn that was traced.
-        self.test: Callable[[], Any] | None = None
+        self.test: Callable[[], Condition] | None = None
 
     def trace(self, watched: Watched) -> Jump:
         """Gives whether it was left early, and whether by `return`."""
@@ -75,7 +75,7 @@ class Loop:
         self._is_of_data = any(map(self._symbols.of_data, self._span))
         self._writes: set[object] = set()
         self._states = [self._entry]
-        self._first_facts: tuple[Any, ...] = ()
+        self._first_facts: tuple[Condition, ...] = ()
         try:
             self._try_first_turn()
             for _ in range(_MOST_PASSES):
@@ -113,7 +113,8 @@ class Loop:
         self._learn(state, goes_on & span.reaches(span.start + span.step))
 
     def _note_writes(self) -> bool:
-        """Whether a write is new to this pass. Its array may have been taken for a constant."""
+        """Whether this pass saw a new write. Earlier code may have taken that array for a
+        constant."""
         nodes, count = self._checkpoint.nodes_since(), len(self._writes)
         self._writes |= {(x.meta["location"], target_name(x.target)) for x in nodes if written(x)}
         return len(self._writes) > count
@@ -156,14 +157,14 @@ class Loop:
                 self._carried[leaf].is_of_contents |= bool(self._symbols.of_contents(after))
 
     def _pass(self) -> bool:
-        """Traces any turn. False if something that it assumed has turned out not to hold."""
+        """Traces a turn with a symbolic index. False if one of its assumptions turned out wrong."""
         tracing, span, symbols = self._tracing, self._span, self._symbols
         self._index = index = self._recorder.env.create_unbacked_symint()
         tracing.index_names[str(index)] = self._body.index_name
         if span.stop is not None:
             symbols.indices.add(str(index))
         else:
-            (symbols.steered if self._is_of_data else symbols.blurred)[str(index)] = self._place
+            (symbols.steered if self._is_of_data else symbols.imprecise)[str(index)] = self._place
         self._start = tracing.marker(self._place, control.loop, span, index, self._body.index_name)
         self._recorder.bind(index, self._start)
         self._slots: dict[Leaf, Node] = {}
@@ -214,7 +215,7 @@ class Loop:
         return was_wrong
 
     def _conclude(self) -> None:
-        """What holds at the end of every turn, the last included."""
+        """Finds the bounds and formulas that hold at the end of every turn, the last included."""
         self._bounds, self._exact = {}, set[Leaf]()
         for leaf, carried in self._carried.items():
             if (after := self._next.get(leaf)) is not None:
@@ -246,7 +247,7 @@ class Loop:
             self._recorder.assumptions[Note(LOOP_ENDS, *self._place[:2])] = None
         self._end = tracing.marker(self._place, control.end_loop, (goes_on,))
         claims = leave_turn(tracing, scope, span, self._index, self._since, goes_on, self._place)
-        # First, since what is then assumed of the results may imply them.
+        # This comes first, since the facts then assumed about the results could imply the claims.
         tracing.demand(claims, self._place)
         self._results: dict[Leaf, Node] = {}
         state = self._template.state_from(_End(self))
@@ -259,7 +260,7 @@ class Loop:
             self._recorder.nodes.append(made)
         self._watched.restore(state)
 
-    def _given(self, values: Values, leaf: Leaf) -> Any:
+    def _given(self, values: Values, leaf: Leaf) -> object:
         return values.get(leaf) if leaf.cls is None else as_number(values.get(leaf, leaf.cls()))
 
     def slot(self, leaf: Leaf, val: Description) -> Node:
@@ -270,7 +271,8 @@ class Loop:
         return made
 
     def result(self, leaf: Leaf, val: Description) -> Node:
-        """The node that gives it after the loop. `_close` puts the results in the slots' order."""
+        """The node that gives the leaf after the loop. `_close` appends these in the slots'
+        order."""
         nodes = self._recorder.nodes
         if leaf not in self._slots:  # the turns had a formula for it
             last = next(reversed(self._slots.values()), self._start)
@@ -279,7 +281,7 @@ class Loop:
         self._results[leaf] = self._tracing.marker(self._place, control.result, (), val, leaf.label)
         return nodes.pop()
 
-    def number_at_start(self, leaf: Leaf) -> Any:
+    def number_at_start(self, leaf: Leaf) -> object:
         if leaf not in self._numbers:
             carried = self._carried[leaf]
             if carried.guess is not None:
@@ -293,20 +295,23 @@ class Loop:
         return self._numbers[leaf]
 
     def _unknown(
-        self, carried: Carried, node_for: Callable[[Leaf, Description], Node], bounds: Sequence[Any]
-    ) -> Any:
+        self,
+        carried: Carried,
+        node_for: Callable[[Leaf, Description], Node],
+        bounds: Sequence[Bound],
+    ) -> object:
         assert carried.leaf.cls is not None
         symbol, value = self._symbols.fresh(carried.leaf.cls)
         self._recorder.bind(symbol, node_for(carried.leaf, symbol))
         if not (carried.is_of_data or self._is_of_data):
-            self._symbols.blurred[str(symbol)] = self._place
+            self._symbols.imprecise[str(symbol)] = self._place
         elif not carried.is_of_contents:
             self._symbols.steered[str(symbol)] = self._place
         for each in bounds:
             self._recorder.env._assume(each(symbol))
         return value
 
-    def number_at_end(self, leaf: Leaf) -> Any:
+    def number_at_end(self, leaf: Leaf) -> object:
         carried, span, symbols = self._carried[leaf], self._span, self._symbols
         first, after, has_turns = carried.first, self._next.get(leaf), span.has_turns
         if after is None:
@@ -321,9 +326,9 @@ class Loop:
         if is_total(after) and (not inner or (is_counted and inner == [str(self._index)])):
             last = substituted(after, self._index, span.last) if inner else after
             if first is None or has_turns is True:
-                return self._tidied(last, first)
+                return self._simplified_total(last, first)
             if leaf.cls is not float:
-                return self._tidied(_C.sym_ite(has_turns, last, first), first)
+                return self._simplified_total(_C.sym_ite(has_turns, last, first), first)
         bounds = [
             each
             for each in self._bounds[leaf]
@@ -333,8 +338,9 @@ class Loop:
             bounds.append(lambda x: has_turns | (x == as_number(first)))
         return self._unknown(carried, self.result, [*bounds, *[lambda x: x >= 0] * leaf.is_size])
 
-    def _tidied(self, value: Any, first: Any) -> Any:
-        """The pieces `x[i : i + 256]` add up to the length of the range."""
+    def _simplified_total(self, value: Scalar, first: Any) -> Any:
+        """Recognises a sum that covers the range, as the lengths of the slices `x[i : i + 256]`
+        do."""
         if type(value) is _C.SymInt and first is not None and self._span.stop is not None:
             whole = first + self._span.stop - self._span.start
             if known(value == whole):

@@ -26,7 +26,7 @@ from shapeguard.regions import items, lists
 from shapeguard.regions.choices import Choice
 from shapeguard.regions.composites import CLOSURES, Closure, Form, parts_of, put_together
 from shapeguard.regions.lists import HANDED_ON, GrownList
-from shapeguard.regions.pieces import as_class, class_of, listing
+from shapeguard.regions.pieces import as_class, class_of, symbolic_list
 from shapeguard.regions.state import UNREAD, Contents, Holding, Sizes, State, Watched
 from shapeguard.regions.symbols import any_of
 from shapeguard.symbols import ite
@@ -47,13 +47,17 @@ class Leaf:
 Values: TypeAlias = dict[Leaf, Any]
 
 
-class Source(Protocol):
+class LeafSource(Protocol):
+    """Supplies the leaves when a state is built from a template. A number's class is `leaf.cls`."""
+
     def number(self, leaf: Leaf) -> Any: ...
 
     def node(self, leaf: Leaf, val: Description) -> Node: ...
 
 
 class Fixed(NamedTuple):
+    """A value that is the same on every path."""
+
     value: Any
 
 
@@ -66,9 +70,11 @@ class Array:
 
 @dataclass(eq=False)
 class Built:
+    """A container or a closure that has one layout on every path."""
+
     layout: Form
     children: list[Pattern]
-    # Those of the function's own containers that its copy stands for.
+    # The function's own containers that the rebuilt copy stands for. None of them may change.
     originals: list[Any]
 
 
@@ -85,8 +91,10 @@ class Listed:
 
 @dataclass(eq=False)
 class Either:
+    """A value whose kind depends on the path."""
+
     options: dict[Hashable, Pattern]
-    # Whether it is each option but the last.
+    # For each option but the last, the bool that says whether the value is of that kind.
     flags: list[Leaf]
 
 
@@ -103,7 +111,8 @@ class FormsDiffer(Exception):
 
 
 class Template:
-    """With `copies`, a container that is replaced by a like one counts as the same kind."""
+    """The pattern that all `states` fit. With `copies`, a container matches another of its layout,
+    and otherwise only itself."""
 
     def __init__(
         self, tracing: Tracing, watched: Watched, states: Sequence[State], *, copies: bool = False
@@ -129,7 +138,7 @@ class Template:
             columns = zip(*(each.children for each in found), strict=True)
             self._patterns[holding] = found[0].form, [self._pattern(x, 0) for x in columns]
 
-    def _signature(self, value: Any) -> Hashable:
+    def _signature(self, value: object) -> Hashable:
         tracing, cls = self._tracing, type(value)
         if (number := tracing.number_class(value)) is not None:
             return number
@@ -153,7 +162,7 @@ class Template:
         self.leaves.append(leaf := Leaf(label, cls, is_size))
         return leaf
 
-    def _pattern(self, values: Sequence[Any], depth: int) -> Pattern:
+    def _pattern(self, values: Sequence[object], depth: int) -> Pattern:
         present = [each for each in values if each is not UNREAD]
         if not present:
             return Fixed(UNREAD)
@@ -169,17 +178,17 @@ class Template:
             self._shared[key] = self._new_pattern(present, len(values), depth)
         return self._shared[key]
 
-    def _is_from_before(self, value: Any) -> bool:
+    def _is_from_before(self, value: object) -> bool:
         holder = self._tracing.capture.outside.holders.get(id(value))
         is_outside = holder is not None and not isinstance(holder, GrownList)
         return is_outside or id(value) in self._watched.reached
 
     def _have_any_length(self, values: list[Any]) -> bool:
-        """For lists, or for tuples."""
+        """Whether these lists, or tuples, must be joined as one of symbolic length."""
         tracing = self._tracing
-        if any(listing(tracing, each) and not self._is_from_before(each) for each in values):
+        if any(symbolic_list(tracing, each) and not self._is_from_before(each) for each in values):
             return True
-        lengths = {len(each) for each in values if not listing(tracing, each)}
+        lengths = {len(each) for each in values if not symbolic_list(tracing, each)}
         if not self._copies or len(lengths) < 2 or tracing.innermost is None:
             return False
         variable = tracing.innermost, self._holding.label
@@ -193,18 +202,18 @@ class Template:
         item = items.joined(_items_in(tracing, each) for each in values)
         item = items.without(item, partial(tracing.symbols.unbacked, since=self._watched.since))
         for each in filter(self._is_from_before, values) if cls is list else ():
-            if (grown := listing(tracing, each)) is not None:
+            if (grown := symbolic_list(tracing, each)) is not None:
                 self._handed_on.add(grown)
             elif tracing.can_grow(each):
                 tracing.grow(each, item)
             else:
                 raise unsupported("it replaces a list that is being looped over")
-        has_sums = all(getattr(listing(tracing, each), "has_sums", True) for each in values)
+        has_sums = all(getattr(symbolic_list(tracing, each), "has_sums", True) for each in values)
         count = 1 + len(item.sizes) if isinstance(item, items.Arrays) and has_sums else 1
         sizes = [self._leaf(int, True) for _ in range(count)]
         return Listed(cls, item, self._leaf(None), sizes, any(_is_held(tracing, x) for x in values))
 
-    def _new_pattern(self, present: list[Any], count: int, depth: int) -> Pattern:
+    def _new_pattern(self, present: list[object], count: int, depth: int) -> Pattern:
         groups: dict[Hashable, list[Any]] = {}
         found = [option for each in present for option in Choice.values(each)]
         keys = [_sequence_key(self._tracing, each) for each in found]
@@ -243,29 +252,31 @@ class Template:
 
     def values_in(self, state: State) -> Values:
         lists_sizes = {x.target: now.children for x, now in state.items() if isinstance(x, Sizes)}
-        taking = _Taking(self._tracing, self._signature, lists_sizes, self._handed_on)
+        matcher = _Matcher(self._tracing, self._signature, lists_sizes, self._handed_on)
         for holding in self._watched.holdings:
             form, children = state.get(holding, holding.initial)
             if holding not in self._patterns or form != self._patterns[holding][0]:
                 raise Mismatch
             for pattern, child in zip(self._patterns[holding][1], children, strict=True):
-                taking.take(pattern, child)
-        return taking.values
+                matcher.take(pattern, child)
+        return matcher.values
 
-    def state_from(self, source: Source) -> State:
-        making = _Making(self._tracing, source)
+    def state_from(self, source: LeafSource) -> State:
+        builder = _Builder(self._tracing, source)
         return {
-            holding: Contents(form, list(map(making.make, patterns)))
+            holding: Contents(form, list(map(builder.make, patterns)))
             for holding, (form, patterns) in self._patterns.items()
         }
 
 
-class _Taking:
+class _Matcher:
+    """Matches a state against the patterns, and collects the value of each leaf."""
+
     def __init__(
         self,
         tracing: Tracing,
-        signature: Callable[[Any], Hashable],
-        lists_sizes: dict[GrownList, list[Any]],
+        signature: Callable[[object], Hashable],
+        lists_sizes: dict[GrownList, list[object]],
         handed_on: set[GrownList],
     ) -> None:
         self._tracing, self._signature = tracing, signature
@@ -274,7 +285,7 @@ class _Taking:
         self._taken: dict[int, Any] = {}
         self._containers: set[int] = set()
 
-    def take(self, pattern: Pattern, value: Any) -> None:
+    def take(self, pattern: Pattern, value: object) -> None:
         if value is UNREAD:
             return
         if isinstance(pattern, Fixed) and (pattern.value is value or pattern.value is HANDED_ON):
@@ -314,30 +325,30 @@ class _Taking:
             for each, child in zip(pattern.children, parts_of(value)[1], strict=True):  # type: ignore[index]
                 self.take(each, child)
 
-    def _take_once(self, container: Any) -> None:
+    def _take_once(self, container: object) -> None:
         if id(container) in self._containers and not issubclass(class_of(container), tuple):
             raise unsupported("two names share a container on one path and not on another")
         self._containers.add(id(container))
 
-    def _take_each(self, pattern: Pattern, options: list[tuple[Condition, Any]]) -> None:
-        """For values of one kind, which a branch has kept apart since they are several objects."""
-        takings = [copy.copy(self) for _ in options]
-        for taking, (_, value) in zip(takings, options, strict=True):
-            taking.values, taking._taken = {}, dict(self._taken)
-            taking._containers = set(self._containers)
-            taking.take(pattern, value)
+    def _take_each(self, pattern: Pattern, options: list[tuple[Condition, object]]) -> None:
+        """Matches each option of a `Choice` against one pattern, and selects among their leaves."""
+        matchers = [copy.copy(self) for _ in options]
+        for matcher, (_, value) in zip(matchers, options, strict=True):
+            matcher.values, matcher._taken = {}, dict(self._taken)
+            matcher._containers = set(self._containers)
+            matcher.take(pattern, value)
         merged: Values = {}
-        for taking, (cond, _) in reversed(list(zip(takings, options, strict=True))):
-            for leaf, own in taking.values.items():
+        for matcher, (cond, _) in reversed(list(zip(matchers, options, strict=True))):
+            for leaf, own in matcher.values.items():
                 merged[leaf] = (
                     self._either(leaf, cond, own, merged[leaf]) if leaf in merged else own
                 )
-            self._containers |= taking._containers
-            for key, value in taking._taken.items():
+            self._containers |= matcher._containers
+            for key, value in matcher._taken.items():
                 self._taken[key] = value if self._taken.get(key, value) is value else MISSING
         self.values |= merged
 
-    def _either(self, leaf: Leaf, cond: Condition, first: Any, second: Any) -> Any:
+    def _either(self, leaf: Leaf, cond: Condition, first: object, second: object) -> object:
         recorder = self._tracing.recorder
         if leaf.cls is None:
             return recorder.call(ite, (cond, first, second), {}, None)
@@ -352,7 +363,7 @@ class _Taking:
         _expect(items.summary(wider) == items.summary(pattern.item))
         _expect(pattern.is_held or not _is_held(tracing, value))
         self._take_once(value)
-        if (grown := listing(tracing, value)) is None:
+        if (grown := symbolic_list(tracing, value)) is None:
             _expect(pattern.cls is tuple or id(value) not in tracing.watches[-1].reached)
             sizes: list[Any] = lists.sizes_of(tracing, value, pattern.item)
             assert tracing.innermost is not None
@@ -367,7 +378,7 @@ class _Taking:
         _expect(len(sizes) >= len(pattern.sizes))
         self.values.update(zip(pattern.sizes, map(tracing.capture.symbol, sizes), strict=False))
 
-    def _take_options(self, pattern: Either, value: Any) -> None:
+    def _take_options(self, pattern: Either, value: object) -> None:
         conditions: dict[Hashable, Any] = dict.fromkeys(pattern.options, False)
         groups: dict[Hashable, list[tuple[Condition, Any]]] = {}
         for cond, option in Choice.options(value):
@@ -381,19 +392,19 @@ class _Taking:
         self.values.update(zip(pattern.flags, conditions.values(), strict=False))
 
 
-def _sequence_key(tracing: Tracing, value: Any) -> Hashable:
+def _sequence_key(tracing: Tracing, value: object) -> Hashable:
     """None for all but a tuple, or a list of the function's own."""
     is_list = lists.grown_list(tracing, value) or (type(value) is list and tracing.owns(value))
     return ("listed", class_of(value)) if is_list or class_of(value) is tuple else None
 
 
 def _items_in(tracing: Tracing, sequence: Any) -> items.Item:
-    grown = listing(tracing, sequence)
+    grown = symbolic_list(tracing, sequence)
     return lists.described(tracing, sequence) if grown is None else grown.item
 
 
-def _is_held(tracing: Tracing, sequence: Any) -> bool:
-    grown = listing(tracing, sequence)
+def _is_held(tracing: Tracing, sequence: object) -> bool:
+    grown = symbolic_list(tracing, sequence)
     return id(sequence) in tracing.frozen_containers if grown is None else grown.is_held
 
 
@@ -406,19 +417,21 @@ def _expect(fits: bool) -> None:
         raise Mismatch
 
 
-class _Making:
-    def __init__(self, tracing: Tracing, source: Source) -> None:
+class _Builder:
+    """Builds a state from the patterns, with a new value for each leaf."""
+
+    def __init__(self, tracing: Tracing, source: LeafSource) -> None:
         self._tracing, self._source = tracing, source
         self._made: dict[int, Any] = {}
 
-    def make(self, pattern: Pattern) -> Any:
+    def make(self, pattern: Pattern) -> object:
         if isinstance(pattern, Fixed):
             return pattern.value
         if id(pattern) not in self._made:
             self._made[id(pattern)] = self._new(pattern)
         return self._made[id(pattern)]
 
-    def _new(self, pattern: Leaf | Array | Built | Listed | Either) -> Any:
+    def _new(self, pattern: Leaf | Array | Built | Listed | Either) -> object:
         tracing, source = self._tracing, self._source
         if isinstance(pattern, Leaf):
             return tracing.capture.presented(source.number(pattern))

@@ -4,25 +4,24 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from shapeguard import _C
 from shapeguard.adapters.joins import ArrayType, Cut
 from shapeguard.containers import Leaf
 from shapeguard.graph.recorder import user_place
 from shapeguard.inputs import Size
-from shapeguard.ops.ranges import OUT_OF_RANGE
 from shapeguard.regions import items
 from shapeguard.regions.lists import GrownList, grown_list
 from shapeguard.regions.plan import Place
-from shapeguard.regions.symbols import settled
+from shapeguard.regions.symbols import checked_position
 
 if TYPE_CHECKING:
     from shapeguard.regions.tracing import Tracing
 
 
 class _Parts(NamedTuple):
-    # Nothing changes it.
+    # The items, which never change.
     grown: GrownList
     cls: type
     # For the pieces of an array: what is at a position.
@@ -36,7 +35,8 @@ def give_up(pieces: Pieces, *args: object) -> NoReturn:
 
 
 class Pieces(Leaf):
-    """The hooks can count, index, join and loop over them. It gives up at all else."""
+    """The capture's hooks can count, index, concatenate and loop over it. Any other use retraces
+    with a fixed length."""
 
     __slots__ = ("_parts",)
 
@@ -74,8 +74,8 @@ def pieces_of(tracing: Tracing, cut: Cut, place: Place) -> Pieces:
     return Pieces(GrownList(tracing, place, item, cut.record(), [cut.length]), cut.cls, cut.item)
 
 
-def listing(tracing: Tracing, value: object) -> GrownList | None:
-    """For reading a list or a tuple of symbolic length."""
+def symbolic_list(tracing: Tracing, value: object) -> GrownList | None:
+    """The items of a list or a tuple of symbolic length, or None for any other value."""
     return value._parts.grown if type(value) is Pieces else grown_list(tracing, value)
 
 
@@ -83,20 +83,21 @@ def class_of(value: object) -> type:
     return value._parts.cls if type(value) is Pieces else type(value)
 
 
-def as_class(grown: GrownList, cls: type) -> Any:
-    """What the function has for a new list, or for a tuple of its items."""
+def as_class(grown: GrownList, cls: type) -> object:
+    """The value that the traced function sees for `grown`, as a list or a tuple."""
     return grown.real if cls is list else Pieces(grown)
 
 
-def as_result(pieces: Pieces) -> Any:
-    """An array's pieces are fixed in number, so that each has a shape among the results."""
+def as_result(pieces: Pieces) -> object:
+    """Its node, for the graph's output. An array's pieces get a fixed count instead, so that each
+    has a shape among the results."""
     grown, _, item = pieces._parts
     if item is not None:
         give_up(pieces)
     return grown.tracing.recorder.call(tuple, (grown.as_result(),), {}, None)
 
 
-def piece_at(pieces: Pieces, key: Any) -> Any:
+def piece_at(pieces: Pieces, key: object) -> object:
     grown, cls, item = pieces._parts
     if type(key) is slice:
         return as_class(grown.sliced(key), cls)
@@ -105,8 +106,6 @@ def piece_at(pieces: Pieces, key: Any) -> Any:
     tracing, length = grown.tracing, grown.total()
     if (index := tracing.as_index(key)) is None:
         give_up(pieces)
-    if not _C.require((index < length) & (index >= -length), OUT_OF_RANGE):
-        raise IndexError(OUT_OF_RANGE)
-    position = _C.sym_ite(settled(index < 0), index + length, index)
-    made = tracing.given_by(item(position), operator.getitem, grown.node, index)
+    position = checked_position(index, length)
+    made = tracing.record_result(item(position), operator.getitem, grown.node, index)
     return tracing.item_of(made, grown.place)

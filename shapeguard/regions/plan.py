@@ -1,6 +1,6 @@
 """What the attempts at one trace have learned about its loops and branches.
 
-A trace leaves nothing behind. So where a region cannot be formed, the plan takes note and the
+A trace has no side effects. So where a region cannot be formed, the plan notes that and the
 function is traced again from its start.
 """
 
@@ -31,7 +31,7 @@ class Retrace(BaseException):
 
 
 class RegionFailure(ShapeGuardError):
-    """At these sizes a turn of a loop fails, or else the arm that `condition` leads to."""
+    """At these sizes a turn of a loop fails, or the arm under `condition` does."""
 
     def __init__(
         self, message: str, place: tuple[str, int], turns: Turns = (), condition: str = ""
@@ -66,11 +66,11 @@ class Plan:
     merges: bool = False
     # Merged sizes keep their formulas however long they get, since something needs one.
     keeps_formulas: bool = False
-    # No loop of the function's has a region, so `list(x)` and `[x] * n` guard their lengths.
+    # The function has no loop of its own with a region, so `list(x)` and `[x] * n` guard lengths.
     fixes_lists: bool = False
-    # Most functions need no region, and are spared the slower rewriting.
+    # The function is rewritten for regions. Most need none, and are spared that slower rewriting.
     is_active: bool = False
-    # Why each of these has no region: at any size, and at the sizes of this trace.
+    # Why each place has no region: at any size, and at the sizes of this trace.
     stopped: dict[Place, str] = field(default_factory=dict)
     stopped_here: dict[Place, str] = field(default_factory=dict)
     # Loops of a plain length that the data may end early.

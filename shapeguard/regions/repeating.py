@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import partial
 from types import CellType, GeneratorType
-from typing import Any
 
 from shapeguard import _C
 from shapeguard.capture.control import Body, Jump, Site, Turn
@@ -36,21 +35,21 @@ class Repeating(Branching):
         super().__init__(tracing)
         self.sequences = Sequences(tracing)
 
-    def loop(self, site: Site, iterable: Any, turn: Turn, otherwise: Body | None) -> Jump | None:
+    def loop(self, site: Site, iterable: object, turn: Turn, otherwise: Body | None) -> Jump | None:
         place = self._place(site, turn)
         jump = self._over(place, site, iterable, turn, (turn,))
         return self._after(place, site, jump, otherwise)
 
     def _over(
-        self, place: Place, site: Site, iterable: Any, turn: Turn, roots: Sequence[Any]
+        self, place: Place, site: Site, iterable: object, turn: Turn, roots: Sequence[object]
     ) -> Jump | None:
-        """Its jump tells whether the loop was left early."""
+        """Runs the turns. The jump that it gives tells whether the loop was left early."""
         if type(iterable) is Choice:
 
-            def over(each: Any) -> Jump:
+            def over(each: object) -> Jump:
                 return self._over(place, site, each, turn, roots) or NO_JUMP
 
-            return self._settled(self._tracing.distributed(over, iterable, roots=roots))
+            return self._settled(self._tracing.for_each_option(over, iterable, roots=roots))
         sequence, reason = self.sequences.of(iterable), self._plan.reason(place)
         if sequence and not reason and (sequence.is_worth_a_region or place in self._plan.rolled):
             for each in sequence.with_parts():
@@ -83,8 +82,8 @@ class Repeating(Branching):
         self._tracing.iterated[position] = None
         return jump
 
-    def unrolled(self, iterable: Any, reason: str) -> Any:
-        """For a loop that is left as Python's own."""
+    def unrolled(self, iterable: object, reason: str) -> object:
+        """Guards the trip count of a loop that Python itself runs, and gives `iterable` back."""
         sequence = self.sequences.of(iterable)
         if type(iterable) is list:
             self._tracing.iterated.append(iterable)
@@ -103,7 +102,7 @@ class Repeating(Branching):
         return self._settled(jump and Jump(jump.ends_loop, jump.ends_loop, jump.returns))
 
     def _unless_left(
-        self, place: Place, site: Site, jump: Jump | None, rest: Body, roots: Sequence[Any]
+        self, place: Place, site: Site, jump: Jump | None, rest: Body, roots: Sequence[object]
     ) -> Jump | None:
         if (jump := self._left(jump)) is None or jump.ends_loop is True:
             return jump or self._left(rest())
@@ -124,7 +123,7 @@ class Repeating(Branching):
         return self._either(own, site[2], jump.ends_loop, lambda: returned, otherwise, (otherwise,))
 
     def _body(
-        self, site: Site, turn: Callable[[Any], Jump | None], roots: Sequence[Any]
+        self, site: Site, turn: Callable[[Size], Jump | None], roots: Sequence[object]
     ) -> loops.Body:
         def run(index: Size, watched: Watched | None) -> Jump | None:
             jump = self._settled(turn(index))
@@ -171,7 +170,7 @@ class Repeating(Branching):
                 is_refusal = isinstance(error, REFUSALS) and (peeled or type(error) is not Obstacle)
                 if is_refusal or peeled >= _MOST_PEELED_TURNS:
                     tracing.stop(place, error, at_any_size=bool(is_refusal))
-                # If it is the error of the first turn, it needs no loop.
+                # Peel a turn off: if that turn raises the error, no region is needed.
                 plan.peeled[place] = peeled + 1
                 plan.retrace()
 
@@ -191,7 +190,7 @@ class Repeating(Branching):
         return self._either(own, site[2], cond, first_turn, lambda: None, body.roots)
 
     def repeat(
-        self, site: Site, test: Callable[[], Any], body: Body, otherwise: Body | None
+        self, site: Site, test: Callable[[], object], body: Body, otherwise: Body | None
     ) -> Jump | None:
         place, plan = self._place(site, body), self._plan
         turns, jump = 0, None
@@ -220,9 +219,9 @@ class Repeating(Branching):
         return self._after(place, site, self._settled(jump), otherwise)
 
     def _while_region(
-        self, place: Place, site: Site, test: Callable[[], Any], body: Body
+        self, place: Place, site: Site, test: Callable[[], object], body: Body
     ) -> Jump | None:
-        tests: list[Any] = []
+        tests: list[Condition] = []
         # A turn ends as by `break` when the test fails, and this tells the two apart.
         is_exhausted = CellType(False)
 
@@ -242,7 +241,7 @@ class Repeating(Branching):
         except HasCount as found:
             start, count = found.args
             jump = self._region(place, site, Span(start, count, 1), self._body(site, turn, roots))
-            # The test that ends it is made once more, for what else it does.
+            # The final, failing test is traced once more, for its side effects.
             return self._unless_left(place, site, jump, lambda: turn(None), roots) and self._broken(
                 jump, is_exhausted
             )

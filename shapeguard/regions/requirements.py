@@ -64,7 +64,8 @@ class Span(NamedTuple):
 def leave_arm(
     tracing: Tracing, scope: Scope, cond: Condition, since: int, place: Place
 ) -> list[Claim]:
-    """The claims that hold outside. `since` counts the symbols from before the arm."""
+    """Gives the arm's claims that can be stated outside it, and asserts the rest inside. `since`
+    counts the symbols from before the arm."""
     symbols, proves = tracing.symbols, tracing.plan.purpose == "proof"
     is_on_data, is_hinted = bool(symbols.of_data(cond)), _C.hint(cond) is not None
     behind = describe_place(place.filename, place.line)
@@ -123,7 +124,7 @@ def _weakened(claim: Claim, cond: Condition) -> Claim:
 
 
 def _keep(tracing: Tracing, scope: Scope, claims: list[Claim], place: Place) -> None:
-    """A proof may assume something of the data, and of nothing else."""
+    """Asserts the claims inside the region. A proof may assume them only if they are about data."""
     for claim in claims:
         tracing.note_assumed(claim.cond, claim.origin)
         if tracing.plan.purpose == "proof" and not tracing.symbols.of_data(claim.cond):
@@ -176,7 +177,8 @@ def _for_every_turn(
 def _check_at_hints(
     tracing: Tracing, claim: Claim, span: Span, index: _C.SymInt, place: Place
 ) -> None:
-    """A program must not fail on the example that it was traced at, where unrolling would work."""
+    """Gives up the region unless the claim holds at the example's sizes: a program must not fail on
+    its own example where unrolling would work."""
     parts = [claim.cond, *span.facts(index)]
     symbols = {str(x): x for each in parts if type(each) is not bool for x in _C.free_symbols(each)}
     symbols.pop(str(index), None)
@@ -187,7 +189,7 @@ def _check_at_hints(
 
 
 def demand(tracing: Tracing, claims: list[Claim], place: Place) -> None:
-    """Hands them to the region around `place`, or else to the trace."""
+    """Passes the claims to the enclosing region or, at the top level, records them."""
     env, plan = tracing.recorder.env, tracing.plan
     for claim in claims:
         cond, origin = settled(claim.cond), claim.origin

@@ -52,7 +52,7 @@ def _own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
 
 
 def _jumps(node: ast.AST, kinds: tuple[type, ...] = _JUMPS) -> bool:
-    """Whether a jump may leave it."""
+    """Whether a `return`, `break` or `continue` may leave the statement."""
     if isinstance(node, (ast.For, ast.While)):
         returns = any(_jumps(each, (ast.Return,)) for each in node.body)
         return returns or any(_jumps(each, kinds) for each in node.orelse)
@@ -98,8 +98,8 @@ def _needs_its_frame(nodes: Iterable[ast.AST]) -> bool:
     return False
 
 
-def _can_wait(*nodes: ast.AST) -> bool:
-    """Whether they mean the same inside a lambda."""
+def _can_move_into_lambda(*nodes: ast.AST) -> bool:
+    """Whether the expressions mean the same inside a lambda."""
     binds = any(type(each) is ast.NamedExpr for each in _own_nodes(nodes))
     return not (binds or _needs_its_frame(nodes))
 
@@ -170,14 +170,14 @@ class RegionRewriter(Rewriter):
     def _assigned(self, block: list[ast.stmt]) -> list[str]:
         return sorted(names_bound(block, has_walrus=self.has_walrus) & self.scope.local)
 
-    def _site(self, node: ast.AST, block: list[ast.stmt], exits: Exits, *more: Any) -> ast.expr:
+    def _site(self, node: ast.stmt, block: list[ast.stmt], exits: Exits, *more: object) -> ast.expr:
         """For each way out, the variables that the block assigns and that nothing reads later."""
         assigned = frozenset(self._assigned(block)) - exits.always
         ways = (exits.after, exits.on_continue, exits.on_break, frozenset[str]())
         unread = tuple(tuple(sorted(map(self.mangled, assigned - live))) for live in ways)
         return self._position(node, unread, *more)
 
-    def _position(self, node: Any, *more: Any) -> ast.expr:
+    def _position(self, node: ast.expr | ast.stmt, *more: object) -> ast.expr:
         return constant((node.lineno, (node.col_offset, node.end_col_offset), *more), node)
 
     def _block(self, block: list[ast.stmt]) -> list[ast.stmt]:
@@ -194,9 +194,12 @@ class RegionRewriter(Rewriter):
             return [*made, placed(ast.Return(going_on), node)]
         return made
 
-    def _statement(self, node: ast.stmt, jumps: bool, made: list[ast.stmt], call: ast.expr) -> Any:
+    def _statement(
+        self, node: ast.stmt, jumps: bool, made: list[ast.stmt], call: ast.expr
+    ) -> ast.stmt:
         last = placed(ast.Return(call) if jumps else ast.Expr(call), node)
-        return placed(ast.If(constant(True, node), [*made, last], []), node)
+        block: ast.stmt = placed(ast.If(constant(True, node), [*made, last], []), node)
+        return block
 
     def _on_If(self, node: ast.If) -> Any:
         if self._liveness is None or only_raises(node.body) or only_raises(node.orelse):
@@ -243,11 +246,11 @@ class RegionRewriter(Rewriter):
         call = _control("repeat", node.test, site, test, body, otherwise)
         return self._statement(node, jumps, made, call)
 
-    def _jump(self, node: ast.stmt, name: str, *first: ast.stmt) -> Any:
+    def _jump(self, node: ast.stmt, name: str, *first: ast.stmt) -> ast.stmt:
         jump: Any = _control(name, node)
         return self._statement(node, True, list(first), jump.func)
 
-    def _on_Return(self, node: ast.Return) -> Any:  # type: ignore[override]
+    def _on_Return(self, node: ast.Return) -> object:  # type: ignore[override]
         super()._on_Return(node)
         if self._liveness is None:
             return None
@@ -255,14 +258,14 @@ class RegionRewriter(Rewriter):
         keeping = ast.Assign([_name(RESULT, node, ast.Store())], value)
         return self._jump(node, "RETURN", placed(keeping, node))
 
-    def _on_Break(self, node: ast.Break) -> Any:
-        return self._liveness and self._jump(node, "BREAK")
+    def _on_Break(self, node: ast.Break) -> ast.stmt | None:
+        return self._jump(node, "BREAK") if self._liveness else None
 
-    def _on_Continue(self, node: ast.Continue) -> Any:
-        return self._liveness and self._jump(node, "CONTINUE")
+    def _on_Continue(self, node: ast.Continue) -> ast.stmt | None:
+        return self._jump(node, "CONTINUE") if self._liveness else None
 
     def _on_Delete(self, node: ast.Delete) -> Any:
-        """A variable that only some paths have assigned is read first."""
+        """Reads each variable first, since it may be assigned on some paths only."""
         names = [x for x in node.targets if type(x) is ast.Name and x.id in self.scope.local]
         reads = [placed(ast.Expr(self.expression(_name(x.id, x))), x) for x in names]
         made = super()._on_Delete(node) or node
@@ -277,9 +280,9 @@ class RegionRewriter(Rewriter):
         super()._on_ClassDef(node)
         self._liveness = outer
 
-    def _on_Global(self, node: ast.Global | ast.Nonlocal) -> Any:
-        """The hooks make the stores that it declares."""
-        return self._liveness and placed(ast.Pass(), node)
+    def _on_Global(self, node: ast.Global | ast.Nonlocal) -> ast.stmt | None:
+        """The declaration is dropped, since the hooks make the stores to those names."""
+        return placed(ast.Pass(), node) if self._liveness else None
 
     _on_Nonlocal = _on_Global
 
@@ -312,13 +315,13 @@ class RegionRewriter(Rewriter):
         return _control("negation", node, self._condition(node.operand))
 
     def _with_regions_IfExp(self, node: ast.IfExp) -> ast.expr | None:
-        if not (self.owner.has_regions and _can_wait(node.body, node.orelse)):
+        if not (self.owner.has_regions and _can_move_into_lambda(node.body, node.orelse)):
             return None
         site, arms = self._position(node), map(thunk, self.expressions([node.body, node.orelse]))
         return _control("choose", node, site, self._condition(node.test), *arms)
 
     def _with_regions_BoolOp(self, node: ast.BoolOp, is_value: bool = True) -> ast.expr | None:
-        if not (self.owner.has_regions and _can_wait(*node.values[1:])):
+        if not (self.owner.has_regions and _can_move_into_lambda(*node.values[1:])):
             return None
         sites = list(map(self._position, node.values))
         operands = [
@@ -335,27 +338,27 @@ class RegionRewriter(Rewriter):
         return made
 
     def _condition(self, node: ast.expr) -> ast.expr:
-        """For its truth alone, which may be symbolic."""
+        """Rewrites an expression of which only the truth is used. That may be symbolic."""
         if type(node) is ast.Compare and len(node.ops) > 1:
             node = self._links(node) or node
         made = self._with_regions_BoolOp(node, False) if type(node) is ast.BoolOp else None
         return made or self.expression(node)
 
-    def test(self, node: Any, passes: bool | None = None) -> ast.expr:
+    def test(self, node: ast.expr, passes: bool | None = None) -> ast.expr:
         """`if a and b: raise` asserts that not both hold, and needs no branch on `a`."""
         is_joint = type(node) is ast.BoolOp and passes is (type(node.op) is ast.Or)
         if is_joint and self.owner.has_regions:
             return self._truth(self._condition(node), passes)
         return super().test(node, passes)
 
-    def _with_regions_GeneratorExp(self, node: Any) -> ast.expr | None:
+    def _with_regions_GeneratorExp(self, node: ast.GeneratorExp | ast.ListComp) -> ast.expr | None:
         # A closure must see the last value of the variable, which all the turns share.
         kept = (ast.Lambda, ast.GeneratorExp)
         parts = [node.elt, *(x for each in node.generators for x in (each.iter, *each.ifs))]
         is_closure = isinstance(node.elt, kept) or any(
             type(each) is ast.Lambda for each in _own_nodes(parts[:1])
         )
-        if is_closure or not (self.owner.has_regions and _can_wait(node)):
+        if is_closure or not (self.owner.has_regions and _can_move_into_lambda(node)):
             return None
         outer = self.scope
         first = self.expression(node.generators[0].iter)

@@ -26,11 +26,11 @@ class Claim(NamedTuple):
 
     cond: Condition
     origin: _C.Guard | Origin
-    # The trace took a path by the hints. Otherwise it took the condition for granted.
+    # True for a guard, which chose a path by the hints. False for a runtime assert.
     is_guard: bool = False
     # The function fails wherever it does not hold.
     is_exact: bool = True
-    # The branch on data that it lies behind.
+    # The location of the branch on data that the claim is under, if any.
     behind: str = ""
     turns: Turns = ()
 
@@ -49,11 +49,11 @@ class Origin(NamedTuple):
 
 
 class Obstacle(UnsupportedError):
-    """It left something changed. A loop's later turns may find that done, as a cache is filled."""
+    """A region left state changed. Peeling a turn may help, as when the first one fills a cache."""
 
 
 class Checkpoint:
-    """The graph as it is now."""
+    """The recorder's state, to roll back to."""
 
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
@@ -65,7 +65,7 @@ class Checkpoint:
         return self._recorder.nodes[self._nodes :]
 
     def roll_back(self) -> None:
-        """What was read from outside stays, since the capture reads each thing once."""
+        """Reads from outside the trace stay, since the capture records each only once."""
         recorder = self._recorder
         dropped = {node for node in self.nodes_since() if node.op != "get_attr"}
         recorder.nodes[self._nodes :] = [x for x in self.nodes_since() if x not in dropped]
@@ -127,7 +127,7 @@ class Scope:
             raise Obstacle(f"{next(filter(None, obstacles))}\n  {user_place()}")
 
     def assert_in_place(self, claims: list[Claim]) -> None:
-        """Each goes where its symbols are first known, and none before an earlier one."""
+        """Inserts each assert where its symbols are first known, keeping their order."""
         if not claims:
             return
         recorder, nodes = self._recorder, self.nodes

@@ -14,7 +14,7 @@ from shapeguard.capture import operators
 from shapeguard.capture.ranges import SymbolicRange
 from shapeguard.inputs import Size
 from shapeguard.regions.lists import GrownList, grown_list
-from shapeguard.regions.pieces import Pieces, listing, piece_at
+from shapeguard.regions.pieces import Pieces, piece_at, symbolic_list
 from shapeguard.regions.plan import Place
 from shapeguard.regions.requirements import Span
 from shapeguard.regions.symbols import settled
@@ -31,7 +31,7 @@ MOST_UNROLLED_TURNS = 64
 class Sequence:
     span: Span
     # Takes an index of the span.
-    item: Callable[[Any], Any]
+    item: Callable[[Size], object]
     # What it is derived from.
     parts: tuple[Sequence, ...] = ()
     # The list that it runs over, if that may grow meanwhile.
@@ -48,7 +48,7 @@ class Sequence:
             if each.grown is not None and not known(each.grown.total() == each.span.stop):
                 each.grown.whole()
 
-    def at(self, position: Size) -> Any:
+    def at(self, position: Size) -> object:
         return self.item(self.span.start + position * self.span.step)
 
     @property
@@ -69,7 +69,7 @@ class Sequences:
     def __init__(self, tracing: Tracing) -> None:
         self._tracing, self._capture = tracing, tracing.capture
         # By id. The pair keeps the iterator alive.
-        self._iterators: dict[int, tuple[Any, Sequence]] = {}
+        self._iterators: dict[int, tuple[object, Sequence]] = {}
 
     def of(self, value: Any) -> Sequence | None:
         capture, cls = self._capture, type(value)
@@ -77,7 +77,7 @@ class Sequences:
             return Sequence(Span(value.start, value.stop, value.step), capture.presented)
         if cls is SymbolicRange:
             return Sequence(Span(*value.bounds), capture.presented)
-        if cls is Pieces and (pieces := listing(self._tracing, value)) is not None:
+        if cls is Pieces and (pieces := symbolic_list(self._tracing, value)) is not None:
             self._tracing.plan.looped_over.add(pieces.place)
             return Sequence(Span(0, pieces.total(), 1), partial(piece_at, value), grown=pieces)
         if id(value) in self._iterators:
@@ -89,21 +89,22 @@ class Sequences:
             return Sequence(Span(0, length, 1), partial(self._item, value), grown=grown)
         return None
 
-    def _item(self, value: Any, index: Size) -> Any:
+    def _item(self, value: object, index: Size) -> object:
         tracing = self._tracing
         made = operators.item(self._capture, value, self._capture.presented(index))
         if tracing.loop is None or tracing.array_type(value) is None:
             return made
         return tracing.item_of(made, tracing.loop)
 
-    def stepwise(self, value: Any, reason: str) -> Any:
-        """An iterator that asks for one item at a time whether there is one, or else `value`."""
+    def stepwise(self, value: object, reason: str) -> object:
+        """For a symbolic length: an iterator that guards, item by item, that there is one more. Any
+        other `value` is given back."""
         sequence, tracing = self.of(value), self._tracing
         if not sequence or sequence.grown or id(value) in self._iterators:
             return value
         count, place = sequence.span.turn_count, tracing.here("stepwise")
 
-        def items() -> Iterator[Any]:
+        def items() -> Iterator[object]:
             position = 0
             while tracing.unrolled_test(place, settled(position < count), reason):
                 yield sequence.at(position)
@@ -111,7 +112,9 @@ class Sequences:
 
         return value if type(count) is int else items()
 
-    def derived(self, builtin: Any, usual: Callable[..., Any], /, *args: Any, **named: Any) -> Any:
+    def derived(
+        self, builtin: object, usual: Callable[..., Any], /, *args: object, **named: object
+    ) -> object:
         """`enumerate`, `zip` or `reversed`, which fix no length until their first item is taken."""
         given = args if builtin is zip else args[:1]
         parts = [part for part in map(self.of, given) if part is not None and part.has_end]
@@ -128,7 +131,9 @@ class Sequences:
         made.parts = tuple(parts)
         return self._registered(self._one_by_one(made, lambda: usual(*args, **named)), made)
 
-    def counting(self, real: Any, usual: Callable[..., Any], /, *args: Any, **named: Any) -> Any:
+    def counting(
+        self, real: object, usual: Callable[..., Any], /, *args: Any, **named: object
+    ) -> object:
         """`itertools.count`."""
         start, step = (*args, *(0, 1)[len(args) :])[:2]
         is_whole = self._tracing.number_class(start) is int and type(step) is int and step
@@ -138,9 +143,9 @@ class Sequences:
         return self._registered(self._one_by_one(made, lambda: usual(*args)), made)
 
     def with_progress(
-        self, bar: Any, usual: Callable[..., Any], /, *args: Any, **named: Any
-    ) -> Any:
-        """A region has no turns to show, so its bar is switched off."""
+        self, bar: Any, usual: Callable[..., object], /, *args: object, **named: object
+    ) -> object:
+        """A tqdm bar. A region has no turns to show, so the bar is disabled."""
         part = self.of(args[0]) if args else None
         if part is None or not part.is_worth_a_region:
             return usual(*args, **named)
@@ -152,14 +157,16 @@ class Sequences:
         self._iterators[id(iterable)] = iterable, sequence
         return iterable
 
-    def _one_by_one(self, sequence: Sequence, usual: Callable[[], Iterable[Any]]) -> Iterator[Any]:
+    def _one_by_one(
+        self, sequence: Sequence, usual: Callable[[], Iterable[object]]
+    ) -> Iterator[object]:
         if sequence.used_by is not None:
             self._tracing.stop(sequence.used_by, "its iterator is used again after it")
         sequence.is_started = True
         yield from usual()
 
 
-def _enumerated(tracing: Tracing, parts: list[Sequence], start: Any = 0) -> Sequence | None:
+def _enumerated(tracing: Tracing, parts: list[Sequence], start: object = 0) -> Sequence | None:
     (part,), first = parts, tracing.as_index(start)
     if first is None:
         return None
@@ -187,7 +194,7 @@ def _reversed(tracing: Tracing, parts: list[Sequence]) -> Sequence:
 
 _BESIDE_A_LIST = "zip takes its items beside those of a plain list or an iterator"
 _UNEQUAL = "the arguments of zip must have one length"
-_DERIVING: dict[Any, Callable[..., Sequence | None]] = {
+_DERIVING: dict[object, Callable[..., Sequence | None]] = {
     enumerate: _enumerated,
     zip: _zipped,
     reversed: _reversed,

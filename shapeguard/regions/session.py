@@ -1,4 +1,4 @@
-"""How a trace's regions meet its capture: when they start, and the hooks that they take over."""
+"""Connects regions to the capture: when they are switched on, and the hooks that they replace."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from shapeguard.missing import MISSING
 from shapeguard.regions import finishing
 from shapeguard.regions.branches import REFUSALS
 from shapeguard.regions.calls import Calls
-from shapeguard.regions.choices import Choice
+from shapeguard.regions.choices import Choice, select
 from shapeguard.regions.collecting import Collecting
 from shapeguard.regions.comprehensions import Comprehending
 from shapeguard.regions.lists import GrownList
@@ -33,21 +33,20 @@ from shapeguard.regions.plan import Plan, Retrace
 from shapeguard.regions.rewriting import RegionRewriter
 from shapeguard.regions.sequences import MOST_UNROLLED_TURNS
 from shapeguard.regions.tracing import Tracing, reason_for
-from shapeguard.symbols import ite
 
 T = TypeVar("T")
 
 _NOT_REWRITTEN = "it is in a generator, a dict or set comprehension, or code that needs its frame"
-# These give a value, so the arms of a branch can each call them.
-_DISTRIBUTED = ("binary", "unary", "attribute", "item", "same", "contains")
-# The syntax around these works on what they give.
-_OF_ONE_KIND = (
+# These hooks give a value, so each option of a `Choice` can call them in an arm of its own.
+_CALLED_FOR_EACH_OPTION = ("binary", "unary", "attribute", "item", "same", "contains")
+# Python's own syntax uses what these hooks give, so a `Choice` must be decided first.
+_NEEDING_ONE_OPTION = (
     *("iterate", "unpack", "key", "mapping", "context", "subject"),
     *("truth", "library_truth"),
 )
 
 
-class Watchful(Control):
+class WithoutRegions(Control):
     """Traces with no regions, until the function shows that it could use one."""
 
     def __init__(self, plan: Plan, capture: Capture) -> None:
@@ -107,14 +106,15 @@ class Regions(Comprehending):
             if plan.is_retracing:
                 raise Retrace from None
             if isinstance(error, (*REFUSALS, TypeError, AttributeError)):
-                self._do_without(error)
+                self._retrace_without_avoidable_regions(error)
             raise
         if plan.failure is not None or plan.is_retracing:
             raise plan.failure or Retrace
         return made
 
-    def _do_without(self, error: BaseException) -> None:
-        """Less is known after a region than after its turns, so that may be all that is wrong."""
+    def _retrace_without_avoidable_regions(self, error: BaseException) -> None:
+        """Less is known after a region than after its unrolled turns, which may be why it
+        failed."""
         self._tracing.retrace_with_formulas()
         if places := [each for each in self._tracing.avoidable if not self._plan.reason(each)]:
             self._plan.stopped.update(dict.fromkeys(places, reason_for(error)))
@@ -123,12 +123,12 @@ class Regions(Comprehending):
     def finish(self, output: Node) -> None:
         finishing.finish(self._tracing, output)
 
-    def zipped(self, function: Any, rows: Any, /, **named: Any) -> Any:
+    def zipped(self, function: object, rows: object, /, **named: object) -> object:
         return self._collecting.zipped(function, rows, named)
 
     # What the capture reports.
 
-    def note_loop(self, iterable: Any = None) -> None:
+    def note_loop(self, iterable: object = None) -> None:
         self.unrolled(iterable, "its items are taken one by one")
 
     def note_store(self, holder: Entries, key: object) -> None:
@@ -140,7 +140,8 @@ class Regions(Comprehending):
             each.add(container)
 
     def note_copy(self, holder: Holder, *parts: Entries | None) -> None:
-        """Made in a region, it would start with stores that cannot be put back."""
+        """A copy made in a region would start with stores that cannot be undone, so the region
+        starts again with the copy made before it."""
         for watched in self._tracing.watches[:1]:
             if any(each is not None and watched.follows(each) for each in (holder, *parts)):
                 self._tracing.start_again(watched, holder.whole)
@@ -152,7 +153,7 @@ class Regions(Comprehending):
     def note_identity(self, value: object) -> None:
         self._tracing.refuse_identity(value)
 
-    def outcome(self, value: Any, argument: Callable[[Any], Any]) -> Any:
+    def outcome(self, value: object, argument: Callable[[object], object]) -> object:
         if isinstance(holder := self._capture.outside.holders.get(id(value)), GrownList):
             return holder.as_result()
         if type(value) is Pieces:
@@ -163,17 +164,14 @@ class Regions(Comprehending):
         is_on_sizes = all(_C.hint(cond) is not None for cond, _ in options)
         if is_on_sizes and not self._tracing.keeps_hinted_arms(is_own=True):
             options = [next(each for each in options if each[0])]  # so that its shape is known
-        *others, (_, last) = options
+
         if any(each is MISSING for _, each in options):
             raise UnsupportedError("the result holds a variable that not every path assigns")
-        made = argument(last)
-        for cond, each in reversed(others):
-            made = self._tracing.recorder.call(ite, (cond, argument(each), made), {}, None)
-        return made
+        return select(self._tracing.recorder, options, argument)
 
     # Hooks.
 
-    def with_hooks(self, usual: dict[str, Any]) -> dict[str, Any]:
+    def with_hooks(self, usual: dict[str, Any]) -> dict[str, object]:
         tracing = self._tracing
         tracing.symbols.input_count = tracing.recorder.env._symbol_count
         lookups = Lookups(self, tracing)
@@ -181,52 +179,54 @@ class Regions(Comprehending):
         for name in ("item", "attribute", "same", "contains", "binary", "field"):
             own[name] = partial(getattr(lookups, name), usual[name])
         own["binary"] = partial(self._collecting.binary, own["binary"])
-        own |= {name: partial(tracing.distributed, own[name]) for name in _DISTRIBUTED}
+        own |= {
+            name: partial(tracing.for_each_option, own[name]) for name in _CALLED_FOR_EACH_OPTION
+        }
         for name in ("callee", "library_callee"):
             own[name] = partial(self._calls.callee, usual[name])
         for name in ("validated", "library_validated"):
             own[name] = partial(self._validated, usual[name])
-        for name in _OF_ONE_KIND:
-            own[name] = partial(self._of_one_kind, own[name])
+        for name in _NEEDING_ONE_OPTION:
+            own[name] = partial(self._with_one_option, own[name])
         own["truth"] = partial(self._plain_truth, own["truth"])
         own["items"] = partial(self._items, lookups)
         own["attributes"] = partial(self._attributes, usual["attributes"])
         return own
 
-    def _of_one_kind(self, hook: Callable[..., Any], value: Any, *args: Any) -> Any:
+    def _with_one_option(self, hook: Callable[..., object], value: object, *args: object) -> Any:
         if type(value) is Choice:
             value = next(each for cond, each in Choice.possible(value) if cond)
         if type(value) is Pieces:
             give_up(value)
         return hook(value, *args)
 
-    def _plain_truth(self, usual: Callable[[Any], bool], value: Any) -> bool:
+    def _plain_truth(self, usual: Callable[[object], bool], value: object) -> bool:
         """For a test that is left as Python's own."""
         try:
             return usual(value)
         except DataDependentError as error:
             raise DataDependentError(f"{error}\nThat is because {_NOT_REWRITTEN}") from None
 
-    def _attributes(self, usual: Callable[[Any], Target], holder: Any) -> Target:
+    def _attributes(self, usual: Callable[[object], Target], holder: object) -> Target:
         """For a store or a deletion."""
         self._tracing.refuse_unwatched(holder)
         return usual(holder)
 
-    def _iterate(self, usual: Callable[..., Any], value: Any, *nesting: Any) -> Any:
+    def _iterate(self, usual: Callable[..., object], value: object, *nesting: object) -> Any:
         return usual(self.unrolled(value, _NOT_REWRITTEN), *nesting)
 
-    def _items(self, lookups: Lookups, holder: Any) -> Target:
+    def _items(self, lookups: Lookups, holder: object) -> Target:
         if type(holder) is dict:
             self._tracing.changed_at[id(holder)] = user_place()
 
-        def action(name: str, *args: Any) -> Any:
+        def action(name: str, *args: object) -> object:
             usual = partial(operators.subscript, self._capture, name)
-            return self._tracing.distributed(partial(lookups.at_key, usual), *args)
+            return self._tracing.for_each_option(partial(lookups.at_key, usual), *args)
 
         names = ("__getitem__", "__setitem__", "__delitem__")
         return Target(holder, *(partial(action, name) for name in names))
 
-    def _validated(self, usual: Callable[..., bool], value: Any, passes: bool) -> bool:
+    def _validated(self, usual: Callable[..., bool], value: object, passes: bool) -> bool:
         tracing = self._tracing
         if type(value) is Choice or tracing.number_class(value):
             cond = self.truth(value)
@@ -238,6 +238,6 @@ class Regions(Comprehending):
 
 
 def control_for(plan: Plan, capture: Capture, joins: Callable[[], Sequence[Joins]]) -> Control:
-    control = Regions(plan, capture, joins()) if plan.is_active else Watchful(plan, capture)
+    control = Regions(plan, capture, joins()) if plan.is_active else WithoutRegions(plan, capture)
     control.is_for_proof = plan.purpose == "proof"
     return control

@@ -50,14 +50,15 @@ UNREAD = _Unread()
 
 
 class Contents(NamedTuple):
-    """Only children may differ between two paths."""
+    """What a `Holding` holds. Two paths can be joined only if their forms are equal."""
 
     form: object
     children: list[Any]
 
 
 class Holding:
-    """Something that holds values and can change. `initial` is what it held when it was found."""
+    """A mutable container, or in a subclass another place that holds values. `initial` is what it
+    held when it was found."""
 
     def __init__(self, target: Any, label: str) -> None:
         self.target, self.label = target, label
@@ -84,7 +85,7 @@ class Variable(Holding):
 
 
 class Entry(Holding):
-    """Of an object from outside. `target` is its holder and the key."""
+    """An item or an attribute of an object from outside. `target` is its holder and the key."""
 
     def read(self) -> Contents:
         holder, key = self.target
@@ -99,6 +100,8 @@ class Entry(Holding):
 
 
 class Sizes(Holding):
+    """The length and the summed sizes of a `GrownList`."""
+
     def read(self) -> Contents:
         return Contents(None, list(self.target.sizes))
 
@@ -107,7 +110,7 @@ class Sizes(Holding):
 
 
 class Members(Holding):
-    """Of a set or a bytearray."""
+    """The members of a set or a bytearray."""
 
     def read(self) -> Contents:
         return Contents(self.target.copy(), [])
@@ -117,7 +120,7 @@ class Members(Holding):
 
 
 class _Plain:
-    """As large as an object whose state is all in its `__dict__`."""
+    """For the size of an object whose state is all in its `__dict__`."""
 
 
 # What each of these objects holds.
@@ -157,12 +160,12 @@ def are_same(a: Contents, b: Contents) -> bool:
 
 
 class Watched:
-    """All that can be reached from `roots`, and from the journal."""
+    """The mutable state that can be reached from `roots` and from the journal."""
 
-    def __init__(self, tracing: Tracing, roots: Iterable[Any]) -> None:
+    def __init__(self, tracing: Tracing, roots: Iterable[object]) -> None:
         self._tracing, self._outside = tracing, tracing.capture.outside
         self.holdings: list[Holding] = []
-        # How many symbols there were.
+        # How many symbols there were when the region began.
         self.since = tracing.recorder.env._symbol_count
         # By id, so each is kept alive.
         self.reached: dict[object, Any] = {}
@@ -179,34 +182,34 @@ class Watched:
         self.add(*self._outside.journalled())
         self.add(*(x.get() for x, count in tracing.capture.context_stores.items() if count))
 
-    def _cells(self, function: Any) -> Iterator[tuple[str, CellType]]:
+    def _cells(self, function: object) -> Iterator[tuple[str, CellType]]:
         if type(function) is FunctionType and id(function) not in self._outside.holders:
             pairs = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
             yield from (each for each in pairs if id(each[1]) not in self._outside.holders)
 
-    def add(self, *values: Any) -> None:
+    def add(self, *values: object) -> None:
         pending = list(values)
         while pending:
             if id(value := pending.pop()) not in self.reached:
                 self.reached[id(value)] = value
                 pending += self._parts(value)
 
-    def add_entry(self, holder: Entries, key: Any) -> None:
+    def add_entry(self, holder: Entries, key: object) -> None:
         if (holder, key) not in self.reached:
             self.reached[holder, key] = None
             self.add(*self._hold(Entry((holder, key), str(key))))
 
     def follows(self, holder: Holder) -> bool:
-        """Whether it may have to put back a store that waits in the holder."""
+        """Whether restoring a state may have to undo a store that the holder has journalled."""
         if isinstance(holder, Items):
             return any(id(each) in self.reached for each in holder.journalled() if each is not None)
         return any(isinstance(each, Entry) and each.target[0] is holder for each in self.holdings)
 
-    def _hold(self, holding: Holding) -> list[Any]:
+    def _hold(self, holding: Holding) -> list[object]:
         self.holdings.append(holding)
         return holding.initial.children
 
-    def _parts(self, value: Any) -> Iterable[Any]:
+    def _parts(self, value: Any) -> Iterable[object]:
         cls, tracing = type(value), self._tracing
         if cls is np.ndarray and value.dtype.hasobject:
             raise unsupported("it can reach an array of objects, whose state cannot be put back")

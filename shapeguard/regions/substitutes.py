@@ -2,28 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 
-def greatest(best: Any, *others: Any) -> Any:
+def greatest(best: object, *others: Any) -> object:
     for each in others:
         if each > best:
             best = each
     return best
 
 
-def least(best: Any, *others: Any) -> Any:
+def least(best: object, *others: Any) -> object:
     for each in others:
         if each < best:
             best = each
     return best
 
 
-def extreme_by(values: Iterable[Any], key: Callable[[Any], Any] | None, is_max: bool) -> Any:
+def extreme_by(values: Iterable[T], key: Callable[[T], object] | None, is_max: bool) -> T | None:
     best, best_key, has_one = None, None, False
     for each in values:
-        own = each if key is None else key(each)
+        own: Any = each if key is None else key(each)
         if not has_one or (own > best_key if is_max else own < best_key):
             best, best_key = each, own
         has_one = True
@@ -32,7 +34,7 @@ def extreme_by(values: Iterable[Any], key: Callable[[Any], Any] | None, is_max: 
     return best
 
 
-def reduced(function: Callable[[Any, Any], Any], values: Iterable[Any], *start: Any) -> Any:
+def reduced(function: Callable[[object, T], T], values: Iterable[T], *start: T) -> T | None:
     total, has_one = start[0] if start else None, bool(start)
     for each in values:
         total, has_one = function(total, each) if has_one else each, True
@@ -41,15 +43,15 @@ def reduced(function: Callable[[Any, Any], Any], values: Iterable[Any], *start: 
     return total
 
 
-def each_of(values: Iterable[Any]) -> Iterator[Any]:
+def each_of(values: Iterable[T]) -> Iterator[T]:
     return (each for each in values)
 
 
-def mapped(function: Callable[..., Any], *iterables: Iterable[Any]) -> Iterator[Any]:
+def mapped(function: Callable[..., T], *iterables: Iterable[object]) -> Iterator[T]:
     return (function(*each) for each in zip(*iterables))  # noqa: B905
 
 
-def filtered(test: Callable[[Any], Any] | None, values: Iterable[Any]) -> Iterator[Any]:
+def filtered(test: Callable[[T], object] | None, values: Iterable[T]) -> Iterator[T]:
     return (each for each in values if (each if test is None else test(each)))
 
 
@@ -57,23 +59,23 @@ def pairs_of(start: int, stop: int, step: int) -> Iterator[tuple[int, int]]:
     return ((a, b) for a in range(start, stop, step) for b in range(a + step, stop, step))
 
 
-def has(values: Iterable[Any], wanted: Any) -> bool:
+def has(values: Iterable[object], wanted: object) -> bool:
     return any(each == wanted for each in values)
 
 
-def are_equal(these: list[Any], those: list[Any]) -> bool:
+def are_equal(these: list[object], those: list[object]) -> bool:
     return len(these) == len(those) and all(these[at] == each for at, each in enumerate(those))
 
 
-def extend(target: list[Any], values: Iterable[Any]) -> None:
+def extend(target: list[T], values: Iterable[T]) -> None:
     for each in values:
         target.append(each)
 
 
-def columns(rows: list[Any], count: int) -> Iterator[tuple[Any, ...]]:
+def columns(rows: Sequence[Sequence[T]], count: int) -> Iterator[tuple[T, ...]]:
     """`zip(*rows)`."""
     return iter([tuple(row[at] for row in rows) for at in range(count)])
 
 
-def repeated(values: Iterable[Any], turns: Iterable[int]) -> Iterator[Any]:
+def repeated(values: Iterable[T], turns: Iterable[int]) -> Iterator[T]:
     return (each for _ in turns for each in values)

@@ -13,13 +13,15 @@ from shapeguard._C import statically_known_true as known
 from shapeguard.graph.recorder import SYMBOLIC_TYPES
 from shapeguard.graph.region_lowering import may_fail
 from shapeguard.inputs import Condition, Scalar, Size
+from shapeguard.ops.ranges import OUT_OF_RANGE
 from shapeguard.regions.plan import Place
 
+# A fact that may hold of an int, such as `0 <= x`.
 Bound = Callable[[Any], Condition]
 
 
 def bounds_to_try(before: Size | None, limits: Iterable[Size]) -> list[Bound]:
-    """For an int that a region changes, and that was `before` if it had a value."""
+    """Candidate bounds for an int that a region changes. `before` is its earlier value, if any."""
     lows = [-1, 0, 1, *(() if before is None else (before, before + 1))]
     highs = [*limits, *(() if before is None else (before,))]
     return [*(partial(operator.le, x) for x in lows), *(partial(operator.ge, x) for x in highs)]
@@ -40,11 +42,19 @@ def settled(condition: Condition) -> Condition:
     return False if known(_C.sym_not(condition)) else condition
 
 
+def checked_position(index: Size, length: Size) -> Size:
+    """Requires `index` to be in range, and counts a negative one from the end."""
+    if not _C.require((index >= -length) & (index < length), OUT_OF_RANGE):
+        raise IndexError(OUT_OF_RANGE)
+    position: Size = _C.sym_ite(settled(index < 0), index + length, index)
+    return position
+
+
 def symbols_of(value: object) -> list[_C.SymInt | _C.SymFloat]:
     return _C.free_symbols(value) if type(value) in SYMBOLIC_TYPES else []
 
 
-def substituted(value: Any, symbol: _C.SymInt, replacement: Size) -> Any:
+def substituted(value: object, symbol: _C.SymInt, replacement: Size) -> Any:
     if type(value) not in SYMBOLIC_TYPES:
         return value
     same = {str(each): each for each in symbols_of(value)}
@@ -64,13 +74,15 @@ class Symbols:
         self._env = env
         self._positions: dict[str, int] = {}
         self._unbacked: set[str] = set()
-        # As they were made: inside an arm, an index may be known to be 0 or 1 too.
+        # The symbols created as 0 or 1. Current bounds would not do: in an arm, an index may have
+        # them.
         self._flags: set[str] = set()
         # How many symbols the arguments have.
         self.input_count = 0
         self.indices: set[str] = set()
-        # Little is known of these, although unrolling the loop at that place would tell all.
-        self.blurred: dict[str, Place] = {}
+        # Numbers that the region at that place made of sizes, with no formula. Unrolling would give
+        # one.
+        self.imprecise: dict[str, Place] = {}
         # These are made of sizes, in a way that data chose at that place.
         self.steered: dict[str, Place] = {}
 
@@ -86,19 +98,19 @@ class Symbols:
 
     def of_data(self, value: object) -> list[str]:
         made = self.unbacked(value, self.input_count)
-        return [name for name in made if name not in self.indices and name not in self.blurred]
+        return [name for name in made if name not in self.indices and name not in self.imprecise]
 
     def of_contents(self, value: object) -> list[str]:
-        """Those that are counted or read from an array's elements."""
+        """The symbols in `value` that are counted or read from an array's elements."""
         return [name for name in self.of_data(value) if name not in self.steered]
 
     def steered_by(self, value: object) -> Place | None:
-        """The place where data chose `value` among sizes, if data has no other say in it."""
+        """The place where data chose `value` among sizes, if it depends on data in no other way."""
         names = self.of_data(value)
         return self.steered[names[0]] if names and not self.of_contents(value) else None
 
     def note_test(self, cond: Condition, place: Place) -> None:
-        """The truths in it choose the way at `place`."""
+        """Notes that the bools from data in `cond` choose the path at `place`."""
         names = self.of_data(cond)
         for name in self._flags.intersection(names):
             self.steered.setdefault(name, place)
@@ -107,14 +119,16 @@ class Symbols:
         """Notes that the region at `place` makes `symbol` from `values`."""
         values = list(values)
         if not any(map(self.of_data, values)):
-            self.blurred[str(symbol)] = next(filter(None, map(self.blurred_by, values)), place)
+            self.imprecise[str(symbol)] = next(
+                filter(None, map(self.imprecise_since, values)), place
+            )
         elif not any(map(self.of_contents, values)):
             self.steered[str(symbol)] = next(filter(None, map(self.steered_by, values)))
 
-    def blurred_by(self, value: object) -> Place | None:
-        return next((self.blurred[x] for x in self.unbacked(value) if x in self.blurred), None)
+    def imprecise_since(self, value: object) -> Place | None:
+        return next((self.imprecise[x] for x in self.unbacked(value) if x in self.imprecise), None)
 
-    def fresh(self, cls: type) -> tuple[Any, Any]:
+    def fresh(self, cls: type) -> tuple[Any, object]:
         """A symbol for a node to give, and the number of that class which it stands for."""
         if cls is float:
             return (real := self._env._create_float(None)), real
@@ -135,7 +149,7 @@ class Symbols:
         with self.assuming(*facts) as are_possible:
             return not are_possible or known(conclusion)
 
-    def simplified(self, value: Any, *facts: Condition) -> Any:
+    def simplified(self, value: object, *facts: Condition) -> Any:
         if type(value) not in SYMBOLIC_TYPES:
             return value
         with self.assuming(*facts):

@@ -30,6 +30,8 @@ from shapeguard.regions.state import Holding, State, Watched, are_same, has_watc
 from shapeguard.regions.symbols import Symbols, any_of, settled
 
 T = TypeVar("T")
+# One of the capture's hooks, or what it calls in place of a function.
+Hook = Callable[..., object]
 _PLACE = re.compile(r"  (at )?\S.*?:\d+\b")
 _CLASSES: dict[type, type] = {_C.SymInt: int, _C.SymFloat: float, _C.SymBool: bool}
 _CLASSES |= {each: each for each in _CLASSES.values()}
@@ -63,13 +65,13 @@ class Tracing:
         self.iterated: list[object] = []
         # The line that last stored an item in a container, by its id.
         self.changed_at: dict[int, str] = {}
-        # What stands for several arrays or containers, by id, and the region that made it.
-        self.joined: dict[int, tuple[Any, Place | None]] = {}
+        # By id: each proxy or container that a region made to stand for several, and that region.
+        self.joined: dict[int, tuple[object, Place | None]] = {}
         # The items of a loop that eager would refuse a write to, and the loop.
         self.unwritable: dict[Node, Place] = {}
-        # What must stay as it is, since two objects stand for one, and how to read it.
+        # For each object that may have a second name: a test that it is unchanged, and its region.
         self._frozen: list[tuple[Callable[[], bool], Place | None]] = []
-        # The containers among that, by id.
+        # The ids of the containers among those.
         self.frozen_containers: set[int] = set()
         self._places: list[Place] = []
         self._restart: _StartAgain | None = None
@@ -86,7 +88,7 @@ class Tracing:
         return [each.identity(array) for each in self.joins]
 
     def as_index(self, value: object) -> Size | None:
-        """The plain or symbolic int that it gives as an index, or None."""
+        """The plain or symbolic int that `value` gives as an index, or None."""
         if self.number_class(value) is int:
             index: Size = self.capture.symbol(value)
             return index
@@ -95,7 +97,8 @@ class Tracing:
 
     @cached_property
     def limits(self) -> list[Size]:
-        """What a proof may want an index to stay within: each free size, and one less."""
+        """Upper bounds that a proof tries for an index: each symbolic input size, and that less
+        one."""
         if self.plan.purpose != "proof":
             return []
         shapes = (getattr(each.meta["val"], "shape", ()) for each in self.recorder.placeholders)
@@ -107,11 +110,11 @@ class Tracing:
         outside = self.capture.outside
         return id(container) not in outside.holders and id(container) not in outside.arguments
 
-    def argument(self, value: object) -> Any:
+    def argument(self, value: object) -> object:
         kind = self.array_type(value)
         return self.capture.symbol(value) if kind is None else self.handed_over(kind, value)
 
-    def handed_over(self, kind: ArrayType, array: Any) -> Any:
+    def handed_over(self, kind: ArrayType, array: object) -> object:
         self._keep_shape(array)
         return kind.joins.handed_over(array)
 
@@ -131,29 +134,32 @@ class Tracing:
                 raise UnsupportedError(reason)
             self.stop(place, reason)
 
-    def refuse_particular(self, holder: Any, name: Any) -> None:
+    def refuse_particular(self, holder: object, name: object) -> None:
         if id(holder) in self.joined and any(name in each.particulars for each in self.joins):
             self.refuse_identity(holder)
 
     def takes_attributes(self, value: object) -> bool:
         return any(each.takes_attributes(value) for each in self.joins)
 
-    def refuse_unwatched(self, holder: Any) -> None:
+    def refuse_unwatched(self, holder: object) -> None:
         """Called before an attribute of `holder` changes."""
         is_followed = id(holder) in self.capture.outside.holders or self.capture.is_array(holder)
         is_watched = has_watched_attributes(holder) or self.takes_attributes(holder)
         if self.scopes and not (is_followed or is_watched):
             raise unsupported(f"it changes a {type(holder).__name__}, which cannot be put back")
 
-    def item_of(self, item: Any, place: Place) -> Any:
-        """Notes one of the views that an array was cut into."""
+    def item_of(self, item: T, place: Place) -> T:
+        """Notes `item` as one of the views that an array was cut into, and gives it back."""
         kind = self.array_type(item)
         if kind is not None and kind.joins.is_unwritable_as_a_piece(item):
             self.unwritable[kind.joins.node_of(item)] = place
         return item
 
-    def given_by(self, kind: ArrayType | type, target: Callable[..., Any], *args: Any) -> Any:
-        """Records a call that gives such an array, or a Python number of that class."""
+    def record_result(
+        self, kind: ArrayType | type, target: Callable[..., object], *args: object
+    ) -> object:
+        """Records a call whose result is an array of type `kind`, or a Python number of that
+        class."""
         recorder = self.recorder
         if isinstance(kind, type):
             return self.capture.presented(recorder.read(kind, target, args))
@@ -164,7 +170,7 @@ class Tracing:
 
         return self.stand_in(kind, node_for)
 
-    def _keep_shape(self, array: Any) -> None:
+    def _keep_shape(self, array: object) -> None:
         if any(before := self.identity(array)):
             self._frozen.append((lambda: self.identity(array) == before, self.innermost))
 
@@ -199,21 +205,22 @@ class Tracing:
         self.plan.stop(place, reason_for(why), at_any_size=at_any_size)
 
     def retrace_with_formulas(self) -> None:
-        """If any were cut short, that may be all that is wrong."""
+        """If a long formula was replaced by a symbol, that may be the cause, so retraces keeping
+        them."""
         if self.has_cut_formulas:
             self.plan.keeps_formulas = True
             self.plan.retrace()
 
-    def _refuse_blurred(self, cond: Condition, origin: _C.Guard | Origin) -> None:
-        """Unrolling would settle what is needed of a number that a loop has made of sizes."""
-        place = self.symbols.blurred_by(cond)
+    def _refuse_imprecise(self, cond: Condition, origin: _C.Guard | Origin) -> None:
+        """Unrolls the loop if `cond` is about a number for which the loop has left no formula."""
+        place = self.symbols.imprecise_since(cond)
         if place is not None and (self.plan.purpose == "proof" or place in self.plain):
             where = describe_place(origin.filename, origin.lineno)
             self.stop(place, f"a size or a number that it changes has no formula\n  {where}")
 
     def note_assumed(self, cond: Condition, origin: _C.Guard | Origin) -> None:
         """A proof may assume something of the data, but not of a size that data only chose."""
-        self._refuse_blurred(cond, origin)
+        self._refuse_imprecise(cond, origin)
         place = self.symbols.steered_by(cond)
         if place is not None and origin.kind != "check":
             self.recorder.steered_needs.append(
@@ -242,7 +249,7 @@ class Tracing:
         self,
         place: Place,
         target: Callable[..., NoReturn],
-        args: Sequence[Any],
+        args: Sequence[object],
         val: Description = None,
         name: str = "",
     ) -> Node:
@@ -266,7 +273,7 @@ class Tracing:
         finally:
             self.loop = outer
 
-    def watching(self, place: Place, roots: Sequence[Any], trace: Callable[[Watched], T]) -> T:
+    def watching(self, place: Place, roots: Sequence[object], trace: Callable[[Watched], T]) -> T:
         while True:
             watched, checkpoint = Watched(self, roots), Checkpoint(self.recorder)
             self.watches.append(watched)
@@ -308,8 +315,8 @@ class Tracing:
     def can_grow(self, items: object) -> bool:
         return type(items) is list and self.owns(items) and id(items) not in map(id, self.iterated)
 
-    def grow(self, items: list[Any], more: Item) -> NoReturn:
-        """From the outermost region that can reach the list, the replay builds it."""
+    def grow(self, items: list[object], more: Item) -> NoReturn:
+        """Restarts the outermost region that can reach the list, with the list as a `GrownList`."""
         regions = zip(self.watches, self._places, strict=True)
         watched, place = next(each for each in regions if id(items) in each[0].reached)
         more = without(more, partial(self.symbols.unbacked, since=watched.since))
@@ -320,7 +327,7 @@ class Tracing:
         place: Place,
         cond: Condition,
         arms: Sequence[Arm],
-        roots: Sequence[Any],
+        roots: Sequence[object],
         **options: bool,
     ) -> Any:
         """Keeps both arms, unless the facts decide or the plan says otherwise."""
@@ -348,29 +355,36 @@ class Tracing:
         self.recorder.env._restore(held, False, "branch", place.filename, place.line, message)
         return bool(hint)
 
-    def chosen(
-        self, place: Place, cond: Condition, first: Callable[[], Any], second: Callable[[], Any]
-    ) -> Any:
-        """For two calls of our own, which change no state of the function's."""
+    def internal_branch(
+        self,
+        place: Place,
+        cond: Condition,
+        first: Callable[[], object],
+        second: Callable[[], object],
+    ) -> object:
+        """A branch that the function did not write, whose arms change none of its state."""
         if self.plan.purpose == "proof" and _C.hint(cond) is not None:
             return first() if cond else second()
         return self.branched(place, cond, (lambda _: first(), lambda _: second()), ())
 
-    def distributed(
-        self, function: Callable[..., Any], *args: Any, roots: Sequence[Any] = ()
+    def for_each_option(
+        self, function: Callable[..., object], *args: object, roots: Sequence[object] = ()
     ) -> Any:
-        """`function(*args)`, for each value that a choice among them may have."""
+        """`function(*args)`, traced in an arm of its own for each option of a `Choice` in
+        `args`."""
         at = next((at for at, each in enumerate(args) if type(each) is Choice), None)
         if at is None:
             return function(*args)
         place = self.here("choice")
 
-        def among(options: list[tuple[Condition, Any]], watched: Watched | None = None) -> Any:
+        def among(
+            options: list[tuple[Condition, object]], watched: Watched | None = None
+        ) -> object:
             if len(options) == 1:
                 if options[0][1] is MISSING:
                     raise UnboundLocalError("a variable is read that this path has not assigned")
                 given = *args[:at], options[0][1], *args[at + 1 :]
-                return self.distributed(function, *given, roots=roots)
+                return self.for_each_option(function, *given, roots=roots)
             half = len(options) // 2
             cond = any_of(cond for cond, _ in options[:half])
             arms = partial(among, options[:half]), partial(among, options[half:])
