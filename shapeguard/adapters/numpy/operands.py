@@ -8,17 +8,21 @@
 | Size       | a plain or symbolic int                | 1                                  |
 | Shape      | a tuple of those, also for one alone   | ones                               |
 | Raw        | the argument itself                    | the same, with tiny leaves         |
-| Any        | its plain value, which may add a guard | the same                           |
+| An option  | its plain value, which may add a guard | the same                           |
+
+An option has one of the types in `_OPTIONS`. That says what the library documents, and is not
+enforced: the tiny run rejects what the library would.
 """
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeAlias
+from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from shapeguard import _C
 from shapeguard.adapters.numpy.proxy import VALUE_PROXIES, RandomProxy, ScalarProxy, current
@@ -28,9 +32,6 @@ from shapeguard.inputs import ArrayMeta, Shape, Size
 from shapeguard.ops.axes import same_shape
 from shapeguard.ops.operation import Slot
 from shapeguard.ops.sizes import ShapeMismatch, assume, need, numel
-
-if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
 
 PLAIN_CLASS: dict[type, type] = {_C.SymInt: int, _C.SymFloat: float, _C.SymBool: bool}
 NO_VALUE: Any = np._NoValue
@@ -78,6 +79,8 @@ class Array:
 Indices: TypeAlias = Annotated[Array, "indices"]
 Arrays: TypeAlias = list[Array]
 Raw: TypeAlias = Annotated[Any, "raw"]
+Axes: TypeAlias = int | Sequence[int]
+_OPTIONS = (bool, int, float, str, float | str, Axes, DTypeLike, object, Any)
 
 
 def is_sequence(value: object) -> bool:
@@ -213,7 +216,7 @@ CONVERSIONS: dict[Any, Conversion] = {
     Size: Conversion(size, lambda given, converted: 1),
     Shape: Conversion(sizes, _tiny_shape),
     Raw: Conversion(lambda given: given, lambda given, converted: map_leaves(given, tiny_leaf)),
-    Any: Conversion(plain, lambda given, converted: converted),
+    **dict.fromkeys(_OPTIONS, Conversion(plain, lambda given, converted: converted)),
 }
 CONVERSIONS |= {kind | None: each for kind, each in CONVERSIONS.items()}
 

@@ -22,7 +22,7 @@ import numpy as np
 from shapeguard.graph.graph import Node
 from shapeguard.ops.operation import EVERY, Operation, Slot, register
 
-RuleT = TypeVar("RuleT", bound=Callable[..., Any])
+RuleT = TypeVar("RuleT", bound=Callable[..., object])
 
 
 class NoRule(Exception):
@@ -44,9 +44,9 @@ class Op(Operation):
     aliases_only_with: str | None = None
     # The result's shape depends on the arguments' values.
     varies: bool = False
-    # Arguments for the run on tiny stand-ins, or functions of what they would otherwise be.
+    # Overrides for the tiny run, by parameter: a value, or a function of the usual tiny value.
     tiny: Mapping[str, object] = field(default_factory=dict)
-    # What that run calls, where the target itself would have an effect.
+    # What the tiny run calls, where the target itself would have an effect.
     dry_run: Callable[..., object] | None = None
     # Raised for bad sizes when NumPy cannot be asked.
     error: type[Exception] = ValueError

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from types import MethodType
-from typing import Any
 
 _OF_SCIPY = "cluster fft integrate interpolate linalg ndimage signal spatial special stats"
 _OF_SKIMAGE = "exposure feature filters morphology restoration segmentation transform"
@@ -18,8 +17,8 @@ _MODULES = {
 }
 
 
-def rule_for(function: object) -> Callable[..., Any] | None:
-    """What records a call, given the function, its arguments and its keywords."""
+def rule_for(function: object) -> Callable[..., object] | None:
+    """The function that records a call of `function`, given it, its arguments and its keywords."""
     module = getattr(function, "__module__", None)
     if type(module) is not str or not module.startswith(("scipy.", "sklearn.", "skimage.")):
         return None
@@ -31,7 +30,7 @@ def rule_for(function: object) -> Callable[..., Any] | None:
 
 
 @cache
-def _lookup(name: str) -> Callable[[object], Callable[..., Any] | None]:
+def _lookup(name: str) -> Callable[[object], Callable[..., object] | None]:
     from shapeguard.adapters.scipy import table
 
     return getattr(import_module(f"{__name__}.{name}"), "rule_for", table.rule_for)

@@ -3,17 +3,17 @@
 import math
 from typing import Any
 
-from shapeguard.adapters.numpy.operands import refuse_unless
+from shapeguard.adapters.numpy.operands import Axes, refuse_unless
 from shapeguard.adapters.numpy.rules.axes import axes_of
 from shapeguard.inputs import Shape, Size
+from shapeguard.ops import rearranging
 
 
-def reduced(shape: Shape, axis: Any, keepdims: Any = False) -> Shape:
-    axes = axes_of(axis, len(shape))
-    return tuple(1 if i in axes else n for i, n in enumerate(shape) if keepdims or i not in axes)
+def reduced(shape: Shape, axis: Axes | None, keepdims: bool = False) -> Shape:
+    return rearranging.reduced(shape, axes_of(axis, len(shape)), bool(keepdims))
 
 
-def turned(rows: Size, columns: Size, degrees: object) -> tuple[Any, Any]:
+def rotated_box(rows: Size, columns: Size, degrees: object) -> tuple[Any, Any]:
     """The sides of the box around a rotated rectangle. They are floats, but for a right angle."""
     refuse_unless(type(degrees) in (int, float), "an angle that is computed")
     assert isinstance(degrees, (int, float))

@@ -1,7 +1,5 @@
 """`scipy.cluster.hierarchy`."""
 
-from typing import Any
-
 import numpy as np
 
 from shapeguard.adapters.numpy.operands import Array, refuse_unless
@@ -16,7 +14,7 @@ rule = rules_of("scipy.cluster.hierarchy")
 
 @rule("linkage", ignores="method optimal_ordering")
 @rule("single complete average weighted centroid median ward")
-def _linkage(y: Array, metric: Any = "euclidean") -> Shape:
+def _linkage(y: Array, metric: object = "euclidean") -> Shape:
     need_plain_metric(metric, None)
     need_rank(y, 1, 2)
     points = y.shape[0] if y.ndim == 2 else points_of_pairs(y.shape[0])
@@ -26,7 +24,7 @@ def _linkage(y: Array, metric: Any = "euclidean") -> Shape:
 
 
 @rule("fcluster", ignores="t depth", tiny={"Z": lambda tiny: np.array([[0, 1, 1, 2]], tiny.dtype)})
-def _fcluster(Z: Array, criterion: Any = "inconsistent") -> Shape:
+def _fcluster(Z: Array, criterion: str = "inconsistent") -> Shape:
     refuse_unless(criterion in ("inconsistent", "distance", "maxclust"), "this criterion")
     need_rank(Z, 2, 2)
     equal_size(Z.shape[1], 4, "a linkage matrix has four columns")

@@ -9,6 +9,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from types import MethodType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,7 +44,7 @@ class Kind(NamedTuple):
     is_plain_once_fitted: bool = False
 
 
-def _same(columns: Size, parameters: Mapping[str, Any]) -> Size:
+def _same(columns: Size, parameters: Mapping[str, object]) -> Size:
     return columns
 
 
@@ -116,13 +117,13 @@ class _Fitted:
     attributes: dict[str, Any] = field(default_factory=dict)
 
 
-def rule_for(method: Any) -> Recording | None:
+def rule_for(method: MethodType) -> Recording | None:
     cls = type(method.__self__)
     is_known = cls.__name__ in KINDS and cls.__module__.startswith("sklearn.")
     return _call if is_known and method.__name__ in (*_FITS, *_USES) else None
 
 
-def _call(method: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def _call(method: MethodType, args: Sequence[object], kwargs: Mapping[str, object]) -> Any:
     try:
         given = _arrays(method, args, kwargs)
         return _fit(method, given) if method.__name__ in _FITS else _use(method, given)
@@ -133,7 +134,9 @@ def _call(method: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     return traced_into(method, args, kwargs)
 
 
-def _arrays(method: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Array]:
+def _arrays(
+    method: MethodType, args: Sequence[object], kwargs: Mapping[str, object]
+) -> list[Array]:
     """The samples, and their targets if there are any."""
     values = [*args, *(kwargs[name] for name in ("X", "y")[len(args) :] if name in kwargs)]
     refuse_unless(len(values) == len(args) + len(kwargs) <= 2, "other arguments")
@@ -145,7 +148,7 @@ def _arrays(method: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list
     return given
 
 
-def _parameters(model: Any) -> dict[str, Any]:
+def _parameters(model: object) -> dict[str, Any]:
     parameters = {}
     for name, parameter in inspect.signature(type(model)).parameters.items():
         value = vars(model).get(name, parameter.empty)
@@ -158,13 +161,13 @@ def _parameters(model: Any) -> dict[str, Any]:
     return parameters
 
 
-def _stand_ins(given: list[Array], rows: int, columns: int) -> list[Any]:
+def _stand_ins(given: list[Array], rows: int, columns: int) -> list[np.ndarray]:
     samples = np.random.default_rng(0).uniform(1, 9, (rows, columns))
     made = samples, np.arange(rows) % 2
     return [data.astype(each.dtype) for data, each in zip(made, given, strict=False)]
 
 
-def _tiny_run(model: Any, name: str, arrays: list[Any]) -> Any:
+def _tiny_run(model: object, name: str, arrays: list[np.ndarray]) -> object:
     try:
         with quietly():
             return getattr(model, name)(*arrays)
@@ -179,14 +182,18 @@ def _need_samples(given: list[Array], least: int) -> None:
     assume("the data has no NaN or infinity", unless=all(x.dtype.kind != "f" for x in given))
 
 
-def _fit(method: Any, given: list[Array]) -> Any:
-    model, name = method.__self__, method.__name__
+def _fit(method: MethodType, given: list[Array]) -> object:
+    model: Any = method.__self__
+    name = method.__name__
     assert hooks.capture is not None
     refuse_unless(hooks.capture.outside.holder_of(model) is None, "an estimator from outside")
     cls, parameters = type(model), _parameters(model)
     kind, sample = KINDS[cls.__name__], cls(**parameters)
     before = dict(vars(sample))
-    refuse_unless(_outline(model) == _outline(sample), "an estimator that has been changed")
+    refuse_unless(
+        _attribute_summary(model) == _attribute_summary(sample),
+        "an estimator that has been changed",
+    )
     count = parameters[kind.counted_by] if kind.counted_by else 1
     refuse_unless(type(count) is int, "no count")
     least = max(kind.samples, kind.classes or 1, count)
@@ -211,33 +218,36 @@ def _fit(method: Any, given: list[Array]) -> Any:
     node = opaque_calls.record(cls, (), parameters, opaque_calls.IGNORED)[0]
     fitted = _Fitted(node, sample, {"n": rows, "d": columns, "k": count})
     result = _record(fitted, method, given, opaque_calls.IGNORED if result is sample else result)
-    current().values.expect(current().recorder.call(_outline, (node,), {}, None), _outline(sample))
+    current().values.expect(
+        current().recorder.call(_attribute_summary, (node,), {}, None), _attribute_summary(sample)
+    )
     for key, value in vars(sample).items():
         if key not in before or before[key] is not value:
             hooks.attributes(model)[key] = _attribute(fitted, key, tiny | {"k": count, "c": 2})
-    fitted.attributes = _own(model)
+    fitted.attributes = _own_attributes(model)
     return model if name == "fit" else result
 
 
-def _own(model: Any) -> dict[str, Any]:
-    """A pipeline lends each step a link to itself, which only callbacks use."""
+def _own_attributes(model: object) -> dict[str, object]:
+    """Its attributes, without the link to itself that a pipeline lends each step for callbacks."""
     return {name: value for name, value in vars(model).items() if name != "_parent_callback_ctx"}
 
 
 def _is_singleton(name: str, value: object) -> bool:
-    """No stand-in can answer `is` for it."""
+    """Whether the attribute is None or a bool, which the program may test with `is`, so that no
+    proxy can stand for it."""
     return name != _MAY_BE_NONE and (value is None or type(value) is bool)
 
 
-def _outline(model: Any) -> str:
+def _attribute_summary(model: object) -> str:
     """What the trace takes for granted of an estimator's attributes."""
     return " ".join(
         f"{name}={value}" if _is_singleton(name, value) and name != "random_state" else name
-        for name, value in sorted(_own(model).items())
+        for name, value in sorted(_own_attributes(model).items())
     )
 
 
-def _attribute(fitted: _Fitted, name: str, tiny: Mapping[str, int]) -> Any:
+def _attribute(fitted: _Fitted, name: str, tiny: Mapping[str, int]) -> object:
     if _is_singleton(name, value := vars(fitted.sample)[name]):
         return value
     if name in ("n_features_in_", "n_samples_fit_"):
@@ -259,11 +269,11 @@ def _attribute(fitted: _Fitted, name: str, tiny: Mapping[str, int]) -> Any:
     return opaque_calls.record(getattr, (fitted.node, name), {}, description)[1]
 
 
-def _fitted(model: Any) -> _Fitted:
+def _fitted(model: object) -> _Fitted:
     assert hooks.capture is not None
     outside = hooks.capture.outside
     if (holder := outside.holder_of(model)) is None:
-        now = _own(model)
+        now = _own_attributes(model)
         found = next((x._owner for x in now.values() if type(x) is OpaqueProxy), None)
         if type(found) is not _Fitted or found.attributes.keys() != now.keys():
             raise NoRule("an estimator that no rule has fitted")
@@ -279,7 +289,7 @@ def _fitted(model: Any) -> _Fitted:
     return _Fitted(current().recorder.reach(holder.source, None), model, sizes)
 
 
-def _use(method: Any, given: list[Array]) -> Any:
+def _use(method: MethodType, given: list[Array]) -> object:
     fitted, name = _fitted(method.__self__), method.__name__
     sample = fitted.sample
     refuse_unless(len(given) == 1 + (name == "score"), "these arguments")
@@ -298,7 +308,7 @@ def _use(method: Any, given: list[Array]) -> Any:
     return _record(fitted, method, given, result)
 
 
-def _record(fitted: _Fitted, method: Any, given: list[Array], tiny_result: Any) -> Any:
+def _record(fitted: _Fitted, method: MethodType, given: list[Array], tiny_result: object) -> object:
     name, sample, sizes = method.__name__, fitted.sample, fitted.sizes
     kind, is_fitted_here = KINDS[type(sample).__name__], "k" in sizes
 

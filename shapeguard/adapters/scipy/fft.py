@@ -1,22 +1,19 @@
 """`scipy.fft`."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 from shapeguard import _C
 from shapeguard.adapters.numpy import operands
-from shapeguard.adapters.numpy.operands import Array, refuse_unless
+from shapeguard.adapters.numpy.operands import Array, Axes
 from shapeguard.adapters.numpy.proxy import current
-from shapeguard.adapters.numpy.rules.axes import axes_of
+from shapeguard.adapters.numpy.rules.fourier import Length, over_axes
 from shapeguard.adapters.scipy.table import enter, rules_of
 from shapeguard.inputs import Shape, Size
 from shapeguard.ops.axes import spliced
 from shapeguard.ops.operation import describe
-from shapeguard.ops.sizes import ShapeMismatch, axis_index, need
+from shapeguard.ops.sizes import axis_index, need
 
 rule = rules_of("scipy.fft")
-# From the size of an axis and the length that was asked for, if any.
-Length = Callable[[Size, Size | None], Size]
 _OPTIONS = "norm workers orthogonalize"
 
 
@@ -33,29 +30,17 @@ def _doubled(size: Size, n: Size | None) -> Size:
     return _same(2 * (size - 1), n)
 
 
-def _several(x: Array, s: Shape | None, axes: Any, last: Length, others: Length = _same) -> Shape:
-    positions = axes_of(range(-len(s), 0) if axes is None and s is not None else axes, x.ndim)
-    refuse_unless(bool(positions), "no axes")
-    if s is not None and len(s) != len(positions):
-        raise ShapeMismatch("s and axes must have one length")
-    sizes = list(x.shape)
-    for position, n in zip(positions, s or [None] * len(positions), strict=True):
-        length = last if position == positions[-1] else others
-        sizes[position] = length(sizes[position], n)
-    return tuple(sizes)
-
-
 def _add(one: str, several: str, length: Length) -> None:
     @rule(one, ignores=_OPTIONS, tiny={"n": 2})
-    def along_one(x: Array, n: Size | None = None, axis: Any = -1) -> Shape:
+    def along_one(x: Array, n: Size | None = None, axis: int = -1) -> Shape:
         position = axis_index(axis, x.ndim)
         return spliced(x.shape, position, length(x.shape[position], n))
 
     for suffix, default in (("2", (-2, -1)), ("n", None)):
 
         @rule(several.replace("*", suffix), ignores=_OPTIONS)
-        def along_several(x: Array, s: Shape | None = None, axes: Any = default) -> Shape:
-            return _several(x, s, axes, length)
+        def along_several(x: Array, s: Shape | None = None, axes: Axes | None = default) -> Shape:
+            return over_axes(x, s, axes, length, _same)
 
 
 _add("fft ifft", "fft* ifft*", _same)
@@ -64,16 +49,18 @@ _add("irfft hfft", "irfft* hfft*", _doubled)
 
 
 def _add_real(one: str, several: str, least_of_type_1: int) -> None:
-    def length(type: Any) -> Length:
+    def length(type: int) -> Length:
         return lambda size, n: _same(size, n, least_of_type_1 if type == 1 else 1)
 
     @rule(one, ignores=_OPTIONS, tiny={"n": 2})
-    def along_one(x: Array, type: Any = 2, n: Size | None = None, axis: Any = -1) -> Shape:
-        return _several(x, None if n is None else (n,), axis, length(type))
+    def along_one(x: Array, type: int = 2, n: Size | None = None, axis: int = -1) -> Shape:
+        return over_axes(x, None if n is None else (n,), axis, length(type), _same)
 
     @rule(several, ignores=_OPTIONS)
-    def along_several(x: Array, type: Any = 2, s: Shape | None = None, axes: Any = None) -> Shape:
-        return _several(x, s, axes, length(type), length(type))
+    def along_several(
+        x: Array, type: int = 2, s: Shape | None = None, axes: Axes | None = None
+    ) -> Shape:
+        return over_axes(x, s, axes, length(type), length(type))
 
 
 _add_real("dct idct", "dctn idctn", 2)
@@ -95,7 +82,9 @@ def _real_frequencies(n: Size) -> Shape:
     return (_halved(n, None),)
 
 
-def _next_fast_len(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def _next_fast_len(
+    function: Callable[..., int], args: Sequence[object], kwargs: Mapping[str, object]
+) -> object:
     """The next power of two is fast, so the result is less than twice the target."""
     target, values = operands.size(args[0]) if args else None, current().values
     if type(target) is not _C.SymInt or not _C.require(target >= 1, "the target must be positive"):

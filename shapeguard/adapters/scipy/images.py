@@ -6,14 +6,14 @@ import numpy as np
 
 from shapeguard.adapters.numpy.operands import Array, Raw, fresh_size, refuse_unless
 from shapeguard.adapters.numpy.rules.axes import broadcast
-from shapeguard.adapters.scipy.axes import turned
+from shapeguard.adapters.scipy.axes import rotated_box
 from shapeguard.adapters.scipy.table import rules_of, traced_into
 from shapeguard.inputs import Shape
 from shapeguard.ops.axes import same_shape
 from shapeguard.ops.sizes import assume, greater, need
 
 
-def _in_range(tiny: Any) -> Any:
+def _in_range(tiny: np.ndarray) -> np.ndarray:
     return tiny / (2 * tiny.max()) if tiny.dtype.kind == "f" else tiny
 
 
@@ -25,7 +25,7 @@ exposure, feature, filters, morphology, restoration, segmentation, transform = (
 _RESAMPLING = "order mode cval clip preserve_range anti_aliasing"
 
 
-def _plane(image: Array, channel_axis: Any = None) -> Shape:
+def _plane(image: Array, channel_axis: int | None = None) -> Shape:
     """The rows and columns of an image that is grey, or that has its colours last."""
     refuse_unless(channel_axis in (None, -1, 2), "channels that are not last")
     refuse_unless(image.ndim == 2 + (channel_axis is not None), "a volume")
@@ -69,7 +69,7 @@ def _reconstruction(seed: Array, mask: Array) -> Shape:
 
 
 @feature("graycomatrix", ignores="symmetric normed", tiny={"image": np.zeros_like})
-def _co_occurrences(image: Array, distances: Any, angles: Any, levels: Any = None) -> Shape:
+def _co_occurrences(image: Array, distances: Any, angles: Any, levels: int | None = None) -> Shape:
     _plane(image)
     assume("each value of the image is less than `levels`", unless=levels is None)
     return levels or 256, levels or 256, len(distances), len(angles)
@@ -81,7 +81,7 @@ def _hough_circle(image: Array, radius: Any) -> Shape:
 
 
 @restoration("denoise_tv_chambolle", ignores="weight eps max_num_iter")
-def _filtered(image: Array, channel_axis: Any = None) -> Shape:
+def _filtered(image: Array, channel_axis: int | None = None) -> Shape:
     _plane(image, channel_axis)
     return image.shape
 
@@ -89,7 +89,7 @@ def _filtered(image: Array, channel_axis: Any = None) -> Shape:
 @restoration("denoise_nl_means", ignores="patch_size patch_distance h fast_mode sigma")
 @restoration("denoise_bilateral", ignores="sigma_color sigma_spatial mode")
 @restoration("denoise_tv_bregman", ignores="weight max_num_iter eps isotropic")
-def _squeezed(image: Array, channel_axis: Any = None) -> Shape:
+def _squeezed(image: Array, channel_axis: int | None = None) -> Shape:
     refuse_unless(all(size > 1 for size in _plane(image, channel_axis)), "a rank that may be lost")
     return image.shape
 
@@ -130,7 +130,7 @@ def _clear_border(labels: Array) -> Shape:
 @segmentation("slic", ignores="n_segments compactness max_num_iter sigma start_label")
 @segmentation("felzenszwalb", ignores="scale sigma min_size")
 @segmentation("quickshift", ignores="ratio kernel_size max_dist sigma")
-def _superpixels(image: Array, channel_axis: Any = -1) -> Shape:
+def _superpixels(image: Array, channel_axis: int | None = -1) -> Shape:
     return _plane(image, channel_axis)
 
 
@@ -151,18 +151,18 @@ def _resize(image: Array, output_shape: Shape) -> Shape:
 
 
 @transform("rescale", ignores=_RESAMPLING)
-def _rescale(image: Array, scale: Any, channel_axis: Any = None) -> Shape:
+def _rescale(image: Array, scale: float, channel_axis: int | None = None) -> Shape:
     refuse_unless(type(scale) in (int, float), "a scale for each axis")
     sides = (greater(round(size * scale), 1) for size in _plane(image, channel_axis))
     return *sides, *image.shape[2:]
 
 
 @transform("rotate", ignores=_RESAMPLING)
-def _rotate(image: Array, angle: Raw, resize: Any = False) -> Shape:
+def _rotate(image: Array, angle: Raw, resize: bool = False) -> Shape:
     rows, columns = _plane_of_any(image)
     if not resize:
         return image.shape
-    sides = turned(rows - 1, columns - 1, angle)
+    sides = rotated_box(rows - 1, columns - 1, angle)
     if angle % 90:
         is_sure = angle % 30 or (rows > 1) & (columns > 1)
         refuse_unless(bool(is_sure), "a line, whose size rounding errors decide")

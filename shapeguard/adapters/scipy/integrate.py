@@ -1,6 +1,6 @@
 """`scipy.integrate`, over samples."""
 
-from typing import Any
+import numpy as np
 
 from shapeguard.adapters.numpy.operands import Array, refuse_unless
 from shapeguard.adapters.scipy.table import rules_of
@@ -11,11 +11,11 @@ from shapeguard.ops.sizes import assume, axis_index, equal_size
 rule = rules_of("scipy.integrate")
 
 
-def _increasing(tiny: Any) -> Any:
+def _increasing(tiny: np.ndarray) -> np.ndarray:
     return tiny.cumsum(-1, dtype=tiny.dtype)
 
 
-def _axis(y: Array, x: Array | None, axis: Any) -> int:
+def _axis(y: Array, x: Array | None, axis: int) -> int:
     position = axis_index(axis, y.ndim)
     if x is not None:
         refuse_unless(x.ndim == 1, "points of several axes")
@@ -25,19 +25,21 @@ def _axis(y: Array, x: Array | None, axis: Any) -> int:
 
 # `trapezoid` is a few lines of NumPy, and broadcasts as they do, so it is traced.
 @rule("simpson", ignores="dx", tiny={"x": _increasing})
-def _total(y: Array, x: Array | None = None, axis: Any = -1) -> Shape:
+def _total(y: Array, x: Array | None = None, axis: int = -1) -> Shape:
     return spliced(y.shape, _axis(y, x, axis))
 
 
 @rule("cumulative_trapezoid", ignores="dx")
-def _running(y: Array, x: Array | None = None, axis: Any = -1, initial: Any = None) -> Shape:
+def _running(
+    y: Array, x: Array | None = None, axis: int = -1, initial: float | None = None
+) -> Shape:
     position = _axis(y, x, axis)
     return spliced(y.shape, position, y.shape[position] - (initial is None))
 
 
 @rule("cumulative_simpson", ignores="dx", tiny={"x": _increasing})
 def _running_simpson(
-    y: Array, x: Array | None = None, axis: Any = -1, initial: Any = None
+    y: Array, x: Array | None = None, axis: int = -1, initial: float | None = None
 ) -> Shape:
     assume("the points increase", unless=x is None)
     return _running(y, x, axis, initial)

@@ -1,7 +1,5 @@
 """The functions of `scipy.interpolate`. Its classes are traced."""
 
-from typing import Any
-
 import numpy as np
 
 from shapeguard.adapters.numpy.operands import Array, Raw, fresh_size, refuse_unless
@@ -13,7 +11,7 @@ rule = rules_of("scipy.interpolate")
 
 
 @rule("splrep", ignores="s", length=6, tiny={"x": lambda tiny: tiny.cumsum(dtype=tiny.dtype)})
-def _splrep(x: Array, y: Array, k: Any = 3) -> Shape:
+def _splrep(x: Array, y: Array, k: int = 3) -> Shape:
     refuse_unless(x.ndim == y.ndim == 1, "several curves")
     points = equal_size(x.shape[0], y.shape[0], "there must be a value for each point")
     need(points > k, "there must be more points than the degree")

@@ -1,5 +1,6 @@
 """`scipy.linalg`, for one matrix at a time."""
 
+from collections.abc import Sequence
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -10,6 +11,7 @@ from shapeguard import _C
 from shapeguard.adapters.numpy.operands import (
     Array,
     Arrays,
+    Axes,
     Raw,
     array,
     fresh_size,
@@ -69,7 +71,7 @@ def _sylvester(a: Array, b: Array, q: Array) -> Shape:
     return same_shape((_order(a), _order(b)), _matrix(q))
 
 
-def _tiny_bands(tiny: dict[str, Any], given: dict[str, Any]) -> None:
+def _tiny_bands(tiny: dict[str, Any], given: dict[str, object]) -> None:
     tiny["l_and_u"], tiny["ab"] = (0, 0), tiny["ab"][:1]
 
 
@@ -90,7 +92,7 @@ def _similar(a: Array) -> Shape:
 
 
 @rule("polar")
-def _polar(a: Array, side: Any = "right") -> list[Shape]:
+def _polar(a: Array, side: str = "right") -> list[Shape]:
     m, n = _matrix(a)
     return [(m, n), (n, n) if side == "right" else (m, m)]
 
@@ -145,7 +147,7 @@ def _factor(pair: Any) -> Array:
     return array(pair[0])
 
 
-def _tiny_factor(pair: Any) -> Any:
+def _tiny_factor(pair: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     other = np.arange(3, dtype=pair[1].dtype) if np.ndim(pair[1]) else pair[1]
     return stand_in((3, 3), pair[0].dtype), other
 
@@ -169,14 +171,14 @@ def _lu_factor(a: Array) -> list[Shape]:
 
 
 @rule("lu", ignores=_OPTIONS)
-def _lu(a: Array, permute_l: Any = False, p_indices: Any = False) -> list[Shape]:
+def _lu(a: Array, permute_l: bool = False, p_indices: bool = False) -> list[Shape]:
     m, n = _matrix(a)
     permutation: list[Shape] = [] if permute_l else [(m,) if p_indices else (m, m)]
     return [*permutation, (m, lesser(m, n)), (lesser(m, n), n)]
 
 
 @rule("qr", ignores=_OPTIONS)
-def _qr(a: Array, mode: Any = "full", pivoting: Any = False) -> list[Shape]:
+def _qr(a: Array, mode: str = "full", pivoting: bool = False) -> list[Shape]:
     m, n = _matrix(a)
     refuse_unless(mode in ("full", "economic", "r"), "this mode")
     k = lesser(m, n) if mode == "economic" else m
@@ -184,7 +186,7 @@ def _qr(a: Array, mode: Any = "full", pivoting: Any = False) -> list[Shape]:
 
 
 @rule("svd", ignores=_OPTIONS)
-def _svd(a: Array, full_matrices: Any = True, compute_uv: Any = True) -> list[Shape]:
+def _svd(a: Array, full_matrices: bool = True, compute_uv: bool = True) -> list[Shape]:
     m, n = _matrix(a)
     k = lesser(m, n)
     if not compute_uv:
@@ -205,7 +207,7 @@ def _eigvals(a: Array, b: Array | None = None) -> Shape:
 
 
 @rule("eig", ignores=_OPTIONS)
-def _eig(a: Array, b: Array | None = None, left: Any = False, right: Any = True) -> list[Shape]:
+def _eig(a: Array, b: Array | None = None, left: bool = False, right: bool = True) -> list[Shape]:
     (n,) = _eigvals(a, b)
     assume("the eigenvectors are real", unless=a.dtype.kind == "c" or not (left or right))
     return [(n,)] + [(n, n)] * (bool(left) + bool(right))
@@ -215,7 +217,7 @@ def _eig(a: Array, b: Array | None = None, left: Any = False, right: Any = True)
 def _eigh(
     a: Array,
     b: Array | None = None,
-    eigvals_only: Any = False,
+    eigvals_only: bool = False,
     subset_by_index: Shape | None = None,
 ) -> list[Shape]:
     (n,) = _eigvals(a, b)
@@ -266,7 +268,7 @@ def _orth(A: Array) -> Shape:
 
 
 @rule("norm", ignores=f"{_OPTIONS} ord")
-def _norm(a: Array, axis: Any = None, keepdims: Any = False) -> Shape:
+def _norm(a: Array, axis: Axes | None = None, keepdims: bool = False) -> Shape:
     assume("the array has no NaN or infinity", unless=a.dtype.kind in "biu")
     return reduced(a.shape, axis, keepdims)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from shapeguard.adapters.numpy.operands import Array, Raw, is_sequence, refuse_unless
 from shapeguard.adapters.numpy.rules.axes import broadcast, need_rank
-from shapeguard.adapters.scipy.axes import turned
+from shapeguard.adapters.scipy.axes import rotated_box
 from shapeguard.adapters.scipy.table import rules_of
 from shapeguard.graph.recorder import SYMBOLIC_TYPES
 from shapeguard.inputs import Shape
@@ -75,12 +75,12 @@ def _zoom(input: Array, zoom: Raw) -> Shape:
 
 
 @rule("rotate", ignores=_OPTIONS)
-def _rotate(input: Array, angle: Raw, reshape: Any = True, axes: Any = (1, 0)) -> Shape:
+def _rotate(input: Array, angle: Raw, reshape: bool = True, axes: Any = (1, 0)) -> Shape:
     need_rank(input, 2)
     shape = list(input.shape)
     if reshape:
         first, second = sorted(axis % input.ndim for axis in axes)
-        sides = turned(shape[first], shape[second], angle)
+        sides = rotated_box(shape[first], shape[second], angle)
         shape[first], shape[second] = (math.floor(x + 0.5) if angle % 90 else x for x in sides)
     return tuple(shape)
 
@@ -105,7 +105,7 @@ def _measure(input: Array, labels: Array | None = None, index: Array | None = No
     return index.shape
 
 
-def _one_for_each_axis(tiny: dict[str, Any], given: dict[str, Any]) -> None:
+def _one_for_each_axis(tiny: dict[str, Any], given: dict[str, object]) -> None:
     tiny["coordinates"] = tiny["coordinates"][[0] * tiny["input"].ndim]
 
 

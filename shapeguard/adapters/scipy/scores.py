@@ -1,7 +1,5 @@
 """The scores of `sklearn.metrics` that branch on the classes in their data."""
 
-from typing import Any
-
 import numpy as np
 
 from shapeguard.adapters.numpy.operands import Array, fresh_size, refuse_unless
@@ -10,11 +8,11 @@ from shapeguard.inputs import Shape, Size
 from shapeguard.ops.sizes import assume, equal_size, need
 
 
-def _binary(tiny: Any) -> Any:
+def _binary(tiny: np.ndarray) -> np.ndarray:
     return (np.arange(len(tiny)) % 2).astype(tiny.dtype)
 
 
-def _probabilities(tiny: Any) -> Any:
+def _probabilities(tiny: np.ndarray) -> np.ndarray:
     return tiny / 8 if tiny.dtype.kind == "f" else _binary(tiny)
 
 
@@ -59,7 +57,7 @@ def _kappa(y1: Array, y2: Array) -> Shape:
 @rule(
     "f1_score fbeta_score jaccard_score precision_score recall_score", ignores="beta zero_division"
 )
-def _averaged(y_true: Array, y_pred: Array, average: Any = "binary") -> Shape:
+def _averaged(y_true: Array, y_pred: Array, average: str | None = "binary") -> Shape:
     count = _classes(y_true, y_pred)
     assume("the labels are 0 and 1", unless=average != "binary")
     return (fresh_size(1, 2 * count),) if average is None else ()

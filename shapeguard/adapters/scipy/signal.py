@@ -10,7 +10,7 @@ from shapeguard import _C
 from shapeguard.adapters.numpy.operands import Array, Raw, array, fresh_size, refuse_unless
 from shapeguard.adapters.numpy.rules.axes import need_rank
 from shapeguard.adapters.scipy.table import are_constant, contents, enter, rules_of, without_rule
-from shapeguard.inputs import Shape, Size
+from shapeguard.inputs import Condition, Shape, Size
 from shapeguard.ops.axes import checked, same_shape, spliced
 from shapeguard.ops.sizes import (
     ShapeMismatch,
@@ -46,14 +46,14 @@ def _freqz(b: Array, a: Array, worN: Raw = None) -> Shape:
     return (worN,)
 
 
-def _convolved(first: Shape, second: Shape, mode: Any, *, ones_are_free: bool = False) -> Shape:
+def _convolved(first: Shape, second: Shape, mode: str, *, ones_are_free: bool = False) -> Shape:
     if len(first) != len(second):
         raise ShapeMismatch("the arrays must have the same rank")
     pairs = list(zip(first, second, strict=True))
     if mode != "valid":
         return first if mode == "same" else tuple(a + b - 1 for a, b in pairs)
-    covers: Any = True
-    is_covered: Any = True
+    covers: Condition = True
+    is_covered: Condition = True
     for a, b in pairs if len(pairs) > 1 else ():
         is_free = (a == 1) | (b == 1) if ones_are_free else False
         covers, is_covered = covers & ((a >= b) | is_free), is_covered & ((a <= b) | is_free)
@@ -63,17 +63,17 @@ def _convolved(first: Shape, second: Shape, mode: Any, *, ones_are_free: bool = 
 
 @rule("convolve correlate", ignores="method")
 @rule("convolve2d correlate2d", ignores="boundary fillvalue")
-def _convolve(in1: Array, in2: Array, mode: Any = "full") -> Shape:
+def _convolve(in1: Array, in2: Array, mode: str = "full") -> Shape:
     return _convolved(in1.shape, in2.shape, mode)
 
 
 @rule("fftconvolve oaconvolve")
-def _fftconvolve(in1: Array, in2: Array, mode: Any = "full") -> Shape:
+def _fftconvolve(in1: Array, in2: Array, mode: str = "full") -> Shape:
     return _convolved(in1.shape, in2.shape, mode, ones_are_free=True)
 
 
 @rule("correlation_lags")
-def _lags(in1_len: Size, in2_len: Size, mode: Any = "full") -> Shape:
+def _lags(in1_len: Size, in2_len: Size, mode: str = "full") -> Shape:
     need((in1_len > 0) & (in2_len > 0), "the lengths must be positive")
     return _convolved((in1_len,), (in2_len,), mode)
 
@@ -84,14 +84,14 @@ def _taps(b: Array, a: Array) -> Size:
     return greater(b.size, a.size)
 
 
-def _tiny_state(tiny: dict[str, Any], given: dict[str, Any]) -> None:
+def _tiny_state(tiny: dict[str, Any], given: dict[str, object]) -> None:
     if given["zi"] is not None:
         taps = max(np.size(tiny["b"]), np.size(tiny["a"]))
         tiny["zi"] = tiny["zi"][: taps - 1]
 
 
 @rule("lfilter", adjust=_tiny_state)
-def _lfilter(b: Array, a: Array, x: Array, axis: Any = -1, zi: Array | None = None) -> list[Shape]:
+def _lfilter(b: Array, a: Array, x: Array, axis: int = -1, zi: Array | None = None) -> list[Shape]:
     taps = _taps(b, a)
     axis_index(axis, x.ndim)
     assume("the first coefficient of a is not zero", unless=not a.ndim)
@@ -101,13 +101,13 @@ def _lfilter(b: Array, a: Array, x: Array, axis: Any = -1, zi: Array | None = No
     return [x.shape, zi.shape]
 
 
-def _need_longer(x: Array, axis: Any, padtype: Any, padding: Size) -> Shape:
+def _need_longer(x: Array, axis: int, padtype: str | None, padding: Size) -> Shape:
     size = x.shape[axis_index(axis, x.ndim)]
     need(padtype is None or size > padding, "the signal must be longer than its padding")
     return x.shape
 
 
-def _tiny_signal(tiny: dict[str, Any], given: dict[str, Any]) -> None:
+def _tiny_signal(tiny: dict[str, Any], given: dict[str, object]) -> None:
     x = tiny["x"]
     tiny["x"] = x.repeat(_PADDED, tiny.get("axis", -1))
 
@@ -119,19 +119,24 @@ def _least_taps() -> int:
 
 @rule("filtfilt", adjust=_tiny_signal)
 def _filtfilt(
-    b: Array, a: Array, x: Array, axis: Any = -1, padtype: Any = "odd", padlen: Size | None = None
+    b: Array,
+    a: Array,
+    x: Array,
+    axis: int = -1,
+    padtype: str | None = "odd",
+    padlen: Size | None = None,
 ) -> Shape:
     need((taps := _taps(b, a)) >= _least_taps(), "the filter must have a state")
     assume("the filter has a steady state")
     return _need_longer(x, axis, padtype, 3 * taps if padlen is None else padlen)
 
 
-def _tiny_sections(tiny: Any) -> Any:
+def _tiny_sections(tiny: np.ndarray) -> np.ndarray:
     return np.array([[1, 0, 1, 1, 0, 1]], tiny.dtype)
 
 
 @rule("sosfilt", tiny={"sos": _tiny_sections})
-def _sosfilt(sos: Array, x: Array, axis: Any = -1) -> Shape:
+def _sosfilt(sos: Array, x: Array, axis: int = -1) -> Shape:
     refuse_unless(sos.ndim == 2, "one section")
     need(sos.shape[1] == 6, "a section has six coefficients")
     assume("the fourth coefficient of each section is 1")
@@ -141,7 +146,7 @@ def _sosfilt(sos: Array, x: Array, axis: Any = -1) -> Shape:
 
 @rule("sosfiltfilt", tiny={"sos": _tiny_sections}, adjust=_tiny_signal)
 def _sosfiltfilt(
-    sos: Array, x: Array, axis: Any = -1, padtype: Any = "odd", padlen: Size | None = None
+    sos: Array, x: Array, axis: int = -1, padtype: str | None = "odd", padlen: Size | None = None
 ) -> Shape:
     _sosfilt(sos, x, axis)
     if padlen is None:
@@ -158,7 +163,7 @@ def _sosfiltfilt(
     tiny={"window_length": 3, "polyorder": 1},
 )
 def _savgol(
-    x: Array, window_length: Size, polyorder: Size, axis: Any = -1, mode: Any = "interp"
+    x: Array, window_length: Size, polyorder: Size, axis: int = -1, mode: str = "interp"
 ) -> Shape:
     need((polyorder >= 0) & (polyorder < window_length), "the order must be less than the window")
     size = x.shape[axis_index(axis, x.ndim)]
@@ -187,25 +192,25 @@ def _detrend(data: Array) -> Shape:
 
 
 @rule("hilbert")
-def _hilbert(x: Array, N: Size | None = None, axis: Any = -1) -> Shape:
+def _hilbert(x: Array, N: Size | None = None, axis: int = -1) -> Shape:
     need(N is None or N > 0, "N must be positive")
     return x.shape if N is None else spliced(x.shape, axis_index(axis, x.ndim), N)
 
 
 @rule("resample", ignores="domain", tiny={"num": 2})
-def _resample(x: Array, num: Size, axis: Any = 0) -> Shape:
+def _resample(x: Array, num: Size, axis: int = 0) -> Shape:
     return _hilbert(x, num, axis)
 
 
 @rule("resample_poly", ignores="window padtype cval")
-def _resample_poly(x: Array, up: Any, down: Any, axis: Any = 0) -> Shape:
+def _resample_poly(x: Array, up: int, down: int, axis: int = 0) -> Shape:
     refuse_unless(type(up) is type(down) is int and min(up, down) > 0, "these factors")
     position, common = axis_index(axis, x.ndim), math.gcd(up, down)
     return spliced(x.shape, position, ceil_div(x.shape[position] * (up // common), down // common))
 
 
 @rule("upfirdn")
-def _upfirdn(h: Array, x: Array, up: Size = 1, down: Size = 1, axis: Any = -1) -> Shape:
+def _upfirdn(h: Array, x: Array, up: Size = 1, down: Size = 1, axis: int = -1) -> Shape:
     need_rank(h, 1, 1)
     need((up > 0) & (down > 0), "the factors must be positive")
     position = axis_index(axis, x.ndim)
@@ -214,7 +219,12 @@ def _upfirdn(h: Array, x: Array, up: Size = 1, down: Size = 1, axis: Any = -1) -
 
 @rule("decimate", adjust=_tiny_signal)
 def _decimate(
-    x: Array, q: Any, n: Any = None, ftype: Any = "iir", axis: Any = -1, zero_phase: Any = True
+    x: Array,
+    q: int,
+    n: int | None = None,
+    ftype: str = "iir",
+    axis: int = -1,
+    zero_phase: bool = True,
 ) -> Shape:
     refuse_unless(type(q) is int and q > 0 and ftype in ("iir", "fir"), "this filter")
     if ftype == "iir" and zero_phase:
@@ -223,7 +233,7 @@ def _decimate(
 
 
 def _segments(
-    x: Array, axis: Any, window: Any, nperseg: Size | None, nfft: Size | None, onesided: Any
+    x: Array, axis: int, window: object, nperseg: Size | None, nfft: Size | None, onesided: bool
 ) -> tuple[int, Size, Size]:
     """The axis, the length of a segment, and the number of frequencies."""
     refuse_unless(type(window) in (str, tuple), "an array as the window")
@@ -247,9 +257,9 @@ def _welch(
     nperseg: Size | None = None,
     noverlap: Size | None = None,
     nfft: Size | None = None,
-    detrend: Any = "constant",
-    return_onesided: Any = True,
-    axis: Any = -1,
+    detrend: object = "constant",
+    return_onesided: bool = True,
+    axis: int = -1,
 ) -> list[Shape]:
     refuse_unless(not callable(detrend) and (y or x).dtype == x.dtype, "these arguments")
     same_shape(x.shape, (y or x).shape)
@@ -263,9 +273,9 @@ def _periodogram(
     x: Array,
     window: Raw = "boxcar",
     nfft: Size | None = None,
-    detrend: Any = "constant",
-    return_onesided: Any = True,
-    axis: Any = -1,
+    detrend: object = "constant",
+    return_onesided: bool = True,
+    axis: int = -1,
 ) -> list[Shape]:
     size = x.shape[axis_index(axis, x.ndim)]
     nperseg = size if nfft is None else lesser(size, nfft)
@@ -279,8 +289,8 @@ def _spectrogram(
     nperseg: Size | None = None,
     noverlap: Size | None = None,
     nfft: Size | None = None,
-    return_onesided: Any = True,
-    axis: Any = -1,
+    return_onesided: bool = True,
+    axis: int = -1,
 ) -> list[Shape]:
     bins, shape = _welch(x, None, window, nperseg, noverlap, nfft, None, return_onesided, axis)
     size, length = x.shape[axis], 256 if nperseg is None else nperseg
@@ -296,10 +306,10 @@ def _stft(
     nperseg: Size | None = 256,
     noverlap: Size | None = None,
     nfft: Size | None = None,
-    return_onesided: Any = True,
-    boundary: Any = "zeros",
-    padded: Any = True,
-    axis: Any = -1,
+    return_onesided: bool = True,
+    boundary: str | None = "zeros",
+    padded: bool = True,
+    axis: int = -1,
 ) -> list[Shape]:
     refuse_unless(boundary in ("zeros", None), "this boundary")
     bins, shape = _welch(x, None, window, nperseg, noverlap, nfft, None, return_onesided, axis)

@@ -17,14 +17,15 @@ from shapeguard.ops.sizes import assume, equal_size, integer_root, need
 rule = rules_of("scipy.spatial.distance")
 
 
-def need_plain_metric(metric: Any, options: Any) -> None:
-    """The others estimate a covariance, or take an array with an entry for each column."""
+def need_plain_metric(metric: object, options: Any) -> None:
+    """Refuses the metrics that estimate a covariance, or take an array with an entry for each
+    column."""
     plain = isinstance(metric, str) and not metric.lower().startswith(("mah", "se", "test"))
     refuse_unless(plain and set(options or ()) <= {"p"}, "this metric")
 
 
 @rule("cdist")
-def _cdist(XA: Array, XB: Array, metric: Any = "euclidean", kwargs: Any = None) -> Shape:
+def _cdist(XA: Array, XB: Array, metric: object = "euclidean", kwargs: object = None) -> Shape:
     need_plain_metric(metric, kwargs)
     need_rank(XA, 2, 2)
     need_rank(XB, 2, 2)
@@ -33,14 +34,14 @@ def _cdist(XA: Array, XB: Array, metric: Any = "euclidean", kwargs: Any = None) 
 
 
 @rule("pdist")
-def _pdist(X: Array, metric: Any = "euclidean", kwargs: Any = None) -> Shape:
+def _pdist(X: Array, metric: object = "euclidean", kwargs: object = None) -> Shape:
     need_plain_metric(metric, kwargs)
     need_rank(X, 2, 2)
     return (X.shape[0] * (X.shape[0] - 1) // 2,)
 
 
 @rule("squareform", tiny={"X": lambda tiny: np.zeros_like(tiny)}, may_be_empty=True)
-def _squareform(X: Array, checks: Any = True) -> Shape:
+def _squareform(X: Array, checks: bool = True) -> Shape:
     need_rank(X, 1, 2)
     if X.ndim == 2:
         n = equal_size(X.shape[0], X.shape[1], "the matrix must be square")

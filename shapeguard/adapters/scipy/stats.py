@@ -2,10 +2,10 @@
 
 import inspect
 from collections.abc import Mapping, Sequence
-from typing import Any
+from types import MethodType
 
 from shapeguard import _C
-from shapeguard.adapters.numpy.operands import Array, Arrays, refuse_unless
+from shapeguard.adapters.numpy.operands import Array, Arrays, Axes, refuse_unless
 from shapeguard.adapters.numpy.rules.axes import broadcast
 from shapeguard.adapters.scipy.axes import reduced
 from shapeguard.adapters.scipy.table import Rule, enter, rules_of
@@ -27,49 +27,51 @@ def _need_vectors(*samples: Array) -> None:
 
 
 @rule("zscore gzscore", ignores="ddof")
-def _standardized(a: Array, axis: Any = 0) -> Shape:
+def _standardized(a: Array, axis: Axes | None = 0) -> Shape:
     reduced(a.shape, axis)
     return a.shape
 
 
 @rule("rankdata", ignores="method")
-def _ranks(a: Array, axis: Any = None) -> Shape:
+def _ranks(a: Array, axis: int | None = None) -> Shape:
     return (a.size,) if axis is None else _standardized(a, axis)
 
 
 @rule("skew kurtosis sem variation gmean hmean mode", ignores="bias fisher ddof", length=5)
 @rule("median_abs_deviation", ignores="scale")
 def _statistic(
-    a: Array | None = None, x: Array | None = None, axis: Any = 0, keepdims: Any = False
+    a: Array | None = None, x: Array | None = None, axis: Axes | None = 0, keepdims: bool = False
 ) -> Shape:
     return reduced(_one(a, x).shape, axis, keepdims)
 
 
 @rule("iqr", ignores="rng scale interpolation")
-def _iqr(x: Array, axis: Any = None, keepdims: Any = False) -> Shape:
+def _iqr(x: Array, axis: Axes | None = None, keepdims: bool = False) -> Shape:
     return reduced(x.shape, axis, keepdims)
 
 
 @rule("moment")
-def _moment(a: Array, order: Any = 1, axis: Any = 0, keepdims: Any = False) -> Shape:
+def _moment(a: Array, order: int = 1, axis: Axes | None = 0, keepdims: bool = False) -> Shape:
     refuse_unless(type(order) is int, "several orders")
     return reduced(a.shape, axis, keepdims)
 
 
 @rule("trim_mean")
-def _trim_mean(a: Array, proportiontocut: Any, axis: Any = 0) -> Shape:
+def _trim_mean(a: Array, proportiontocut: float, axis: Axes | None = 0) -> Shape:
     refuse_unless(0 <= proportiontocut <= 0.5, "more than half")
     return reduced(a.shape, axis)
 
 
 @rule("entropy", ignores="base")
-def _entropy(pk: Array, qk: Array | None = None, axis: Any = 0, keepdims: Any = False) -> Shape:
+def _entropy(
+    pk: Array, qk: Array | None = None, axis: Axes | None = 0, keepdims: bool = False
+) -> Shape:
     refuse_unless(qk is None or qk.ndim == pk.ndim, "samples of two ranks")
     return reduced(broadcast(pk, qk), axis, keepdims)
 
 
 @rule("describe", ignores="ddof bias", length=5)
-def _describe(a: Array, axis: Any = 0) -> Shape:
+def _describe(a: Array, axis: Axes | None = 0) -> Shape:
     return reduced(a.shape, axis)
 
 
@@ -120,14 +122,14 @@ def _linregress(x: Array, y: Array) -> Shape:
 
 
 @rule("ttest_ind", ignores="alternative equal_var")
-def _ttest_ind(a: Array, b: Array, axis: Any = 0) -> Shape:
+def _ttest_ind(a: Array, b: Array, axis: int = 0) -> Shape:
     refuse_unless(a.ndim == b.ndim and axis is not None, "samples of two ranks")
     position = axis_index(axis, a.ndim)
     return broadcast(*(Array(each.value, reduced(each.shape, position)) for each in (a, b)))
 
 
 @rule("ttest_1samp", ignores="alternative")
-def _ttest_1samp(a: Array, popmean: Array, axis: Any = 0) -> Shape:
+def _ttest_1samp(a: Array, popmean: Array, axis: Axes | None = 0) -> Shape:
     refuse_unless(not popmean.ndim, "several means")
     return reduced(a.shape, axis)
 
@@ -156,7 +158,7 @@ def _groups(samples: Arrays) -> Shape:
 
 
 @rule("normaltest skewtest kurtosistest", ignores="alternative", length=20)
-def _normality(a: Array, axis: Any = 0) -> Shape:
+def _normality(a: Array, axis: Axes | None = 0) -> Shape:
     return reduced(a.shape, axis)
 
 
@@ -196,7 +198,7 @@ _POINTWISE = Rule(
 )
 
 
-def _pointwise(method: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def _pointwise(method: MethodType, args: Sequence[object], kwargs: Mapping[str, object]) -> object:
     """A distribution's function gives NaN for parameters that are out of range."""
     if type(method.__self__).__module__.startswith("scipy."):
         describe(method)

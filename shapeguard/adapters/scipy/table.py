@@ -19,6 +19,7 @@ from types import MethodType
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from shapeguard import _C
 from shapeguard.adapters.numpy import inference, opaque_calls, operands
@@ -33,12 +34,13 @@ from shapeguard.ops.axes import same_shape
 from shapeguard.ops.operation import EVERY, Operation, register
 from shapeguard.ops.sizes import ShapeMismatch, assume, need
 
-RuleT = TypeVar("RuleT", bound=Callable[..., Any])
-Recording: TypeAlias = Callable[[Any, Sequence[Any], Mapping[str, Any]], Any]
+RuleT = TypeVar("RuleT", bound=Callable[..., object])
+# Records a call, given the function, its arguments and its keywords.
+Recording: TypeAlias = Callable[[Any, Sequence[object], Mapping[str, object]], object]
 
 _OVERWRITE = "overwrite_"
 
-# By id. Each holds its function, which keeps the id its own.
+# By the function's id. The entry keeps the function alive, so that the id is not reused.
 _recordings: dict[int, tuple[object, Recording]] = {}
 
 
@@ -47,7 +49,7 @@ def rule_for(function: object) -> Recording | None:
     return None if entry is None else entry[1]
 
 
-def enter(module: str, names: str, recording: Recording) -> list[Any]:
+def enter(module: str, names: str, recording: Recording) -> list[Callable[..., object]]:
     """Gives the functions, without those that this release of the library lacks."""
     package: Any = import_module(module)
     found = (reduce(lambda x, n: getattr(x, n, None), n.split("."), package) for n in names.split())
@@ -86,7 +88,7 @@ class _Function(Operation):
         return list(inspect.signature(self.target).parameters)
 
 
-def are_constant(values: Any) -> bool:
+def are_constant(values: object) -> bool:
     trace, given = current(), leaves_in(values)
     plans = (trace.dataflow.plan(trace.node_of(each)) for each in given if type(each) in PROXIES)
     return not any(type(x) in PLAIN_CLASS for x in given) and all(
@@ -94,14 +96,16 @@ def are_constant(values: Any) -> bool:
     )
 
 
-def without_rule(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def without_rule(
+    function: Callable[..., object], args: Sequence[object], kwargs: Mapping[str, object]
+) -> object:
     """Computes the result now if the arguments are constants, and otherwise infers its shapes."""
     if are_constant((args, kwargs)):
         return current().untraced.call(function, args, kwargs, label_of(function))
     return inference.call(function, args, kwargs)
 
 
-def traced_into(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def traced_into(function: Any, args: Sequence[object], kwargs: Mapping[str, object]) -> object:
     """Follows its Python, as if it had no rule."""
     assert hooks.capture is not None
     if type(function) is MethodType:
@@ -117,7 +121,7 @@ def contents(array: Array) -> Any:
     return value
 
 
-def stand_in(shape: Sequence[int], dtype: Any) -> Any:
+def stand_in(shape: Sequence[int], dtype: DTypeLike) -> np.ndarray:
     """Its elements differ, and a square matrix of them is symmetric and positive definite."""
     data = 1 + sum(np.indices(shape), np.zeros(shape)) ** 2 % 5
     if len(shape) > 1 and shape[-1] == shape[-2]:
@@ -128,7 +132,8 @@ def stand_in(shape: Sequence[int], dtype: Any) -> Any:
 @dataclass
 class Rule:
     shapes: Callable[..., Any]
-    # The parameters that have no say in shapes. Any other that the rule lacks must be left out.
+    # The parameters that do not affect shapes. Any other that the rule lacks must be at its
+    # default.
     ignores: str = ""
     # The length of each axis of a stand-in, and other arguments for the run on those.
     length: int = 3
@@ -147,7 +152,9 @@ class Rule:
     def _parameters(self) -> Mapping[str, inspect.Parameter]:
         return inspect.signature(self.shapes).parameters
 
-    def __call__(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    def __call__(
+        self, function: Callable[..., object], args: Sequence[object], kwargs: Mapping[str, object]
+    ) -> object:
         if not any(type(x) in PROXIES or type(x) in PLAIN_CLASS for x in leaves_in((args, kwargs))):
             return self.otherwise(function, args, kwargs)
         try:
@@ -164,7 +171,9 @@ class Rule:
         output = bound.arguments.get("output")
         return output if type(output) in VALUE_PROXIES and result is not None else result
 
-    def _description(self, function: Any, bound: inspect.BoundArguments) -> Any:
+    def _description(
+        self, function: Callable[..., object], bound: inspect.BoundArguments
+    ) -> object:
         converted, output = {}, bound.arguments.get("output")
         stand_ins: dict[int, Any] = {}
         tiny = inspect.BoundArguments(bound.signature, bound.arguments.copy())
@@ -206,7 +215,7 @@ class Rule:
             raise NoRule(str(error)) from None
         return _at_shapes(sample, shapes)
 
-    def _converted(self, name: str, value: Any) -> tuple[Any, Any]:
+    def _converted(self, name: str, value: object) -> tuple[object, object]:
         """What the rule gets, and what the run on stand-ins gets."""
         annotation = self._parameters[name].annotation
         if value is None:
@@ -220,7 +229,7 @@ class Rule:
             return converted, tuple(map(self._stand_in, converted))
         return converted, conversion.for_tiny_run(value, converted)
 
-    def _stand_in(self, array: Array) -> Any:
+    def _stand_in(self, array: Array) -> object:
         refuse_unless(array.dtype.kind in "biufc" and array.dtype.isnative, str(array.dtype))
         for size in () if self.may_be_empty else array.shape:
             # What SciPy does with an empty array differs by function and by release.
@@ -228,7 +237,7 @@ class Rule:
             need(size > 0, "the array must not be empty")
         return stand_in((self.length,) * array.ndim, array.dtype) if array.ndim else array.tiny()
 
-    def _option(self, leaf: Any) -> Any:
+    def _option(self, leaf: object) -> object:
         if type(leaf) is ScalarProxy or type(leaf) in PLAIN_CLASS:
             assume("the options that are computed are valid")
             return operands.tiny_leaf(leaf)
@@ -241,8 +250,9 @@ class Rule:
         return leaf
 
 
-def _at_shapes(sample: object, shapes: Shape | list[Shape]) -> Any:
-    """One shape serves for every array of its rank. Any other is the result's own affair."""
+def _at_shapes(sample: object, shapes: Shape | list[Shape]) -> object:
+    """Describes `sample` with the rule's shapes. A single shape serves each array of its rank, and
+    the other arrays get sizes that only the replay knows."""
     remaining = list(shapes) if type(shapes) is list else None
 
     def shape_of(array: Any) -> Iterable[Size | None]:

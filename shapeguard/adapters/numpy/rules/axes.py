@@ -1,26 +1,31 @@
 """Steps on axes that rules of several families share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from shapeguard.adapters.numpy.operands import Array, is_several, refuse_unless
+from shapeguard.adapters.numpy.operands import Array, Axes, is_several, refuse_unless
 from shapeguard.inputs import Shape, Size
 from shapeguard.ops.axes import distinct_axes
 from shapeguard.ops.broadcasting import broadcast_shapes, need_broadcast_to
 from shapeguard.ops.sizes import ShapeMismatch, axis_index, need
 
 
-def axes_of(axis: Any, rank: int) -> list[int]:
+def axes_of(axis: Axes | None, rank: int) -> list[int]:
     """One axis, several, or with None all of them."""
     if axis is None:
         return list(range(rank))
-    return distinct_axes(axis if is_several(axis) else [axis], rank)
+    return distinct_axes(listed_axes(axis), rank)
 
 
-def along(a: Array, axis: Any) -> tuple[Shape, int]:
-    """The shape and axis that a function works on which flattens its argument for `axis=None`."""
+def listed_axes(axis: Any) -> Sequence[int]:
+    several: Sequence[int] = axis if is_several(axis) else [axis]
+    return several
+
+
+def along(a: Array, axis: int | None) -> tuple[Shape, int]:
+    """The shape and the axis to work on, for a function that flattens `a` when `axis` is None."""
     shape = (a.size,) if axis is None or not a.ndim else a.shape
     return shape, axis_index(axis or 0, len(shape))
 
@@ -30,24 +35,27 @@ def broadcast(*operands: Array | None) -> Shape:
 
 
 def into(shape: Shape, out: Array | None) -> Shape:
+    """The shape of a result that is written to `out`, if that is given."""
     if out is None:
         return shape
     need_broadcast_to(shape, out.shape)
     return out.shape
 
 
-def repeated(count: int) -> Callable[[Any], Any]:
-    """For a function that needs more than one element along each axis of a tiny stand-in."""
+def repeated(count: int) -> Callable[[np.ndarray], np.ndarray]:
+    """A `tiny` override that gives each axis `count` elements, where one would be too few."""
     return lambda tiny: np.tile(tiny, (count,) * tiny.ndim) if np.ndim(tiny) else tiny
 
 
 def need_native_order(a: Array) -> None:
-    """For a function that keeps another byte order at some sizes and not at others."""
+    """Refuses a byte-swapped array, for a function whose result's byte order depends on the
+    sizes."""
     refuse_unless(a.dtype.isnative, "a byte-swapped array")
 
 
 def itself_if(unchanged: bool, a: Array, shape: Shape) -> Array | Shape:
-    """For a function that gives back the very array where it has nothing to do."""
+    """`a` itself if `unchanged`, for a function that then returns its argument, and else
+    `shape`."""
     return a if unchanged and a.value.__class__ is np.ndarray else shape
 
 

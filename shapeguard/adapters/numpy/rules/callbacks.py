@@ -1,32 +1,38 @@
 """Functions that call back into Python. The callback is traced in their place."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from shapeguard import _C
 from shapeguard.adapters.numpy.proxy import current
+from shapeguard.inputs import Shape
 from shapeguard.ops import has_effects
 
 
-def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _call(function: object, /, *args: object, **kwargs: object) -> Any:
     return current().call_function(function, args, kwargs)
 
 
-def _fromfunction(function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:
+def _fromfunction(
+    function: Callable[..., object], shape: Shape, *, dtype: DTypeLike = float, **kwargs: object
+) -> object:
     return function(*_call(np.indices, shape, dtype=dtype), **kwargs)
 
 
-def _fromiter(iter: Iterable[Any], dtype: Any, count: Any = -1) -> Any:
+def _fromiter(iter: Iterable[ArrayLike], dtype: DTypeLike, count: int = -1) -> object:
     items = list(iter if count < 0 else islice(iter, int(count)))
     if len(items) < count or np.dtype(dtype).kind not in "biufc" or any(map(np.ndim, items)):
         return np.fromiter(items, dtype, count)
     return _call(np.array, items, dtype)
 
 
-def _apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:
+def _apply_along_axis(
+    func1d: Callable[..., object], axis: int, arr: object, *args: object, **kwargs: object
+) -> object:
     """A loop, so it fixes the sizes of the other axes."""
     rows = _call(np.moveaxis, _call(np.asanyarray, arr), axis, -1)
     others = tuple(map(int, rows.shape[:-1]))
@@ -44,7 +50,12 @@ def _apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: An
     return results.transpose(*range(before), *own, *range(before, len(others)))
 
 
-def _piece(function: Any, selection: Any, args: Any, kwargs: Any) -> Any:
+def _piece(
+    function: Callable[..., object],
+    selection: np.ndarray,
+    args: Sequence[object],
+    kwargs: Mapping[str, object],
+) -> object:
     """NumPy skips an empty selection. That shows only if the function draws or writes."""
     nodes = current().recorder.nodes
     before = len(nodes)
@@ -54,7 +65,9 @@ def _piece(function: Any, selection: Any, args: Any, kwargs: Any) -> Any:
     return values
 
 
-def _piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kwargs: Any) -> Any:
+def _piecewise(
+    x: object, condlist: object, funclist: Sequence[object], *args: object, **kwargs: object
+) -> object:
     x = _call(np.asanyarray, x)
     if not x.ndim:
         return current().untraced.call(
@@ -73,7 +86,7 @@ def _piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kwargs: Any) 
     return result
 
 
-CALLING_BACK: dict[Any, Callable[..., Any]] = {
+CALLING_BACK: dict[object, Callable[..., object]] = {
     np.fromfunction: _fromfunction,
     np.piecewise: _piecewise,
     np.fromiter: _fromiter,

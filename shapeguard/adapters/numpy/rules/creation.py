@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from shapeguard import _C
 from shapeguard.adapters.numpy import operands
@@ -20,25 +21,34 @@ from shapeguard.ops.sizes import greater, need
 from shapeguard.ops.slicing import range_length
 
 
-def _need_plain_dtype(dtype: Any) -> None:
+def _converted(a: Array, dtype: DTypeLike | None) -> Shape:
     """A subarray dtype adds axes, and a structured one takes tuples as its elements."""
     refuse_unless(dtype is None or np.dtype(dtype).kind != "V", "a structured dtype")
+    operands.need_storable(a.value, dtype)
+    return a.shape
 
 
-def _keeps_dtype(a: Array, dtype: Any) -> bool:
+def _keeps_dtype(a: Array, dtype: DTypeLike | None) -> bool:
     return dtype is None or bool(getattr(a.value, "dtype", None) is np.dtype(dtype))
 
 
 @rule("zeros ones")
 @rule("empty", uninitialised=True)
-def _zeros(shape: Shape, dtype: Any = None, order: Any = "C", *, device: Any = None) -> Shape:
+def _zeros(
+    shape: Shape, dtype: DTypeLike | None = None, order: str = "C", *, device: object = None
+) -> Shape:
     refuse_unless(dtype is None or not np.dtype(dtype).shape, "a subarray dtype")
     return checked(shape)
 
 
 @rule("full")
 def _full(
-    shape: Shape, fill_value: Array, dtype: Any = None, order: Any = "C", *, device: Any = None
+    shape: Shape,
+    fill_value: Array,
+    dtype: DTypeLike | None = None,
+    order: str = "C",
+    *,
+    device: object = None,
 ) -> Shape:
     if not fill_value.ndim and not older_than("2.1"):
         operands.need_storable(fill_value.value, dtype)
@@ -50,12 +60,12 @@ def _full(
 @rule("empty_like", imitates=True, uninitialised=True)
 def _zeros_like(
     a: Array,
-    dtype: Any = None,
-    order: Any = "K",
-    subok: Any = True,
+    dtype: DTypeLike | None = None,
+    order: str = "K",
+    subok: bool = True,
     shape: Shape | None = None,
     *,
-    device: Any = None,
+    device: object = None,
 ) -> Shape:
     return _zeros(a.shape if shape is None else shape, dtype)
 
@@ -64,12 +74,12 @@ def _zeros_like(
 def _full_like(
     a: Array,
     fill_value: Array,
-    dtype: Any = None,
-    order: Any = "K",
-    subok: Any = True,
+    dtype: DTypeLike | None = None,
+    order: str = "K",
+    subok: bool = True,
     shape: Shape | None = None,
     *,
-    device: Any = None,
+    device: object = None,
 ) -> Shape:
     return _full(
         a.shape if shape is None else shape, fill_value, a.dtype if dtype is None else dtype
@@ -81,21 +91,21 @@ def _eye(
     N: Size,
     M: Size | None = None,
     k: Size = 0,
-    dtype: Any = None,
-    order: Any = "C",
+    dtype: DTypeLike | None = None,
+    order: str = "C",
     *,
-    device: Any = None,
+    device: object = None,
 ) -> Shape:
     return _zeros((N, N if M is None else M), dtype)
 
 
 @rule("identity")
-def _identity(n: Size, dtype: Any = None) -> Shape:
+def _identity(n: Size, dtype: DTypeLike | None = None) -> Shape:
     return _eye(n, dtype=dtype)
 
 
 @rule("tri")
-def _tri(N: Size, M: Size | None = None, k: Size = 0, dtype: Any = None) -> Shape:
+def _tri(N: Size, M: Size | None = None, k: Size = 0, dtype: DTypeLike | None = None) -> Shape:
     return greater(N, 0), greater(N if M is None else M, 0)
 
 
@@ -113,13 +123,18 @@ def _number(value: Any) -> Any:
     return value
 
 
-def _one(tiny: Any) -> Any:
+def _one(tiny: Any) -> object:
     return np.ones_like(tiny) if type(tiny) is np.ndarray else type(tiny)(1)
 
 
 @rule("arange", tiny={"start": _one, "stop": _one, "step": _one})
 def _arange(
-    start: Raw = None, stop: Raw = None, step: Raw = None, dtype: Any = None, *, device: Any = None
+    start: Raw = None,
+    stop: Raw = None,
+    step: Raw = None,
+    dtype: DTypeLike | None = None,
+    *,
+    device: object = None,
 ) -> Shape:
     if stop is None:
         start, stop = None, start
@@ -139,7 +154,7 @@ def _arange(
     return (greater(math.ceil((last - first) / stride), 0),)
 
 
-def _spaced(num: Size, axis: Any, *ends: Array | None) -> Shape:
+def _spaced(num: Size, axis: int, *ends: Array | None) -> Shape:
     return checked(inserted(broadcast(*ends), axis, num))
 
 
@@ -148,12 +163,12 @@ def _linspace(
     start: Array,
     stop: Array,
     num: Size = 50,
-    endpoint: Any = True,
-    retstep: Any = False,
-    dtype: Any = None,
-    axis: Any = 0,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: DTypeLike | None = None,
+    axis: int = 0,
     *,
-    device: Any = None,
+    device: object = None,
 ) -> Shape | list[Shape]:
     shape = _spaced(num, axis, start, stop)
     if not retstep:
@@ -167,10 +182,10 @@ def _logspace(
     start: Array,
     stop: Array,
     num: Size = 50,
-    endpoint: Any = True,
+    endpoint: bool = True,
     base: Array | None = None,
-    dtype: Any = None,
-    axis: Any = 0,
+    dtype: DTypeLike | None = None,
+    axis: int = 0,
 ) -> Shape:
     return _spaced(num, axis, start, stop, base)
 
@@ -180,15 +195,15 @@ def _geomspace(
     start: Array,
     stop: Array,
     num: Size = 50,
-    endpoint: Any = True,
-    dtype: Any = None,
-    axis: Any = 0,
+    endpoint: bool = True,
+    dtype: DTypeLike | None = None,
+    axis: int = 0,
 ) -> Shape:
     return _spaced(num, axis, start, stop)
 
 
 @rule("vander")
-def _vander(x: Array, N: Size | None = None, increasing: Any = False) -> Shape:
+def _vander(x: Array, N: Size | None = None, increasing: bool = False) -> Shape:
     need_rank(x, 1, 1)
     return checked((x.size, x.size if N is None else N))
 
@@ -196,58 +211,66 @@ def _vander(x: Array, N: Size | None = None, increasing: Any = False) -> Shape:
 @rule("array", view="if copy is given")
 def _array(
     object: Array,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     *,
-    copy: Any = True,
-    order: Any = "K",
-    subok: Any = False,
-    ndmin: Any = 0,
-) -> Any:
-    _need_plain_dtype(dtype)
-    operands.need_storable(object.value, dtype)
+    copy: bool = True,
+    order: str = "K",
+    subok: bool = False,
+    ndmin: int = 0,
+) -> Array | Shape:
+    shape = at_least(_converted(object, dtype), ndmin)
     unchanged = not copy and order == "K" and ndmin <= object.ndim and _keeps_dtype(object, dtype)
-    return itself_if(unchanged, object, at_least(object.shape, ndmin))
+    return itself_if(unchanged, object, shape)
 
 
 @rule("asarray asanyarray", view=True)
 def _asarray(
-    a: Array, dtype: Any = None, order: Any = None, *, device: Any = None, copy: Any = None
-) -> Any:
+    a: Array,
+    dtype: DTypeLike | None = None,
+    order: str | None = None,
+    *,
+    device: object = None,
+    copy: bool | None = None,
+) -> Array | Shape:
     unchanged = order is None and not copy and _keeps_dtype(a, dtype)
-    return itself_if(unchanged, a, _array(a, dtype))
+    return itself_if(unchanged, a, _converted(a, dtype))
 
 
 @rule("ascontiguousarray asfortranarray", view=True)
-def _ascontiguousarray(a: Array, dtype: Any = None) -> Any:
+def _ascontiguousarray(a: Array, dtype: DTypeLike | None = None) -> Array | Shape:
     return _array(a, dtype, ndmin=1)
 
 
 @rule("asarray_chkfinite from_dlpack", view=True)
-def _checked_array(a: Array, /, dtype: Any = None, *, device: Any = None, copy: Any = None) -> Any:
+def _checked_array(
+    a: Array, /, dtype: DTypeLike | None = None, *, device: object = None, copy: bool | None = None
+) -> Array | Shape:
     return _array(a, dtype)
 
 
 @rule("require", view=True)
-def _require(a: Array, dtype: Any = None, requirements: Any = None) -> Any:
+def _require(
+    a: Array, dtype: DTypeLike | None = None, requirements: object = None
+) -> Array | Shape:
     return _array(a, dtype)
 
 
 @rule("copy .copy")
-def _copy(a: Array, order: Any = "K", subok: Any = False) -> Shape:
+def _copy(a: Array, order: str = "K", subok: bool = False) -> Shape:
     return a.shape
 
 
 @rule("astype .astype", view="if copy is given")
 def _astype(
     x: Array,
-    dtype: Any,
-    order: Any = "K",
-    casting: Any = "unsafe",
+    dtype: DTypeLike,
+    order: str = "K",
+    casting: str = "unsafe",
     *,
-    subok: Any = True,
-    copy: Any = True,
-    device: Any = None,
-) -> Any:
+    subok: bool = True,
+    copy: bool = True,
+    device: object = None,
+) -> Array | Shape:
     return _array(x, np.dtype(dtype), copy=copy, order=order)
 
 
@@ -274,7 +297,7 @@ def _float64(value: Array, /) -> Shape:
 
 
 @rule(".to_device", view=True)
-def _to_device(a: Array, device: Any, /) -> Shape:
+def _to_device(a: Array, device: object, /) -> Shape:
     return a.shape
 
 
@@ -284,7 +307,7 @@ def _byteswap(a: Array, /) -> Shape:
 
 
 @rule(".view", view=True)
-def _view(a: Array, dtype: Any = None) -> ArrayMeta:
+def _view(a: Array, dtype: DTypeLike | None = None) -> ArrayMeta:
     refuse_unless(a.value.__class__ in (np.ndarray, np.memmap), "a scalar")
     if isinstance(dtype, type) and issubclass(dtype, np.ndarray):
         raise NoRule(f"the class {label_of(dtype)}")

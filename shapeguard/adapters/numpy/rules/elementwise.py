@@ -1,6 +1,6 @@
 """Elementwise functions."""
 
-from typing import Any
+from numpy.typing import DTypeLike
 
 from shapeguard.adapters.numpy.operands import (
     Array,
@@ -25,7 +25,7 @@ from shapeguard.ops.broadcasting import need_broadcast_to
 
 
 @rule("real .conj .conjugate", view=True)
-def _same_if_real(x: Array, /) -> Any:
+def _same_if_real(x: Array, /) -> Array | Shape:
     is_real = type(x.value) in VALUE_PROXIES and x.dtype.kind in "biuf"
     return itself_if(is_real, x, x.shape)
 
@@ -42,18 +42,18 @@ def _same_into(x: Array, out: Array | None = None) -> Shape:
 
 
 @rule("angle")
-def _angle(z: Array, deg: Any = False) -> Shape:
+def _angle(z: Array, deg: bool = False) -> Shape:
     return z.shape
 
 
 @rule("round around .round", view=True)
-def _round(a: Array, decimals: Any = 0, out: Array | None = None) -> Shape:
+def _round(a: Array, decimals: int = 0, out: Array | None = None) -> Shape:
     return a.shape
 
 
 @rule("nan_to_num")
 def _nan_to_num(
-    x: Array, copy: Any = True, nan: Array | None = None, posinf: Raw = None, neginf: Raw = None
+    x: Array, copy: bool = True, nan: Array | None = None, posinf: Raw = None, neginf: Raw = None
 ) -> Shape:
     refuse_unless(copy is True, "copy=False")
     return x.shape
@@ -68,8 +68,8 @@ def _clip(
     *,
     min: Array | None = None,
     max: Array | None = None,
-    dtype: Any = None,
-    casting: Any = None,
+    dtype: DTypeLike | None = None,
+    casting: str | None = None,
 ) -> Shape:
     return into(broadcast(a, a_min, a_max, min, max), out)
 
@@ -90,21 +90,29 @@ def _where(
 
 @rule("isclose")
 def _isclose(
-    a: Array, b: Array, rtol: Array | None = None, atol: Array | None = None, equal_nan: Any = False
+    a: Array,
+    b: Array,
+    rtol: Array | None = None,
+    atol: Array | None = None,
+    equal_nan: bool = False,
 ) -> Shape:
     return broadcast(a, b, rtol, atol)
 
 
 @rule("allclose")
 def _allclose(
-    a: Array, b: Array, rtol: Array | None = None, atol: Array | None = None, equal_nan: Any = False
+    a: Array,
+    b: Array,
+    rtol: Array | None = None,
+    atol: Array | None = None,
+    equal_nan: bool = False,
 ) -> Shape:
     broadcast(a, b, rtol, atol)
     return ()
 
 
 @rule("array_equal array_equiv")
-def _array_equal(a1: Array, a2: Array, equal_nan: Any = False) -> Shape:
+def _array_equal(a1: Array, a2: Array, equal_nan: bool = False) -> Shape:
     return ()
 
 
@@ -119,7 +127,7 @@ def _select(condlist: Arrays, choicelist: Arrays, default: Array | None = None) 
 
 
 @rule("choose .choose")
-def _choose(a: Indices, choices: Arrays, out: Array | None = None, mode: Any = "raise") -> Shape:
+def _choose(a: Indices, choices: Arrays, out: Array | None = None, mode: str = "raise") -> Shape:
     shape = broadcast(a, *choices)
     if mode == "raise" and a.dtype.kind != "b":
         indexing.need_in_range(a, len(choices), wraps=False, shape=shape)
@@ -134,7 +142,7 @@ def _polyval(p: Array, x: Array) -> Shape:
 
 
 @rule("copyto", writes=("dst",))
-def _copyto(dst: Array, src: Array, casting: Any = None, where: Array | None = None) -> None:
+def _copyto(dst: Array, src: Array, casting: str | None = None, where: Array | None = None) -> None:
     indexing.need_assignable(src.shape, dst.shape)
     if not src.ndim and not older_than("2.1"):
         need_storable(src.value, dst.dtype)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from shapeguard import _C
-from shapeguard.adapters.numpy.rules.products import _subscripts
+from shapeguard.adapters.numpy.rules.products import einsum_subscripts
 from shapeguard.adapters.numpy.table import BY_NAME
 from shapeguard.graph.graph import Node
 from shapeguard.inputs import Shape, Size
@@ -35,7 +35,7 @@ def _shape(value: Any) -> Shape:
     return getattr(value.meta["val"], "shape", ()) if type(value) is Node else ()
 
 
-def _argument(node: Node, position: int, name: str, default: Any = None) -> Any:
+def _argument(node: Node, position: int, name: str, default: object = None) -> Any:
     return node.args[position] if len(node.args) > position else node.kwargs.get(name, default)
 
 
@@ -88,7 +88,7 @@ def _multi_dot(node: Node) -> Size:
 @_counts("np.einsum")
 def _einsum(node: Node) -> Size:
     """Pair by pair in the order that `optimize` picks at the hints, or else all at once."""
-    text, operands = _subscripts(node.args)
+    text, operands = einsum_subscripts(node.args)
     shapes = list(map(_shape, operands))
     terms, output = einsum_labels(text, list(map(len, shapes)))
     sizes: dict[str, Size] = {}
@@ -105,7 +105,7 @@ def _einsum(node: Node) -> Size:
     return total
 
 
-def _einsum_steps(text: str, operands: Sequence[Any], optimize: Any) -> list[Any]:
+def _einsum_steps(text: str, operands: Sequence[object], optimize: Any) -> list[Sequence[int]]:
     if not optimize or len(operands) < 3:
         return [range(len(operands))]
     shapes = [[_C.hint(size) or 1 for size in _shape(each)] for each in operands]

@@ -1,8 +1,10 @@
 """Grids and arrays of indices."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from shapeguard import _C
 from shapeguard.adapters.numpy import operands
@@ -18,35 +20,39 @@ from shapeguard.ops.sizes import equal_size, greater, need
 from shapeguard.ops.slicing import range_length
 
 
-def _open(sizes: Shape) -> list[Shape]:
+def _sparse_grid(sizes: Shape) -> list[Shape]:
     return [spliced((1,) * len(sizes), axis, size) for axis, size in enumerate(sizes)]
 
 
 @rule("meshgrid", view="if copy is given")
 def _meshgrid(
-    *xi: Array, copy: Any = True, sparse: Any = False, indexing: Any = "xy"
+    *xi: Array, copy: bool = True, sparse: bool = False, indexing: str = "xy"
 ) -> list[Shape]:
     sizes = tuple(each.size for each in xi)
-    shapes = _open(sizes) if sparse else [sizes] * len(xi)
+    shapes = _sparse_grid(sizes) if sparse else [sizes] * len(xi)
     if indexing == "xy" and len(xi) > 1:
         return [(shape[1], shape[0], *shape[2:]) for shape in shapes]
     return shapes
 
 
 @rule("indices")
-def _indices(dimensions: Shape, dtype: Any = None, sparse: Any = False) -> Shape | list[Shape]:
-    return _open(checked(dimensions)) if sparse else (len(dimensions), *checked(dimensions))
+def _indices(
+    dimensions: Shape, dtype: DTypeLike | None = None, sparse: bool = False
+) -> Shape | list[Shape]:
+    return _sparse_grid(checked(dimensions)) if sparse else (len(dimensions), *checked(dimensions))
 
 
 @rule("ix_", view=True)
 def _ix(*args: Array) -> list[Shape]:
     for each in args:
         need_rank(each, 1, 1)
-    return _open(tuple(count_true(each) if each.dtype == bool else each.size for each in args))
+    return _sparse_grid(
+        tuple(count_true(each) if each.dtype == bool else each.size for each in args)
+    )
 
 
 @rule("diag_indices")
-def _diag_indices(n: Size, ndim: Any = 2) -> list[Shape]:
+def _diag_indices(n: Size, ndim: int = 2) -> list[Shape]:
     return [(greater(n, 0),)] * ndim
 
 
@@ -80,7 +86,7 @@ def _triu_indices_from(arr: Array, k: Size = 0) -> list[Shape]:
     return _triu_indices(arr.shape[0], k, arr.shape[1])
 
 
-def _parts(key: Any) -> tuple[Any, ...]:
+def _parts(key: object) -> tuple[object, ...]:
     return key if type(key) is tuple else (key,)
 
 
@@ -100,8 +106,8 @@ def _slice_length(part: Any, *, may_run_backwards: bool = True) -> Size:
     return range_length(*bounds)
 
 
-def _tiny_key(key: Any) -> Any:
-    def tiny(part: Any) -> Any:
+def _tiny_key(key: object) -> object:
+    def tiny(part: object) -> Any:
         if type(part) is not slice:
             return operands.array(part).tiny()
         return slice(0, 1, 1j) if type(part.step) is complex else slice(0, 1)
@@ -109,7 +115,7 @@ def _tiny_key(key: Any) -> Any:
     return tuple(map(tiny, key)) if type(key) is tuple else tiny(key)
 
 
-def _joined_shapes(key: Any) -> list[Shape]:
+def _joined_shapes(key: object) -> list[Shape]:
     refuse_unless(not any(type(part) is str for part in _parts(key)), "a string")
     return [
         (_slice_length(part),) if type(part) is slice else at_least(operands.array(part).shape, 1)
@@ -133,10 +139,14 @@ def _mgrid(key: Raw) -> Shape:
 
 
 def _ogrid(key: Raw) -> Shape | list[Shape]:
-    return _open(tuple(map(_slice_length, key))) if type(key) is tuple else (_slice_length(key),)
+    return (
+        _sparse_grid(tuple(map(_slice_length, key)))
+        if type(key) is tuple
+        else (_slice_length(key),)
+    )
 
 
-def _indexer(name: str, function: Any) -> tuple[Any, Any]:
+def _indexer(name: str, function: Callable[..., object]) -> tuple[int, object]:
     indexer = getattr(np, name)
     op = Op(f"np.{name}.__getitem__", indexer.__getitem__, function, tiny={"key": _tiny_key})
     return id(indexer), add(op).target

@@ -81,11 +81,11 @@ def _classified(part: Any) -> Any:
     return index
 
 
-def _is_mask(part: Any) -> bool:
+def _is_mask(part: object) -> bool:
     return type(part) is Array and part.dtype.kind == "b"
 
 
-def _expanded(index: Any, rank: int) -> list[Any]:
+def _expanded(index: object, rank: int) -> list[Any]:
     """The parts of an index, with a slice for each axis that it leaves out."""
     parts = [_classified(part) for part in (index if type(index) is tuple else (index,))]
     taking = [part for part in parts if part is not None and part is not Ellipsis]
@@ -93,7 +93,7 @@ def _expanded(index: Any, rank: int) -> list[Any]:
     ellipses = [position for position, part in enumerate(parts) if part is Ellipsis]
     if left_out < 0 or len(ellipses) > 1:
         raise ShapeMismatch("too many indices")
-    # The ellipsis stays, since even an empty one parts the index arrays on either side.
+    # The ellipsis stays, since even an empty one separates the index arrays on either side.
     after = ellipses[0] + 1 if ellipses else len(parts)
     return [*parts[:after], *[slice(None)] * left_out, *parts[after:]]
 
@@ -120,7 +120,7 @@ def _need_to_cover(mask: Array, sizes: list[Size]) -> None:
             equal_size(own, size, what)
 
 
-def indexed(a: Array, index: Any, *, sized: bool = True, is_read: bool = False) -> Shape:
+def indexed(a: Array, index: object, *, sized: bool = True, is_read: bool = False) -> Shape:
     """The shape of `a[index]`. Without `sized`, a lone mask counts as 1."""
     parts = _expanded(index, a.ndim)
     has_arrays = any(type(part) is Array for part in parts)
@@ -148,7 +148,8 @@ def indexed(a: Array, index: Any, *, sized: bool = True, is_read: bool = False) 
 
 
 def _selected(selectors: list[tuple[Array, Size | None]], sized: bool, is_read: bool) -> Shape:
-    """What the index arrays broadcast to. Each has the size of its axis; a mask, None."""
+    """The shape that the index arrays broadcast to. Each comes with its axis's size, or with None
+    if it is a mask."""
     alone = sum(size is None or index.ndim > 0 for index, size in selectors) == 1
     shapes = [
         index.shape
@@ -189,14 +190,14 @@ def need_assignable(shape: Shape, target: Shape) -> None:
         raise operands.BadValueShape(*mismatch.args) from None
 
 
-def zero_index(index: Any) -> Any:
+def zero_index(index: object) -> object:
     """An index of the same kind that suits an array whose sizes are all 1."""
     if type(index) is tuple:
         return tuple(map(_zero_part, index))
     return _zero_part(index)
 
 
-def _zero_part(part: Any) -> Any:
+def _zero_part(part: object) -> object:
     if part is None or part is Ellipsis or type(part) is str:
         return part
     if type(part) is slice:
@@ -221,7 +222,7 @@ def _setitem(a: Array, index: Raw, value: Array | None) -> None:
     need_assignable(shape, indexed(a, index, sized=sized))
 
 
-def _flat_shape(a: Array, index: Any, **options: Any) -> Shape:
+def _flat_shape(a: Array, index: object, **options: bool) -> Shape:
     refuse_unless(type(index) is not tuple and index is not None, "this kind of index")
     return indexed(Array(None, (a.size,)), index, **options)
 

@@ -3,6 +3,8 @@
 from itertools import pairwise
 from typing import Any
 
+from numpy.typing import DTypeLike
+
 from shapeguard.adapters.numpy import operands
 from shapeguard.adapters.numpy.operands import Array, Arrays, Raw
 from shapeguard.adapters.numpy.rules.axes import need_rank
@@ -17,7 +19,7 @@ from shapeguard.ops.slicing import slice_extent
 _ONE_PIECE = {"indices_or_sections": 1}
 
 
-def _joined(shapes: list[Shape], axis: Any) -> Shape:
+def _joined(shapes: list[Shape], axis: int) -> Shape:
     if not shapes:
         raise ShapeMismatch("at least one array is needed")
     return concatenated(shapes, axis_index(axis, len(shapes[0])))
@@ -27,39 +29,39 @@ def _joined(shapes: list[Shape], axis: Any) -> Shape:
 def _concatenate(
     arrays: Arrays,
     /,
-    axis: Any = 0,
+    axis: int | None = 0,
     out: Array | None = None,
     *,
-    dtype: Any = None,
-    casting: Any = None,
+    dtype: DTypeLike | None = None,
+    casting: str | None = None,
 ) -> Shape:
     return _joined([(each.size,) if axis is None else each.shape for each in arrays], axis or 0)
 
 
 @rule("append")
-def _append(arr: Array, values: Array, axis: Any = None) -> Shape:
+def _append(arr: Array, values: Array, axis: int | None = None) -> Shape:
     return _concatenate([arr, values], axis)
 
 
 @rule("stack")
 def _stack(
     arrays: Arrays,
-    axis: Any = 0,
+    axis: int = 0,
     out: Array | None = None,
     *,
-    dtype: Any = None,
-    casting: Any = None,
+    dtype: DTypeLike | None = None,
+    casting: str | None = None,
 ) -> Shape:
     return stacked([each.shape for each in arrays], axis)
 
 
 @rule("vstack row_stack")
-def _vstack(tup: Arrays, *, dtype: Any = None, casting: Any = None) -> Shape:
+def _vstack(tup: Arrays, *, dtype: DTypeLike | None = None, casting: str | None = None) -> Shape:
     return _joined([at_least(each.shape, 2) for each in tup], 0)
 
 
 @rule("hstack")
-def _hstack(tup: Arrays, *, dtype: Any = None, casting: Any = None) -> Shape:
+def _hstack(tup: Arrays, *, dtype: DTypeLike | None = None, casting: str | None = None) -> Shape:
     return _joined([at_least(each.shape, 1) for each in tup], int(bool(tup) and tup[0].ndim > 1))
 
 
@@ -73,11 +75,11 @@ def _column_stack(tup: Arrays) -> Shape:
     return _joined([(each.size, 1) if each.ndim < 2 else each.shape for each in tup], 1)
 
 
-def _depth(blocks: Any) -> int:
+def _depth(blocks: object) -> int:
     return 1 + _depth(blocks[0]) if type(blocks) is list and blocks else 0
 
 
-def _tiny_blocks(blocks: Any) -> Any:
+def _tiny_blocks(blocks: object) -> Any:
     """One row of every block keeps the dtype, and fits whatever the nesting was."""
     if type(blocks) is not list:
         return [operands.array(blocks).tiny()]
@@ -104,12 +106,12 @@ def _block(arrays: Raw) -> Shape:
 
 
 @rule("unstack", view=True)
-def _unstack(x: Array, /, *, axis: Any = 0) -> list[Shape]:
+def _unstack(x: Array, /, *, axis: int = 0) -> list[Shape]:
     position = axis_index(axis, x.ndim)
     return [spliced(x.shape, position)] * int(x.shape[position])
 
 
-def _pieces(a: Array, cuts: Any, axis: Any, *, equal: bool) -> list[Shape]:
+def _pieces(a: Array, cuts: object, axis: int, *, equal: bool) -> list[Shape]:
     position = axis_index(axis, a.ndim)
     size = a.shape[position]
     lengths: list[Size]
@@ -127,12 +129,12 @@ def _pieces(a: Array, cuts: Any, axis: Any, *, equal: bool) -> list[Shape]:
 
 
 @rule("split", view=True, tiny=_ONE_PIECE)
-def _split(ary: Array, indices_or_sections: Raw, axis: Any = 0) -> list[Shape]:
+def _split(ary: Array, indices_or_sections: Raw, axis: int = 0) -> list[Shape]:
     return _pieces(ary, indices_or_sections, axis, equal=True)
 
 
 @rule("array_split", view=True, tiny=_ONE_PIECE)
-def _array_split(ary: Array, indices_or_sections: Raw, axis: Any = 0) -> list[Shape]:
+def _array_split(ary: Array, indices_or_sections: Raw, axis: int = 0) -> list[Shape]:
     return _pieces(ary, indices_or_sections, axis, equal=False)
 
 

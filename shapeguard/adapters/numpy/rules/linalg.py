@@ -1,11 +1,9 @@
 """Linear algebra."""
 
-from typing import Any
-
 import numpy as np
 
 from shapeguard.adapters.numpy import operands
-from shapeguard.adapters.numpy.operands import Array, Raw, refuse_unless
+from shapeguard.adapters.numpy.operands import Array, Axes, Raw, refuse_unless
 from shapeguard.adapters.numpy.proxy import current
 from shapeguard.adapters.numpy.rules.axes import (
     axes_of,
@@ -46,7 +44,7 @@ def _inv(a: Array) -> Shape:
 
 
 @rule("linalg.cholesky")
-def _cholesky(a: Array, *, upper: Any = False) -> Shape:
+def _cholesky(a: Array, *, upper: bool = False) -> Shape:
     assume("the matrix is positive definite")
     return _square_shape(a)
 
@@ -81,13 +79,13 @@ def _solve(a: Array, b: Array) -> Shape:
 
 
 @rule("linalg.eigvalsh")
-def _eigvalsh(a: Array, UPLO: Any = "L") -> Shape:
+def _eigvalsh(a: Array, UPLO: str = "L") -> Shape:
     batch, n = _squares(a)
     return (*batch, n)
 
 
 @rule("linalg.eigh")
-def _eigh(a: Array, UPLO: Any = "L") -> list[Shape]:
+def _eigh(a: Array, UPLO: str = "L") -> list[Shape]:
     return [_eigvalsh(a), _square_shape(a)]
 
 
@@ -116,8 +114,8 @@ def _svdvals(x: Array, /) -> Shape:
 
 @rule("linalg.svd")
 def _svd(
-    a: Array, full_matrices: Any = True, compute_uv: Any = True, hermitian: Any = False
-) -> Any:
+    a: Array, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
+) -> Shape | list[Shape]:
     batch, rows, columns = _matrices(a)
     if hermitian:
         _squares(a)
@@ -129,7 +127,7 @@ def _svd(
 
 
 @rule("linalg.qr")
-def _qr(a: Array, mode: Any = "reduced") -> Any:
+def _qr(a: Array, mode: str = "reduced") -> Shape | list[Shape]:
     batch, rows, columns = _matrices(a)
     refuse_unless(mode in ("reduced", "complete", "r"), f"mode {mode!r}")
     k = rows if mode == "complete" else lesser(rows, columns)
@@ -138,7 +136,7 @@ def _qr(a: Array, mode: Any = "reduced") -> Any:
 
 @rule("linalg.pinv")
 def _pinv(
-    a: Array, rcond: Array | None = None, hermitian: Any = False, *, rtol: Array | None = None
+    a: Array, rcond: Array | None = None, hermitian: bool = False, *, rtol: Array | None = None
 ) -> Shape:
     batch, rows, columns = _matrices(a)
     need_broadcast_to(broadcast(rcond, rtol), batch)
@@ -159,22 +157,24 @@ def _lstsq(a: Array, b: Array, rcond: Array | None = None) -> list[Shape]:
 
 @rule("linalg.matrix_rank")
 def _matrix_rank(
-    A: Array, tol: Array | None = None, hermitian: Any = False, *, rtol: Array | None = None
+    A: Array, tol: Array | None = None, hermitian: bool = False, *, rtol: Array | None = None
 ) -> Shape:
     need_broadcast_to(broadcast(tol, rtol), A.shape[:-2])
     return A.shape[:-2]
 
 
 @rule("linalg.cond")
-def _cond(x: Array, p: Any = None) -> Shape:
+def _cond(x: Array, p: float | str | None = None) -> Shape:
     need_elements(*_matrices(x)[1:])
     return x.shape[:-2] if p in (None, 2, -2) else _det(x)
 
 
 @rule("linalg.norm")
-def _norm(x: Array, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Shape:
+def _norm(
+    x: Array, ord: float | str | None = None, axis: Axes | None = None, keepdims: bool = False
+) -> Shape:
     axes = axes_of(axis, x.ndim)
-    # These norms take a minimum, which nothing has.
+    # These norms take a minimum, which an empty axis does not have.
     if ord == float("-inf"):
         need_elements(*(x.shape[each] for each in axes[:1]))
     elif len(axes) == 2 and ord in (-1, -2):
@@ -183,17 +183,19 @@ def _norm(x: Array, ord: Any = None, axis: Any = None, keepdims: Any = False) ->
 
 
 @rule("linalg.vector_norm")
-def _vector_norm(x: Array, /, *, axis: Any = None, keepdims: Any = False, ord: Any = 2) -> Shape:
+def _vector_norm(
+    x: Array, /, *, axis: Axes | None = None, keepdims: bool = False, ord: float | str = 2
+) -> Shape:
     return reduction(x, axis, keepdims, needs_elements=ord == float("-inf"))
 
 
 @rule("linalg.matrix_norm")
-def _matrix_norm(x: Array, /, *, keepdims: Any = False, ord: Any = "fro") -> Shape:
+def _matrix_norm(x: Array, /, *, keepdims: bool = False, ord: float | str = "fro") -> Shape:
     return _norm(x, ord, (-2, -1), keepdims)
 
 
 @rule("linalg.tensorinv")
-def _tensorinv(a: Array, ind: Any = 2) -> Shape:
+def _tensorinv(a: Array, ind: int = 2) -> Shape:
     need(numel(a.shape[:ind]) == numel(a.shape[ind:]), "the tensor must be square")
     need_elements(a.size)
     return a.shape[ind:] + a.shape[:ind]

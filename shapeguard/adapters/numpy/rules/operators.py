@@ -1,6 +1,6 @@
 """Python's operators, and the builtins that compute on arrays."""
 
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from shapeguard.ops.sizes import need
 _ELEMENTWISE = [name for name in ARITHMETIC.split() if name != "matmul"]
 
 
-def _operators(names: Any, prefix: str = "") -> str:
+def _operators(names: Iterable[str], prefix: str = "") -> str:
     suffixed = (name + "_" * (name in ("and", "or") and not prefix) for name in names)
     return " ".join(f"operator.{prefix}{name}" for name in suffixed)
 

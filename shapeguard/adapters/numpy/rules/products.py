@@ -1,11 +1,16 @@
 """Products of vectors, matrices and tensors."""
 
+from collections.abc import Iterable
 from string import ascii_letters
+from types import EllipsisType
 from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
 
 from shapeguard import _C
 from shapeguard.adapters.numpy import operands
-from shapeguard.adapters.numpy.operands import Array, Arrays, Raw, is_sequence, refuse_unless
+from shapeguard.adapters.numpy.operands import Array, Arrays, Axes, Raw, is_sequence, refuse_unless
 from shapeguard.adapters.numpy.rules.axes import axes_of
 from shapeguard.adapters.numpy.rules.ufuncs import generalised
 from shapeguard.adapters.numpy.table import rule
@@ -19,7 +24,7 @@ from shapeguard.ops.sizes import ShapeMismatch, axis_index, equal_size
 _SUMMED = "the sizes that a product sums over must be equal"
 
 
-def _contracted(a: Shape, b: Shape, a_axes: Any, b_axes: Any) -> Shape:
+def _contracted(a: Shape, b: Shape, a_axes: Axes, b_axes: Axes) -> Shape:
     left, right = axes_of(a_axes, len(a)), axes_of(b_axes, len(b))
     if len(left) != len(right):
         raise ShapeMismatch(_SUMMED)
@@ -47,7 +52,7 @@ def _vdot(a: Array, b: Array, /) -> Shape:
 
 
 @rule("linalg.vecdot")
-def _vecdot(x1: Array, x2: Array, /, *, axis: Any = -1) -> Shape | list[Shape]:
+def _vecdot(x1: Array, x2: Array, /, *, axis: int = -1) -> Shape | list[Shape]:
     return generalised("(n),(n)->()", x1, x2, axis=axis)
 
 
@@ -81,12 +86,12 @@ def _kron(a: Array, b: Array) -> Shape:
     return tiled(a.shape, b.shape)
 
 
-def _three(tiny: Any) -> Any:
+def _three(tiny: np.ndarray) -> np.ndarray:
     return tiny.repeat(3, -1)
 
 
 @rule("cross linalg.cross", tiny={"a": _three, "b": _three, "axis": -1})
-def _cross(a: Array, b: Array, *, axis: Any = -1) -> Shape:
+def _cross(a: Array, b: Array, *, axis: int = -1) -> Shape:
     loops = []
     for each in (a, b):
         position = axis_index(-1 if axis is None else axis, each.ndim)
@@ -98,14 +103,14 @@ def _cross(a: Array, b: Array, *, axis: Any = -1) -> Shape:
     return inserted(broadcast_shapes(*loops), -1 if axis is None else axis, 3)
 
 
-def _subscripts(arguments: tuple[Any, ...]) -> tuple[str, list[Any]]:
+def einsum_subscripts(arguments: tuple[Any, ...]) -> tuple[str, list[object]]:
     """Either form of the call, as a string and the operands."""
     if type(arguments[0]) is str:
         return arguments[0], list(arguments[1:])
     letters = sorted(ascii_letters)
 
-    def spelled(labels: Any) -> str:
-        return "".join("..." if each is Ellipsis else letters[each] for each in labels)
+    def spelled(labels: Iterable[int | EllipsisType]) -> str:
+        return "".join("..." if each is ... else letters[each] for each in labels)
 
     text = ",".join(map(spelled, arguments[1::2]))
     if len(arguments) % 2:
@@ -117,12 +122,12 @@ def _subscripts(arguments: tuple[Any, ...]) -> tuple[str, list[Any]]:
 def _einsum(
     *arguments: Raw,
     out: Array | None = None,
-    dtype: Any = None,
-    order: Any = None,
-    casting: Any = None,
-    optimize: Any = False,
+    dtype: DTypeLike | None = None,
+    order: str | None = None,
+    casting: str | None = None,
+    optimize: object = False,
 ) -> Shape:
-    text, values = _subscripts(arguments)
+    text, values = einsum_subscripts(arguments)
     refuse_unless(not any(map(is_sequence, values)), "a list as an operand")
     shapes = [operands.array(value).shape for value in values]
     return einsum_shape(*einsum_labels(text, list(map(len, shapes))), shapes)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from shapeguard.adapters.numpy import operands
+from shapeguard.adapters.numpy.operands import Axes
 from shapeguard.adapters.numpy.proxy import VALUE_PROXIES, current
 from shapeguard.adapters.numpy.rules.axes import axes_of
 from shapeguard.graph.graph import map_leaves
@@ -22,45 +23,47 @@ def _shape(a: Any) -> Shape:
     return shape
 
 
-def _size(a: Any, axis: Any = None) -> Size:
+def _size(a: object, axis: Axes | None = None) -> Size:
     shape = _shape(a)
     return numel(shape[each] for each in axes_of(axis, len(shape)))
 
 
-def _broadcast_shapes(*shapes: Any) -> Shape:
+def _broadcast_shapes(*shapes: object) -> Shape:
     return broadcast_shapes(*(checked(operands.sizes(shape)) for shape in shapes))
 
 
-def _tiny_of_known_dtype(leaf: Any) -> Any:
+def _tiny_of_known_dtype(leaf: Any) -> object:
     tiny = operands.tiny_leaf(leaf)
     if type(leaf) in VALUE_PROXIES and current().complex_may_be_real:
         current().confirm_dtype(leaf)
     return tiny
 
 
-def _on_tiny(function: Any, *args: Any, **kwargs: Any) -> Any:
+def _on_tiny(function: Callable[..., object], *args: object, **kwargs: object) -> object:
     args, kwargs = map_leaves((args, kwargs), _tiny_of_known_dtype)
     return function(*args, **kwargs)
 
 
-def _raising_value_error(function: Any, *args: Any, **kwargs: Any) -> Any:
+def _raising_value_error(
+    function: Callable[..., object], *args: object, **kwargs: object
+) -> object:
     try:
         return function(*args, **kwargs)
     except ShapeMismatch as mismatch:
         raise ValueError(str(mismatch)) from None
 
 
-_ABOUT_SHAPES: dict[Any, Any] = {
+_ABOUT_SHAPES: dict[object, Callable[..., object]] = {
     np.shape: _shape,
     np.ndim: lambda a: len(_shape(a)),
     np.size: _size,
     np.broadcast_shapes: _broadcast_shapes,
 }
-_ABOUT_TYPES: tuple[Any, ...] = (
+_ABOUT_TYPES: tuple[Callable[..., object], ...] = (
     *(np.result_type, np.can_cast, np.common_type),
     *(np.iscomplexobj, np.isrealobj, np.isscalar, np.iterable),
 )
-QUERIES: dict[Any, Callable[..., Any]] = {
+QUERIES: dict[object, Callable[..., object]] = {
     **{name: partial(_raising_value_error, answer) for name, answer in _ABOUT_SHAPES.items()},
     **{function: partial(_on_tiny, function) for function in _ABOUT_TYPES},
 }

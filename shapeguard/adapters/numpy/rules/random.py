@@ -5,6 +5,7 @@ from inspect import Parameter, Signature
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from shapeguard.adapters.numpy import operands
 from shapeguard.adapters.numpy.operands import Array, Raw, refuse_unless
@@ -44,7 +45,7 @@ _DISTRIBUTIONS = {
 }
 
 
-def _filled(value: float) -> Callable[[Any], Any]:
+def _filled(value: float) -> Callable[[ArrayLike], object]:
     return lambda tiny: np.full(np.shape(tiny), value)[()]
 
 
@@ -54,10 +55,10 @@ _VALID |= {"right": _filled(1), "low": _filled(1), "high": _filled(2)}
 _VALID |= dict.fromkeys(("ngood", "nbad", "nsample"), _filled(1))
 
 
-def _with_generator(function: Callable[..., Any]) -> Callable[..., Any]:
+def _with_generator(function: Callable[..., object]) -> Callable[..., object]:
     """The rule for a method, from that for the module's function."""
 
-    def method(generator: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def method(generator: object, /, *args: object, **kwargs: object) -> Any:
         return function(*args, **kwargs)
 
     parameters = Signature.from_callable(function).parameters.values()
@@ -66,10 +67,10 @@ def _with_generator(function: Callable[..., Any]) -> Callable[..., Any]:
     return method
 
 
-def _add_function(name: str, method: str, function: Callable[..., Any], **traits: Any) -> None:
+def _add_function(name: str, method: str, function: Callable[..., object], **traits: Any) -> None:
     """A function of the module, which is a method of the global generator."""
 
-    def dry_run(*args: Any, **kwargs: Any) -> Any:
+    def dry_run(*args: object, **kwargs: object) -> object:
         return getattr(np.random.RandomState(0), method)(*args, **kwargs)
 
     traits |= {"draws": True, "reads_state": True, "dry_run": dry_run}
@@ -102,8 +103,12 @@ def _sized(size: Shape | None, *parameters: Array | None) -> Shape:
     return size
 
 
-def _distribution(parameters: list[str]) -> Callable[..., Any]:
-    annotations: dict[str, Any] = {**dict.fromkeys(parameters, Array), "size": Shape, "dtype": Any}
+def _distribution(parameters: list[str]) -> Callable[..., object]:
+    annotations: dict[str, object] = {
+        **dict.fromkeys(parameters, Array),
+        "size": Shape,
+        "dtype": object,
+    }
     named = [
         Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, default=None, annotation=annotation)
         for name, annotation in annotations.items()
@@ -111,7 +116,7 @@ def _distribution(parameters: list[str]) -> Callable[..., Any]:
     out = Parameter("out", Parameter.KEYWORD_ONLY, default=None, annotation=Array)
     signature = Signature([*named, out])
 
-    def draw(*args: Any, **kwargs: Any) -> Shape:
+    def draw(*args: object, **kwargs: object) -> Shape:
         given = signature.bind(*args, **kwargs).arguments
         operands.assume_of("the distribution's parameters are valid", *map(given.get, parameters))
         return _sized(given.get("size"), *map(given.get, (*parameters, "out")))
@@ -138,8 +143,8 @@ def _integers(
     low: Array,
     high: Array | None = None,
     size: Shape | None = None,
-    dtype: Any = None,
-    endpoint: Any = False,
+    dtype: DTypeLike | None = None,
+    endpoint: bool = False,
 ) -> Shape:
     shape = _sized(size, low, high)
     ends = [0 if high is None else low.value, (high or low).value]
@@ -152,12 +157,12 @@ def _integers(
     return shape
 
 
-def _population(a: Array, axis: Any) -> tuple[Shape, int]:
+def _population(a: Array, axis: int) -> tuple[Shape, int]:
     shape = a.shape if a.ndim else (operands.size(a.value),)
     return shape, axis_index(axis, len(shape))
 
 
-def _one_candidate(tiny: Any) -> Any:
+def _one_candidate(tiny: ArrayLike) -> ArrayLike:
     return tiny if np.ndim(tiny) else 1
 
 
@@ -165,10 +170,10 @@ def _one_candidate(tiny: Any) -> Any:
 def _choice(
     a: Array,
     size: Shape | None = None,
-    replace: Any = True,
+    replace: bool = True,
     p: Array | None = None,
-    axis: Any = 0,
-    shuffle: Any = True,
+    axis: int = 0,
+    shuffle: bool = True,
 ) -> Shape:
     shape, position = _population(a, axis)
     drawn = numel(checked(size or ()))
@@ -182,17 +187,17 @@ def _choice(
 
 
 @_draw("permutation", tiny={"x": _one_candidate})
-def _permutation(x: Array, axis: Any = 0) -> Shape:
+def _permutation(x: Array, axis: int = 0) -> Shape:
     return checked(_population(x, axis)[0])
 
 
 @_draw("permuted", "Generator")
-def _permuted(x: Array, *, axis: Any = None, out: Array | None = None) -> Shape:
+def _permuted(x: Array, *, axis: int | None = None, out: Array | None = None) -> Shape:
     return x.shape
 
 
 @_draw("shuffle", writes=("x",))
-def _shuffle(x: Array, axis: Any = 0) -> None:
+def _shuffle(x: Array, axis: int = 0) -> None:
     refuse_unless(x.value.__class__ in (np.ndarray, np.memmap), "other than an array")
 
 
@@ -218,7 +223,7 @@ def _seed(seed: Raw = None) -> None:
     return None
 
 
-def _constructor(cls: type) -> Callable[..., Any]:
+def _constructor(cls: type) -> Callable[..., object]:
     def construct(seed: Raw = None) -> ArrayMeta:
         return RANDOM_METAS[cls]
 

@@ -1,16 +1,18 @@
 """Reshaping, transposing, repeating and padding."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from shapeguard import _C
 from shapeguard.adapters.numpy import operands
-from shapeguard.adapters.numpy.operands import Array, Raw, is_sequence, refuse_unless
+from shapeguard.adapters.numpy.operands import Array, Axes, Raw, refuse_unless
 from shapeguard.adapters.numpy.proxy import VALUE_PROXIES, current
 from shapeguard.adapters.numpy.rules.axes import (
     along,
     axes_of,
     broadcast,
     itself_if,
+    listed_axes,
     need_native_order,
     need_rank,
 )
@@ -26,10 +28,10 @@ from shapeguard.ops.sizes import ShapeMismatch, axis_index, ceil_div, need
 def _reshape(
     a: Array,
     shape: Shape | None = None,
-    order: Any = "C",
+    order: str = "C",
     *,
     newshape: Shape | None = None,
-    copy: Any = None,
+    copy: bool | None = None,
 ) -> Shape:
     requested = newshape if shape is None else shape
     refuse_unless(requested is not None, "no shape")
@@ -38,14 +40,14 @@ def _reshape(
 
 
 @rule(".reshape", view=True)
-def _reshape_method(a: Array, *shape: Shape, order: Any = "C", copy: Any = None) -> Shape:
+def _reshape_method(a: Array, *shape: Shape, order: str = "C", copy: bool | None = None) -> Shape:
     refuse_unless(bool(shape) and all(part is not None for part in shape), "no shape")
     return _reshape(a, tuple(size for part in shape for size in part))
 
 
 @rule("ravel .ravel", view=True)
 @rule(".flatten")
-def _ravel(a: Array, order: Any = "C") -> Shape:
+def _ravel(a: Array, order: str = "C") -> Shape:
     return (a.size,)
 
 
@@ -56,7 +58,7 @@ def _resize(a: Array, new_shape: Shape) -> Shape:
 
 
 @rule("transpose permute_dims", view=True)
-def _transpose(a: Array, axes: Any = None) -> Shape:
+def _transpose(a: Array, axes: Axes | None = None) -> Shape:
     return a.shape[::-1] if axes is None else tuple(a.shape[i] for i in axes_of(axes, a.ndim))
 
 
@@ -66,7 +68,7 @@ def _transpose_method(a: Array, *axes: Any) -> Shape:
 
 
 @rule("swapaxes .swapaxes", view=True)
-def _swapaxes(a: Array, axis1: Any, axis2: Any) -> Shape:
+def _swapaxes(a: Array, axis1: int, axis2: int) -> Shape:
     first, second = axis_index(axis1, a.ndim), axis_index(axis2, a.ndim)
     return spliced(spliced(a.shape, first, a.shape[second]), second, a.shape[first])
 
@@ -77,7 +79,7 @@ def _matrix_transpose(x: Array, /) -> Shape:
 
 
 @rule("moveaxis", view=True)
-def _moveaxis(a: Array, source: Any, destination: Any) -> Shape:
+def _moveaxis(a: Array, source: Axes, destination: Axes) -> Shape:
     sources = axes_of(source, a.ndim)
     sizes = [size for axis, size in enumerate(a.shape) if axis not in sources]
     for position, axis in sorted(zip(axes_of(destination, a.ndim), sources, strict=False)):
@@ -86,20 +88,20 @@ def _moveaxis(a: Array, source: Any, destination: Any) -> Shape:
 
 
 @rule("rollaxis", view=True)
-def _rollaxis(a: Array, axis: Any, start: Any = 0) -> Shape:
+def _rollaxis(a: Array, axis: int, start: int = 0) -> Shape:
     source, before = axis_index(axis, a.ndim), start + a.ndim * (start < 0)
     return _moveaxis(a, source, before - (source < before))
 
 
 @rule("expand_dims", view=True)
-def _expand_dims(a: Array, axis: Any) -> Shape:
-    rank = a.ndim + (len(axis) if is_sequence(axis) else 1)
+def _expand_dims(a: Array, axis: Axes) -> Shape:
+    rank = a.ndim + len(listed_axes(axis))
     added, sizes = axes_of(axis, rank), iter(a.shape)
     return tuple(1 if position in added else next(sizes) for position in range(rank))
 
 
 @rule("squeeze .squeeze", view=True)
-def _squeeze(a: Array, axis: Any = None) -> Any:
+def _squeeze(a: Array, axis: Axes | None = None) -> Array | Shape:
     if axis is None or not a.ndim:
         shape = tuple(size for size in a.shape if size != 1)
         return itself_if(len(shape) == a.ndim, a, shape)
@@ -113,50 +115,50 @@ def in_three_axes(shape: Shape) -> Shape:
     return shape if len(shape) > 2 else (*at_least(shape, 2), 1)
 
 
-def _one_or_several(arys: tuple[Array, ...], shapes: list[Shape]) -> Any:
+def _one_or_several(arys: tuple[Array, ...], shapes: list[Shape]) -> Array | Shape | list[Shape]:
     if len(arys) != 1:
         return shapes
     return itself_if(len(shapes[0]) == arys[0].ndim, arys[0], shapes[0])
 
 
 @rule("atleast_1d", view=True)
-def _atleast_1d(*arys: Array) -> Any:
+def _atleast_1d(*arys: Array) -> Array | Shape | list[Shape]:
     return _one_or_several(arys, [at_least(each.shape, 1) for each in arys])
 
 
 @rule("atleast_2d", view=True)
-def _atleast_2d(*arys: Array) -> Any:
+def _atleast_2d(*arys: Array) -> Array | Shape | list[Shape]:
     return _one_or_several(arys, [at_least(each.shape, 2) for each in arys])
 
 
 @rule("atleast_3d", view=True)
-def _atleast_3d(*arys: Array) -> Any:
+def _atleast_3d(*arys: Array) -> Array | Shape | list[Shape]:
     return _one_or_several(arys, [in_three_axes(each.shape) for each in arys])
 
 
 @rule("broadcast_to", view=True)
-def _broadcast_to(array: Array, shape: Shape, subok: Any = False) -> Shape:
+def _broadcast_to(array: Array, shape: Shape, subok: bool = False) -> Shape:
     need_broadcast_to(array.shape, checked(shape))
     return shape
 
 
 @rule("broadcast_arrays", view=True)
-def _broadcast_arrays(*args: Array, subok: Any = False) -> list[Shape]:
+def _broadcast_arrays(*args: Array, subok: bool = False) -> list[Shape]:
     return [broadcast(*args)] * len(args)
 
 
 @rule("flip fliplr flipud", view=True)
-def _flip(m: Array, axis: Any = None) -> Shape:
+def _flip(m: Array, axis: Axes | None = None) -> Shape:
     return m.shape
 
 
 @rule("rot90", view=True)
-def _rot90(m: Array, k: Any = 1, axes: Any = (0, 1)) -> Shape:
+def _rot90(m: Array, k: int = 1, axes: Any = (0, 1)) -> Shape:
     return _swapaxes(m, *axes) if k % 2 and len(axes) == 2 else m.shape
 
 
 @rule("roll")
-def _roll(a: Array, shift: Raw, axis: Any = None) -> Shape:
+def _roll(a: Array, shift: Raw, axis: Axes | None = None) -> Shape:
     return a.shape
 
 
@@ -166,7 +168,7 @@ def _tile(A: Array, reps: Shape) -> Shape:
 
 
 @rule("repeat .repeat", tiny={"repeats": abs})
-def _repeat(a: Array, repeats: Array, axis: Any = None) -> Shape:
+def _repeat(a: Array, repeats: Array, axis: int | None = None) -> Shape:
     shape, position = along(a, axis)
     need_rank(repeats, 0, 1)
     size, counts = shape[position], repeats.value
@@ -196,12 +198,12 @@ def _pairs(widths: Any, rank: int) -> list[tuple[Size, Size]]:
 def _pad(
     array: Array,
     pad_width: Raw,
-    mode: Any = "constant",
+    mode: str = "constant",
     *,
     constant_values: Array | None = None,
     end_values: Array | None = None,
     stat_length: Array | None = None,
-    reflect_type: Any = None,
+    reflect_type: str | None = None,
 ) -> Shape:
     if array.dtype.kind in "iu" and array.dtype.itemsize < 4:
         operands.assume_of(f"the padding fits {array.dtype}", constant_values, end_values)
@@ -215,9 +217,14 @@ def _pad(
 
 @rule("lib.stride_tricks.sliding_window_view", view=True)
 def _sliding_window_view(
-    x: Array, window_shape: Shape, axis: Any = None, *, subok: Any = False, writeable: Any = False
+    x: Array,
+    window_shape: Shape,
+    axis: Axes | None = None,
+    *,
+    subok: bool = False,
+    writeable: bool = False,
 ) -> Shape:
-    axes = range(x.ndim) if axis is None else axis if is_sequence(axis) else [axis]
+    axes = range(x.ndim) if axis is None else listed_axes(axis)
     sizes = list(x.shape)
     for each, window in zip(axes, checked(window_shape), strict=False):
         position = axis_index(each, x.ndim)
@@ -226,7 +233,7 @@ def _sliding_window_view(
     return (*sizes, *window_shape)
 
 
-def _no_steps(tiny: Any) -> Any:
+def _no_steps(tiny: Sequence[int]) -> Shape:
     return tuple(0 for _ in tiny)
 
 
@@ -243,19 +250,19 @@ def _as_strided(
     x: Array,
     shape: Shape | None = None,
     strides: Shape | None = None,
-    subok: Any = False,
-    writeable: Any = True,
+    subok: bool = False,
+    writeable: bool = True,
 ) -> Shape:
     return x.shape if shape is None else checked(shape)
 
 
 @rule("packbits")
-def _packbits(a: Array, /, axis: Any = None, bitorder: Any = "big") -> Shape:
+def _packbits(a: Array, /, axis: int | None = None, bitorder: str = "big") -> Shape:
     shape, position = along(a, axis)
     return spliced(shape, position, ceil_div(shape[position], 8))
 
 
 @rule("unpackbits")
-def _unpackbits(a: Array, /, axis: Any = None, *, bitorder: Any = "big") -> Shape:
+def _unpackbits(a: Array, /, axis: int | None = None, *, bitorder: str = "big") -> Shape:
     shape, position = along(a, axis)
     return spliced(shape, position, shape[position] * 8)

@@ -1,8 +1,9 @@
 """Reductions and scans."""
 
-from typing import Any
+import numpy as np
+from numpy.typing import DTypeLike
 
-from shapeguard.adapters.numpy.operands import Array
+from shapeguard.adapters.numpy.operands import Array, Axes
 from shapeguard.adapters.numpy.rules.axes import along, axes_of, broadcast, need_elements
 from shapeguard.adapters.numpy.table import rule
 from shapeguard.inputs import Shape
@@ -12,7 +13,12 @@ from shapeguard.ops.rearranging import reduced
 
 
 def reduction(
-    a: Array, axis: Any, keepdims: Any, where: Array | None = None, *, needs_elements: bool = False
+    a: Array,
+    axis: Axes | None,
+    keepdims: bool,
+    where: Array | None = None,
+    *,
+    needs_elements: bool = False,
 ) -> Shape:
     # Whether a 0-d array has an axis differs by function, and the tiny run decides it.
     axes = axes_of(axis, a.ndim) if a.ndim else []
@@ -25,10 +31,10 @@ def reduction(
 @rule("sum prod nansum nanprod .sum .prod")
 def _sum(
     a: Array,
-    axis: Any = None,
-    dtype: Any = None,
+    axis: Axes | None = None,
+    dtype: DTypeLike | None = None,
     out: Array | None = None,
-    keepdims: Any = False,
+    keepdims: bool = False,
     initial: Array | None = None,
     where: Array | None = None,
 ) -> Shape:
@@ -36,12 +42,12 @@ def _sum(
 
 
 def ufunc_reduce(
-    ufunc: Any,
+    ufunc: np.ufunc,
     array: Array,
-    axis: Any = 0,
-    dtype: Any = None,
+    axis: Axes | None = 0,
+    dtype: DTypeLike | None = None,
     out: Array | None = None,
-    keepdims: Any = False,
+    keepdims: bool = False,
     initial: Array | None = None,
     where: Array | None = None,
 ) -> Shape:
@@ -52,9 +58,9 @@ def ufunc_reduce(
 @rule("max min amax amin nanmax nanmin .max .min")
 def _max(
     a: Array,
-    axis: Any = None,
+    axis: Axes | None = None,
     out: Array | None = None,
-    keepdims: Any = False,
+    keepdims: bool = False,
     initial: Array | None = None,
     where: Array | None = None,
 ) -> Shape:
@@ -62,16 +68,18 @@ def _max(
 
 
 @rule("ptp argmax argmin nanargmax nanargmin .argmax .argmin")
-def _argmax(a: Array, axis: Any = None, out: Array | None = None, keepdims: Any = False) -> Shape:
+def _argmax(
+    a: Array, axis: Axes | None = None, out: Array | None = None, keepdims: bool = False
+) -> Shape:
     return reduction(a, axis, keepdims, needs_elements=True)
 
 
 @rule("all any .all .any")
 def _all(
     a: Array,
-    axis: Any = None,
+    axis: Axes | None = None,
     out: Array | None = None,
-    keepdims: Any = False,
+    keepdims: bool = False,
     *,
     where: Array | None = None,
 ) -> Shape:
@@ -79,17 +87,17 @@ def _all(
 
 
 @rule("count_nonzero")
-def _count_nonzero(a: Array, axis: Any = None, *, keepdims: Any = False) -> Shape:
+def _count_nonzero(a: Array, axis: Axes | None = None, *, keepdims: bool = False) -> Shape:
     return reduction(a, axis, keepdims)
 
 
 @rule("mean nanmean .mean")
 def _mean(
     a: Array,
-    axis: Any = None,
-    dtype: Any = None,
+    axis: Axes | None = None,
+    dtype: DTypeLike | None = None,
     out: Array | None = None,
-    keepdims: Any = False,
+    keepdims: bool = False,
     *,
     where: Array | None = None,
 ) -> Shape:
@@ -99,11 +107,11 @@ def _mean(
 @rule("std var nanstd nanvar .std .var", tiny={"ddof": 0, "correction": 0})
 def _std(
     a: Array,
-    axis: Any = None,
-    dtype: Any = None,
+    axis: Axes | None = None,
+    dtype: DTypeLike | None = None,
     out: Array | None = None,
     ddof: Array | None = None,
-    keepdims: Any = False,
+    keepdims: bool = False,
     *,
     where: Array | None = None,
     mean: Array | None = None,
@@ -114,7 +122,9 @@ def _std(
 
 
 @rule("cumsum cumprod nancumsum nancumprod .cumsum .cumprod")
-def _cumsum(a: Array, axis: Any = None, dtype: Any = None, out: Array | None = None) -> Shape:
+def _cumsum(
+    a: Array, axis: int | None = None, dtype: DTypeLike | None = None, out: Array | None = None
+) -> Shape:
     return along(a, axis)[0]
 
 
@@ -123,10 +133,10 @@ def _cumulative(
     x: Array,
     /,
     *,
-    axis: Any = None,
-    dtype: Any = None,
+    axis: int | None = None,
+    dtype: DTypeLike | None = None,
     out: Array | None = None,
-    include_initial: Any = False,
+    include_initial: bool = False,
 ) -> Shape:
     shape, position = along(x, axis)
     return spliced(shape, position, shape[position] + bool(include_initial))

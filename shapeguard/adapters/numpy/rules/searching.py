@@ -1,7 +1,5 @@
 """Sorting, searching and sets."""
 
-from typing import Any
-
 import numpy as np
 
 from shapeguard.adapters.numpy.operands import Array, Arrays, Indices, fresh_size, refuse_unless
@@ -15,14 +13,24 @@ from shapeguard.ops.sizes import equal_size, lesser
 
 @rule("sort argsort .argsort")
 def _sort(
-    a: Array, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None
+    a: Array,
+    axis: int | None = -1,
+    kind: str | None = None,
+    order: object = None,
+    *,
+    stable: bool | None = None,
 ) -> Shape:
     return along(a, axis)[0]
 
 
 @rule(".sort", writes=("a",))
 def _sort_in_place(
-    a: Array, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None
+    a: Array,
+    axis: int = -1,
+    kind: str | None = None,
+    order: object = None,
+    *,
+    stable: bool | None = None,
 ) -> None:
     return None
 
@@ -34,7 +42,7 @@ def _sort_complex(a: Array) -> Shape:
 
 @rule("partition argpartition .argpartition")
 def _partition(
-    a: Array, kth: Indices, axis: Any = -1, kind: Any = None, order: Any = None
+    a: Array, kth: Indices, axis: int | None = -1, kind: str | None = None, order: object = None
 ) -> Shape:
     shape, position = along(a, axis)
     need_in_range(kth, shape[position], shape=(*kth.shape, *shape))
@@ -43,19 +51,19 @@ def _partition(
 
 @rule(".partition", writes=("a",))
 def _partition_in_place(
-    a: Array, kth: Indices, axis: Any = -1, kind: Any = None, order: Any = None
+    a: Array, kth: Indices, axis: int = -1, kind: str | None = None, order: object = None
 ) -> None:
     _partition(a, kth, axis)
 
 
 @rule("lexsort")
-def _lexsort(keys: Arrays, axis: Any = -1) -> Shape:
+def _lexsort(keys: Arrays, axis: int = -1) -> Shape:
     refuse_unless(bool(keys), "no keys")
     return same_shape(*(key.shape for key in keys))
 
 
 @rule("searchsorted .searchsorted")
-def _searchsorted(a: Array, v: Array, side: Any = "left", sorter: Indices | None = None) -> Shape:
+def _searchsorted(a: Array, v: Array, side: str = "left", sorter: Indices | None = None) -> Shape:
     need_rank(a, 1, 1)
     if sorter is not None:
         equal_size(sorter.size, a.size, "the sorter must be as long as the array")
@@ -63,7 +71,7 @@ def _searchsorted(a: Array, v: Array, side: Any = "left", sorter: Indices | None
 
 
 @rule("digitize")
-def _digitize(x: Array, bins: Array, right: Any = False) -> Shape:
+def _digitize(x: Array, bins: Array, right: bool = False) -> Shape:
     return x.shape
 
 
@@ -71,10 +79,10 @@ def _digitize(x: Array, bins: Array, right: Any = False) -> Shape:
 def _isin(
     element: Array,
     test_elements: Array,
-    assume_unique: Any = False,
-    invert: Any = False,
+    assume_unique: bool = False,
+    invert: bool = False,
     *,
-    kind: Any = None,
+    kind: str | None = None,
 ) -> Shape:
     return element.shape
 
@@ -86,14 +94,14 @@ def _distinct(count: Size) -> Size:
 @rule("unique", varies=True)
 def _unique(
     ar: Array,
-    return_index: Any = False,
-    return_inverse: Any = False,
-    return_counts: Any = False,
-    axis: Any = None,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
     *,
-    equal_nan: Any = True,
-    sorted: Any = True,
-) -> Any:
+    equal_nan: bool = True,
+    sorted: bool = True,
+) -> Shape | list[Shape]:
     shape, position = along(ar, axis)
     count = _distinct(shape[position])
     values = spliced(shape, position, count)
@@ -112,22 +120,22 @@ def _inverse_along(shape: Shape, position: int) -> Shape:
 
 
 @rule("unique_values", varies=True)
-def _unique_values(x: Array) -> Any:
+def _unique_values(x: Array) -> Shape | list[Shape]:
     return _unique(x)
 
 
 @rule("unique_counts", varies=True)
-def _unique_counts(x: Array) -> Any:
+def _unique_counts(x: Array) -> Shape | list[Shape]:
     return _unique(x, return_counts=True)
 
 
 @rule("unique_inverse", varies=True)
-def _unique_inverse(x: Array) -> Any:
+def _unique_inverse(x: Array) -> Shape | list[Shape]:
     return _unique(x, return_inverse=True)
 
 
 @rule("unique_all", varies=True)
-def _unique_all(x: Array) -> Any:
+def _unique_all(x: Array) -> Shape | list[Shape]:
     return _unique(x, True, True, True)
 
 
@@ -138,8 +146,8 @@ def _union(ar1: Array, ar2: Array) -> Shape:
 
 @rule("intersect1d", varies=True)
 def _intersect(
-    ar1: Array, ar2: Array, assume_unique: Any = False, return_indices: Any = False
-) -> Any:
+    ar1: Array, ar2: Array, assume_unique: bool = False, return_indices: bool = False
+) -> Shape | list[Shape]:
     # If the arrays are not unique after all, their own repeats count as shared.
     most = ar1.size + ar2.size if assume_unique else lesser(ar1.size, ar2.size)
     shape = (fresh_size(0, most),)
@@ -147,10 +155,10 @@ def _intersect(
 
 
 @rule("setdiff1d", varies=True)
-def _setdiff(ar1: Array, ar2: Array, assume_unique: Any = False) -> Shape:
+def _setdiff(ar1: Array, ar2: Array, assume_unique: bool = False) -> Shape:
     return (fresh_size(0, ar1.size),)
 
 
 @rule("setxor1d", varies=True)
-def _setxor(ar1: Array, ar2: Array, assume_unique: Any = False) -> Shape:
+def _setxor(ar1: Array, ar2: Array, assume_unique: bool = False) -> Shape:
     return (fresh_size(0, ar1.size + ar2.size),)

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from numpy.typing import DTypeLike
+
 from shapeguard.adapters.numpy import operands
 from shapeguard.adapters.numpy.operands import Array, Arrays, Indices, Raw, refuse_unless
 from shapeguard.adapters.numpy.proxy import VALUE_PROXIES
@@ -31,14 +33,18 @@ from shapeguard.ops.sizes import (
 _SELECTS_WITHIN = "the condition selects nothing past the end of the array"
 
 
-def _as_integers(tiny: Any) -> Any:
+def _as_integers(tiny: Any) -> object:
     """An empty list of indices has a float dtype."""
     return tiny.astype(int) if getattr(tiny, "ndim", 0) else tiny
 
 
 @rule("take .take", tiny={"indices": _as_integers}, error=IndexError)
 def _take(
-    a: Array, indices: Indices, axis: Any = None, out: Array | None = None, mode: Any = "raise"
+    a: Array,
+    indices: Indices,
+    axis: int | None = None,
+    out: Array | None = None,
+    mode: str = "raise",
 ) -> Shape:
     shape, position = along(a, axis)
     result = spliced(shape, position, *indices.shape)
@@ -49,7 +55,7 @@ def _take(
 
 
 @rule("take_along_axis", error=IndexError)
-def _take_along_axis(arr: Array, indices: Indices, axis: Any = -1) -> Shape:
+def _take_along_axis(arr: Array, indices: Indices, axis: int | None = -1) -> Shape:
     shape, position = along(arr, axis)
     need_rank(indices, len(shape), len(shape))
     result = broadcast_shapes(spliced(shape, position, 1), indices.shape)
@@ -58,12 +64,12 @@ def _take_along_axis(arr: Array, indices: Indices, axis: Any = -1) -> Shape:
 
 
 @rule("put_along_axis", writes=("arr",), error=IndexError)
-def _put_along_axis(arr: Array, indices: Indices, values: Array, axis: Any) -> None:
+def _put_along_axis(arr: Array, indices: Indices, values: Array, axis: int | None) -> None:
     need_assignable(values.shape, _take_along_axis(arr, indices, axis))
 
 
 @rule("put .put", writes=("a",), error=IndexError)
-def _put(a: Array, ind: Indices, v: Array, mode: Any = "raise") -> None:
+def _put(a: Array, ind: Indices, v: Array, mode: str = "raise") -> None:
     if mode == "raise":
         need_in_range(ind, a.size, shape=(*ind.shape, *v.shape))
     need((a.size > 0) | (ind.size == 0), "an empty array cannot be indexed")
@@ -75,7 +81,7 @@ def _putmask(a: Array, mask: Array, values: Array, /) -> None:
 
 
 @rule("fill_diagonal", writes=("a",))
-def _fill_diagonal(a: Array, val: Array, wrap: Any = False) -> None:
+def _fill_diagonal(a: Array, val: Array, wrap: bool = False) -> None:
     for size in a.shape[1:] if a.ndim > 2 else ():
         equal_size(size, a.shape[0], "all axes must have one size")
 
@@ -97,7 +103,9 @@ def _argwhere(a: Array) -> Shape:
 
 
 @rule("compress", error=IndexError)
-def _compress(condition: Array, a: Array, axis: Any = None, out: Array | None = None) -> Shape:
+def _compress(
+    condition: Array, a: Array, axis: int | None = None, out: Array | None = None
+) -> Shape:
     need_rank(condition, 1, 1)
     shape, position = along(a, axis)
     assume(_SELECTS_WITHIN, unless=condition.size <= shape[position])
@@ -105,7 +113,7 @@ def _compress(condition: Array, a: Array, axis: Any = None, out: Array | None = 
 
 
 @rule(".compress", error=IndexError)
-def _compress_method(a: Array, condition: Array, axis: Any = None) -> Shape:
+def _compress_method(a: Array, condition: Array, axis: int | None = None) -> Shape:
     return _compress(condition, a, axis)
 
 
@@ -116,13 +124,13 @@ def _extract(condition: Array, arr: Array) -> Shape:
 
 
 @rule("trim_zeros", view=True, varies=True)
-def _trim_zeros(filt: Array, trim: Any = "fb") -> Shape:
+def _trim_zeros(filt: Array, trim: str = "fb") -> Shape:
     refuse_unless(filt.ndim == 1 and type(filt.value) in VALUE_PROXIES, "other than a 1-D array")
     return (operands.fresh_size(0, filt.size),)
 
 
 @rule("delete", tiny={"obj": zero_index}, error=IndexError)
-def _delete(arr: Array, obj: Raw, axis: Any = None) -> Shape:
+def _delete(arr: Array, obj: Raw, axis: int | None = None) -> Shape:
     shape, position = along(arr, axis)
     size = shape[position]
     removed: Size
@@ -140,7 +148,7 @@ def _delete(arr: Array, obj: Raw, axis: Any = None) -> Shape:
 
 
 @rule("insert", error=IndexError)
-def _insert(arr: Array, obj: Indices, values: Array, axis: Any = None) -> Shape:
+def _insert(arr: Array, obj: Indices, values: Array, axis: int | None = None) -> Shape:
     shape, position = along(arr, axis)
     refuse_unless(obj.dtype.kind in "iu" and obj.ndim < 2, "this kind of position")
     need_in_range(obj, shape[position] + 1)
@@ -153,7 +161,7 @@ def _insert(arr: Array, obj: Indices, values: Array, axis: Any = None) -> Shape:
 
 
 @rule("diagonal .diagonal", view=True)
-def _diagonal(a: Array, offset: Size = 0, axis1: Any = 0, axis2: Any = 1) -> Shape:
+def _diagonal(a: Array, offset: Size = 0, axis1: int = 0, axis2: int = 1) -> Shape:
     first, second = axis_index(axis1, a.ndim), axis_index(axis2, a.ndim)
     rest = (size for axis, size in enumerate(a.shape) if axis not in (first, second))
     return (*rest, diagonal_length(a.shape[first], a.shape[second], offset))
@@ -168,16 +176,16 @@ def _matrix_diagonal(x: Array, /, *, offset: Size = 0) -> Shape:
 def _trace(
     a: Array,
     offset: Size = 0,
-    axis1: Any = 0,
-    axis2: Any = 1,
-    dtype: Any = None,
+    axis1: int = 0,
+    axis2: int = 1,
+    dtype: DTypeLike | None = None,
     out: Array | None = None,
 ) -> Shape:
     return _diagonal(a, 0, axis1, axis2)[:-1]
 
 
 @rule("linalg.trace")
-def _matrix_trace(x: Array, /, *, offset: Size = 0, dtype: Any = None) -> Shape:
+def _matrix_trace(x: Array, /, *, offset: Size = 0, dtype: DTypeLike | None = None) -> Shape:
     return x.shape[:-2]
 
 
@@ -197,18 +205,18 @@ def _tril(m: Array, k: Size = 0) -> Shape:
 
 
 @rule("unravel_index")
-def _unravel_index(indices: Indices, shape: Shape, order: Any = "C") -> list[Shape]:
+def _unravel_index(indices: Indices, shape: Shape, order: str = "C") -> list[Shape]:
     need_in_range(indices, numel(shape), wraps=False)
     return [indices.shape] * len(shape)
 
 
-def _zeros(tiny: Any) -> Any:
+def _zeros(tiny: Any) -> object:
     return type(tiny)(each * 0 for each in tiny)
 
 
 @rule("ravel_multi_index", tiny={"multi_index": _zeros})
 def _ravel_multi_index(
-    multi_index: Arrays, dims: Shape, mode: Any = "raise", order: Any = "C"
+    multi_index: Arrays, dims: Shape, mode: object = "raise", order: str = "C"
 ) -> Shape:
     shape = broadcast(*multi_index)
     for indices, size in zip(multi_index, dims, strict=False) if mode == "raise" else ():

@@ -1,9 +1,7 @@
 """Differences, convolution, interpolation and windows."""
 
-from typing import Any
-
 from shapeguard import _C
-from shapeguard.adapters.numpy.operands import Array, refuse_unless
+from shapeguard.adapters.numpy.operands import Array, Axes, refuse_unless
 from shapeguard.adapters.numpy.rules.axes import axes_of, need_elements, need_rank, repeated
 from shapeguard.adapters.numpy.table import rule
 from shapeguard.inputs import Shape, Size
@@ -15,7 +13,7 @@ from shapeguard.ops.sizes import axis_index, equal_size, greater, lesser, need
 
 @rule("diff", view=True)
 def _diff(
-    a: Array, n: Any = 1, axis: Any = -1, prepend: Array | None = None, append: Array | None = None
+    a: Array, n: int = 1, axis: int = -1, prepend: Array | None = None, append: Array | None = None
 ) -> Shape:
     if n == 0:
         return a.shape
@@ -33,7 +31,7 @@ def _ediff1d(ary: Array, to_end: Array | None = None, to_begin: Array | None = N
 
 @rule("gradient", tiny={"f": repeated(3), "varargs": repeated(3)})
 def _gradient(
-    f: Array, *varargs: Array, axis: Any = None, edge_order: Any = 1
+    f: Array, *varargs: Array, axis: Axes | None = None, edge_order: int = 1
 ) -> Shape | list[Shape]:
     axes = axes_of(axis, f.ndim)
     for each, spacing in zip(axes, varargs, strict=False):
@@ -45,7 +43,7 @@ def _gradient(
 
 
 @rule("trapezoid trapz")
-def _trapezoid(y: Array, x: Array | None = None, dx: Array | None = None, axis: Any = -1) -> Shape:
+def _trapezoid(y: Array, x: Array | None = None, dx: Array | None = None, axis: int = -1) -> Shape:
     position = axis_index(axis, y.ndim)
     refuse_unless(dx is None or not dx.ndim, "an array of spacings")
     if x is not None:
@@ -55,12 +53,12 @@ def _trapezoid(y: Array, x: Array | None = None, dx: Array | None = None, axis: 
 
 @rule("unwrap")
 def _unwrap(
-    p: Array, discont: Array | None = None, axis: Any = -1, *, period: Array | None = None
+    p: Array, discont: Array | None = None, axis: int = -1, *, period: Array | None = None
 ) -> Shape:
     return p.shape
 
 
-def _convolved(a: Array, v: Array, mode: Any) -> Shape:
+def _convolved(a: Array, v: Array, mode: str) -> Shape:
     need_rank(a, 0, 1)
     need_rank(v, 0, 1)
     need_elements(a.size, v.size)
@@ -71,12 +69,12 @@ def _convolved(a: Array, v: Array, mode: Any) -> Shape:
 
 
 @rule("convolve")
-def _convolve(a: Array, v: Array, mode: Any = "full") -> Shape:
+def _convolve(a: Array, v: Array, mode: str = "full") -> Shape:
     return _convolved(a, v, mode)
 
 
 @rule("correlate")
-def _correlate(a: Array, v: Array, mode: Any = "valid") -> Shape:
+def _correlate(a: Array, v: Array, mode: str = "valid") -> Shape:
     return _convolved(a, v, mode)
 
 

@@ -3,10 +3,11 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from shapeguard import _C
 from shapeguard.adapters.numpy import operands
-from shapeguard.adapters.numpy.operands import Array, Raw, fresh_size, refuse_unless
+from shapeguard.adapters.numpy.operands import Array, Axes, Raw, fresh_size, refuse_unless
 from shapeguard.adapters.numpy.rules.axes import axes_of, need_elements, need_rank
 from shapeguard.adapters.numpy.rules.reductions import reduction
 from shapeguard.adapters.numpy.table import older_than, rule
@@ -17,46 +18,44 @@ from shapeguard.ops.sizes import equal_size, greater, lesser, need, numel
 
 @rule("median nanmedian")
 def _median(
-    a: Array, axis: Any = None, out: Array | None = None, *, keepdims: Any = False
+    a: Array, axis: Axes | None = None, out: Array | None = None, *, keepdims: bool = False
 ) -> Shape:
     return reduction(a, axis, keepdims)
 
 
+@rule("quantile percentile")
 def _quantile(
     a: Array,
     q: Array,
-    axis: Any = None,
+    axis: Axes | None = None,
     out: Array | None = None,
     *,
-    method: Any = "linear",
-    keepdims: Any = False,
+    method: str = "linear",
+    keepdims: bool = False,
     weights: Array | None = None,
 ) -> Shape:
     operands.assume_of("the quantiles asked for are in range", q)
     return q.shape + reduction(a, axis, keepdims, needs_elements=True)
 
 
+@rule("nanquantile nanpercentile")
 def _nanquantile(
-    a: Array, q: Array, axis: Any = None, *, method: Any = "linear", keepdims: Any = False
+    a: Array, q: Array, axis: Axes | None = None, *, method: str = "linear", keepdims: bool = False
 ) -> Shape:
     # For an empty array NumPy leaves out the axes of `q`.
     refuse_unless(bool(a.size > 0), "an empty array")
     return _quantile(a, q, axis, keepdims=keepdims)
 
 
-rule("quantile percentile")(_quantile)
-rule("nanquantile nanpercentile")(_nanquantile)
-
-
 @rule("average")
 def _average(
     a: Array,
-    axis: Any = None,
+    axis: Axes | None = None,
     weights: Array | None = None,
-    returned: Any = False,
+    returned: bool = False,
     *,
-    keepdims: Any = False,
-) -> Shape | list[Any]:
+    keepdims: bool = False,
+) -> Shape | list[Shape]:
     if weights is not None:
         along = tuple(a.shape[each] for each in axes_of(axis, a.ndim))
         same_shape(weights.shape, a.shape if weights.ndim == a.ndim else along)
@@ -68,7 +67,7 @@ def _average(
     return [shape, shape] if returned else shape
 
 
-def _variables(a: Array, rowvar: Any, *, is_second: bool = False) -> tuple[Size, Size]:
+def _variables(a: Array, rowvar: bool, *, is_second: bool = False) -> tuple[Size, Size]:
     """The numbers of variables and of observations."""
     need_rank(a, 0, 2)
     rows, columns = at_least(a.shape, 2)
@@ -79,12 +78,12 @@ def _variables(a: Array, rowvar: Any, *, is_second: bool = False) -> tuple[Size,
     return columns, rows
 
 
-def _two_observations(tiny: Any) -> Any:
-    """Fewer would warn."""
+def _two_observations(tiny: ArrayLike) -> np.ndarray:
+    """With fewer than two, NumPy warns."""
     return np.resize(np.array([0, 1], np.asarray(tiny).dtype), (2,) * max(np.ndim(tiny), 1))
 
 
-def _two_weights(tiny: Any) -> Any:
+def _two_weights(tiny: ArrayLike) -> np.ndarray:
     return np.repeat(tiny, 2)
 
 
@@ -95,13 +94,13 @@ _TWO = {"m": _two_observations, "x": _two_observations, "y": _two_observations, 
 def _cov(
     m: Array,
     y: Array | None = None,
-    rowvar: Any = True,
-    bias: Any = False,
+    rowvar: bool = True,
+    bias: bool = False,
     ddof: Size | None = None,
     fweights: Array | None = None,
     aweights: Array | None = None,
     *,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
 ) -> Shape:
     count, observations = _variables(m, rowvar)
     refuse_unless(bool(count > 0), "no variables")
@@ -117,7 +116,9 @@ def _cov(
 
 
 @rule("corrcoef", tiny=_TWO)
-def _corrcoef(x: Array, y: Array | None = None, rowvar: Any = True, *, dtype: Any = None) -> Any:
+def _corrcoef(
+    x: Array, y: Array | None = None, rowvar: bool = True, *, dtype: DTypeLike | None = None
+) -> Shape | ArrayMeta:
     if shape := _cov(x, y, rowvar):
         return shape
     dtype = np.dtype(dtype or np.result_type(x.dtype, float))
@@ -136,7 +137,7 @@ def _bincount(x: Array, /, weights: Array | None = None, minlength: Size = 0) ->
     return (fresh_size(greater(minlength, lesser(x.size, 1))),)
 
 
-def _bin_count(bins: Any) -> Size:
+def _bin_count(bins: object) -> Size:
     if type(bins) is str:
         return fresh_size(1)
     edges = operands.array(bins)
@@ -146,13 +147,13 @@ def _bin_count(bins: Any) -> Size:
     return count
 
 
-def _tiny_bins(bins: Any) -> Any:
+def _tiny_bins(bins: Any) -> object:
     if type(bins) is str:
         return bins
     return np.arange(2).astype(np.asarray(bins).dtype) if np.ndim(bins) else 1
 
 
-def _tiny_range(ends: Any) -> Any:
+def _tiny_range(ends: Any) -> object:
     return (
         [_tiny_range(each) for each in ends]
         if np.ndim(ends) > 1
@@ -165,7 +166,11 @@ _BINS = {"bins": _tiny_bins, "range": _tiny_range}
 
 @rule("histogram", view=True, tiny=_BINS)
 def _histogram(
-    a: Array, bins: Raw = 10, range: Raw = None, density: Any = None, weights: Array | None = None
+    a: Array,
+    bins: Raw = 10,
+    range: Raw = None,
+    density: bool | None = None,
+    weights: Array | None = None,
 ) -> list[Shape]:
     refuse_unless(range is None or type(range) in (tuple, list), "an array as the range")
     if weights is not None:
@@ -185,7 +190,7 @@ def _is_pair(bins: Any) -> bool:
     return type(bins) in (tuple, list) and len(bins) == 2
 
 
-def _tiny_bins_2d(bins: Any) -> Any:
+def _tiny_bins_2d(bins: Any) -> object:
     if _is_pair(bins):
         return list(map(_tiny_bins, bins))
     return [_tiny_bins(bins)] * 2
@@ -197,7 +202,7 @@ def _histogram2d(
     y: Array,
     bins: Raw = 10,
     range: Raw = None,
-    density: Any = None,
+    density: bool | None = None,
     weights: Array | None = None,
 ) -> list[Shape]:
     refuse_unless("c" not in (x.dtype.kind, y.dtype.kind), "complex coordinates")

@@ -1,12 +1,14 @@
 """Ufuncs and their methods."""
 
 import re
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from shapeguard.adapters.numpy.operands import Array, Indices, Raw, array, refuse_unless
+from shapeguard.adapters.numpy.operands import Array, Axes, Indices, Raw, array, refuse_unless
 from shapeguard.adapters.numpy.rules import indexing, reductions
 from shapeguard.adapters.numpy.rules.axes import axes_of, broadcast, into, need_rank
 from shapeguard.adapters.numpy.table import BY_TARGET, Op, add
@@ -24,17 +26,21 @@ def _call(
     *operands: Array,
     out: Array | None = None,
     where: Array | None = None,
-    dtype: Any = None,
-    casting: Any = None,
-    order: Any = None,
-    subok: Any = None,
-    signature: Any = None,
+    dtype: DTypeLike | None = None,
+    casting: str | None = None,
+    order: str | None = None,
+    subok: bool | None = None,
+    signature: object = None,
 ) -> Shape:
     return into(broadcast(*operands, where), out)
 
 
 def _call_for_several(
-    count: int, *operands: Array, out: Raw = None, where: Array | None = None, dtype: Any = None
+    count: int,
+    *operands: Array,
+    out: Raw = None,
+    where: Array | None = None,
+    dtype: DTypeLike | None = None,
 ) -> list[Shape]:
     shape = broadcast(*operands, where)
     if given := [array(each) for each in out or () if each is not None]:
@@ -49,9 +55,9 @@ def _call_matmul(
     /,
     out: Array | None = None,
     *,
-    dtype: Any = None,
-    casting: Any = None,
-    order: Any = None,
+    dtype: DTypeLike | None = None,
+    casting: str | None = None,
+    order: str | None = None,
 ) -> Shape:
     return matmul_shape(a.shape, b.shape)
 
@@ -61,11 +67,11 @@ def generalised(
     *operands: Array,
     out: Array | None = None,
     axes: Any = None,
-    axis: Any = None,
-    keepdims: Any = False,
-    dtype: Any = None,
-    casting: Any = None,
-    order: Any = None,
+    axis: int | None = None,
+    keepdims: bool = False,
+    dtype: DTypeLike | None = None,
+    casting: str | None = None,
+    order: str | None = None,
 ) -> Shape | list[Shape]:
     inputs, outputs = (
         [re.findall(r"\w+", group) for group in re.findall(r"\((.*?)\)", side)]
@@ -94,19 +100,25 @@ def generalised(
     return shapes[0] if len(shapes) == 1 else shapes
 
 
-def _core_axes(chosen: Any, count: int, rank: int) -> list[int]:
+def _core_axes(chosen: Axes | None, count: int, rank: int) -> list[int]:
     core = axes_of(range(-count, 0) if chosen is None else chosen, rank)
     if len(core) != count:
         raise ShapeMismatch("axes must name each core axis")
     return core
 
 
-def _accumulate(array: Array, axis: Any = 0, dtype: Any = None, out: Array | None = None) -> Shape:
+def _accumulate(
+    array: Array, axis: int = 0, dtype: DTypeLike | None = None, out: Array | None = None
+) -> Shape:
     return array.shape
 
 
 def _reduceat(
-    array: Array, indices: Indices, axis: Any = 0, dtype: Any = None, out: Array | None = None
+    array: Array,
+    indices: Indices,
+    axis: int = 0,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
 ) -> Shape:
     need_rank(indices, 1, 1)
     position = axis_index(axis, array.ndim)
@@ -114,7 +126,9 @@ def _reduceat(
     return spliced(array.shape, position, indices.shape[0])
 
 
-def _outer(A: Array, B: Array, /, *, out: Array | None = None, dtype: Any = None) -> Shape:
+def _outer(
+    A: Array, B: Array, /, *, out: Array | None = None, dtype: DTypeLike | None = None
+) -> Shape:
     return A.shape + B.shape
 
 
@@ -127,7 +141,14 @@ def _at(a: Array, indices: Raw, b: Array | None = None, /) -> None:
     need_broadcast_to(broadcast(b), shape)
 
 
-def _rule_and_traits(ufunc: np.ufunc, method: str) -> tuple[Any, dict[str, Any]]:
+_PLAIN_METHODS: dict[str, Callable[..., Shape]] = {
+    "accumulate": _accumulate,
+    "reduceat": _reduceat,
+    "outer": _outer,
+}
+
+
+def _rule_and_traits(ufunc: np.ufunc, method: str) -> tuple[Callable[..., object], dict[str, Any]]:
     if method == "reduce":
         return partial(reductions.ufunc_reduce, ufunc), {}
     if method == "at":
@@ -139,7 +160,7 @@ def _rule_and_traits(ufunc: np.ufunc, method: str) -> tuple[Any, dict[str, Any]]
     if method == "outer" and ufunc.nout > 1:
         return _outer_pair, {}
     if method != "__call__":
-        return {"accumulate": _accumulate, "reduceat": _reduceat, "outer": _outer}[method], {}
+        return _PLAIN_METHODS[method], {}
     if ufunc is np.matmul:
         return _call_matmul, {}
     if ufunc.signature is not None:
