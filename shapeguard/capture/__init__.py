@@ -13,7 +13,8 @@ nothing to see and an interrupt leaves nothing to undo.
 | `attributes`, `operators`, .. | Python's own protocols, step by step                       |
 | `calls`, `standard`           | What is called in place of each callable                   |
 | `exposure`, `sourceless`      | The border with code that cannot be followed               |
-| `unasked`, `reach`            | The program's functions that such code calls               |
+| `unasked`                     | The program's functions that such code calls               |
+| `reach`, `mentions`           | What a function that runs without hooks can get at         |
 | `draws`, `unrepeatable`       | What differs from call to call                             |
 | `whole_calls`, `threads`      | Functions that the graph calls, and other threads          |
 """

@@ -6,6 +6,7 @@ import threading
 import traceback
 from collections.abc import Callable
 from types import (
+    CellType,
     FrameType,
     FunctionType,
     MemberDescriptorType,
@@ -203,7 +204,7 @@ def _has_python_setter(cls: type) -> bool:
 def _assign_by_descriptor(
     capture: Capture, holder: Holder, member: object, name: str, new: object
 ) -> None:
-    if type(member) is MemberDescriptorType or type(holder.real).__name__ == "cell":
+    if type(member) is MemberDescriptorType or type(holder.real) is CellType:
         (capture.outside.cell(holder.real) or holder.slots).set(name, new)
     elif type(member) is property and (member.fdel if new is MISSING else member.fset) is None:
         _assign_for_real(holder.real, name, *([] if new is MISSING else [new]))  # it raises

@@ -286,13 +286,18 @@ class Entries(Holder, _C.Entries):
 
     def filled_places(self) -> list[Source]:
         """The guards that fail once a replay has filled what the function found empty."""
+        made = [each.args for each in self.stores()]
         found = [
             self.places[key]
-            for _, _, (key, value) in self.stores()
+            for key, value in made
             if key in self.places and value is not None and value is not MISSING
             if (before := self._real_value(key)) is None or before is MISSING or before is False
         ]
-        return found + [self.source] * (self.access == "dict" and not dict.__len__(self.real))
+        is_counted = self.access == "dict" and (
+            self.copy is not None or not dict.__len__(self.real)
+        )
+        has_grown = is_counted and any(self._real_value(key) is MISSING for key, _ in made)
+        return found + [self.source] * has_grown
 
     def call(self, name: str, args: tuple[object, ...], kwargs: dict[str, object]) -> Any:
         """A method of dict that needs one entry only. NotImplemented for any other."""

@@ -6,12 +6,11 @@ counts for every object that the function has.
 
 from __future__ import annotations
 
-import dis
 import heapq
 import threading
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 from types import (
     BuiltinFunctionType,
     CellType,
@@ -25,6 +24,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from shapeguard.capture.definitions import codes_in
 from shapeguard.capture.holders import CONSTANTS, Entries, Holder, own_dict, slot_of
+from shapeguard.capture.mentions import AN_ITEM, Mentions, mentions_of
 from shapeguard.containers import base_of, is_container_class, slots_of
 from shapeguard.graph import stores
 from shapeguard.inputs import entry_of
@@ -43,16 +43,7 @@ _MUTATING = frozenset(
     for cls in (*stores.SEQUENCES, OrderedDict, heapq)
     for name in dir(cls)
     if not any(hasattr(each, name) for each in (tuple, frozenset, bytes, MappingProxyType))
-) | {
-    "insort",
-    "shuffle",
-    "setitem",
-    "delitem",
-    "setattr",
-    "delattr",
-    "STORE_SUBSCR",
-    "DELETE_SUBSCR",
-}
+) | {"insort", "shuffle", "setitem", "delitem", "setattr", "delattr", AN_ITEM}
 _PARTS = {
     partial: ("func", "args", "keywords"),
     property: ("fget", "fset"),
@@ -84,18 +75,32 @@ class Place(NamedTuple):
     def has_changed(self, before: tuple[object, ...]) -> bool:
         return list(map(id, self.read())) != list(map(id, before))
 
-    def put_back(self, before: tuple[object, ...]) -> None:
+    def filling(
+        self, before: tuple[object, ...], after: tuple[object, ...]
+    ) -> list[tuple[object, object]] | None:
+        """The keys and values that it gained, if it was empty or is a dict that has only grown."""
+        if self.kind != "contents":
+            was_empty = any(before[0] is each for each in (MISSING, None, False))
+            return [(self.key, after[0])] if was_empty and after[0] is not MISSING else None
+        if not isinstance(self.owner, dict):
+            return None
+        old, new = _pairs(before), _pairs(after)
+        kept = (x is y for a, b in zip(old, new, strict=False) for x, y in zip(a, b, strict=True))
+        return new[len(old) :] if len(new) >= len(old) and all(kept) else None
+
+    def put(self, values: tuple[object, ...]) -> None:
+        """Make it hold what `read` gave."""
         kind, owner, key = self
         if kind == "slot" or isinstance(owner, type):
-            stores.store_attribute(owner, key, *before)
+            stores.store_attribute(owner, key, *values)
         elif kind != "contents":
-            stores.store_entry(self._table(), key, *before)
+            stores.store_entry(self._table(), key, *values)
         elif isinstance(owner, dict):
             base_of(type(owner)).clear(owner)
-            for pair in zip(before, before[len(before) // 2 :], strict=False):
+            for pair in _pairs(values):
                 stores.store_entry(owner, *pair)
         else:
-            stores.refill(owner, before)
+            stores.refill(owner, values)
 
     def holder(self, outside: Outside) -> Holder | None:
         """None if the owner was made during the call, or is a copy."""
@@ -116,14 +121,8 @@ class Place(NamedTuple):
         return any(self.kind == "contents" or each.args[0] == self.key for each in holder.stores())
 
 
-@lru_cache(maxsize=1024)
-def _names(code: CodeType) -> tuple[frozenset[str], frozenset[str]]:
-    """The global names that `code` uses, and every string in it that may name an attribute."""
-    codes = list(codes_in(code))
-    steps = (step for each in codes for step in dis.get_instructions(each))
-    variables = frozenset(x.argval for x in steps if x.opname.endswith(("_GLOBAL", "_NAME")))
-    names = (name for each in codes for name in (each.co_name, *each.co_names, *each.co_consts))
-    return variables, frozenset(name for name in names if type(name) is str)
+def _pairs(contents: tuple[object, ...]) -> list[tuple[object, object]]:
+    return list(zip(contents, contents[len(contents) // 2 :], strict=False))
 
 
 class Reach:
@@ -132,6 +131,8 @@ class Reach:
     def __init__(self) -> None:
         self._places: set[tuple[str, int, object]] = set()
         self._visited: dict[tuple[int, int], object] = {}
+        # A comprehension has those of the function around it.
+        self._mentions: dict[CodeType, Mentions] = {}
         # Every object that it has reached, by id, except constants.
         self.values: dict[int, Any] = {}
 
@@ -143,7 +144,10 @@ class Reach:
     def of_code(
         self, code: CodeType, namespace: dict[str, object], values: Iterable[object]
     ) -> Iterator[Place]:
-        variables, names = _names(code)
+        if (mentions := self._mentions.get(code)) is None:
+            mentions = mentions_of(code, namespace)
+            self._mentions |= dict.fromkeys(codes_in(code), mentions)
+        variables, names = mentions.variables, mentions.names
         has_state = owner_of(dict.get(namespace, "__name__")).has_state
         pending: list[Any] = [Place("global", namespace, x) for x in sorted(variables) if has_state]
         pending += values
@@ -180,24 +184,8 @@ class CallReach:
     @cached_property
     def _stored(self) -> set[str]:
         """The names that the code assigns to, and its ways of changing a container."""
-        codes = (code for each in self._entered.values() for code in codes_in(each.__code__))
-        found = set()
-        for step in (step for code in codes for step in dis.get_instructions(code)):
-            if step.opname.startswith(("STORE", "DELETE")) and "FAST" not in step.opname:
-                found.add(step.argval or "STORE_SUBSCR")
-                found |= {"cell_contents"} if step.opname.endswith("DEREF") else set()
-            elif step.opname == "BINARY_OP" and step.argrepr in (
-                "+=",
-                "|=",
-                "-=",
-                "*=",
-                "&=",
-                "^=",
-            ):
-                found.add("STORE_SUBSCR")
-            elif step.opcode in dis.hasname and step.argval in _MUTATING | _REFLECTIVE:
-                found.add(step.argval)
-        return found
+        found = [mentions_of(each.__code__, each.__globals__) for each in self._entered.values()]
+        return {x for each in found for x in each.stored | each.used & (_MUTATING | _REFLECTIVE)}
 
     @property
     def changes_containers(self) -> bool:

@@ -12,7 +12,7 @@ import dis
 import operator
 import random
 import sys
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, ItemsView, Iterable, Iterator, Mapping, ValuesView
 from itertools import pairwise
 from types import CellType, CodeType, FrameType, FunctionType, GeneratorType, ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -23,6 +23,7 @@ from shapeguard import _C
 from shapeguard.capture.definitions import codes_in
 from shapeguard.capture.holders import Entries, Items
 from shapeguard.capture.hooks import SPECIAL_METHODS, hooks
+from shapeguard.capture.mentions import is_generated
 from shapeguard.capture.texts import Text
 from shapeguard.containers import Leaf, map_contents
 from shapeguard.missing import MISSING
@@ -136,7 +137,7 @@ def _needs_view(capture: Capture, value: Any) -> bool:
             map(type, items)
         )
     is_live = callable(value) or hasattr(kind, "__next__") or issubclass(kind, (ModuleType, super))
-    is_part = kind.__name__.endswith(("_values", "_items"))
+    is_part = issubclass(kind, (ValuesView, ItemsView))
     return is_live or is_part or holder is not None or capture.is_followed(kind)
 
 
@@ -230,7 +231,7 @@ def _as_seen(condition: _C.SymBool, is_inverted: bool) -> object:
 
 def _uses_is(code: CodeType) -> bool:
     """Whether the code uses `is`, except with None. No `View` can intercept that operator."""
-    if code.co_qualname.startswith("__create_fn__"):  # `dataclass` only looks for its sentinels
+    if is_generated(code):  # it only looks for its sentinels
         return False
     steps = (pair for each in codes_in(code) for pair in pairwise(dis.get_instructions(each)))
     return any(b.opname == "IS_OP" and a.argrepr != "None" for a, b in steps)

@@ -1,8 +1,9 @@
 """The program's functions that Python or a library calls by itself, as NumPy does `__array__`.
 
 No hook can stand in for such a call, so the function runs as it is, on the real objects. A profile
-function of this thread notices its start, and guards every place that it can reach. What guards
-cannot make right is refused: a draw, a store, or a read of something that the journal has changed.
+function of this thread notices its start, and guards every place that it can reach. What it fills,
+such as a memo, moves into the journal, and is lent to the real object for each such call. A draw,
+any other store, and a read of anything else that the journal has changed are refused.
 
 Profiling is slow. So it begins when one of the program's objects goes to code that is not followed,
 and ends when the hook that handed it over returns.
@@ -12,6 +13,7 @@ from __future__ import annotations
 
 import contextvars
 import gc
+import importlib
 import inspect
 import os
 import random
@@ -21,7 +23,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from numbers import Number
 from types import CodeType, FrameType, FunctionType
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from shapeguard.capture import draws, files, unrepeatable
 from shapeguard.capture.holders import CONSTANTS, Entries, Holder, Items, slot_of
@@ -29,9 +31,10 @@ from shapeguard.capture.hooks import hooks
 from shapeguard.capture.library import Function
 from shapeguard.capture.reach import Place, Reach
 from shapeguard.capture.rewriting import is_rewritten
-from shapeguard.containers import map_contents
+from shapeguard.containers import leaves, map_contents
 from shapeguard.errors import UnsupportedError
 from shapeguard.graph.recorder import unsupported
+from shapeguard.inputs import member_of
 from shapeguard.missing import MISSING
 from shapeguard.ownership import ARRAYS, OUTPUT, Owner, owner_of
 
@@ -43,6 +46,7 @@ T = TypeVar("T")
 _CHANGING = frozenset(
     map(id, (*draws.REPLACEMENTS, *unrepeatable.REPLACEMENTS, *files.REPLACEMENTS, os.getenv))
 )
+_IMPORTER: dict[str, object] = importlib.__import__.__globals__
 _RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
@@ -150,9 +154,10 @@ class Unasked:
             if frame is self._ignored and event == "return":
                 self._ignored = None
         elif event == "call":
-            if (home := dict.get(frame.f_globals, "__name__")) == "importlib._bootstrap":
+            owner = owner_of(dict.get(frame.f_globals, "__name__"))
+            if frame.f_globals is _IMPORTER:
                 self._ignored = frame  # all that an import runs, whoever asked for it
-            elif (owner := owner_of(home)) is not ARRAYS and hooks.capture is self._capture:
+            elif owner is not ARRAYS and hooks.capture is self._capture:
                 self._on_call(frame, owner)
         elif event == "return":
             if self._call is not None and frame is self._call.frames[0]:
@@ -187,9 +192,13 @@ class Unasked:
         if not frame.f_builtins:  # a named tuple's `__new__`, which belongs to no module
             return True
         code, caller = frame.f_code, dict.get((frame.f_back or frame).f_globals, "__name__")
-        if code.co_name == "__del__":
-            return self._finalised.isdisjoint(map(type, frame.f_locals.values()))
-        return code.co_name == "<module>" or _is_interruption(frame) or owner_of(caller) is OUTPUT
+        values = frame.f_locals
+        if values is frame.f_globals:  # a module's own code
+            return True
+        classes = set(map(type, values.values()))
+        if any(getattr(member_of(each, "__del__"), "__code__", None) is code for each in classes):
+            return self._finalised.isdisjoint(classes)
+        return _is_interruption(frame) or owner_of(caller) is OUTPUT
 
     def _functions_of(self, frame: FrameType) -> list[FunctionType]:
         """The closures that `frame` may be running. A frame names its code, not its function."""
@@ -213,8 +222,17 @@ class Unasked:
         if call is None:
             return
         call.frames.clear()  # they would keep their callers' arrays alive
-        if (changed := call.undo_stores()) is not None:
+        if (changed := call.take_over_stores()) is not None:
             self._refusal = self._refusal or call.refusal(f"changes {changed}")
+
+
+class _Found(NamedTuple):
+    """What a place held, and what the call was given there."""
+
+    place: Place
+    holder: Holder
+    real: tuple[object, ...]
+    given: tuple[object, ...]
 
 
 class _Call:
@@ -224,7 +242,7 @@ class _Call:
         self._capture, self._name = capture, name
         self.frames: list[FrameType] = []
         self._reach = Reach()
-        self._before: list[tuple[Place, Holder, tuple[object, ...]]] = []
+        self._found: list[_Found] = []
 
     def enter(self, frame: FrameType, functions: Iterable[FunctionType]) -> None:
         outside, values = self._capture.outside, list(frame.f_locals.values())
@@ -240,14 +258,25 @@ class _Call:
             self._check(each)
 
     def _guard(self, place: Place, holder: Holder) -> None:
+        real, seen = place.read(), _seen_at(place, holder)
         if place.awaits_store(holder):
-            raise self.refusal(f"would not see the change to {place.spelled(holder)}")
-        self._before.append((place, holder, place.read()))
-        if place.kind != "contents":
-            map_contents(holder.get(place.key), self._specialise)  # type: ignore[attr-defined]
-        elif isinstance(holder, (Entries, Items)):
-            for each in Place("contents", holder.whole()).read():
+            seen = tuple(_real_of(self._capture, each) for each in seen)
+            if not self._is_plain(place.filling(real, seen)):
+                raise self.refusal(f"would not see the change to {place.spelled(holder)}")
+            self._found.append(_Found(place, holder, real, seen))
+            place.put(seen)
+        else:
+            self._found.append(_Found(place, holder, real, real))
+            for each in seen:
                 map_contents(each, self._specialise)
+
+    def _is_plain(self, filling: list[tuple[object, object]] | None) -> bool:
+        """Whether there is one, and nothing in it stands for another value."""
+        capture = self._capture
+        return filling is not None and not any(
+            type(x) in capture.library_of or capture.eager_class(x) is not type(x)
+            for x in leaves(filling)
+        )
 
     def _specialise(self, seen: T) -> T:
         """The function gets the real number, so it can be no input."""
@@ -273,18 +302,46 @@ class _Call:
             for library in capture.libraries:
                 library.expect_contents(holder)
 
-    def undo_stores(self) -> str | None:
-        """Undo what the call stored. Gives the name of a place that it had changed, if any."""
-        changed = [each for each in self._before if each[0].has_changed(each[2])]
-        for place, _, before in changed:
-            place.put_back(before)
-        return changed[0][0].spelled(changed[0][1]) if changed else None
+    def take_over_stores(self) -> str | None:
+        """Undo the call's stores, and journal what they filled. Names any other that it made."""
+        left = [(each, each.place.read()) for each in self._found]
+        for each in self._found:
+            if each.place.has_changed(each.real):
+                each.place.put(each.real)
+        for (place, holder, _, given), now in left:
+            if list(map(id, now)) != list(map(id, given)):
+                filling = place.filling(given, now)
+                if filling is None or not isinstance(holder, Entries):
+                    return place.spelled(holder)
+                for key, value in filling:
+                    self._fill(place, holder, key, value)
+        return None
+
+    def _fill(self, place: Place, entries: Entries, key: object, value: object) -> None:
+        outside = self._capture.outside
+        value = outside.holders[id(value)].seen if id(value) in outside.holders else value
+        if isinstance(place.owner, type):
+            outside.store_member(outside.holders[id(place.owner)], str(key), value)
+        else:
+            entries.set(key, value)
 
     def refusal(self, what: str) -> UnsupportedError:
         return unsupported(
             f"{self._name} {what}. Python or a library calls it by itself, where a trace cannot "
             "follow. Do that in code that the function calls directly."
         )
+
+
+def _seen_at(place: Place, holder: Holder) -> tuple[object, ...]:
+    """`place.read()` through the journal, which guards it."""
+    if place.kind != "contents":
+        return (holder.get(place.key),) if isinstance(holder, Entries) else ()
+    return Place("contents", holder.whole()).read() if isinstance(holder, (Entries, Items)) else ()
+
+
+def _real_of(capture: Capture, seen: object) -> object:
+    holder = capture.outside.holders.get(id(seen))
+    return seen if holder is None else holder.real
 
 
 def stale_read(capture: Capture, function: object, given: Iterable[Any]) -> str | None:

@@ -243,6 +243,92 @@ def test_a_store_is_refused_and_undone(way):
     assert SETTINGS.log == []
 
 
+def memoised():
+    """It gives 2 until it has been called."""
+    memo = SETTINGS.memo
+    if "k" not in memo:
+        memo["k"], SETTINGS.is_warm = [1], True
+        return 2
+    return memo["k"][0]
+
+
+@pytest.mark.parametrize("way", NOTICED)
+@pytest.mark.parametrize("make", [sg.compile, lambda fn: sg.minimal_fx_tracer(fn)(np.ones(1))])
+def test_what_it_fills_is_filled_by_the_first_replay(way, make):
+    number = way(memoised)
+
+    def fn(x):
+        return x * number() + 10 * number()
+
+    def outcomes(run):
+        found = [run(np.ones(1)).item() for _ in range(3)]
+        return found, SETTINGS.memo, SETTINGS.is_warm
+
+    vars(SETTINGS).update(memo={"other": 0}, is_warm=False)
+    program = make(fn)
+    assert (SETTINGS.memo, SETTINGS.is_warm) == ({"other": 0}, False)
+    found = outcomes(program)
+    vars(SETTINGS).update(memo={"other": 0}, is_warm=False)
+    assert found == outcomes(fn)
+
+
+def test_it_sees_what_the_function_has_filled(xp):
+    number = by_index(memoised)
+    vars(SETTINGS).update(memo={}, is_warm=False)
+    traced = sg.minimal_fx_tracer(lambda x: x * memoised() * number())(xp.ones(1))
+    assert SETTINGS.memo == {} and [traced(xp.ones(1)).item() for _ in range(2)] == [12, 6]
+
+
+def test_it_is_not_lent_a_traced_value(xp):
+    number = by_index(memoised)
+    vars(SETTINGS).update(memo={}, is_warm=False)
+    with pytest.raises(sg.UnsupportedError, match=r"would not see the change to .*\.memo"):
+        sg.compile(lambda x: (SETTINGS.memo.update({"k": [x]}), number()))(xp.ones(1))
+    assert SETTINGS.memo == {}
+
+
+def test_an_array_that_it_keeps_is_kept_by_the_replay():
+    class Lazy:
+        held = None
+
+        def __array__(self, dtype=None, copy=None):
+            if self.held is None:
+                self.held = np.arange(2.0)
+            return self.held
+
+    lazy = Lazy()
+    traced = sg.minimal_fx_tracer(lambda x: x + np.asarray(lazy))(np.ones(2))
+    assert lazy.held is None
+    assert traced(np.ones(2)).tolist() == [1, 2] and lazy.held.tolist() == [0, 1]
+
+
+def test_a_kernel_density_of_constants():
+    stats = pytest.importorskip("scipy.stats")
+
+    def fn(x):
+        return x * stats.gaussian_kde([1.0, 2.0, 4.0])([0, 1])
+
+    traced = sg.minimal_fx_tracer(fn)(np.ones(2))
+    assert all(np.array_equal(traced(np.ones(2)), fn(np.ones(2))) for _ in range(2))
+
+
+def test_an_attribute_is_not_taken_for_the_global_of_that_name():
+    class Stamp:
+        time = random = 1
+
+        def __index__(self):
+            return self.time + self.random
+
+    assert sg.compile(lambda x: x * [5, 6, 7][Stamp()])(np.ones(1)) == 7
+
+
+def test_without_source_any_name_may_be_a_global():
+    number = by_index(eval("lambda: SETTINGS.k"))
+    compiled = sg.compile(lambda x: x * number())
+    for SETTINGS.k in (1, 2):
+        assert compiled(np.ones(1)) == number()
+
+
 @pytest.mark.parametrize("way", FOLLOWED)
 def test_a_store_is_replayed(way):
     number = way(logged)
