@@ -21,7 +21,7 @@ from shapeguard.cache.history import AUTOMATIC_MARKS, AutomaticPolicy, History
 from shapeguard.cache.mark_detector import Axis, MarkDetector, marked_axes
 from shapeguard.cache.module import CompiledModule, module_around
 from shapeguard.capture.hooks import hooks
-from shapeguard.capture.threads import OtherThreadError
+from shapeguard.capture.workers import OtherThreadError
 from shapeguard.contracts.dynamo import uncompiled, wrap_like
 from shapeguard.errors import DataDependentError, UnsupportedError
 from shapeguard.failures import Failure

@@ -16,7 +16,8 @@ nothing to see and an interrupt leaves nothing to undo.
 | `unasked`                     | The program's functions that such code calls               |
 | `reach`, `mentions`           | What a function that runs without hooks can get at         |
 | `draws`, `unrepeatable`       | What differs from call to call                             |
-| `whole_calls`, `threads`      | Functions that the graph calls, and other threads          |
+| `whole_calls`                 | Functions that the graph calls                             |
+| `threads`, `workers`          | Other threads, and those that the function makes           |
 """
 
 from __future__ import annotations

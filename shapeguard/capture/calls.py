@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import threading
 from collections import deque
 from functools import partial
 from types import (
@@ -282,6 +283,7 @@ def _callable_object(capture: Capture, function: Any, by_program: bool) -> Funct
 
 
 def _class(capture: Capture, cls: type) -> Function:
+    capture.threads.workers.has_own_local |= issubclass(cls, threading.local)
     call = capture.outside.member(type(cls), "__call__")
     if capture.follows(call):
         return MethodType(capture.library_callee(call), cls)

@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
+import inspect
 import io
 from collections.abc import Callable
 from functools import partial
-from types import (
-    FunctionType,
-    MethodType,
-)
+from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
-from shapeguard.capture import (
-    draws,
-)
+from shapeguard.capture import draws
 from shapeguard.capture.hooks import hooks
 from shapeguard.capture.library import Function, Library
 from shapeguard.capture.rewriting import is_rewritten
+from shapeguard.capture.threads import WAITING
 from shapeguard.containers import Leaf
 from shapeguard.ownership import ARRAYS, OUTPUT, STANDARD, owner_of, package_of
 
@@ -60,6 +57,12 @@ _GIVING_WORK = (
 
 def foreign(capture: Capture, function: Function, home: object) -> Function:
     """What to call in place of `function`, whose module has the name `home`."""
+    call = _by_owner(capture, function, home)
+    may_wait = package_of(home) in WAITING and inspect.isroutine(function)
+    return partial(capture.threads.may_wait, function, call) if may_wait else call
+
+
+def _by_owner(capture: Capture, function: Function, home: object) -> Function:
     owner = owner_of(home or "builtins")
     if owner is OUTPUT:
         if (package_of(home), name := getattr(function, "__name__", None)) in _GIVING_WORK:

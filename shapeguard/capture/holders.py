@@ -51,7 +51,10 @@ class Holder(_C.Holder):
 
     def _find_attributes(self) -> Entries:
         outside, source, real = self.outside, self.source, self.real
-        if isinstance(real, type):
+        workers = outside.capture.threads.workers
+        if isinstance(real, threading.local) and (own := workers.local_entries(self)):
+            found = own
+        elif isinstance(real, type):
             found = Entries(outside, source, real, "class")
         elif not type(real).__dictoffset__:  # a thread's own dict
             found = outside.entries(source.attribute("__dict__"), real.__dict__)

@@ -118,5 +118,6 @@ def context(capture: Capture, manager: Any) -> object:
         library.note_context(manager)
     methods = [capture.special(manager, name) for name in ("__enter__", "__exit__")]
     if methods == [None, None]:
-        return manager
+        counted = capture.threads.context(manager)
+        return manager if counted is None else _Context(*counted)
     return _Context(methods[0] or manager.__enter__, methods[1] or manager.__exit__)

@@ -110,6 +110,10 @@ class Library:
     def note_context(self, manager: object) -> None:
         """The function is entering this context manager."""
 
+    def thread_mode(self) -> str | None:
+        """The name of a mode that is on in this thread, and would not be in a new one."""
+        return None
+
     def eager_class(self, stand_in: object) -> type:
         raise NotImplementedError
 

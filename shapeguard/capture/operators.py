@@ -47,6 +47,8 @@ def mixed_binary(capture: Capture, name: str, left: object, right: object) -> ob
         return texts.combined(capture, name.removeprefix("In"), left, right)
     if left_class is Unrepeatable or right_class is Unrepeatable:
         first: Any = left if left_class is Unrepeatable else right
+        if left is right and name in ("Eq", "NotEq"):  # as a token is compared with itself
+            return OPERATIONS[name](first._sample, first._sample)
         return first._derived(OPERATIONS[name.removeprefix("In")], left, right)
     if (
         name.startswith("In")

@@ -40,6 +40,7 @@ from shapeguard.capture import (
     texts,
     threads,
     unrepeatable,
+    workers,
 )
 from shapeguard.capture.holders import Holder
 from shapeguard.capture.hooks import OPERATIONS, SPECIAL_METHODS
@@ -63,17 +64,20 @@ _ARRAY_READS = {
     "tolist",
     "tobytes",
 }
+# They look into none of their items.
+_KEEPING_QUEUES = (queue.Queue, queue.LifoQueue, queue.SimpleQueue)
 LOOKUPS = {"__getattribute__", "__setattr__", "__delattr__"}
 _GETTERS = (operator.attrgetter, operator.itemgetter, operator.methodcaller)
 # Each reads a flag that another part of the program sets.
 _QUERIES = (logging.Logger.isEnabledFor, logging.Logger.getEffectiveLevel)
 # Methods that tell what a compiled object holds, or how much.
 _ASKING = ("getvalue", "tell", "digest", "hexdigest", "qsize", "empty", "full", "cache_info")
+_OF_THE_THREAD = threading.get_ident, threading.get_native_id, threading.current_thread
 # These read the state of the process, and each check asks them again.
 _OF_THE_PROCESS = (
-    *(os.getcwd, os.getpid, os.cpu_count, sys.getrecursionlimit, threading.get_ident),
+    *(os.getcwd, os.getpid, os.cpu_count, sys.getrecursionlimit, *_OF_THE_THREAD),
     *(os.path.expandvars, os.path.expanduser, os.path.abspath, os.path.realpath),
-    *(threading.current_thread, Path.absolute, Path.resolve, Path.expanduser, shutil.which),
+    *(Path.absolute, Path.resolve, Path.expanduser, shutil.which),
 )
 
 
@@ -93,7 +97,7 @@ def replacement(capture: Capture, function: Any) -> Function | None:
     if kind is types.FunctionType and function.__code__ is _SINGLE_DISPATCH:
         return partial(_dispatch, capture, function)
     if kind in (types.FunctionType, types.BuiltinFunctionType, type):
-        found = unrepeatable.BY_NAME.get((function.__module__, function.__name__))
+        found = _BY_NAME.get((function.__module__, function.__name__))
     return found and partial(found, capture, function)
 
 
@@ -125,6 +129,8 @@ def method_replacement(capture: Capture, method: BoundMethod) -> Function | None
     if isinstance(value, logging.Logger):  # `getLogger` gives one from outside
         capture.outside.meet(value, f"getLogger({value.name!r})")
     if (holder := capture.outside.holders.get(id(value))) is None:
+        if type(value) in _KEEPING_QUEUES:
+            return partial(capture.threads.may_wait, method, method)
         return partial(capture.call_standard, method) if type(value) is io.StringIO else None
     if getattr(method, "__func__", None) in _QUERIES or name in _ASKING:
         capture.outside.pin(value)
@@ -177,6 +183,7 @@ def _context_variable(
     capture: Capture, variable: contextvars.ContextVar[object], name: str, /, *args: object
 ) -> object:
     """The function runs in a context of its own, so its changes reach no other."""
+    capture.threads.workers.refuse_in_work(f"{variable.name}.{name}()")
     open_stores = capture.context_stores.get(variable, 0)
     if name == "get" and not open_stores:
         found = capture.outside.query(f"{variable.name}.get()", _value_of, variable)
@@ -206,6 +213,8 @@ def _dispatch(
 def _ask_the_process(
     capture: Capture, real: Callable[..., object], /, *args: object, **kwargs: object
 ) -> object:
+    if real in _OF_THE_THREAD:
+        capture.threads.workers.refuse_in_work(f"{real.__name__}()")
     ask = partial(real, **capture.plain(kwargs)) if kwargs else real
     return capture.outside.query(f"{real.__name__}()", ask, *map(capture.outside.key_of, args))
 
@@ -306,6 +315,7 @@ _BY_FUNCTION: dict[object, Replacement] = {
     os.getenv: _environment_variable,
 }
 _REPLACEMENTS = {id(function): each for function, each in _BY_FUNCTION.items()}
+_BY_NAME = unrepeatable.BY_NAME | workers.BY_NAME
 # They keep their arguments without a look inside, or need their caller's frame.
 _LEFT_ALONE = frozenset(
     map(

@@ -18,6 +18,7 @@ import inspect
 import os
 import random
 import sys
+import threading
 import weakref
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -295,6 +296,8 @@ class _Call:
         if _changes_by_itself(value) or (is_real and hasattr(cls, "__next__")):
             what = holder.source.text if holder else getattr(value, "__name__", cls.__name__)
             raise self.refusal(f"may use {what}, which differs from call to call")
+        if issubclass(cls, threading.local):
+            capture.threads.workers.refuse_in_work(f"the threading.local that {self._name} reads")
         if holder is not None and is_real:
             # A real tensor finds its own stand-in, where a real array does not.
             if holder.seen is not value and _is_written(capture, value):

@@ -106,6 +106,7 @@ def record(
         result = frontend.run(
             partial(policy.call, partial(reraising_refusals, call, capture, restores))
         )
+        capture.threads.workers.finish()
         inputs.refuse_unreplayable_changes()
         output, shapes = ResultWalker(frontend, inputs.containers).record(result)
         control.finish(output)

@@ -8,6 +8,7 @@ import types
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from support.escaping import in_another_thread
 
 import shapeguard as sg
 
@@ -20,8 +21,7 @@ def test_another_thread_sees_the_state_and_the_library_as_they_are(xp):
 
     def fn(x):
         state.scale = len(x)
-        with ThreadPoolExecutor(1) as pool:
-            pool.submit(look).result()
+        in_another_thread(look)
         return x
 
     sg.minimal_fx_tracer(fn, dynamic=True)(xp.ones(3))

@@ -281,5 +281,6 @@ def test_a_function_reads_the_variables_of_its_callers_inside_the_trace_only():
 def test_a_threads_target_is_not_run_behind_the_trace():
     done = []
     traced = sg.minimal_fx_tracer(lambda x: Thread(target=done.append, args=[1]).run())(np.ones(1))
-    with pytest.raises(sg.UnsupportedError, match="another thread"):
-        traced(np.ones(1))
+    assert done == []
+    traced(np.ones(1))
+    assert done == [1]

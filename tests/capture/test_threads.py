@@ -1,14 +1,24 @@
 """What a function asks of another thread is done on each call, or refused."""
 
 import asyncio
+import contextvars
+import operator
+import queue
 import threading
-from concurrent.futures import Future, ThreadPoolExecutor
+import time
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from multiprocessing.pool import ThreadPool
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 import shapeguard as sg
+
+try:
+    import joblib
+except ImportError:
+    joblib = None
 
 
 def by_thread(work):
@@ -26,11 +36,168 @@ def by_pool(work):
         pool.map(lambda _: work(), [0])
 
 
+def by_subclass(work):
+    class Worker(threading.Thread):
+        def run(self):
+            work()
+
+    (thread := Worker()).start()
+    thread.join()
+
+
+def by_queue(work):
+    jobs, done = queue.Queue(), threading.Event()
+    jobs.put(work)
+    (thread := threading.Thread(target=lambda: (jobs.get()(), done.set()))).start()
+    done.wait()
+    thread.join()
+
+
+def by_callback(work):
+    with ThreadPool(1) as pool:
+        pool.apply_async(abs, (1,), callback=lambda _: work()).wait()
+
+
+def under_a_lock(work):
+    lock = threading.Lock()
+
+    def locked():
+        with lock:
+            work()
+
+    with ThreadPoolExecutor(2) as pool:
+        with lock:
+            futures = [pool.submit(locked)]
+        [each.result() for each in as_completed(futures)]
+
+
+def by_joblib(work):
+    joblib.Parallel(2, prefer="threads")([joblib.delayed(work)()])
+
+
+OWN = [by_thread, by_executor, by_pool, by_subclass, by_queue, by_callback, under_a_lock]
+
+
+@pytest.mark.parametrize("give", OWN + [by_joblib] * bool(joblib))
+def test_work_for_its_own_thread_is_guarded_and_replayed(give, xp):
+    state = SimpleNamespace(gain=2, calls=0)
+
+    def fn(x):
+        made = []
+
+        def work():
+            state.calls += 1
+            made.append(x * state.gain)
+
+        give(work)
+        return made[0] + state.calls
+
+    traced = sg.minimal_fx_tracer(fn, dynamic=True)(xp.ones(2))
+    assert [traced(xp.ones(n)).tolist() for n in (2, 3)] == [[3, 3], [4, 4, 4]]
+    state.gain = 3
+    assert "gain" in traced.check_verbose(xp.ones(2))
+
+
+def test_results_and_errors_of_a_pool(xp):
+    def fn(x):
+        with ThreadPoolExecutor(2) as pool, ThreadPool(2) as other:
+            failed, rows = pool.submit(int, "a"), list(pool.map(operator.mul, [x, x], [2, 3]))
+            rows += other.starmap(operator.add, [(x, 1)]) + list(other.imap(abs, [-x]))
+        try:
+            pool.submit(int)
+        except RuntimeError:
+            return sum(rows), type(failed.exception())
+
+    for program in (sg.compile(fn), sg.export(fn, (xp.ones(1),))):
+        total, error = program(xp.ones(1))
+        assert (total.item(), error) == (8, ValueError)
+    assert sg.verify(fn, (xp.ones(2),), dynamic_shapes=("n",)).status == "valid"
+
+
+def test_a_worker_has_its_own_locals_and_error_state(xp):
+    local = threading.local()
+    local.k = 5
+
+    def work(_):
+        local.k = getattr(local, "k", 0) + 1
+        return local.k, np.geterr()["divide"]
+
+    def fn(x):
+        with np.errstate(divide="ignore"), ThreadPoolExecutor(1) as pool:
+            return local.k, *pool.map(work, range(2)), local.k
+
+    traced = sg.minimal_fx_tracer(fn)(x := xp.ones(1))
+    assert traced(x) == traced(x) == fn(x) == (5, (1, "warn"), (2, "warn"), 5)
+
+
+def test_a_worker_has_its_own_modes():
+    torch = pytest.importorskip("torch")
+    x = torch.ones(1, requires_grad=True)
+
+    def fn(x):
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(torch.sin, x).result().requires_grad, x.sin().requires_grad
+
+    compiled = sg.compile(fn)
+    assert compiled(x) == (True, True)
+    with torch.no_grad():
+        assert compiled(x) == fn(x) == (True, False)
+    with torch.autocast("cpu"), pytest.raises(sg.UnsupportedError, match="under autocast"):
+        sg.export(fn, (x,))
+
+
+VARIABLE = contextvars.ContextVar("variable", default=1)
+
+
+class Initialised(threading.local):
+    def __init__(self):
+        self.k = 1
+
+
+INITIALISED = Initialised()
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        lambda: VARIABLE.get(),
+        lambda: threading.get_ident(),
+        lambda: INITIALISED.k,
+        lambda: threading.local(),
+        lambda: time.sleep(0),
+        lambda: queue.Queue().get(),
+        lambda: threading.Event().wait(),
+        lambda: threading.Event().is_set(),
+        lambda: threading.Barrier(2).wait(),
+        lambda: Future().result(),
+        lambda: 1 / 0,
+    ],
+)
+def test_work_that_needs_a_real_thread_is_refused(work):
+    with pytest.raises(sg.UnsupportedError, match="another thread"):
+        sg.minimal_fx_tracer(lambda x: by_thread(work))(np.ones(1))
+
+
+def test_a_thread_that_is_not_joined_is_refused():
+    with pytest.raises(sg.UnsupportedError, match="outlasts the call"):
+        sg.export(lambda x: threading.Thread(target=int).start(), (np.ones(1),))
+
+
 def by_asyncio(work):
     asyncio.run(asyncio.to_thread(work))
 
 
-@pytest.mark.parametrize("give", [by_thread, by_executor, by_pool, by_asyncio])
+def by_timer(work):
+    (timer := threading.Timer(0, work)).start()
+    timer.join()
+
+
+def by_initializer(work):
+    with ThreadPoolExecutor(1, initializer=work) as pool:
+        pool.submit(int).result()
+
+
+@pytest.mark.parametrize("give", [by_timer, by_initializer, by_asyncio])
 def test_work_for_another_thread(give, xp):
     log, x = [], xp.ones(1)
 
@@ -121,3 +288,8 @@ def test_an_event_is_not_set_for_an_arm_that_is_not_taken(xp):
     with pytest.raises(sg.DataDependentError):
         sg.compile(fn)(xp.ones(1))
     assert not diverged.is_set()
+
+
+def test_a_pool_from_outside_is_refused(xp):
+    with ThreadPoolExecutor(1) as pool, pytest.raises(sg.UnsupportedError, match="another thread"):
+        sg.export(lambda x: x * pool.submit(abs, 1).result(), (xp.ones(1),))

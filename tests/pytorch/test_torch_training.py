@@ -7,6 +7,7 @@ pytest.importorskip("torch")
 
 import torch
 import torch.nn.functional as F
+from support.escaping import in_another_thread
 from support.torch_checks import (
     assert_replays,
     assert_right_at_sizes_0_and_1,
@@ -482,11 +483,7 @@ def test_other_threads_do_not_notice_a_trace():
     model, x, seen = make_model().eval(), torch.randn(7, 4), []
 
     def fn(y):
-        other = threading.Thread(
-            target=lambda: seen.extend((model(x), torch.compiler.is_compiling()))
-        )
-        other.start()
-        other.join()
+        in_another_thread(lambda: seen.extend((model(x), torch.compiler.is_compiling())))
         return model(y)
 
     trace(fn, torch.ones(5, 4))

@@ -11,6 +11,12 @@ def escape(found, *values):
     threading.Thread.run(threading.Thread(target=list.extend, args=(found, values)))
 
 
+def in_another_thread(work):
+    """A trace follows the work of a plain thread that the function makes, but not a timer's."""
+    (timer := threading.Timer(0, work)).start()
+    timer.join()
+
+
 def is_stand_in(array):
     """Inside a trace, `type` gives the class that the array stands for, unlike the collector."""
     return any(each is ArrayProxy for each in gc.get_referents(array))

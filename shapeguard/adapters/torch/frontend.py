@@ -212,6 +212,11 @@ class TorchFrontend(Frontend):
         is_harmless = self._trace.began_with_grad or not isinstance(manager, torch.no_grad)
         self._trace.depends_on_grad_mode |= isinstance(manager, _GRAD_CONTEXTS) or not is_harmless
 
+    def thread_mode(self) -> str | None:
+        if private.is_autocast_on() or torch.is_inference_mode_enabled():
+            return "autocast or inference_mode"
+        return None if global_settings.default_device() is None else "a default device"
+
     @contextmanager
     def suspended(self) -> Iterator[None]:
         with self._unrecorded(), private.eager():
