@@ -6,6 +6,11 @@
 #else
 #include <pthread.h>
 #endif
+#ifdef __linux__
+#include <sys/auxv.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#endif
 
 /* Above what was measured. Case splits and chains of replacements recurse with the number of
  * nodes rather than their depth, up to the solver's own caps. */
@@ -17,12 +22,29 @@ enum {
     ANY_STACK = 49152
 };
 
+#ifdef __linux__
+/* 0 on any other stack. Asked about this one, glibc reads the whole map of the process's memory,
+ * which takes milliseconds once torch is loaded. The program's path lies in its last pages. */
+static uintptr_t find_first_stack_end(void) {
+    uintptr_t top = getauxval(AT_EXECFN) + (2 * (uintptr_t)getpagesize());
+    uintptr_t here = (uintptr_t)__builtin_frame_address(0);
+    struct rlimit limit;
+    bool is_first = syscall(SYS_gettid) == getpid() && getrlimit(RLIMIT_STACK, &limit) == 0 &&
+                    limit.rlim_cur < top && here < top && top - here < limit.rlim_cur;
+    return is_first ? top - limit.rlim_cur : 0;
+}
+#endif
+
 /* The lowest address of this thread's stack, or 0 if there is no telling. */
 static uintptr_t find_stack_end(void) {
 #if defined(__APPLE__)
     pthread_t thread = pthread_self();
     return (uintptr_t)pthread_get_stackaddr_np(thread) - pthread_get_stacksize_np(thread);
 #elif defined(__linux__)
+    uintptr_t first = find_first_stack_end();
+    if (first != 0) {
+        return first;
+    }
     pthread_attr_t attributes;
     void *end = NULL;
     size_t size;

@@ -23,9 +23,9 @@ def test_nesting_is_refused_past_500_levels():
 
 
 @pytest.mark.skipif(SANITIZED, reason="the sanitizer's frames are several times larger")
-@pytest.mark.parametrize("kibibytes", [256, 512])
-def test_a_small_stack_refuses_sooner_and_never_overflows(kibibytes):
-    results = json.loads(run_module("depths", str(kibibytes)))
+@pytest.mark.parametrize(("kibibytes", "thread"), [(256, "new"), (512, "new"), (384, "main")])
+def test_a_small_stack_refuses_sooner_and_never_overflows(kibibytes, thread):
+    results = json.loads(run_module("depths", str(kibibytes), thread))
     assert list(results) == list(STEPS)
     assert all("of stack that this thread has left" in refusal for _, refusal in results.values())
 

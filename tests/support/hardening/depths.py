@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import resource
 import sys
 import threading
 
@@ -64,14 +65,22 @@ def chain_replacements():
         env.prove(symbols[-1] > symbols[0])
 
 
+def in_new_thread(stack, work):
+    threading.stack_size(stack)
+    thread = threading.Thread(target=work)
+    thread.start()
+    thread.join()
+
+
+def in_main_thread(stack, work):
+    resource.setrlimit(resource.RLIMIT_STACK, (stack, stack))
+    work()
+
+
 if __name__ == "__main__":
-    results = {}
-    threading.stack_size(int(sys.argv[1]) * 1024)
-    chaining = threading.Thread(target=chain_replacements)
-    chaining.start()
-    chaining.join()
+    results, stack = {}, int(sys.argv[1]) * 1024
+    run = in_main_thread if "main" in sys.argv else in_new_thread
+    run(stack, chain_replacements)
     for name in STEPS:
-        thread = threading.Thread(target=lambda name=name: results.update({name: use(name)}))
-        thread.start()
-        thread.join()
+        run(stack, lambda name=name: results.update({name: use(name)}))
     print(json.dumps(results))
