@@ -112,15 +112,16 @@ def _array_operand(text: str, array: ArrayMeta | ArrayPattern) -> _ArrayOperand:
 
 
 class _Steps(_C.Steps):
-    """Each step is (kind, slot, operand). Its origin is the expectation or source it serves."""
+    """`steps` lists each step's kind, slot and operand. Its origin is what it serves."""
 
     def __init__(self, signature: inspect.Signature) -> None:
         parameters = {name: slot for slot, name in enumerate(signature.parameters)}
         super().__init__(parameters, _TAKEN_AS_GIVEN)
+        # By slot: where its operand stands in `steps`, and that operand.
         self._arrays: dict[int, tuple[int, tuple[object, ...]]] = {}
 
     def add(self, kind: str, slot: int, operand: object, origin: Expectation | Source) -> None:
-        self.steps.append((kind, slot, operand))
+        self.steps.extend((kind, slot, operand))
         self.origins.append(origin)
 
     def _expect_other(self, expectation: Expectation, slot: int) -> None:
@@ -134,7 +135,7 @@ class _Steps(_C.Steps):
         kind, source, value = expectation
         if kind == "array":
             array = _array_operand(source.text, value)
-            self._arrays[slot] = len(self.steps), array
+            self._arrays[slot] = len(self.steps) + 2, array
             return tuple(array)
         if kind == "scalar":
             return source.text, value
@@ -148,4 +149,4 @@ class _Steps(_C.Steps):
         layout = (value, array[-1]) if part == "strides" else (array[-2], value)
         array = (*array[:-2], *layout)
         self._arrays[slot] = index, array
-        self.steps[index] = "array", slot, array
+        self.steps[index] = array

@@ -277,6 +277,6 @@ def test_misuse():
         _C.GuardedCall(program, print).__init__(program, print)
     with pytest.raises(ValueError, match="no signature"):
         _C.Binder(("x",), (None,), None, 0, 2, False, False)
-    for step in [("type", 1, int), ("same", 0, 5), ("keys", 0, []), ("jump", 0, 0), "type"]:
+    for step in [("type", 1, int), ("same", 0, 5), ("keys", 0, []), ("jump", 0, 0), ("type",)]:
         with pytest.raises(ValueError, match="check program was given"):
-            _C.CheckProgram(sg.ShapeEnv(), binder, (step,), (), (), None)
+            _C.CheckProgram(sg.ShapeEnv(), binder, step, (), (), None)

@@ -128,18 +128,17 @@ static int read_operand(sg_program *self, sg_program_step *step, sg_inputs *inpu
     }
 }
 
-/* From (kind, slot, operand). */
-static int read_step(sg_program *self, PyObject *entry, sg_inputs *inputs) {
+/* The steps come flat, since a tuple for each would be most of what the collector has to scan. */
+enum { KIND, SLOT, OPERAND, STEP_PARTS };
+
+static int read_step(sg_program *self, PyObject *const *parts, sg_inputs *inputs) {
     sg_program_step *step = &self->steps[self->step_count++];
-    const char *name = NULL;
-    PyObject *slot = NULL;
-    if (!PyTuple_CheckExact(entry)) {
-        return refuse("a step that is not a tuple");
-    }
-    if (!PyArg_ParseTuple(entry, "sOO:CheckProgram", &name, &slot, &step->operand)) {
+    const char *name = PyUnicode_AsUTF8(parts[KIND]);
+    if (name == NULL) {
         return -1;
     }
-    while (strcmp(name, STEP_NAMES[step->kind]) != 0) {
+    step->operand = parts[OPERAND];
+    while (name[0] != STEP_NAMES[step->kind][0] || strcmp(name, STEP_NAMES[step->kind]) != 0) {
         if (++step->kind == SG_STEP_KIND_COUNT) {
             return refuse("a step of an unknown kind");
         }
@@ -147,7 +146,7 @@ static int read_step(sg_program *self, PyObject *entry, sg_inputs *inputs) {
     step->index = self->step_count - 1;
     step->target = self->slot_count;
     step->first_input = inputs->request.inputs.count;
-    if ((sg_step_has_subject(step) && read_slot(self, slot, &step->slot) < 0) ||
+    if ((sg_step_has_subject(step) && read_slot(self, parts[SLOT], &step->slot) < 0) ||
         read_operand(self, step, inputs)) {
         return -1;
     }
@@ -160,7 +159,10 @@ static int read_step(sg_program *self, PyObject *entry, sg_inputs *inputs) {
 }
 
 static int read_steps(sg_program *self, PyObject *flat, sg_inputs *inputs) {
-    Py_ssize_t count = PyTuple_GET_SIZE(self->description);
+    Py_ssize_t count = PyTuple_GET_SIZE(self->description) / STEP_PARTS;
+    if (count * STEP_PARTS != PyTuple_GET_SIZE(self->description)) {
+        return refuse("part of a step");
+    }
     self->steps = PyMem_Calloc((size_t)count, sizeof *self->steps);
     self->flat = PyMem_New(uint32_t, PyTuple_GET_SIZE(flat));
     if (self->steps == NULL || self->flat == NULL) {
@@ -168,7 +170,7 @@ static int read_steps(sg_program *self, PyObject *flat, sg_inputs *inputs) {
         return -1;
     }
     for (Py_ssize_t i = 0; i < count; i++) {
-        if (read_step(self, PyTuple_GET_ITEM(self->description, i), inputs) < 0) {
+        if (read_step(self, &PyTuple_GET_ITEM(self->description, i * STEP_PARTS), inputs) < 0) {
             return -1;
         }
     }

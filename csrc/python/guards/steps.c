@@ -19,25 +19,26 @@ typedef struct {
 
 static int add_step(const step_list *self, PyObject *kind, PyObject *slot, PyObject *operand,
                     PyObject *origin) {
-    PyObject *step = PyTuple_Pack(3, kind, slot, operand);
-    int status = step ? PyList_Append(self->steps, step) : -1;
-    Py_XDECREF(step);
-    return status < 0 ? -1 : PyList_Append(self->origins, origin);
+    bool failed = PyList_Append(self->steps, kind) < 0 || PyList_Append(self->steps, slot) < 0 ||
+                  PyList_Append(self->steps, operand) < 0;
+    return failed ? -1 : PyList_Append(self->origins, origin);
 }
 
 /* The slot that `kind` and `key` reach from slot `holder`, with a step to fill it if it is new. */
 static PyObject *slot_of_path(const step_list *self, PyObject *source, PyObject *kind,
                               PyObject *holder, PyObject *key) {
-    /* Any other key goes by identity, and is kept alive by its step. */
-    PyObject *id = PyLong_CheckExact(key) ? PyTuple_Pack(1, key) : PyLong_FromVoidPtr(key);
-    PyObject *path = id ? PyTuple_Pack(3, kind, holder, id) : NULL;
+    /* An index goes by value. All else goes by identity, and is kept alive by its step. */
+    int overflows = !PyLong_CheckExact(key);
+    long long index = overflows ? 0 : PyLong_AsLongLongAndOverflow(key, &overflows);
+    const uint64_t parts[] = {(uintptr_t)kind, (uintptr_t)holder, overflows ? (uintptr_t)key : 0,
+                              overflows ? 0 : (uint64_t)index};
+    PyObject *path = PyBytes_FromStringAndSize((const char *)parts, sizeof parts);
     Py_ssize_t count = PyDict_GET_SIZE(self->parameters) + PyDict_GET_SIZE(self->by_path);
     PyObject *next = path ? PyLong_FromSsize_t(count) : NULL;
     PyObject *slot = next ? Py_XNewRef(PyDict_SetDefault(self->by_path, path, next)) : NULL;
     if (slot != NULL && slot == next && add_step(self, kind, holder, key, source) < 0) {
         Py_CLEAR(slot);
     }
-    Py_XDECREF(id);
     Py_XDECREF(path);
     Py_XDECREF(next);
     return slot;
