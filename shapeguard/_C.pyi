@@ -1,3 +1,4 @@
+import ast
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from types import CodeType
 from typing import Any, Literal, Self, TypeAlias, TypeVar, final, overload, type_check_only
@@ -384,7 +385,7 @@ class CheckProgram:
         cls,
         env: ShapeEnv,
         binder: Binder,
-        steps: tuple[tuple[str, int, Any], ...],
+        steps: tuple[object, ...],
         flat: tuple[int, ...],
         outputs: tuple[Any, ...],
         explainer: Explainer,
@@ -609,12 +610,19 @@ class Emitter:
 class Steps:
     def __init__(self, parameters: dict[str, int], plain_kinds: frozenset[str], /) -> None: ...
     @property
-    def steps(self) -> list[tuple[str, int, Any]]: ...
+    def steps(self) -> list[object]: ...
     @property
     def origins(self) -> list[Expectation | inputs.Source]: ...
     def expect(self, expectations: Iterable[Expectation], /) -> None: ...
     def slot_of(self, source: inputs.Source, /) -> int: ...
 
+_Syntax = TypeVar("_Syntax", bound=ast.AST)
+
+def placed(node: _Syntax, at: ast.AST, /) -> _Syntax: ...
+def placed_constant(value: object, at: ast.AST, /) -> ast.expr: ...
+def placed_call(
+    constant: object, context: ast.Load, name: str, at: ast.AST, /, *args: ast.expr
+) -> ast.Call: ...
 def scan_arguments(
     scanning: Scanning,
     trace: object,

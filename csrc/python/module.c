@@ -85,11 +85,10 @@ static PyObject *live_blocks(PyObject *module, PyObject *Py_UNUSED(unused)) {
 
 static int import_for_tracing(sg_state *state) {
     static const char *const NAMES[SG_ID_COUNT] = {SG_IDS(NAME_TEXT)};
-    static const char *const IMPORTED[SG_IMPORTED_COUNT][2] = {{"builtins", "__dict__"},
-                                                               {"enum", "Enum"},
-                                                               {"keyword", "iskeyword"},
-                                                               {"_thread", "_local"},
-                                                               {"functools", "partial"}};
+    static const char *const IMPORTED[SG_IMPORTED_COUNT][2] = {
+        {"_ast", "AST"},          {"_ast", "Attribute"},    {"_ast", "Call"},
+        {"_ast", "Constant"},     {"builtins", "__dict__"}, {"enum", "Enum"},
+        {"keyword", "iskeyword"}, {"_thread", "_local"},    {"functools", "partial"}};
     for (int i = 0; i < SG_ID_COUNT; i++) {
         state->identifiers[i] = PyUnicode_InternFromString(NAMES[i]);
         if (!state->identifiers[i]) {
@@ -178,6 +177,7 @@ static int execute(PyObject *module) {
         PyModule_AddFunctions(module, sg_sym_inspectors) < 0 ||
         PyModule_AddFunctions(module, sg_scan_functions) < 0 ||
         PyModule_AddFunctions(module, sg_leaf_functions) < 0 ||
+        PyModule_AddFunctions(module, sg_syntax_functions) < 0 ||
         PyModule_AddFunctions(module, sg_name_functions) < 0) {
         return -1;
     }

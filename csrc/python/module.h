@@ -42,6 +42,10 @@ typedef enum {
 
 /* Objects of the standard library. */
 typedef enum {
+    SG_IMPORTED_AST,
+    SG_IMPORTED_AST_ATTRIBUTE,
+    SG_IMPORTED_AST_CALL,
+    SG_IMPORTED_AST_CONSTANT,
     SG_IMPORTED_BUILTINS, /* the namespace */
     SG_IMPORTED_ENUM,
     SG_IMPORTED_IS_KEYWORD,

@@ -18,9 +18,8 @@ from pathlib import Path
 from types import CodeType
 
 
-def _version_of(path: str) -> tuple[str, int, int]:
+def _version_of(path: str, status: os.stat_result) -> tuple[str, int, int]:
     """The stamp of a source file by which Python tells whether its bytecode is stale."""
-    status = os.stat(path)
     return path, status.st_mtime_ns, status.st_size
 
 
@@ -31,7 +30,7 @@ def _rewriter_version() -> bytes:
         folders[:] = sorted({*folders} - {"__pycache__"})
         for name in sorted(names):
             with contextlib.suppress(OSError):
-                files.append(_version_of(os.path.join(folder, name)))
+                files.append(_version_of(path := os.path.join(folder, name), os.stat(path)))
     return source_hash(ascii(files).encode())
 
 
@@ -46,12 +45,13 @@ class _File:
     """A digest of the versions and of the rest, then the entries of one module."""
 
     def __init__(self, source: str, path: str) -> None:
-        self._source, self._path, self._mode = source, path, os.stat(source).st_mode
-        self._versions = _REWRITER + ascii(_version_of(source)).encode()
+        status, self._loader = os.stat(source), SourceFileLoader("", source)
+        self._path, self._mode = path, status.st_mode
+        self._versions = _REWRITER + ascii(_version_of(source, status)).encode()
         # The original and the rewritten code, marshalled apart so that each is loaded when needed.
         self.entries: dict[Hashable, bytes] = {}
         with contextlib.suppress(OSError):
-            data = Path(path).read_bytes()
+            data = self._loader.get_data(path)
             if data == self._sealed(entries := data[len(_REWRITER) :]):
                 self.entries = marshal.loads(entries)
 
@@ -61,7 +61,7 @@ class _File:
     def save(self) -> None:
         """Write it as Python does bytecode: atomically, with its source's mode, ignoring errors."""
         data = self._sealed(marshal.dumps(self.entries))
-        SourceFileLoader("", self._source).set_data(self._path, data, _mode=self._mode | 0o200)
+        self._loader.set_data(self._path, data, _mode=self._mode | 0o200)
 
 
 _unsaved: set[_File] = set()

@@ -10,11 +10,13 @@ import ast
 import itertools
 import linecache
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from operator import itemgetter
 from types import CodeType, ModuleType
 from typing import Any, NamedTuple, TypeAlias
+
+from shapeguard._C import placed
 
 FunctionSyntax: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
@@ -27,6 +29,8 @@ class Definition(NamedTuple):
     """`syntax` is the caller's own to change. It has no defaults or annotations."""
 
     syntax: FunctionSyntax
+    # It holds `syntax`, in scopes like those around the function.
+    module: ast.Module
     text: str
     # The innermost class around it, which private names are mangled with.
     class_name: str | None
@@ -44,9 +48,10 @@ def find_definition(code: CodeType, namespace: dict[str, object]) -> Definition 
     classes = [name for name, is_class in _scopes(code) if is_class]
     try:
         for syntax, text in _candidates(code, lines):
-            is_named = getattr(syntax, "name", "<lambda>") == code.co_name
-            if is_named and _compiles_to(code, _with_bare_parameters(syntax), lines, namespace):
-                return Definition(syntax, text, classes[-1] if classes else None)
+            if getattr(syntax, "name", "<lambda>") == code.co_name:
+                module = _in_scopes_of(code, _with_bare_parameters(syntax))
+                if _compiles_to(code, module, lines, namespace):
+                    return Definition(syntax, module, text, classes[-1] if classes else None)
     except (SyntaxError, ValueError, RecursionError):  # the file has changed, or nests too deeply
         pass
     return None
@@ -64,26 +69,36 @@ def _with_bare_parameters(syntax: FunctionSyntax) -> FunctionSyntax:
     return syntax
 
 
-def compile_in_place_of(code: CodeType, syntax: FunctionSyntax, imports: str = "") -> CodeType:
-    """Compile `syntax` in scopes named as those around `code`, with the same free variables."""
+def _in_scopes_of(code: CodeType, syntax: FunctionSyntax) -> ast.Module:
+    """Puts `syntax` in scopes named as those around `code`, with the same free variables."""
     scopes = _scopes(code)
     free = ", ".join(name for name in code.co_freevars if name != "__class__")
     headers = [
         f"class {name}:" if is_class else f"def {name if name.isidentifier() else '_'}({free}):"
         for name, is_class in scopes
     ]
-    lines = [" " * depth + header for depth, header in enumerate(headers)]
-    module = ast.parse("\n".join([imports, *lines, " " * len(lines) + "pass"]))
-    holder: Any = module
+    lines = [" " * depth + line for depth, line in enumerate([*headers, "pass"])]
+    holder: Any
+    holder = module = ast.parse("\n".join(lines))
     for _ in scopes:
         holder = holder.body[-1]
-    is_lambda = isinstance(syntax, ast.Lambda)
-    holder.body[-1] = ast.copy_location(ast.Expr(syntax), syntax) if is_lambda else syntax  # type: ignore[arg-type]
+    holder.body[-1] = placed(ast.Expr(syntax), syntax) if isinstance(syntax, ast.Lambda) else syntax
+    return module
+
+
+def compiled_function(code: CodeType, module: ast.Module) -> CodeType:
+    """The function that stands in `module` in the place of `code`."""
     made = _compiled(module, code.co_filename, code.co_flags & _FUTURE)
-    for _ in range(len(scopes) + 1):
+    for _ in range(len(_scopes(code)) + 1):
         made = [each for each in made.co_consts if type(each) is CodeType][-1]
     # A generic function lies inside the scope of its type parameters.
     return next(each for each in codes_in(made) if each.co_name == code.co_name)
+
+
+def _importing(names: Sequence[str], module: ast.Module) -> ast.Module:
+    at = module.body[0]
+    imports = [placed(ast.Import([placed(ast.alias(name), at)]), at) for name in names]
+    return ast.Module([*imports, *module.body], [])
 
 
 def _compiled(module: ast.Module, filename: str, flags: int) -> CodeType:
@@ -172,9 +187,9 @@ def _functions_by_line(source: str) -> dict[int, list[FunctionSyntax]]:
 
 
 def _compiles_to(
-    code: CodeType, syntax: FunctionSyntax, lines: list[str], scope: dict[str, object]
+    code: CodeType, module: ast.Module, lines: list[str], scope: dict[str, object]
 ) -> bool:
-    """Whether `syntax` compiles to `code`.
+    """Whether the function in `module` compiles to `code`.
 
     Python compiles `name.f()` differently if `name` is imported, so likely imports are tried.
     """
@@ -184,8 +199,8 @@ def _compiles_to(
         for name in (*each.co_names, *each.co_varnames, *each.co_cellvars, *each.co_freevars)
     }
     # One that the function imports for itself may stand under TYPE_CHECKING too.
-    imported = sorted(receivers & sys.modules.keys() & {*code.co_varnames})
-    receivers = set(filter(str.isidentifier, receivers & scope.keys()))
+    imported = [name for name in code.co_varnames if name in sys.modules]
+    receivers = {name for name in receivers if name in scope}
     own = scope.get("__name__")
     imported += [
         name
@@ -193,12 +208,11 @@ def _compiles_to(
         if isinstance(value := scope[name], ModuleType)
         or (isinstance(value, type) and value.__module__ != own)
     ]
-    for names in dict.fromkeys((", ".join(imported), "", ", ".join(receivers))):
-        if compile_in_place_of(code, syntax, names and f"import {names}") == code:
+    for names in dict.fromkeys((tuple(imported), (), tuple(receivers))):
+        if compiled_function(code, _importing(names, module)) == code:
             return True
     # Lambdas may share a line, and the whole file cannot tell which of them this is.
-    same_shape = compile_in_place_of(code, syntax)
-    is_alike = _spans(same_shape) <= _spans(code) or not isinstance(syntax, ast.Lambda)
+    is_alike = code.co_name != "<lambda>" or _spans(compiled_function(code, module)) <= _spans(code)
     config = getattr(scope.get("__loader__"), "config", None) if _PYTEST_HELPER in scope else None
     return is_alike and code in _codes_of_file("".join(lines), code.co_filename, config)
 

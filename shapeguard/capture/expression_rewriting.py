@@ -5,45 +5,34 @@ from __future__ import annotations
 import ast
 import copy
 from collections.abc import Callable, Sequence
+from functools import partial
 from types import EllipsisType
 from typing import Any, ClassVar, TypeAlias
 
+from shapeguard import _C
 from shapeguard.capture.definitions import FunctionSyntax
 from shapeguard.capture.scopes import Scope
 from shapeguard.ownership import Owner
 
 # How a target unpacks: None for a name, `...` for a starred one, else a tuple of these.
 Nesting: TypeAlias = "tuple[Nesting, ...] | EllipsisType | None"
+_Place: TypeAlias = ast.Name | ast.Attribute | ast.Subscript
 
 # The constant that stands for the hooks until the code is compiled.
 HOOKS = "<the hooks of shapeguard>"
 LOAD = ast.Load()
-
-
-def placed(node: Any, at: Any) -> Any:
-    node.lineno, node.col_offset = at.lineno, at.col_offset
-    node.end_lineno, node.end_col_offset = at.end_lineno, at.end_col_offset
-    return node
-
-
-def constant(value: Any, at: ast.AST) -> ast.expr:
-    return placed(ast.Constant(value), at)  # type: ignore[no-any-return]
-
-
-def hook(name: str, at: ast.AST, *args: ast.expr) -> ast.expr:
-    """A call of a hook. Python gives a call the line where its attribute ends: here, the first."""
-    holder = placed(ast.Constant(HOOKS), at)
-    holder.end_lineno, holder.end_col_offset = holder.lineno, holder.col_offset
-    function = placed(ast.Attribute(holder, name, LOAD), holder)
-    return placed(ast.Call(function, list(args), []), at)  # type: ignore[no-any-return]
+_ASSIGNABLE = (ast.Name, ast.Attribute, ast.Subscript, ast.Starred, ast.Tuple, ast.List)
+placed, constant = _C.placed, _C.placed_constant
+# `hook(name, at, *args)` is a call of that hook, which stands where the node `at` does.
+hook = partial(_C.placed_call, HOOKS, LOAD)
 
 
 def thunk(body: ast.expr) -> ast.expr:
     parameters = ast.arguments([], [], None, [], [], None, [])
-    return placed(ast.Lambda(parameters, body), body)  # type: ignore[no-any-return]
+    return placed(ast.Lambda(parameters, body), body)
 
 
-def nesting(target: ast.expr) -> Any:
+def nesting(target: ast.expr) -> Nesting:
     if isinstance(target, (ast.Tuple, ast.List)):
         return tuple(map(nesting, target.elts))
     return ... if isinstance(target, ast.Starred) else None
@@ -87,10 +76,10 @@ class ExpressionRewriter:
     def function(self, node: FunctionSyntax) -> None:
         raise NotImplementedError
 
-    def expression(self, node: Any) -> ast.expr:
+    def expression(self, node: ast.expr) -> ast.expr:
         kind = type(node)
-        if kind is ast.Constant or (kind is ast.Name and node.id in self.scope.local):
-            return node  # type: ignore[no-any-return]
+        if kind is ast.Constant or (type(node) is ast.Name and node.id in self.scope.local):
+            return node
         if (rewrite := self._by_class.get(kind)) is None:
             rewrite = getattr(ExpressionRewriter, f"_{kind.__name__}", ExpressionRewriter._other)
             self._by_class[kind] = rewrite
@@ -114,9 +103,9 @@ class ExpressionRewriter:
     # Reads.
 
     def mangled(self, name: str) -> str:
-        owner = (self.class_name or "").lstrip("_")
         is_private = name.startswith("__") and not name.endswith("__")
-        return f"_{owner}{name}" if owner and is_private else name
+        owner = is_private and (self.class_name or "").lstrip("_")
+        return f"_{owner}{name}" if owner else name
 
     def is_untracked(self, node: ast.expr) -> bool:
         """Whether it is a helper's own global, or an attribute of one."""
@@ -138,16 +127,16 @@ class ExpressionRewriter:
     def _Name(self, node: ast.Name) -> ast.expr:
         if self.is_untracked(node) or node.id in ("__class__", "__debug__"):
             return node
-        if self.scope.binding(node.id) == "cell":
+        if (binding := self.scope.binding(node.id)) == "cell":
             return self._read("cell", node, self._is_counter(node), thunk(node))
         name = constant(self.mangled(node.id), node)
         read = self._read("load", node, self._is_counter(node), name)
-        if self.scope.binding(node.id) != "member":
+        if binding != "member":
             return read
         # Until the class has bound the name, it is the global's.
         members = placed(ast.Call(placed(ast.Name("locals", LOAD), node), [], []), node)
         is_bound = placed(ast.Compare(name, [ast.In()], [members]), node)
-        return placed(ast.IfExp(is_bound, node, read), node)  # type: ignore[no-any-return]
+        return placed(ast.IfExp(is_bound, node, read), node)
 
     def _Attribute(self, node: ast.Attribute) -> ast.expr:
         if self.is_untracked(node):
@@ -179,25 +168,25 @@ class ExpressionRewriter:
 
     # Writes.
 
-    def target(self, node: Any) -> ast.expr:
+    def target(self, node: ast.expr) -> ast.expr:
         """A store outside the frame becomes one into a subscript of a hook's result."""
-        kind = type(node)
-        if kind is ast.Tuple or kind is ast.List:
+        assert isinstance(node, _ASSIGNABLE)
+        if isinstance(node, (ast.Tuple, ast.List)):
             node.elts = list(map(self.target, node.elts))
-        elif kind is ast.Starred:
+        elif isinstance(node, ast.Starred):
             node.value = self.target(node.value)
         elif (place := self.place(node)) is not None:
-            return placed(ast.Subscript(*place, node.ctx), node)  # type: ignore[no-any-return]
-        return node  # type: ignore[no-any-return]
+            return placed(ast.Subscript(*place, node.ctx), node)
+        return node
 
-    def place(self, node: Any) -> tuple[ast.expr, ast.expr] | None:
+    def place(self, node: _Place) -> tuple[ast.expr, ast.expr] | None:
         """What to store into, and the key. None for a store that stays as it is."""
-        if type(node) is ast.Subscript:
+        if isinstance(node, ast.Subscript):
             return hook("items", node, self.expression(node.value)), self.index(node.slice)
         is_own = type(node) is ast.Name and self.scope.binding(node.id) in ("local", "member")
         if is_own or self.is_untracked(node):
             return None
-        if type(node) is ast.Attribute:
+        if isinstance(node, ast.Attribute):
             holder = hook("attributes", node, self.expression(node.value))
             return holder, constant(self.mangled(node.attr), node)
         if self.scope.binding(node.id) == "global":
@@ -219,7 +208,7 @@ class ExpressionRewriter:
             names = ("__class__", self.first_parameter)
             node.args = [placed(ast.Name(each, LOAD), node) for each in names]
             return node
-        counted = _counted_set(node)
+        counted = _counted_set(node) if name == "len" else None
         outer, self._called = self._called, node.func if _is_dotted(node.func) else None
         node.args = self.expressions(node.args)
         for each in node.keywords:
@@ -266,11 +255,11 @@ class ExpressionRewriter:
     def _Compare(self, node: ast.Compare) -> ast.expr:
         if len(node.ops) > 1:
             return self._chain(node)
-        (op,), sides = node.ops, self.expressions([node.left, *node.comparators])
+        (op,), sides = node.ops, [self.expression(node.left), self.expression(*node.comparators)]
         kind = type(op)
         if kind is ast.Is or kind is ast.IsNot:
             if _is_none(sides[0]) or _is_none(sides[1]):
-                return placed(ast.Compare(sides[0], [op], sides[1:]), node)  # type: ignore[no-any-return]
+                return placed(ast.Compare(sides[0], [op], sides[1:]), node)
             test = hook("same", node, *sides)
         elif kind is ast.In or kind is ast.NotIn:
             test = hook("contains", node, *sides)
@@ -282,8 +271,9 @@ class ExpressionRewriter:
     def _chain(self, node: ast.Compare) -> ast.expr:
         if (links := self._links(node)) is not None:
             return self._BoolOp(links)
-        operands = [hook("operand", x, self.expression(x)) for x in (node.left, *node.comparators)]
-        node.left, *node.comparators = operands
+        sides = self.expressions([node.left, *node.comparators])
+        node.left, *others = (hook("operand", each, each) for each in sides)
+        node.comparators = [*others]
         return node
 
     def _links(self, node: ast.Compare) -> ast.BoolOp | None:
@@ -292,16 +282,15 @@ class ExpressionRewriter:
             return None
         sides = zip((node.left, *node.comparators), node.ops, node.comparators, strict=False)
         links = [placed(ast.Compare(left, [op], [right]), node) for left, op, right in sides]
-        return placed(ast.BoolOp(ast.And(), links), node)  # type: ignore[no-any-return]
+        return placed(ast.BoolOp(ast.And(), [*links]), node)
 
     # Truth.
 
-    def test(self, node: Any, passes: bool | None = None) -> ast.expr:
+    def test(self, node: ast.expr, passes: bool | None = None) -> ast.expr:
         """Rewrite a condition. If one arm only raises, `passes` is the truth that avoids it."""
-        kind = type(node)
-        if kind is ast.Compare and len(node.ops) > 1 and (links := self._links(node)):
+        if type(node) is ast.Compare and len(node.ops) > 1 and (links := self._links(node)):
             return self.test(links, passes)
-        if kind is ast.BoolOp:
+        if type(node) is ast.BoolOp:
             is_and = type(node.op) is ast.And
             last = len(node.values) - 1
             node.values = [
@@ -310,10 +299,10 @@ class ExpressionRewriter:
                 else self.test(each, passes if passes is is_and or at == last else None)
                 for at, each in enumerate(node.values)
             ]
-            return node  # type: ignore[no-any-return]
-        if kind is ast.UnaryOp and type(node.op) is ast.Not:
+            return node
+        if type(node) is ast.UnaryOp and type(node.op) is ast.Not:
             node.operand = self.test(node.operand, None if passes is None else not passes)
-            return node  # type: ignore[no-any-return]
+            return node
         return self._truth(self.expression(node), passes)
 
     def _truth(self, node: ast.expr, passes: bool | None) -> ast.expr:
@@ -376,7 +365,9 @@ class ExpressionRewriter:
         node.elts = list(map(self._key, node.elts))
         return node
 
-    def _ListComp(self, node: Any) -> ast.expr:
+    def _ListComp(
+        self, node: ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+    ) -> ast.expr:
         outer = self.scope
         inner = outer.with_targets(each.target for each in node.generators)
         for each in node.generators:
@@ -385,12 +376,12 @@ class ExpressionRewriter:
             self.scope = inner
             each.target = self.target(each.target)
             each.ifs = list(map(self.test, each.ifs))
-        if type(node) is ast.DictComp:
+        if isinstance(node, ast.DictComp):
             node.key, node.value = self._key(node.key), self.expression(node.value)
         else:
             node.elt = (self._key if type(node) is ast.SetComp else self.expression)(node.elt)
         self.scope = outer
-        return node  # type: ignore[no-any-return]
+        return node
 
     _SetComp = _DictComp = _GeneratorExp = _ListComp
 

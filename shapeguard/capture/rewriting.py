@@ -9,7 +9,7 @@ from types import CodeType
 from typing import Any
 
 from shapeguard.capture import code_cache
-from shapeguard.capture.definitions import FunctionSyntax, compile_in_place_of, find_definition
+from shapeguard.capture.definitions import FunctionSyntax, compiled_function, find_definition
 from shapeguard.capture.expression_rewriting import (
     HOOKS,
     LOAD,
@@ -24,7 +24,10 @@ from shapeguard.capture.scopes import Scope, names_in_target
 from shapeguard.locks import ForkSafeLock
 from shapeguard.ownership import Owner
 
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_COMPOUND = (
+    *(ast.If, ast.For, ast.AsyncFor, ast.While),
+    *(ast.With, ast.AsyncWith, ast.Try, ast.TryStar),
+)
 
 # Early Pythons 3.11 and 3.12 raise SystemError if two threads build syntax trees at once.
 _lock = ForkSafeLock()
@@ -89,7 +92,7 @@ def _rewrite(
     try:
         rewriter.function(syntax)
         _keep_free(syntax, code.co_freevars)
-        return compile_in_place_of(code, syntax)
+        return compiled_function(code, definition.module)
     except RecursionError:  # a very long expression
         return None
 
@@ -101,14 +104,13 @@ def _keep_free(syntax: FunctionSyntax, names: tuple[str, ...]) -> None:
     """
     if not names:
         return
-    unused = ast.parse(f"None if True else ({', '.join(names)})", mode="eval").body
-    assert isinstance(unused, ast.IfExp)
-    for node in ast.walk(unused):
-        ast.copy_location(node, syntax)
+    mentions = ast.Tuple([placed(ast.Name(name, LOAD), syntax) for name in names], LOAD)
+    always = constant(True, syntax)
+    unused = placed(ast.IfExp(always, always, placed(mentions, syntax)), syntax)
     if isinstance(syntax, ast.Lambda):
         unused.body, syntax.body = syntax.body, unused
     else:
-        syntax.body.append(ast.copy_location(ast.Expr(unused), syntax))
+        syntax.body.append(_statement(unused))
 
 
 def _with_hooks(code: CodeType) -> CodeType:
@@ -139,8 +141,8 @@ def _counters(block: list[ast.stmt]) -> set[str]:
                 value = value.left
             if type(value) is type(node.targets[0]) and not isinstance(value, ast.Call):
                 found |= {ast.unparse(value)} & {ast.unparse(node.targets[0])}
-        elif not isinstance(node, (*_FUNCTIONS, ast.ClassDef)):
-            found |= _counters([*getattr(node, "body", ()), *getattr(node, "orelse", ())])
+        elif isinstance(node, _COMPOUND):
+            found |= _counters([*node.body, *getattr(node, "orelse", ())])
     return found
 
 
@@ -201,7 +203,7 @@ class Rewriter(ExpressionRewriter):
 
     def _on_Assign(self, node: ast.Assign) -> None:
         shape = next(filter(None, map(nesting, node.targets)), None)
-        is_written_out = type(node.value) is ast.Tuple and not any(shape or ())
+        is_written_out = type(node.value) is ast.Tuple and type(shape) is tuple and not any(shape)
         node.value = self.expression(node.value)
         if shape and not is_written_out:
             # With `a = b, c = value`, the first target must get the value itself.
@@ -230,7 +232,7 @@ class Rewriter(ExpressionRewriter):
             node.value = value
             return None
         now = self.expression(placed(ast.Name(node.target.id, LOAD), node))
-        return placed(ast.Assign([node.target], hook("binary", node, name, now, value)), node)  # type: ignore[no-any-return]
+        return placed(ast.Assign([node.target], hook("binary", node, name, now, value)), node)
 
     def _on_Delete(self, node: ast.Delete) -> None:
         node.targets = list(map(self.target, node.targets))
@@ -290,7 +292,7 @@ class Rewriter(ExpressionRewriter):
                 value = hook("imported", node, where, constant(each.name, node))
                 reads.append(placed(ast.Assign([target], value), node))
         outside = ast.With([ast.withitem(hook("suspended", node), None)], [node])
-        return placed(ast.If(constant(True, node), [placed(outside, node), *reads], []), node)  # type: ignore[no-any-return]
+        return placed(ast.If(constant(True, node), [placed(outside, node), *reads], []), node)
 
     _on_ImportFrom = _on_Import
 
@@ -314,4 +316,4 @@ class Rewriter(ExpressionRewriter):
 
 
 def _statement(value: ast.expr) -> ast.stmt:
-    return placed(ast.Expr(value), value)  # type: ignore[no-any-return]
+    return placed(ast.Expr(value), value)

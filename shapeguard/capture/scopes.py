@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from shapeguard.capture.definitions import FunctionSyntax
 
 Binding: TypeAlias = Literal["local", "member", "cell", "global"]
-_BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
+_BLOCKS = frozenset(("body", "orelse", "finalbody", "handlers", "cases"))
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
@@ -70,7 +70,7 @@ def _scan(block: Iterable[ast.AST], bound: set[str], globals_: set[str], shared:
     for node in block:
         if isinstance(node, (ast.Assign, ast.Delete)):
             bound.update(*map(names_in_target, node.targets))
-        elif isinstance(node, (ast.Expr, ast.Return)):
+        elif isinstance(node, (ast.Expr, ast.Return, ast.Raise)):
             pass
         elif isinstance(node, _DEFINITIONS):
             bound.add(node.name)
@@ -80,8 +80,8 @@ def _scan(block: Iterable[ast.AST], bound: set[str], globals_: set[str], shared:
             (globals_ if isinstance(node, ast.Global) else shared).update(node.names)
         else:
             bound.update(_bound_in_header(node))
-            for name in _BLOCKS:
-                _scan(getattr(node, name, ()), bound, globals_, shared)
+            for name in _BLOCKS.intersection(node._fields):
+                _scan(getattr(node, name), bound, globals_, shared)
 
 
 def _bound_in_header(node: ast.AST) -> list[str]:

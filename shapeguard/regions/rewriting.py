@@ -24,20 +24,20 @@ _SEE_THE_FRAME = ("locals", "eval", "exec")
 _GIVE_THE_FRAME = ("_getframe", "currentframe")
 
 
-def _control(name: str, at: ast.AST, *args: ast.expr | None) -> ast.expr:
-    made: Any = hook("control", at, *(each or constant(None, at) for each in args))
+def _control(name: str, at: ast.AST, *args: ast.expr | None) -> ast.Call:
+    made = hook("control", at, *(each or constant(None, at) for each in args))
     made.func = placed(ast.Attribute(made.func, name, LOAD), made.func)
-    return made  # type: ignore[no-any-return]
+    return made
 
 
-def _name(name: str, at: ast.AST, context: ast.expr_context = LOAD) -> Any:
+def _name(name: str, at: ast.AST, context: ast.expr_context = LOAD) -> ast.Name:
     return placed(ast.Name(name, context), at)
 
 
 def _converted(empty: ast.expr, value: ast.expr) -> ast.expr:
     """`[].__class__(value)`, since the name `list` may mean something else."""
     cls = placed(ast.Attribute(placed(empty, value), "__class__", LOAD), value)
-    return placed(ast.Call(hook("callee", value, cls), [value], []), value)  # type: ignore[no-any-return]
+    return placed(ast.Call(hook("callee", value, cls), [value], []), value)
 
 
 def _parameters(names: Iterable[str], at: ast.AST) -> ast.arguments:
@@ -134,8 +134,10 @@ class RegionRewriter(Rewriter):
         at = node.body[0]
         names = [_name(each, at, ast.Store()) for each in sorted({*self.scope.local, RESULT})]
         # Dead code, which makes the variables this function's own.
-        declared = ast.If(constant(False, at), [placed(ast.Assign(names, constant(0, at)), at)], [])
-        made = [placed(declared, at)]
+        declared = ast.If(
+            constant(False, at), [placed(ast.Assign([*names], constant(0, at)), at)], []
+        )
+        made: list[ast.stmt] = [placed(declared, at)]
         body = self._function_of(node.body, at, made)
         result = _control("local", at, _name(RESULT, at))
         call = ast.Expr(placed(ast.Call(body, [], []), at))
@@ -165,7 +167,7 @@ class RegionRewriter(Rewriter):
         definition.name, definition.args = name, _parameters(parameters, at)
         definition.body = [shared, *body]
         made.append(placed(definition, at))
-        return _name(name, at)  # type: ignore[no-any-return]
+        return _name(name, at)
 
     def _assigned(self, block: list[ast.stmt]) -> list[str]:
         return sorted(names_bound(block, has_walrus=self.has_walrus) & self.scope.local)
@@ -382,15 +384,15 @@ class RegionRewriter(Rewriter):
         items = self.iterable(placed(ast.Tuple([_name(_ITEM, at)], LOAD), at), at)
         once = ast.ListComp(body, [ast.comprehension(self.target(at), items, [], 0)])
         only = placed(ast.Subscript(placed(once, at), constant(0, at), LOAD), at)
-        return placed(ast.Lambda(_parameters([_ITEM], at), only), at)  # type: ignore[no-any-return]
+        return placed(ast.Lambda(_parameters([_ITEM], at), only), at)
 
     def _with_regions_Call(self, node: ast.Call) -> ast.expr | None:
         match node:
             case ast.Call(ast.Name("zip"), [ast.Starred(rows)], named) if self.owner.has_regions:
                 if all(each.arg and type(each.value) is ast.Constant for each in named):
-                    made: Any = _control("zipped", node, *self.expressions([node.func, rows]))
+                    made = _control("zipped", node, *self.expressions([node.func, rows]))
                     made.keywords = named
-                    return made  # type: ignore[no-any-return]
+                    return made
         return None
 
     def _with_regions_List(self, node: ast.List | ast.Tuple) -> ast.expr | None:

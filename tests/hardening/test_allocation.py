@@ -33,7 +33,7 @@ def quick_collection():
 
 
 @pytest.mark.usefixtures("quick_collection")
-@pytest.mark.parametrize("script", sorted(SCRIPTS.keys() - {"tensor guards", "graphs"}))
+@pytest.mark.parametrize("script", sorted(SCRIPTS.keys() - {"tensor guards", "graphs", "syntax"}))
 def test_a_failed_allocation_raises_leaks_nothing_and_can_be_retried(script):
     steps = compile_steps(script)
     expected, _ = run_with_retries(steps)

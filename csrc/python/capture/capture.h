@@ -41,6 +41,7 @@ typedef struct {
 
 extern PyType_Spec sg_source_spec, sg_holder_spec, sg_entries_spec, sg_outside_spec,
     sg_capture_spec;
+extern PyMethodDef sg_syntax_functions[];
 
 /* All of these give new references. The caller keeps the arguments alive. */
 

@@ -4,6 +4,7 @@ Each line is one step, which may be run again if it fails for want of memory. A 
 `# raises` must raise.
 """
 
+import ast
 import copy
 import math
 import operator
@@ -185,6 +186,13 @@ SCRIPTS = {
         capture.binary("Pow", 0, -1)  # raises
         Source("item", "no source", 0, "")  # raises
     """,
+    "syntax": """
+        at = ast.parse("f(x)").body[0]
+        call = _C.placed_call("", ast.Load(), "join", at, _C.placed_constant(1, at))
+        ast.dump(_C.placed(ast.Expr(call), at), include_attributes=True)
+        _C.placed(ast.Pass(), ast.Pass())  # raises
+        _C.placed_call("", ast.Load(), "join")  # raises
+    """,
     "cache": """
         compiled = sg.compile(lambda x, scale=2: x * scale)
         compiled(np.ones(3)).shape
@@ -240,7 +248,7 @@ class Settings:
 
 REFUSALS = (sg.ShapeGuardError, TypeError, ValueError, LookupError, ZeroDivisionError)
 SCANNING = (frozenset(), "", "", "", frozenset((int,)), lambda _, x: (float(x or 0), x), True)
-_NAMES = {"SCANNING": SCANNING, "sg": sg, "_C": _C, "np": np, "math": math}
+_NAMES = {"SCANNING": SCANNING, "sg": sg, "_C": _C, "np": np, "math": math, "ast": ast}
 _NAMES |= {
     x.__name__: x for x in (copy, operator, Graph, Namer, Recorder, Source, Spelling, name_nodes)
 }
