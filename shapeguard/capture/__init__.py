@@ -16,6 +16,7 @@ nothing to see and an interrupt leaves nothing to undo.
 | `unasked`                     | The program's functions that such code calls               |
 | `reach`, `mentions`           | What a function that runs without hooks can get at         |
 | `draws`, `unrepeatable`       | What differs from call to call                             |
+| `texts`, `buffers`            | Text that is made from traced values                       |
 | `whole_calls`                 | Functions that the graph calls                             |
 | `threads`, `workers`          | Other threads, and those that the function makes           |
 """

@@ -206,6 +206,10 @@ def _assign_by_descriptor(
 ) -> None:
     if type(member) is MemberDescriptorType or type(holder.real) is CellType:
         (capture.outside.cell(holder.real) or holder.slots).set(name, new)
+    elif type(holder.real) is FunctionType and name == "__code__":
+        holder.slots.set(name, new)
+        for known in (capture.callees, capture.library_callees):
+            known.pop(id(holder.real), None)
     elif type(member) is property and (member.fdel if new is MISSING else member.fset) is None:
         _assign_for_real(holder.real, name, *([] if new is MISSING else [new]))  # it raises
     elif owner_of(type(member).__module__) is ARRAYS and hasattr(member, "setter"):

@@ -148,6 +148,8 @@ def followed(capture: Capture, function: FunctionType) -> Function:
         return partial(sourceless.call_own, capture, function)
     owner = owner_of(namespace.get("__name__"))
     holder = outside.enter_function(function)
+    if holder._slots is not None and holder.slots.has_changed("__code__"):
+        code = holder.slots.get("__code__")
     defaults, keywords = function.__defaults__, function.__kwdefaults__
     if defaults and not capture.inert.issuperset(map(type, defaults)):
         defaults = outside.lift(holder.source.attribute("__defaults__"), defaults)
@@ -166,7 +168,7 @@ def followed(capture: Capture, function: FunctionType) -> Function:
                 rewriter=capture.control.rewriter,
             )
         ) is None:
-            return partial(sourceless.call, capture, function, defaults, keywords)
+            return partial(sourceless.call, capture, function, code, defaults, keywords)
         code = made
     clone = FunctionType(code, namespace, function.__name__, defaults, function.__closure__)
     clone.__kwdefaults__, clone.__qualname__ = keywords, function.__qualname__

@@ -179,7 +179,9 @@ def _new_generator(
 def _clock(capture: Capture, real: Callable[..., object]) -> object:
     if capture.recorder is None:
         return real()
-    return capture.presented(capture.recorder.read(float if real in _CLOCKS else int, real, ()))
+    symbol = capture.recorder.read(float if real in _CLOCKS else int, real, ())
+    capture.clock_readings[str(symbol)] = real()
+    return capture.presented(symbol)
 
 
 def without_torch_draws(function: Callable[..., T], /, *args: object, **kwargs: object) -> T:

@@ -11,6 +11,7 @@ import threading
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from types import FunctionType
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 from shapeguard import _C
@@ -300,7 +301,8 @@ class Entries(Holder, _C.Entries):
             self.copy is not None or not dict.__len__(self.real)
         )
         has_grown = is_counted and any(self._real_value(key) is MISSING for key, _ in made)
-        return found + [self.source] * has_grown
+        is_compiled = type(self.real) is FunctionType and self.has_changed("__code__")
+        return found + [self.source] * (has_grown or is_compiled)
 
     def call(self, name: str, args: tuple[object, ...], kwargs: dict[str, object]) -> Any:
         """A method of dict that needs one entry only. NotImplemented for any other."""

@@ -143,6 +143,10 @@ class Library:
         """The real array, with guards, or a refusal."""
         return array
 
+    def as_of_now(self, array: object) -> object:
+        """A real copy, if its contents are the same in every call. Else the stand-in."""
+        return array
+
     def index_range(self, bounds: Sequence[Size]) -> object:
         """An array that indexes as `range(*bounds)` does."""
         raise NotImplementedError

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from enum import EnumType
 from numbers import Number
+from pathlib import PurePath
 from types import GeneratorType
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,7 @@ from shapeguard.capture import texts
 from shapeguard.capture.holders import CONSTANTS, Entries, Items
 from shapeguard.capture.hooks import OPERATIONS, SPECIAL_METHODS
 from shapeguard.capture.ranges import SymbolicRange
-from shapeguard.capture.unrepeatable import Unrepeatable
+from shapeguard.capture.unrepeatable import Unrepeatable, call_pure
 from shapeguard.containers import inherits
 from shapeguard.graph.recorder import SYMBOLIC_TYPES
 from shapeguard.missing import MISSING
@@ -45,6 +46,8 @@ def mixed_binary(capture: Capture, name: str, left: object, right: object) -> ob
         and (name.endswith("Mod") or isinstance(right, str))
     ):
         return texts.combined(capture, name.removeprefix("In"), left, right)
+    if right_class is texts.Text and isinstance(left, PurePath):
+        return call_pure(capture, OPERATIONS[name], left, right)
     if left_class is Unrepeatable or right_class is Unrepeatable:
         first: Any = left if left_class is Unrepeatable else right
         if left is right and name in ("Eq", "NotEq"):  # as a token is compared with itself

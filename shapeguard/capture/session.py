@@ -16,6 +16,7 @@ from weakref import WeakValueDictionary
 from shapeguard import _C
 from shapeguard.capture import (
     attributes,
+    buffers,
     calls,
     code_cache,
     exposure,
@@ -91,6 +92,9 @@ class Capture(_C.Capture):
         # What a cached function gave for arguments that no later call can have.
         self.cached_results: dict[tuple[object, ...], tuple[object, ...]] = {}
         self.temporary_names: set[str] = set()
+        self.buffers: dict[int, buffers.Buffer] = {}
+        # What each clock gave while tracing, by the name of its symbol.
+        self.clock_readings: dict[str, object] = {}
         # The refusals that the function caught by their own class.
         self.caught: list[BaseException] = []
         # An installed package's function is running; and it was given nothing that is traced.

@@ -194,13 +194,14 @@ class Globals(dict[str, Any]):
 def call(
     capture: Capture,
     function: FunctionType,
+    code: CodeType,
     defaults: tuple[object, ...] | None,
     keywords: Any,
     /,
     *args: object,
     **kwargs: object,
 ) -> Any:
-    code, namespace = function.__code__, Globals(capture, function.__globals__)
+    namespace = Globals(capture, function.__globals__)
     namespace.prepare_for(code)
     holders = [capture.outside.cell(cell) for cell in function.__closure__ or ()]
     before = [_viewed(each.get("cell_contents")) for each in holders if each is not None]

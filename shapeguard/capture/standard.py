@@ -9,7 +9,6 @@ import copy
 import datetime
 import functools
 import importlib
-import io
 import itertools
 import logging
 import operator
@@ -30,6 +29,7 @@ from typing import TYPE_CHECKING, Any
 
 from shapeguard.capture import (
     attributes,
+    buffers,
     container_methods,
     draws,
     files,
@@ -118,8 +118,10 @@ def method_replacement(capture: Capture, method: BoundMethod) -> Function | None
             return lambda values: method(map(capture.iterate, capture.iterate(values)))
         if name == "fromkeys":
             return lambda keys, *rest: method(map(capture.key, capture.iterate(keys)), *rest)
-        is_present = name in unrepeatable.PRESENT and issubclass(value, datetime.date)
-        return partial(unrepeatable.call, capture, method) if is_present else None
+        if not issubclass(value, datetime.date):
+            return None
+        is_present = name in unrepeatable.PRESENT
+        return partial(unrepeatable.call if is_present else unrepeatable.call_pure, capture, method)
     if isinstance(value, random.Random):
         return draws.method(capture, value, name)
     if type(value) is contextvars.ContextVar:
@@ -131,7 +133,7 @@ def method_replacement(capture: Capture, method: BoundMethod) -> Function | None
     if (holder := capture.outside.holders.get(id(value))) is None:
         if type(value) in _KEEPING_QUEUES:
             return partial(capture.threads.may_wait, method, method)
-        return partial(capture.call_standard, method) if type(value) is io.StringIO else None
+        return buffers.method(capture, method)
     if getattr(method, "__func__", None) in _QUERIES or name in _ASKING:
         capture.outside.pin(value)
         return partial(capture.outside.query, f"{holder.source.text}.{name}()", method)
@@ -219,16 +221,6 @@ def _ask_the_process(
     return capture.outside.query(f"{real.__name__}()", ask, *map(capture.outside.key_of, args))
 
 
-def _print(
-    capture: Capture, real: Callable[..., object], /, *values: object, **options: Any
-) -> None:
-    words = [texts.formatted(capture, str, each) for each in values]
-    is_read_back = type(file := options.get("file")) is io.StringIO and not capture.outside.origin(
-        file
-    )
-    print(*(map(capture.contents_of, words) if is_read_back else words), **options)
-
-
 def _import(
     capture: Capture, real: Callable[..., object], /, *args: object, **kwargs: object
 ) -> object:
@@ -297,6 +289,7 @@ _BY_FUNCTION: dict[object, Replacement] = {
     ),
     **container_methods.REPLACEMENTS,
     **numbers.REPLACEMENTS,
+    **buffers.REPLACEMENTS,
     **draws.REPLACEMENTS,
     **unrepeatable.REPLACEMENTS,
     **files.REPLACEMENTS,
@@ -310,7 +303,6 @@ _BY_FUNCTION: dict[object, Replacement] = {
     **dict.fromkeys((eval, exec), sourceless.evaluate),
     **dict.fromkeys(_OF_THE_PROCESS, _ask_the_process),
     **dict.fromkeys((weakref.ref, weakref.proxy, weakref.finalize), _weak_reference),
-    print: _print,
     copy.copy: _copy,
     os.getenv: _environment_variable,
 }

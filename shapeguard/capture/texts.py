@@ -16,6 +16,8 @@ from shapeguard.capture.unrepeatable import Unrepeatable
 from shapeguard.containers import inherits, leaves, map_contents, rebuild, take_apart
 from shapeguard.graph import stores
 from shapeguard.graph.graph import map_leaves
+from shapeguard.graph.recorder import unsupported
+from shapeguard.ops.operation import written
 
 if TYPE_CHECKING:
     from shapeguard.capture.library import BoundMethod
@@ -89,9 +91,17 @@ def lazily(
     exposed = [capture.exposed(each, for_text=True) for each in args]
     if not holds_traced(exposed):
         return make(*exposed)
-    now = mapped(exposed, lambda leaf: leaf)
+    now = mapped(exposed, lambda x: each.as_of_now(x) if (each := capture.array_library(x)) else x)
+    nodes = [] if capture.recorder is None else capture.recorder.nodes
+    start = len(nodes)
 
-    def resolve(value_of: Callable[[object], object] = capture.concrete) -> Any:
+    def concrete(leaf: object) -> object:
+        library = capture.array_library(leaf)
+        if library and library.is_written(leaf) and any(map(written, nodes[start:])):
+            raise unsupported("an array may have changed since this text was made of it")
+        return capture.concrete(leaf)
+
+    def resolve(value_of: Callable[[object], object] = concrete) -> Any:
         return make(*mapped(now, value_of))
 
     names = map_leaves(

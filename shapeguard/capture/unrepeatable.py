@@ -5,14 +5,19 @@ The function may print them, and work out others from them. Any other use is ref
 
 from __future__ import annotations
 
+import datetime
+import io
 import os
 import time
 from collections.abc import Callable
-from functools import partial
+from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from shapeguard import _C
 from shapeguard.capture.hooks import hooks
 from shapeguard.containers import Leaf, leaves, map_contents
+from shapeguard.errors import DataDependentError, UnsupportedError
 from shapeguard.graph.recorder import unsupported
 
 if TYPE_CHECKING:
@@ -83,8 +88,9 @@ def _name_of(function: Callable[..., object]) -> str:
 
 
 def call(capture: Capture, real: Callable[..., object], /, *args: object, **kwargs: object) -> Any:
-    is_given = (args and real in _OF_A_TIME) or kwargs.get("seed") is not None
-    if capture.recorder is None or is_given:
+    if args and real in _OF_A_TIME:
+        return call_pure(capture, real, *args)
+    if capture.recorder is None or kwargs.get("seed") is not None:
         return capture.call_standard(real, *args, **kwargs)
     if capture.control.is_for_proof:
         capture.recorder.assume(f"what {_name_of(real)} gives {HAS_NO_SAY}")
@@ -92,10 +98,46 @@ def call(capture: Capture, real: Callable[..., object], /, *args: object, **kwar
     return Unrepeatable(_name_of(real), capture.call_standard(real, *args, **kwargs))
 
 
+def call_pure(
+    capture: Capture, real: Callable[..., object], /, *args: object, **kwargs: object
+) -> object:
+    """Given a date, a clock's reading or a text that holds one, it gives another unrepeatable."""
+    makers: list[str] = []
+
+    def sample(leaf: Any) -> object:
+        if type(leaf) is Unrepeatable:
+            makers.append(leaf._maker)
+            return leaf._sample
+        if type(leaf) in capture.numbers and _C.hint(symbol := capture.symbol(leaf)) is None:
+            with suppress(KeyError):  # it depends on more than clocks
+                reading = _C.evaluate(symbol, capture.clock_readings)
+                makers.append("the clock")
+                return reading
+        if isinstance(leaf, str) and hasattr(leaf, "resolve"):
+            return leaf.resolve(lambda each: capture.concrete(sample(each)))
+        return leaf
+
+    try:
+        return capture.call_standard(real, *args, **kwargs)
+    except (UnsupportedError, DataDependentError):
+        given = capture.exposed((args, kwargs), for_text=True)
+        args, kwargs = map_contents(given, sample)
+        if not makers or any(map(_may_keep, leaves(given))):
+            raise
+    made = capture.call_standard(real, *args, **kwargs)
+    if type(made) is bool:
+        Unrepeatable(makers[0], made)._refuse()
+    return None if made is None else Unrepeatable(makers[0], made)
+
+
+def _may_keep(leaf: object) -> bool:
+    """Whether a function could leave a sample with it, or has used it up. A real file is output."""
+    is_live = hasattr(type(leaf), "__next__") and not isinstance(leaf, io.TextIOWrapper)
+    return is_live or (callable(leaf) and leaf not in (str, repr))
+
+
 def _formatted_time(capture: Capture, real: Callable[..., object], /, *args: object) -> object:
-    if len(args) == 2 and type(args[1]) is Unrepeatable:
-        return args[1]._derived(real, *args)
-    return (partial(call, capture) if len(args) == 1 else capture.call_standard)(real, *args)
+    return (call if len(args) == 1 else call_pure)(capture, real, *args)
 
 
 def _temporary(
@@ -110,6 +152,7 @@ def _temporary(
 
 REPLACEMENTS: dict[object, Replacement] = {
     **dict.fromkeys((os.urandom, *_OF_A_TIME), call),
+    **dict.fromkeys((datetime.timedelta, Path), call_pure),
     time.strftime: _formatted_time,
 }
 # By module and name, so that nothing is imported for their sake.
@@ -125,6 +168,10 @@ BY_NAME: dict[tuple[str, str], Replacement] = {
         (call, "shutil", "disk_usage"),
         (call, "subprocess", "run check_output getoutput getstatusoutput"),
         (call, "builtins", "input"),
+        (call_pure, "json", "dumps dump"),
+        (call_pure, os.path.__name__, "join basename dirname splitext normpath"),
+        (call_pure, "pprint", "pformat"),
+        (call_pure, "textwrap", "fill indent dedent shorten"),
         (_temporary, "tempfile", "mkstemp mkdtemp mktemp NamedTemporaryFile TemporaryDirectory"),
     )
     for name in names.split()

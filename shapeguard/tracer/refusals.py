@@ -26,6 +26,15 @@ def reraising_refusals(call: Callable[[], T], capture: Capture, restores: list[R
     except errors.UnsupportedError as error:
         _name_package_call(error)
         raise
+    except Exception as error:
+        if not isinstance(error, errors.ShapeGuardError):
+            _raise_swallowed(made, capture)
+        raise
+    _raise_swallowed(made, capture)
+    return result
+
+
+def _raise_swallowed(made: list[Exception], capture: Capture) -> None:
     for refusal in made:
         if (handler := refusal.__traceback__) is None or refusal in capture.caught:
             continue
@@ -34,7 +43,6 @@ def reraising_refusals(call: Callable[[], T], capture: Capture, restores: list[R
             place = describe_place(frame.f_code.co_filename, handler.tb_lineno)
             refusal.add_note(f"An except clause caught this, which eager would not run: {place}")
             raise refusal
-    return result
 
 
 def _name_package_call(error: Exception) -> None:

@@ -17,6 +17,7 @@ class WarmUpProgram(TracedProgram):
 
     trace_again: Callable[[], TracedProgram] | None = None
     _warm: TracedProgram | None = None
+    _has_run = False
 
     def _successor(
         self, args: tuple[object, ...], kwargs: dict[str, object]
@@ -30,17 +31,24 @@ class WarmUpProgram(TracedProgram):
     def _finds_it_filled(self, args: tuple[object, ...], kwargs: dict[str, object]) -> bool:
         for path in getattr(self, "paths", [self]):
             failure = path._checks.diagnose(*args, **kwargs)
-            if failure is not None and failure.source in path._recording.filled:
+            if failure is None or failure.source is None:
+                continue
+            # What the first call did along with its filling may be what fails first.
+            is_state = self._has_run and failure.source.root.kind != "argument"
+            if is_state or failure.source in path._recording.filled:
                 return True
         return False
 
     def __call__(self, /, *args: object, **kwargs: object) -> Any:
         tried = self._warm
         try:
-            return (super().__call__ if tried is None else tried)(*args, **kwargs)
+            result = (super().__call__ if tried is None else tried)(*args, **kwargs)
         except GuardFailure:
             if (warm := self._successor(args, kwargs)) is tried:
                 raise
+        else:
+            self._has_run = True
+            return result
         return (super().__call__ if warm is None else warm)(*args, **kwargs)
 
     def check(self, /, *args: object, **kwargs: object) -> bool:

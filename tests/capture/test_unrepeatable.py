@@ -1,6 +1,7 @@
 """Dates and random names may be shown, and must reach no result."""
 
 import datetime
+import io
 import json
 import logging
 import os
@@ -8,6 +9,7 @@ import shutil
 import subprocess
 import time
 import uuid
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -94,3 +96,25 @@ def test_a_package_may_name_its_objects_at_random():
 def test_a_proof_names_the_call_that_it_takes_as_it_comes(source, name):
     verdict = sg.verify(lambda x: (source(), x * 2)[1], (np.ones(2),), dynamic_shapes=("n",))
     assert f"what {name} gives has no say in sizes" in str(verdict)
+
+
+STAMPS = {
+    "json": lambda: json.dumps({"at": datetime.datetime.now().isoformat(), "t": time.time()}),
+    "timedelta": lambda: datetime.timedelta(seconds=time.perf_counter() - time.perf_counter()),
+    "timestamp": lambda: datetime.datetime.fromtimestamp(time.time()),
+    "joined": lambda: os.path.join("runs", f"run-{uuid.uuid4()}"),
+    "path": lambda: Path("runs") / f"run-{uuid.uuid4()}",
+}
+
+
+@pytest.mark.parametrize("name", STAMPS)
+def test_a_pure_function_of_one_gives_another(name, xp, capsys):
+    assert sg.compile(lambda x: (print(STAMPS[name]()), x * 2)[1])(xp.ones(1)).item() == 2
+    assert any(map(str.isdigit, capsys.readouterr().out))
+    with pytest.raises(sg.UnsupportedError, match="differs from call to call"):
+        sg.compile(lambda x: STAMPS[name]())(xp.ones(1))
+
+
+def test_a_pure_function_leaves_no_sample_in_a_buffer():
+    with pytest.raises(sg.UnsupportedError, match="differs from call to call"):
+        sg.compile(lambda x: json.dump(uuid.uuid4().hex, io.StringIO()))(np.ones(1))

@@ -25,10 +25,12 @@ from shapeguard.adapters.numpy.trace import Trace
 from shapeguard.capture import Capture, files, unrepeatable
 from shapeguard.errors import DataDependentError
 from shapeguard.graph.graph import leaves_in
+from shapeguard.graph.recorder import unsupported
 from shapeguard.inputs import Size, Source
 
 _NUMBERS = frozenset((bool, int, float, complex, *np.sctypeDict.values()))
 _TRACED = PROXIES | PLAIN_CLASS.keys()
+_GLOBAL = np.random.random_sample.__self__  # type: ignore[attr-defined]
 _READERS = (np.load, np.loadtxt, np.genfromtxt, np.fromfile)
 
 
@@ -66,6 +68,8 @@ def replacement(trace: Trace, capture: Capture, function: Any) -> Callable[..., 
         owner = getattr(function, "__self__", None)
     if type(owner) is np.ufunc and function.__name__ in UFUNC_METHODS:
         return partial(_call_ufunc, trace, capture, owner, function.__name__)
+    if type(owner) in RANDOM_METAS and trace.has_real_generators and owner is not _GLOBAL:
+        return partial(_draw_for_real, function)
     if type(owner) in RANDOM_METAS:  # one that code that is not followed has handed over
         held = RandomProxy.capturing(
             trace, Source.object(owner, "generator"), RANDOM_METAS[type(owner)]
@@ -86,11 +90,26 @@ def _call(
         return function(*args, **kwargs)
     if function in _READERS and args:
         files.note(capture, args[0])
-    if _runs_for_real(capture, args, kwargs) and not (
-        (op := BY_TARGET.get(function)) is not None and op.draws
-    ):
-        return function(*args, **kwargs)
+    if _runs_for_real(capture, args, kwargs):
+        if (op := BY_TARGET.get(function)) is None or not op.draws:
+            return function(*args, **kwargs)
+        if capture.computes_constants and _is_seeded(function, args, kwargs):
+            trace.has_real_generators = True
+            return function(*args, **kwargs)
     return trace.call_function(function, args, kwargs)
+
+
+def _is_seeded(function: object, args: tuple[object, ...], kwargs: dict[str, object]) -> bool:
+    """Whether the call makes a generator that gives the same numbers each time."""
+    seed = args[0] if args else kwargs.get("seed")
+    is_maker = function is np.random.default_rng or function in RANDOM_METAS
+    return is_maker and seed is not None and seed is not _GLOBAL
+
+
+def _draw_for_real(method: Callable[..., object], /, *args: object, **kwargs: object) -> object:
+    if not _TRACED.isdisjoint(map(type, leaves_in((args, kwargs)))):
+        raise unsupported("a generator that a package needs as a constant is given a traced value")
+    return method(*args, **kwargs)
 
 
 def _make_date(capture: Capture, /, *args: object) -> Any:

@@ -192,6 +192,13 @@ class NumpyFrontend(Frontend):
         self.trace.settings_read.add(np.get_printoptions)
         return self.trace.values.array(array)
 
+    def as_of_now(self, array: Any) -> object:
+        known = self.trace.values.constant(array) if type(array) is ArrayProxy else None
+        if known is None:
+            return array
+        self.trace.settings_read.add(np.get_printoptions)
+        return known.copy()
+
     def index_range(self, bounds: Sequence[Size]) -> object:
         return self.trace.call_function(np.arange, tuple(bounds), {})
 

@@ -15,6 +15,7 @@ import numpy as np
 from shapeguard import _C
 from shapeguard.adapters.numpy import runtime
 from shapeguard.adapters.numpy.table import BY_TARGET
+from shapeguard.capture.hooks import hooks
 from shapeguard.containers import Leaf
 from shapeguard.errors import DataDependentError
 from shapeguard.graph.graph import Node
@@ -74,6 +75,10 @@ class RandomProxy(Proxy):
         if name == "_node":
             self._node = self._trace.recorder.reach(self._source, None)
             return self._node
+        if name in ("_bit_generator", "_seed_seq") and hooks.capture is not None:
+            outside = hooks.capture.outside  # SciPy asks whether the global one has been seeded
+            if (found := outside.origin(self)) is not None:
+                return outside.lift(found[0].attribute(name), getattr(found[1], name))
         op = BY_TARGET.get(getattr(self._meta.cls, name))
         if op is None:
             raise unsupported(f"{self.__class__.__name__}.{name} cannot be traced")

@@ -88,6 +88,8 @@ class Trace(_C.NumpyTrace):
         self._metas: dict[tuple[Hashable, ...], ArrayMeta] = {}
         self._outer_errstate = _errstate.get()
         self._outer_errors = np.geterr()
+        # Among its constants are generators that the function has seeded.
+        self.has_real_generators = False
 
     @property
     def memos(self) -> list[dict[Any, Any]]:

@@ -157,6 +157,8 @@ class Rule:
     ) -> object:
         if not any(type(x) in PROXIES or type(x) in PLAIN_CLASS for x in leaves_in((args, kwargs))):
             return self.otherwise(function, args, kwargs)
+        if hooks.capture and hooks.capture.computes_constants and are_constant((args, kwargs)):
+            return self.otherwise(function, args, kwargs)
         try:
             bound = (self.signature or inspect.signature(function)).bind(*args, **kwargs)
             description = self._description(function, bound)

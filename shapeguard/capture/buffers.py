@@ -1,0 +1,116 @@
+"""A `StringIO` that the function has made. Text of traced values is worked out when it is read."""
+
+from __future__ import annotations
+
+import io
+import pprint
+import sys
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from shapeguard.capture import texts
+from shapeguard.capture.holders import Entries
+from shapeguard.capture.library import BoundMethod, Function, Replacement
+from shapeguard.capture.unrepeatable import Unrepeatable
+from shapeguard.containers import Leaf
+from shapeguard.errors import DataDependentError, UnsupportedError
+
+if TYPE_CHECKING:
+    from shapeguard.capture.session import Capture
+
+# What is added at the end of a buffer can be seen only after a call of one of these.
+_LOOKING_BACK = ("getvalue", "seek", "tell", "truncate", "__getstate__")
+
+
+class Buffer(Leaf):
+    """While texts wait, its methods hide those of the real buffer, so that any code finds them."""
+
+    def __init__(self, capture: Capture, real: io.StringIO) -> None:
+        self._capture, self._real = capture, real
+        # Each with the position at which it belongs.
+        self._waiting: list[tuple[int, str]] = []
+
+    def add(self, text: str) -> None:
+        real = self._real
+        if type(text) is texts.Text and (self._waiting or real.tell() == len(real.getvalue())):
+            self._waiting.append((io.StringIO.tell(real), text))
+            vars(real).update({name: partial(self.call, name) for name in _LOOKING_BACK})
+        else:
+            real.write(self._capture.contents_of(text))
+
+    def call(self, name: str, /, *args: Any) -> object:
+        if name == "write" and [type(each) for each in args] == [texts.Text]:
+            self.add(*args)
+            with suppress(UnsupportedError, DataDependentError):
+                return len(self._capture.contents_of(*args))
+            return Unrepeatable("the length of this text", len(*args))
+        if name in _LOOKING_BACK and self._waiting:
+            self._catch_up()
+        return self._capture.call_standard(getattr(io.StringIO, name), self._real, *args)
+
+    def _catch_up(self) -> None:
+        real, whole = self._real, io.StringIO.getvalue(self._real)
+        for position, text in reversed(self._waiting):
+            whole = whole[:position] + self._capture.contents_of(text) + whole[position:]
+        self._waiting.clear()
+        for name in _LOOKING_BACK:
+            del vars(real)[name]
+        real.seek(0)
+        real.write(whole)
+
+
+def method(capture: Capture, bound: BoundMethod) -> Function | None:
+    value = bound.__self__
+    if (buffer := capture.buffers.get(id(value))) is not None:
+        return partial(buffer.call, bound.__name__)
+    if type(value) is io.StringIO:
+        return partial(capture.call_standard, bound)
+    return bound if type(value) is Buffer else None
+
+
+def _new(capture: Capture, real: Function, /, *args: object, **kwargs: object) -> object:
+    made = capture.call_standard(real, *args, **kwargs)
+    if not args[1:] and "newline" not in kwargs:  # else writing a text again would change it
+        capture.buffers[id(made)] = Buffer(capture, made)
+    return made
+
+
+def _output(capture: Capture, given: object) -> object:
+    """A store to `sys.stdout`, as by `redirect_stdout`, is only in the journal."""
+    entries = capture.outside.holders.get(id(vars(sys)))
+    is_redirected = isinstance(entries, Entries) and entries.has_changed("stdout")
+    return capture.attribute(sys, "stdout") if given is None and is_redirected else given
+
+
+def _print(capture: Capture, real: Function, /, *values: object, **options: Any) -> None:
+    words = [texts.formatted(capture, str, each) for each in values]
+    file = _output(capture, options.pop("file", None))
+    if (buffer := capture.buffers.get(id(file))) is not None:
+        sep, end = options.get("sep"), options.get("end")
+        for each in [x for word in words for x in (" " if sep is None else sep, word)][1:]:
+            buffer.add(each)
+        buffer.add("\n" if end is None else end)
+    elif type(file) is io.StringIO and not capture.outside.origin(file):
+        real(*map(capture.contents_of, words), **options, file=file)
+    else:
+        real(*words, **options, file=file)
+
+
+def _pretty_print(
+    capture: Capture,
+    real: Function,
+    /,
+    object: object,
+    stream: object = None,
+    *args: object,
+    **options: object,
+) -> object:
+    return capture.call_standard(real, object, _output(capture, stream), *args, **options)
+
+
+REPLACEMENTS: dict[object, Replacement] = {
+    io.StringIO: _new,
+    print: _print,
+    **dict.fromkeys((pprint.pprint, pprint.pp), _pretty_print),
+}

@@ -1,0 +1,72 @@
+"""What a function writes into its own `StringIO` matters only if it reads that back."""
+
+import copy
+import csv
+import datetime
+import io
+import pprint
+from contextlib import redirect_stdout
+
+import numpy as np
+import pytest
+
+import shapeguard as sg
+
+
+def filled(x):
+    buffer = io.StringIO()
+    print(datetime.datetime.now(), len(x), x, file=buffer)
+    buffer.write(f"{x.sum()}")
+    return buffer
+
+
+def test_text_that_is_not_read_fixes_nothing(xp):
+    traced = sg.minimal_fx_tracer(lambda x: (filled(x), x * 2)[1], dynamic=True)(xp.ones(3))
+    assert traced(xp.ones(2)).tolist() == [2, 2]
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda buffer: buffer.getvalue(),
+        lambda buffer: io.StringIO.getvalue(buffer),
+        lambda buffer: buffer.tell(),
+        lambda buffer: (buffer.seek(0), list(buffer)),
+        lambda buffer: copy.copy(buffer).getvalue(),
+        lambda buffer: buffer.write(f"{datetime.datetime.now()}"),
+    ],
+)
+def test_reading_what_a_replay_cannot_know_is_refused(read, xp):
+    with pytest.raises(sg.UnsupportedError, match=r"text|differs from call to call"):
+        sg.compile(lambda x: read(filled(x)))(xp.ones(3))
+
+
+@pytest.mark.parametrize("given", [(), ("older text, which is overwritten",), ("", "\r\n")])
+def test_text_is_read_back_in_its_order(given, xp):
+    def fn(x):
+        rows = csv.writer(buffer := io.StringIO(*given))
+        print("size", len(x), sep=":", file=buffer)
+        rows.writerow([1, 2])
+        count = buffer.write(f"{len(x) + 1}")
+        with redirect_stdout(buffer):
+            print(len(x), end="!")
+            pprint.pprint([1])
+        first = buffer.getvalue()
+        print(len(x), file=buffer)
+        return first, count, buffer.tell(), buffer.getvalue()
+
+    compiled = sg.compile(fn, dynamic=True)
+    assert all(compiled(xp.ones(n)) == fn(xp.ones(n)) for n in (3, 12))
+
+
+def test_a_text_keeps_the_contents_that_an_array_had():
+    table = np.zeros(2)
+
+    def fn(made):
+        text = f"{made}"
+        made += 1
+        return text
+
+    assert sg.compile(lambda x: fn(np.zeros(2)))(np.ones(1)) == "[0. 0.]"
+    with pytest.raises(sg.UnsupportedError, match="changed since this text"):
+        sg.compile(lambda x: fn(table))(np.ones(1))
