@@ -458,6 +458,20 @@ class NumpyTrace:
     ) -> Any: ...
     def wrap(self, node: Node, val: Description, is_new: bool = False) -> Any: ...
 
+@disjoint_base
+class NumpyProxy:
+    _trace: Any
+    _node: Node
+    _meta: inputs.ArrayMeta
+    def __del__(self) -> None: ...
+
+@final
+class OperatorCall:
+    def __new__(cls, function: Callable[..., object], assumed: int = 0, /) -> Self: ...
+    def __call__(self, /, *args: object, **kwargs: object) -> Any: ...
+    @property
+    def function(self) -> Callable[..., object]: ...
+
 @final
 class ProxyMethod:
     def __new__(

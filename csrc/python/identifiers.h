@@ -11,10 +11,11 @@
     X(_method) X(_mixed_binary) X(_new_namespace) X(_node) X(_of_hidden) X(_of_module)             \
     X(_of_new_object) X(_of_weak_proxy) X(_own_attribute) X(_predict) X(_read_other)               \
     X(_refuse_foreign) X(_resolve) X(_spell_other) X(_stem_of) X(_subscript) X(_trace) X(_truth)   \
-    X(_undefined) X(_wrap_other) X(_written_in_followed) X(bind_sizes) X(call) X(call_function)    \
-    X(call_library) X(call_method) X(cell_contents) X(cls) X(col_offset) X(copy) X(draws) X(dtype) \
-    X(end_col_offset) X(end_lineno) X(entry) X(filters) X(identity) X(lineno) X(member_among)      \
-    X(name) X(number) X(take_over_changes) X(target) X(trace) X(under_errstate) X(value) X(wrap)
+    X(_undefined) X(_wrap_other) X(_written_in_followed) X(base) X(bind_sizes) X(call)             \
+    X(call_function) X(call_library) X(call_method) X(cell_contents) X(cls) X(col_offset) X(copy)  \
+    X(draws) X(dtype) X(end_col_offset) X(end_lineno) X(entry) X(filters) X(identity) X(lineno)    \
+    X(member_among) X(moment) X(name) X(number) X(released) X(take_over_changes) X(target)         \
+    X(temporaries) X(trace) X(under_errstate) X(value) X(wrap)
 /* clang-format on */
 
 #define SG_ID_CONSTANT(name) SG_ID_##name,

@@ -153,11 +153,12 @@ static int import_python_side(sg_state *state) {
 
 static int execute(PyObject *module) {
     PyType_Spec *const specs[SG_CLASS_COUNT] = {
-        &sg_sym_int_spec,     &sg_sym_bool_spec,     &sg_sym_float_spec,   &sg_shape_env_spec,
-        &sg_verdict_spec,     &sg_guard_spec,        &sg_symbol_info_spec, &sg_node_spec,
-        &sg_recorder_spec,    &sg_emitter_spec,      &sg_steps_spec,       &sg_namer_spec,
-        &sg_numpy_trace_spec, &sg_proxy_method_spec, &sg_source_spec,      &sg_holder_spec,
-        &sg_entries_spec,     &sg_outside_spec,      &sg_capture_spec};
+        &sg_sym_int_spec,      &sg_sym_bool_spec,     &sg_sym_float_spec,   &sg_shape_env_spec,
+        &sg_verdict_spec,      &sg_guard_spec,        &sg_symbol_info_spec, &sg_node_spec,
+        &sg_recorder_spec,     &sg_emitter_spec,      &sg_steps_spec,       &sg_namer_spec,
+        &sg_numpy_trace_spec,  &sg_proxy_method_spec, &sg_source_spec,      &sg_holder_spec,
+        &sg_entries_spec,      &sg_outside_spec,      &sg_capture_spec,     &sg_numpy_proxy_spec,
+        &sg_operator_call_spec};
     sg_state *state = sg_module_state(module);
     state->host = (sg_host){resize_block, check_signals, state};
     state->allocations_until_failure = -1;

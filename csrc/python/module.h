@@ -28,6 +28,8 @@ typedef enum {
     SG_CLASS_ENTRIES,
     SG_CLASS_OUTSIDE,
     SG_CLASS_CAPTURE,
+    SG_CLASS_NUMPY_PROXY,
+    SG_CLASS_OPERATOR_CALL,
     SG_CLASS_COUNT,
 } sg_class;
 

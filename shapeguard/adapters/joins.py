@@ -37,6 +37,8 @@ class Joins(ABC):
     constructors: tuple[Callable[..., object], ...] = ()
     # Attributes that the signature omits, so the arrays behind one proxy may differ in them.
     particulars: tuple[str, ...] = ()
+    # The library acts on how many references an array has, so a trace must add none that last.
+    counts_references = False
 
     @abstractmethod
     def type_of(self, value: object) -> ArrayType | None:

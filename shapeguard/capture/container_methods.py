@@ -6,12 +6,14 @@ import collections
 import functools
 import itertools
 import math
+import sys
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from shapeguard.capture import iteration, operators
 from shapeguard.capture.holders import Entries, Holder, Items
+from shapeguard.capture.hooks import seeing_temporaries
 from shapeguard.containers import base_of
 from shapeguard.graph.recorder import unsupported
 from shapeguard.graph.stores import container_base
@@ -129,7 +131,7 @@ def _looping(iterables: slice, takes_function: bool = False) -> Replacement:
         given = list(args)
         given[iterables] = map(capture.iterate, given[iterables])
         if takes_function and given and given[0] is not None:
-            given[0] = partial(_call, capture, given[0])
+            given[0] = seeing_temporaries(given[0], partial(_call, capture, given[0]))
         if "iterable" in kwargs:
             kwargs["iterable"] = capture.iterate(kwargs["iterable"])
         return real(*given, **kwargs)
@@ -196,8 +198,11 @@ def _folding(name: str, first: int) -> Replacement:
                 plain.append(item)
                 continue
             add = partial(operators.binary, capture, name)
-            total, plain = add(functools.reduce(add, plain, total), item), []
-            del item
+            pair, plain = [functools.reduce(add, plain, total), item], []
+            if real.__module__ in sys.builtin_module_names:  # else NumPy reuses no operand
+                del total, item
+            total = functools.reduce(add, map(pair.pop, (0, 0)))
+            item = None
         # Python adds floats up more exactly than a loop would.
         return real(plain, start=total) if plain or type(total) is str else total
 

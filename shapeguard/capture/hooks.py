@@ -16,6 +16,8 @@ import threading
 from collections.abc import Callable, Container, MutableMapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from shapeguard import _C
+
 if TYPE_CHECKING:
     from shapeguard.capture.control import Control
     from shapeguard.capture.session import Capture
@@ -53,6 +55,14 @@ OPERATIONS: dict[str, Callable[..., object]] = {
     syntax: getattr(operator, names[0]) for syntax, names in SPECIAL_METHODS.items()
 }
 CONVERSIONS: dict[int, Callable[[Any], str]] = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
+
+
+_APPLYING = frozenset(id(OPERATIONS[syntax]) for syntax in _ARITHMETIC)
+
+
+def seeing_temporaries(function: object, call: Callable[..., Any]) -> Callable[..., Any]:
+    """`call`, which stands for `function`. An operator must learn what else holds its operands."""
+    return _C.OperatorCall(call) if id(function) in _APPLYING else call
 
 
 class Target:

@@ -43,7 +43,7 @@ from shapeguard.capture import (
     workers,
 )
 from shapeguard.capture.holders import Holder
-from shapeguard.capture.hooks import OPERATIONS, SPECIAL_METHODS
+from shapeguard.capture.hooks import OPERATIONS, SPECIAL_METHODS, seeing_temporaries
 from shapeguard.capture.library import BoundMethod, Function, Replacement
 from shapeguard.graph.recorder import unsupported
 from shapeguard.missing import MISSING
@@ -85,7 +85,7 @@ def replacement(capture: Capture, function: Any) -> Function | None:
     if id(function) in _LEFT_ALONE:
         return function  # type: ignore[no-any-return]
     if (found := _REPLACEMENTS.get(id(function))) is not None:
-        return partial(found, capture, function)
+        return seeing_temporaries(function, partial(found, capture, function))
     kind = type(function)
     if kind in (weakref.ref, weakref.WeakMethod) and id(function) in capture.outside.holders:
         holder = capture.outside.holders[id(function)]

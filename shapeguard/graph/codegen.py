@@ -1,8 +1,8 @@
 """Python source for a lowered graph.
 
 A value used once, on the line that made it, is written inside the expression that uses it. That
-keeps the code close to the user's, and lets NumPy reuse the temporary as it does in eager. Every
-other value gets a name, and is deleted after its last use.
+keeps the code close to the user's, and lets NumPy reuse the temporary. Every other value gets a
+name, and is deleted after its last use.
 """
 
 from __future__ import annotations

@@ -41,6 +41,18 @@ class NodeMeta(TypedDict, total=False):
     opaque: bool
     # The name of such a function, if it has no shape rule and was run to find its result's shape.
     inferred: str
+    # Of a NumPy operator: which operands nothing else held, as the bits below.
+    temporaries: int
+    # If it had any, its number among such operators.
+    moment: int
+    # The last such operator before the function let go of this array.
+    released: int
+
+
+# With the last, the result is one that the builtin `sum` holds and goes on adding to.
+LEFT_TEMPORARY, RIGHT_TEMPORARY, RUNNING_TOTAL = 1, 2, 4
+COUNTS: tuple[Literal["temporaries", "moment", "released"], ...]
+COUNTS = ("temporaries", "moment", "released")
 
 
 def array_meta(node: Node) -> ArrayMeta:

@@ -50,6 +50,9 @@ def lower_graph(
         value = _step_value(op, arguments, payload, bindings, origins)
         values.append(value)
         if type(value) is Node and value not in after:
+            # A later read would keep an array alive that eager has let go of.
+            if op == "known" and "released" in (source := bindings[payload].node).meta:
+                position = min(position, after[source])
             position = max(position, first_call)
             if location := nodes[position].meta.get("location"):
                 value.meta.setdefault("location", location)

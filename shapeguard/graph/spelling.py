@@ -8,7 +8,8 @@ import math
 import operator
 import os
 from collections.abc import Callable, Iterable, Mapping
-from enum import IntEnum
+from dataclasses import dataclass
+from enum import Enum, IntEnum
 from functools import lru_cache, reduce
 from typing import Any, NamedTuple, TypeAlias
 
@@ -83,11 +84,38 @@ class Form(NamedTuple):
     kind: Kind = Kind.PRIMARY
     # It serves every node with the same op and target.
     is_shared: bool = True
+    # It begins a line, so its operands have names and all dead values are deleted before it.
+    begins_line: bool = False
 
 
-def _with_operands(template: str, kind: Kind) -> Form:
+class Passing(Enum):
+    """How an operand reaches an operator. The last two leave it with no other holder."""
+
+    HELD = "{}"
+    GIVEN_UP = "({}, {} := None)[0]"
+    COPIED = "{}.copy('K')"
+
+
+@dataclass(frozen=True)
+class Handover:
+    """The target of a substitute for an operator. Arguments after the second are only kept alive.
+
+    `within` calls its first argument with the others, in some setting.
+    """
+
+    function: Callable[..., object]
+    left: Passing
+    right: Passing
+    within: Callable[..., object] | None
+
+    def __call__(self, left: object, right: object, *kept: object) -> object:
+        return (self.within or operator.call)(self.function, left, right)
+
+
+def _with_operands(template: str, kind: Kind, positions: Iterable[int] = (0, 1)) -> Form:
     first, *rest = template.split("{}")
-    parts = (part for at, text in enumerate(rest) for part in ((Place.OPERAND, at), text))
+    pairs = zip(positions, rest, strict=False)
+    parts = (part for at, text in pairs for part in ((Place.OPERAND, at), text))
     return Form((first, *parts), kind)
 
 
@@ -135,9 +163,22 @@ class Spelling(_C.Emitter):
         if target is primitives.runtime_assert:
             failure = (Place.VALUE, 1), ".fail(", (Place.ARGUMENTS, 2), ")"
             return Form(("if not ", (Place.OPERAND, 0), ": ", *failure), Kind.CHECK)
+        if type(target) is Handover:
+            return self._spell_handover(target)
         if (form := _FORMS.get(id(target))) is not None:
             return form
         return Form((self._function(target), "(", (Place.ARGUMENTS, 0), ")"))
+
+    def _spell_handover(self, target: Handover) -> Form:
+        template, kind = _OPERATIONS[id(target.function)], Kind.OPERATION
+        if target.within is not None:  # as arguments, the operands would be held again
+            applied = template.format("pair.pop(0)", "pair.pop()")
+            template = f"{self._function(target.within)}(lambda pair: {applied}, [{{}}, {{}}])"
+            kind = Kind.PRIMARY
+        left, right = target.left.value, target.right.value
+        positions = [0] * left.count("{}") + [1] * right.count("{}")
+        form = _with_operands(template.format(left, right), kind, positions)
+        return form._replace(begins_line=True)
 
     def _spell_constant(self, value: Any) -> str:
         """Anything but a node, a tuple, a list, a string or a small number."""

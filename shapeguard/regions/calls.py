@@ -17,6 +17,7 @@ import numpy as np
 from shapeguard import _C
 from shapeguard._C import statically_known_true as known
 from shapeguard.adapters.joins import Cut
+from shapeguard.capture.hooks import seeing_temporaries
 from shapeguard.capture.ranges import SymbolicRange
 from shapeguard.containers import leaves
 from shapeguard.errors import DataDependentError
@@ -96,7 +97,7 @@ class Calls:
         is_direct = self._is_followed(function) and not self._tracing.has_choices
         if is_direct or id(function) in _SEEING_THE_FRAME:
             return self._plain_callee(usual, function)
-        return partial(self._call, usual, function)
+        return seeing_temporaries(function, partial(self._call, usual, function))
 
     def _is_followed(self, function: object) -> bool:
         return self._capture.follows(

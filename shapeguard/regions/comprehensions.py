@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from types import CellType, GeneratorType
@@ -12,6 +13,7 @@ from shapeguard import _C
 from shapeguard.capture.control import Jump, Site, Turn
 from shapeguard.capture.hooks import hooks
 from shapeguard.graph import control
+from shapeguard.graph.graph import LEFT_TEMPORARY, RUNNING_TOTAL
 from shapeguard.inputs import Condition
 from shapeguard.ops import written
 from shapeguard.regions.loops import NO_JUMP
@@ -21,6 +23,8 @@ from shapeguard.regions.scopes import Checkpoint
 from shapeguard.regions.tracing import Tracing
 
 _NOTHING_UNREAD = ((),) * 4
+# Later, NumPy writes only over what is on the interpreter's stack.
+_NOTES_OF_A_SUM = LEFT_TEMPORARY | RUNNING_TOTAL if sys.version_info < (3, 14) else 0
 
 
 @dataclass(eq=False)
@@ -119,7 +123,8 @@ class Comprehending(Repeating):
             # Python's own sum of floats is rounded otherwise, and it refuses text.
             if isinstance(before, (str, bytes, bytearray)) or tracing.number_class(item) is float:
                 tracing.stop(place, "it adds floats")
-            return hooks.binary("Add", before, item)
+            notes = _NOTES_OF_A_SUM if before is not start else _NOTES_OF_A_SUM & RUNNING_TOTAL
+            return _C.OperatorCall(hooks.binary, notes)("Add", before, item)
 
         def take(item: object) -> None:
             total.cell_contents = tracing.for_each_option(add, total.cell_contents, item)

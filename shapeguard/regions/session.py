@@ -182,6 +182,7 @@ class Regions(Comprehending):
         own |= {
             name: partial(tracing.for_each_option, own[name]) for name in _CALLED_FOR_EACH_OPTION
         }
+        own["binary"] = _C.OperatorCall(own["binary"])
         for name in ("callee", "library_callee"):
             own[name] = partial(self._calls.callee, usual[name])
         for name in ("validated", "library_validated"):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
@@ -121,7 +122,11 @@ class Tracing:
     def stand_in(self, kind: ArrayType, node_for: Callable[[ArrayMeta], Node]) -> Any:
         made = kind.joins.stand_in(kind, node_for)
         self._keep_shape(made)
-        return self.note_joined(made)
+        if not kind.joins.counts_references:
+            return self.note_joined(made)
+        forget = partial(self.joined.pop, id(made))
+        self.joined[id(made)] = weakref.ref(made, forget), self.innermost
+        return made
 
     def note_joined(self, value: T) -> T:
         self.joined[id(value)] = value, self.innermost

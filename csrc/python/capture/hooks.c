@@ -1,5 +1,6 @@
 /* The hooks that run most often, as the base of shapeguard.capture.session.Capture. */
 #include "python/capture/capture.h"
+#include "python/tracing/tracing.h"
 
 /* What `callees` holds of a function. */
 enum { KNOWN_FUNCTION, KNOWN_CALLEE, KNOWN_IS_A_PACKAGES, KNOWN_COUNT };
@@ -103,8 +104,8 @@ static bool formats_text(PyObject *name, PyObject *left) {
     return PyUnicode_Check(left) && (sg_is_text(name, "Mod") || sg_is_text(name, "InMod"));
 }
 
-static PyObject *capture_binary(sg_capture *self, PyObject *const *args, Py_ssize_t count) {
-    int are_own = sg_has_arguments(count, 3) ? !formats_text(args[0], args[1]) : -1;
+static PyObject *apply_binary(sg_capture *self, PyObject *const *args) {
+    int are_own = !formats_text(args[0], args[1]);
     for (int i = 1; are_own > 0 && i < 3; i++) {
         are_own = sg_fields_contain(self->own_operands, Py_TYPE(args[i]));
     }
@@ -116,6 +117,14 @@ static PyObject *capture_binary(sg_capture *self, PyObject *const *args, Py_ssiz
     SG_OWNED operations = sg_fields_held(self->_operations);
     SG_OWNED operation = operations ? PyObject_GetItem(operations, args[0]) : NULL;
     return SG_CALL(operation, args[1], args[2]);
+}
+
+static PyObject *capture_binary(sg_capture *self, PyObject *const *args, Py_ssize_t count) {
+    if (!sg_has_arguments(count, 3)) {
+        return NULL;
+    }
+    int found = sg_temporaries_among(args[1], args[2]);
+    return sg_temporaries_note(self->base.state, apply_binary(self, args), args[1], args[2], found);
 }
 
 static PyObject *capture_item(sg_capture *self, PyObject *const *args, Py_ssize_t count) {

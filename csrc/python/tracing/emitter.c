@@ -188,6 +188,9 @@ static PyObject *inline_operands(sg_emitter *self, PyObject *operands, const sg_
 
 static int add_node(sg_emitter *self, sg_emitted *value) {
     PyObject *form = sg_spelling_form(self, value);
+    if (form != NULL && PyTuple_GET_ITEM(form, SG_FORM_BEGINS_LINE) == Py_True && flush(self) < 0) {
+        Py_CLEAR(form);
+    }
     PyObject *reads = form ? inline_operands(self, value->operands, value) : NULL;
     PyObject *text = reads ? sg_spelling_node(self, value, form) : NULL;
     Py_XDECREF(form);

@@ -6,7 +6,7 @@
 #include "python/tracing/tracing.h"
 
 /* The fields of shapeguard.graph.spelling.Form. */
-enum { SG_FORM_PARTS, SG_FORM_KIND, SG_FORM_IS_SHARED, SG_FORM_FIELD_COUNT };
+enum { SG_FORM_PARTS, SG_FORM_KIND, SG_FORM_IS_SHARED, SG_FORM_BEGINS_LINE, SG_FORM_FIELD_COUNT };
 
 /* As shapeguard.graph.spelling.Kind. */
 typedef enum { SG_KIND_PRIMARY, SG_KIND_OPERATION, SG_KIND_STATEMENT, SG_KIND_CHECK } sg_form_kind;

@@ -10,6 +10,7 @@ typedef struct {
     vectorcallfunc vectorcall;
     PyObject *target, *table;
     call_form form;
+    bool is_by_name; /* as in `a.__add__(b)`, where Python itself holds the operands */
 } proxy_method;
 
 /* NumPy's way for an operand to ask that its own reflected method be called. */
@@ -32,6 +33,10 @@ static PyObject *method_call(PyObject *object, PyObject *const *args, size_t fla
     if (self->form == METHOD ? count < 1 : has_keywords || count != 1 + (self->form != UNARY)) {
         return PyErr_Format(PyExc_TypeError, "wrong arguments for %R of an array", self->target);
     }
+    bool is_binary = self->form == BINARY || self->form == REFLECTED;
+    int left = self->form == REFLECTED;
+    int temporaries =
+        is_binary && !self->is_by_name ? sg_temporaries_among(args[left], args[!left]) : 0;
     int declines = self->form == BINARY ? opts_out(state, args[1]) : 0;
     if (declines != 0) {
         return declines < 0 ? NULL : Py_NewRef(Py_NotImplemented);
@@ -47,7 +52,20 @@ static PyObject *method_call(PyObject *object, PyObject *const *args, size_t fla
         return SG_CALL_METHOD(state, call_function, trace, self->target, given, named);
     }
     SG_OWNED op = given ? PyObject_GetItem(self->table, self->target) : NULL;
-    return SG_CALL_METHOD(state, call, trace, op, given, named);
+    PyObject *result = SG_CALL_METHOD(state, call, trace, op, given, named);
+    return is_binary ? sg_temporaries_note(state, result, args[left], args[!left], temporaries)
+                     : result;
+}
+
+static proxy_method *make(PyTypeObject *type, PyObject *target, PyObject *table, call_form form) {
+    proxy_method *self = (proxy_method *)sg_object_new_callable(type, method_call);
+    if (self != NULL) {
+        self->base.state = PyType_GetModuleState(type);
+        self->target = Py_NewRef(target);
+        self->table = Py_NewRef(table);
+        self->form = form;
+    }
+    return self;
 }
 
 static PyObject *method_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
@@ -64,18 +82,23 @@ static PyObject *method_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNU
     if (form == FORM_COUNT) {
         return PyErr_Format(PyExc_ValueError, "a method has no form '%s'", name);
     }
-    proxy_method *self = (proxy_method *)sg_object_new_callable(type, method_call);
-    if (self != NULL) {
-        self->base.state = PyType_GetModuleState(type);
-        self->target = Py_NewRef(target);
-        self->table = Py_NewRef(table);
-        self->form = (call_form)form;
-    }
-    return (PyObject *)self;
+    return (PyObject *)make(type, target, table, (call_form)form);
 }
 
-static PyObject *method_bind(PyObject *self, PyObject *instance, PyObject *Py_UNUSED(owner)) {
-    return instance == NULL || instance == Py_None ? Py_NewRef(self) : PyMethod_New(self, instance);
+static PyObject *method_bind(proxy_method *self, PyObject *instance, PyObject *Py_UNUSED(owner)) {
+    if (instance == NULL || instance == Py_None) {
+        return Py_NewRef(self);
+    }
+    if (self->form != BINARY && self->form != REFLECTED) {
+        return PyMethod_New((PyObject *)self, instance);
+    }
+    proxy_method *by_name = make(Py_TYPE(self), self->target, self->table, self->form);
+    if (by_name == NULL) {
+        return NULL;
+    }
+    by_name->is_by_name = true;
+    SG_OWNED function = (PyObject *)by_name;
+    return PyMethod_New(function, instance);
 }
 
 static PyObject *get_name(proxy_method *self, void *Py_UNUSED(closure)) {

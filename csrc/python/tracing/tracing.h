@@ -11,7 +11,7 @@ typedef struct {
 } sg_node_object;
 
 extern PyType_Spec sg_node_spec, sg_recorder_spec, sg_emitter_spec, sg_namer_spec,
-    sg_numpy_trace_spec, sg_proxy_method_spec;
+    sg_numpy_trace_spec, sg_proxy_method_spec, sg_numpy_proxy_spec, sg_operator_call_spec;
 extern PyMethodDef sg_scan_functions[], sg_leaf_functions[], sg_name_functions[];
 
 static inline bool sg_node_check(const sg_state *state, PyObject *object) {
@@ -41,6 +41,12 @@ typedef struct {
 int sg_scan(PyObject *scanning, PyObject *trace, PyObject *head, PyObject *args, PyObject *kwargs,
             PyObject *operands, sg_scanned *scanned);
 void sg_scanned_clear(sg_scanned *scanned);
+
+/* A bit for each operand that nothing but the caller holds. Ask before taking a reference. */
+int sg_temporaries_among(PyObject *left, PyObject *right);
+/* Notes those bits if `result`, which this steals and gives back, is a NumPy operator's. */
+PyObject *sg_temporaries_note(const sg_state *state, PyObject *result, PyObject *left,
+                              PyObject *right, int found);
 
 enum { SG_MOST_DIGITS = 20 };
 

@@ -60,6 +60,7 @@ class NumpyFrontend(Frontend):
         restores.append(partial(setattr, running, "trace", outer))
         restores.append(partial(setattr, env, "_ufunc_handler", None))
         restores.append(partial(setattr, env, "_undecided_handler", None))
+        restores.append(partial(setattr, self.trace, "moment", 0))
         restores.append(self._outside.undo_writes)
         env._undecided_handler = self.trace.values.pinned_symbol
         running.trace, env._ufunc_handler = self.trace, self.trace.call_ufunc
@@ -213,7 +214,7 @@ class NumpyFrontend(Frontend):
 
     operation_name = staticmethod(names.operation_name)
     operation_named = staticmethod(names.operation_named)
-    substitutes = staticmethod(reuse.in_place_calls)
+    substitutes = staticmethod(reuse.substitutes)
     spell = staticmethod(names.spell)
 
 

@@ -25,6 +25,7 @@ describe(np.ndarray.tolist, saved_in="ndarray.", library="numpy")
 
 
 class NumpyJoins(Joins):
+    counts_references = True
     constructors = (np.array, np.asarray)
     gathering = (
         *(np.stack, np.concatenate, np.vstack, np.hstack, np.dstack, np.column_stack),

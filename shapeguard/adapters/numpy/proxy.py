@@ -43,10 +43,11 @@ def current() -> Trace:
     return trace
 
 
-class Proxy(Leaf):
+class Proxy(_C.NumpyProxy, Leaf):
     """Reports the class of what it stands for, so that `isinstance` takes eager's branch."""
 
-    __slots__ = ("__weakref__", "_meta", "_node", "_trace")
+    __slots__ = ("__weakref__",)
+    _trace: Trace
 
     def __init__(self, trace: Trace, node: Node, meta: ArrayMeta) -> None:
         self._trace = trace

@@ -3,6 +3,7 @@
 That spares an allocation, and for a large array the page faults that follow it. Nothing else may
 change. So only the four exactly rounded operations qualify, and only where a new result would have
 had the operand's order of axes in memory: that order decides how later sums are rounded.
+Where NumPy's own choice could show in the result, `elision` leaves the choice to NumPy.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ import operator
 import numpy as np
 
 from shapeguard import _C
+from shapeguard.adapters.numpy import elision
 from shapeguard.adapters.numpy.dataflow import may_be_view, op_of
 from shapeguard.graph import control, primitives
 from shapeguard.graph.graph import Graph, Node, Target, array_meta, array_of
@@ -36,33 +38,44 @@ _REDUCTIONS = [
 ]
 
 
-def in_place_calls(graph: Graph) -> dict[Node, Node]:
-    """For each node that qualifies, the call to make in its place."""
+def substitutes(graph: Graph) -> dict[Node, Node]:
+    """For each operator that we or NumPy may do in place, the call to make for it."""
     last_reader: dict[Node, Node] = {}
     shared: set[Node] = set()
     depths: dict[Node, int] = {}
+    reads_strides = False
     for node, depth in control.with_depths(graph):
         depths[node] = depth
-        if node.target is primitives.byte_stride:
-            return {}  # the stride of an axis of size 1 is not kept
+        reads_strides |= node.target is primitives.byte_stride
         operands = node.all_input_nodes
         last_reader.update(dict.fromkeys(operands, node))
         if node.target is not primitives.size and not _is_self_contained(node):
-            shared.update(operands)
+            shared.update(operands, (node,))
         # The next turn of a loop needs it again.
         shared.update(each for each in operands if depth and depths[each] < depth)
 
     orders = _Orders()
-    calls = {}
+    calls, left_to_numpy = {}, set()
     for node in graph:
-        if not orders.add(node) or node.target not in _IN_PLACE or _is_small(array_meta(node)):
-            continue
-        for args in (node.args, node.args[::-1])[: 1 + (node.target in _COMMUTATIVE)]:
-            spent = type(args[0]) is Node and last_reader[args[0]] is node and args[0] not in shared
-            if spent and orders.is_like(args[0], node):
-                calls[node] = Node("call_function", _IN_PLACE[node.target], args, {}, node.meta)
-                break
+        is_dense = orders.add(node)
+        if _may_elide(node) and (reads_strides or orders.shows_elision(node)):
+            left_to_numpy.add(node)
+        # In place, the stride of an axis of size 1 is not kept.
+        elif is_dense and node.target in _IN_PLACE and not (reads_strides or _is_small(node)):
+            for args in (node.args, node.args[::-1])[: 1 + (node.target in _COMMUTATIVE)]:
+                first = args[0]
+                spent = type(first) is Node and last_reader[first] is node and first not in shared
+                if spent and orders.is_like(first, node):
+                    calls[node] = Node("call_function", _IN_PLACE[node.target], args, {}, node.meta)
+                    break
+    if left_to_numpy:
+        calls |= elision.handovers(graph, left_to_numpy, shared, last_reader)
     return calls
+
+
+def _may_elide(node: Node) -> bool:
+    meta = array_of(node) if elision.is_noted_operator(node) else None
+    return meta is not None and not _is_below(meta, elision.LEAST_BYTES)
 
 
 def _is_self_contained(node: Node) -> bool:
@@ -70,11 +83,16 @@ def _is_self_contained(node: Node) -> bool:
     return op_of(node) is not None and not may_be_view(node)
 
 
-def _is_small(meta: ArrayMeta) -> bool:
-    if all(type(size) is int for size in meta.shape):
-        return bool(math.prod(meta.shape) * meta.dtype.itemsize < _CACHED_BYTES)
+def _is_below(meta: ArrayMeta, limit: int) -> bool:
+    is_fixed = all(type(size) is int for size in meta.shape)
+    return is_fixed and bool(math.prod(meta.shape) * meta.dtype.itemsize < limit)
+
+
+def _is_small(node: Node) -> bool:
+    meta = array_meta(node)
     # On a single element NumPy is slower in place.
-    return not any(_C.statically_known_true(size > 1) for size in meta.shape)
+    is_long = any(_C.statically_known_true(size > 1) for size in meta.shape)
+    return not is_long or _is_below(meta, _CACHED_BYTES)
 
 
 def _same_shape(a: Node, b: Node) -> bool:
@@ -118,6 +136,16 @@ class _Orders:
         if len(firsts) != 1 or (first := firsts.pop()) is None:
             return node
         return first if any(_same_shape(each, node) for each in voters) else node
+
+    def shows_elision(self, node: Node) -> bool:
+        """Whether an operator's result may be other for having been written over an operand."""
+        if array_meta(node).dtype.kind == "c":
+            return True
+        a, b = node.args
+        if not all(array_of(x) and _has_order(x) for x in (a, b)):
+            return False
+        is_agreed = a in self._first and self._first[a] is self._first.get(b)
+        return not is_agreed and a is not b and array_meta(a).ndim == array_meta(b).ndim
 
     def is_like(self, operand: Node, result: Node) -> bool:
         if operand not in self._first or not _same_shape(operand, result):

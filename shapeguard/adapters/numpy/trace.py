@@ -80,6 +80,8 @@ class Trace(_C.NumpyTrace):
         self.untraced = Untraced(self)
         # Cleared by whatever makes a prediction depend on more than types, sizes and options.
         self.repeatable = True
+        # How many operators have had a temporary, as `elision` describes. After the trace, 0.
+        self.moment = 0
         # Set once a result was taken for complex that is real for some values.
         self.complex_may_be_real = False
         # The argument that each placeholder stands for, and the runs that infer shapes from them.

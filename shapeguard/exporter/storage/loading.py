@@ -17,7 +17,7 @@ from shapeguard.exporter.storage.placement import Placement
 from shapeguard.exporter.storage.values import ValueReader
 from shapeguard.graph import control, stores
 from shapeguard.graph.checker import MalformedGraph, check_graph
-from shapeguard.graph.graph import Graph, Node, NodeMeta, nodes_in
+from shapeguard.graph.graph import COUNTS, Graph, Node, NodeMeta, nodes_in
 from shapeguard.graph.primitives import Assertion
 from shapeguard.inputs import ArrayMeta, Expectation, ExpectationKind, Scalar, Size, Source
 from shapeguard.tracer import Recording
@@ -206,6 +206,10 @@ class _GraphReader:
             meta["sizes"] = True
         if "store" in form:
             meta["store"] = True
+        for key in COUNTS:
+            if key in form:
+                _require(type(form[key]) is int, "a count is not an integer")
+                meta[key] = form[key]
         if "name" in form:
             meta["name"] = _text(form["name"])
         return Node(op, target, args, kwargs, meta)

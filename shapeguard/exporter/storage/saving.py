@@ -17,7 +17,7 @@ from shapeguard.exporter.storage.arrays import pack_arrays
 from shapeguard.exporter.storage.snapshot import Snapshot
 from shapeguard.exporter.storage.values import ValueWriter
 from shapeguard.graph import stores
-from shapeguard.graph.graph import Node, target_name
+from shapeguard.graph.graph import COUNTS, Node, target_name
 from shapeguard.graph.primitives import Assertion
 from shapeguard.graph.recorder import SYMBOLIC_TYPES
 from shapeguard.inputs import ArrayMeta, Expectation, Source, Symbolic
@@ -172,6 +172,7 @@ class _GraphWriter:
             form["name"] = name
         if location := node.meta.get("location"):
             form["place"] = self._place(*location)
+        form |= {key: node.meta[key] for key in COUNTS if key in node.meta}
         return form | {flag: True for flag in ("sizes", "store") if node.meta.get(flag)}
 
     def _write(self, value: object) -> Any:
