@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 class Metered(Frontend):
-    """Comes before a library's own front end among the bases."""
+    """A mixin, listed before the library's own front end among the bases."""
 
     def keep_ledger(self, ledger: Ledger, block_at: Mapping[Node, Block | None]) -> None:
         self.ledger, self.block_at = ledger, block_at
@@ -49,6 +49,7 @@ class Metered(Frontend):
 
 
 def _key(store: Node) -> tuple[str, ...]:
+    """The key that a store changes, or nothing if it writes back a whole container."""
     return (repr(store.args[1]),) if "store" in store.meta and len(store.args) > 2 else ()
 
 

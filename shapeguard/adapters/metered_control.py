@@ -25,7 +25,8 @@ _RECENT_NODES = 200
 
 
 def take_every_turn(recorder: Recorder, ledger: Ledger, count: Size) -> None:
-    """A loop over the experts that were hit, say, counts as if all were."""
+    """Takes a trip count from data to be at its upper bound, as if a router had hit every
+    expert."""
     if is_from_data(count) and is_from_data(count := recorder.env.simplify(count)):
         most = recorder.env.simplify(DataSizes(recorder, _RECENT_NODES).most(count))
         _C.check(count == most)
@@ -58,7 +59,7 @@ class MeteredControl(Control):
     def _note_count(self, count: Size) -> None:
         take_every_turn(self._recorder, self._ledger, count)
         env = self._recorder.env
-        # No axis is longer, and up to there `ceil(n / 8)` is what it is in integers.
+        # Below this length, `ceil(n / 8)` in floats equals the same in integers.
         for each in _C.free_symbols(count):
             env._assume(each <= 2**LONGEST_AXIS_BITS)
         count = env.simplify(count)
@@ -74,7 +75,7 @@ class MeteredControl(Control):
         return (env._records[-1].filename, env._records[-1].lineno) == current_place()
 
     def _truth(self, usual: Callable[[Any], bool], value: object) -> bool:
-        """The front ends choose an arm for an array, and this does for a number from one."""
+        """Chooses an arm for a branch on a number from data. The front ends do so for an array."""
         cond = self._capture.symbol(value)
         cond = cond != 0 if type(cond) in (_C.SymInt, _C.SymFloat) else cond
         is_open = type(cond) is _C.SymBool and is_from_data(cond) and not is_settled(cond)
@@ -96,7 +97,8 @@ class MeteredControl(Control):
         return self._marked(iter(usual(*args)), loops, Turns(current_place(), []))
 
     def _marked(self, items: Iterator[T], loops: list[Turns], turns: Turns) -> Iterator[T]:
-        """It holds no item, so that each is freed when eager's would be."""
+        """Notes where each turn ends. It keeps no reference to an item, so each is freed as in
+        eager."""
         loops.append(turns)
         try:
             while True:

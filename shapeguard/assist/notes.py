@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import sympy  # type: ignore[import-untyped, unused-ignore]
 from torch.fx.experimental.symbolic_shapes import EqualityConstraint, ShapeEnv
@@ -14,6 +14,7 @@ from shapeguard import _C
 from shapeguard.assist import torch_state
 from shapeguard.assist.translation import NO_ANSWER, Range, Translator
 from shapeguard.inputs import Condition
+from shapeguard.symbols.expressions import assuming
 
 _MOST_GUARDS = 3
 
@@ -64,15 +65,6 @@ class _Printer(PythonPrinter):
 
     def point(self, values: dict[sympy.Symbol, int]) -> str:
         return ", ".join(dict.fromkeys(f"{self.text(s)} = {value}" for s, value in values.items()))
-
-
-@contextlib.contextmanager
-def _supposing(env: _C.ShapeEnv, cond: Condition) -> Iterator[bool]:
-    env.push()
-    try:
-        yield env._assume(cond)
-    finally:
-        env.pop()
 
 
 def _point(
@@ -156,10 +148,10 @@ class _Declared(Translator):
         size = self.symbols[symbol]
         fails = _C.sym_not(self.condition(sympy.And(*guards, evaluate=False)))
         low, high = self.env.bounds(size)
-        with _supposing(self.env, fails & (size < hint)) as possible:
+        with assuming(self.env, [fails & (size < hint)]) as possible:
             if possible and (last := self.env.bounds(size)[1]) is not None:
                 low = last + 1
-        with _supposing(self.env, fails & (size > hint)) as possible:
+        with assuming(self.env, [fails & (size > hint)]) as possible:
             if possible and (first := self.env.bounds(size)[0]) is not None:
                 high = first - 1
         return low, high

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 
 import numpy as np
 
 from shapeguard import _C
 from shapeguard.cache.history import AutomaticPolicy
+from shapeguard.contracts.structure import label
 from shapeguard.failures import Failure, listed
 from shapeguard.inputs import Source
 from shapeguard.tracer import Recording
@@ -69,14 +69,9 @@ def _stays_fixed(failure: Failure, recording: Recording) -> bool:
     return False
 
 
-def _spell(source: Source) -> str:
-    """`batch['ids']` for `L['batch']['ids']`."""
-    return re.sub(r"L\['(\w+)'\]", r"\1", source.text, count=1)
-
-
 def _mark(source: Source, axis: int, *sizes: int) -> str:
     function = "mark_oblivious" if min(sizes) < 2 else "mark_dynamic"
-    return f"sg.{function}({_spell(source)}, {axis})"
+    return f"sg.{function}({label(source)}, {axis})"
 
 
 def _marks_for(failure: Failure) -> list[str]:

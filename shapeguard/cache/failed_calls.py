@@ -1,4 +1,4 @@
-"""A replay makes its stores last, where eager has made some by the time that it raises."""
+"""Handles a replay that raises. It makes its stores last, whereas eager has made some by then."""
 
 from __future__ import annotations
 
@@ -15,14 +15,15 @@ from shapeguard.ops.operation import aliased, operation_of, written
 DECLINED = active
 
 
-def minding_stores(graph: Graph, run: Callable[..., Any]) -> Callable[..., Any]:
-    """If it raises and cannot have changed anything, it declines. Else its error says so."""
+def with_deferred_stores(graph: Graph, run: Callable[..., Any]) -> Callable[..., Any]:
+    """Wraps `run`. If it raises and cannot have changed anything, the function itself is run
+    instead. Otherwise the error gets a note that no store was made."""
     stores = {node for node in graph if node.meta.get("store") or node.target is write_back}
     if not stores:
         return run
     can_decline = not _changes_outside([node for node in graph if node not in stores])
 
-    def minding(*inputs: object) -> Any:
+    def replay(*inputs: object) -> Any:
         try:
             return run(*inputs)
         except Exception as error:
@@ -31,7 +32,7 @@ def minding_stores(graph: Graph, run: Callable[..., Any]) -> Callable[..., Any]:
             error.add_note("This replay has made none of the function's stores to Python objects.")
             raise
 
-    return minding
+    return replay
 
 
 def _changes_outside(nodes: list[Node]) -> bool:

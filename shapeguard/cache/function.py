@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, get_args,
 
 from shapeguard import _C, marks
 from shapeguard.cache import advice
-from shapeguard.cache.failed_calls import DECLINED, minding_stores
+from shapeguard.cache.failed_calls import DECLINED, with_deferred_stores
 from shapeguard.cache.history import AUTOMATIC_MARKS, AutomaticPolicy, History
 from shapeguard.cache.mark_detector import Axis, MarkDetector, marked_axes
 from shapeguard.cache.module import CompiledModule, module_around
@@ -49,7 +49,7 @@ class Options(NamedTuple):
 
 
 @dataclass
-class _Memory:
+class _CacheState:
     """All that a compiled function has learned."""
 
     traces: list[TracedProgram] = field(default_factory=list)
@@ -72,7 +72,7 @@ class CompiledFunction(_C.GuardedCache):
         inner = inspect.unwrap(fn, stop=lambda each: isinstance(each, MethodType | staticmethod))
         super().__init__(active, is_method=inspect.isfunction(inner))
         self._fn, self._options = fn, options
-        self._memory = _Memory()
+        self._state = _CacheState()
         self._lock = ForkSafeLock()
         wrap_like(self, fn)
         with _live_lock.current:
@@ -81,11 +81,11 @@ class CompiledFunction(_C.GuardedCache):
     @property
     def traces(self) -> list[TracedProgram]:
         """The traced programs, oldest first."""
-        return list(self._memory.traces)
+        return list(self._state.traces)
 
     def explain(self) -> str:
         """Why each trace after the first was needed, and what would have avoided it."""
-        return "\n".join(self._memory.retraces)
+        return "\n".join(self._state.retraces)
 
     if TYPE_CHECKING:  # `compile` is declared to give this class for a module too
 
@@ -100,7 +100,7 @@ class CompiledFunction(_C.GuardedCache):
         return CompiledFunction, (self._fn, self._options)
 
     def __repr__(self) -> str:
-        count = len(self._memory.traces)
+        count = len(self._state.traces)
         return f"<compiled {name_of(self._fn)}; {count} trace{'' if count == 1 else 's'}>"
 
     @uncompiled
@@ -118,40 +118,38 @@ class CompiledFunction(_C.GuardedCache):
         return self._fn(*args, **kwargs) if result is DECLINED else result
 
     def _publish_entries(self) -> None:
-        memory = self._memory
-        self._entries = (
-            () if memory.mark_detector.is_waiting and not memory.warned else memory.entries
-        )
+        state = self._state
+        self._entries = () if state.mark_detector.is_waiting and not state.warned else state.entries
 
     def _wait_for_marks(self, marked: set[Axis]) -> None:
         # Waiting for a thread that traces could deadlock, as its function may set a mark too.
-        if self._memory.mark_detector.holds_any(marked) and self._lock.current.acquire(
+        if self._state.mark_detector.holds_any(marked) and self._lock.current.acquire(
             blocking=False
         ):
             try:
-                self._memory.mark_detector.wait_for(marked)
+                self._state.mark_detector.wait_for(marked)
                 self._publish_entries()
             finally:
                 self._lock.current.release()
 
     def _find_or_trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Function:
-        options, memory = self._options, self._memory
-        if memory.warned and options.on_guard_failure is None:
+        options, state = self._options, self._state
+        if state.warned and options.on_guard_failure is None:
             return self._fn
         arguments = bind_call(self._fn, args, kwargs).arguments
         failures: list[Failure] = []
-        for traced, entry in zip(reversed(memory.traces), memory.entries, strict=True):
+        for traced, entry in zip(reversed(state.traces), state.entries, strict=True):
             with suppress(TypeError):  # a decorated function may be traced under two signatures
                 if (failure := traced._checks.diagnose(*args, **kwargs)) is None:
-                    # It came to be searched for marks, or another thread has just traced it.
+                    # The call is being searched for marks, or another thread has traced it.
                     sources = traced._recording.flat_sources
-                    memory.mark_detector.note_hit(sources, arguments, memory.history)
+                    state.mark_detector.note_hit(sources, arguments, state.history)
                     return entry
                 failures.append(failure)
         failure = advice.closest(failures)
         if failure is not None and options.on_guard_failure is not None:
             options.on_guard_failure(str(failure))
-        if len(memory.traces) >= options.recompile_limit:
+        if len(state.traces) >= options.recompile_limit:
             limit = f"has reached recompile_limit={options.recompile_limit}; see explain()"
             self._warn_once(limit, failure)
             return self._fn
@@ -169,23 +167,23 @@ class CompiledFunction(_C.GuardedCache):
             _pin_outside_arrays(recording)
         traced = TracedProgram(recording)
         inputs = [source.read(arguments) for source in recording.flat_sources]
-        run = minding_stores(recording.graph, self._runner(traced, inputs))
+        run = with_deferred_stores(recording.graph, self._runner(traced, inputs))
         entry = _C.GuardedCall(traced._checks, run)
-        if memory.traces:
+        if state.traces:
             reason = failure or "the arguments were passed in another way"
-            memory.retraces.append(f"trace {len(memory.traces) + 1}: {reason}\n  {remedy}")
-        memory.traces.append(traced)
-        memory.history = history
-        memory.entries = (entry, *memory.entries)
-        memory.mark_detector.note_trace(recording)
+            state.retraces.append(f"trace {len(state.traces) + 1}: {reason}\n  {remedy}")
+        state.traces.append(traced)
+        state.history = history
+        state.entries = (entry, *state.entries)
+        state.mark_detector.note_trace(recording)
         return entry
 
     def _record(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], failure: Failure | None
     ) -> tuple[Recording, History, str]:
-        """The recording, the history after it, and what would have made it needless."""
+        """The recording, the history after it, and advice on how to have avoided this trace."""
 
-        history, mark_as = self._memory.history, self._options.mark_as
+        history, mark_as = self._state.history, self._options.mark_as
         has_backend, dynamic = self._options.backend is not None, self._options.dynamic
         policies: list[AutomaticPolicy] = []
 
@@ -204,12 +202,13 @@ class CompiledFunction(_C.GuardedCache):
             if not policies[-1].made_symbols_unasked:
                 raise
             obstacle = advice.obstacle(error)
-        # Nobody asked for those symbols, so they must not break a function that traces without.
+        # The symbols were automatic, so they must not break a function that traces without them.
         recording = Plan().traced(partial(attempt, dynamic is True, False))
         return recording, policies[-1].history, obstacle
 
     def _run_after(self, error: Exception, /, *args: object, **kwargs: object) -> Any:
-        """Its trace has raised. So does the function itself, after the changes that come first."""
+        """The trace raised `error`. Runs the function, which raises too, after making its earlier
+        stores."""
         result = self._fn(*args, **kwargs)
         self._warn_once("runs, but its trace raises", error)
         return result
@@ -225,8 +224,8 @@ class CompiledFunction(_C.GuardedCache):
         return run
 
     def _warn_once(self, what: str, failure: Failure | Exception | None) -> None:
-        if not self._memory.warned:
-            self._memory.warned = True
+        if not self._state.warned:
+            self._state.warned = True
             code, line = _C.user_location()
             warnings.warn_explicit(
                 f"{name_of(self._fn)} {what}. "
@@ -237,9 +236,9 @@ class CompiledFunction(_C.GuardedCache):
                 line,
             )
 
-    def _exchange(self, memory: _Memory) -> _Memory:
+    def _exchange(self, state: _CacheState) -> _CacheState:
         with self._lock.current:
-            before, self._memory = self._memory, memory
+            before, self._state = self._state, state
             self._publish_entries()
         return before
 
@@ -284,12 +283,12 @@ marks.listeners.append(_note_mark)
 def fresh_caches() -> Iterator[None]:
     """Inside, every compiled function starts with no traces. Afterwards each has its own back."""
     functions = _live_functions()
-    saved = [function._exchange(_Memory()) for function in functions]
+    saved = [function._exchange(_CacheState()) for function in functions]
     try:
         yield
     finally:
-        for function, memory in zip(functions, saved, strict=True):
-            function._exchange(memory)
+        for function, state in zip(functions, saved, strict=True):
+            function._exchange(state)
 
 
 @overload

@@ -74,7 +74,7 @@ class AutomaticPolicy(ShapePolicy):
         self.changes: list[Change] = []
         self.made_symbols_unasked = False
         # The old and the new value of each outside number that this call is the first to change.
-        self.outside_changes: dict[str, tuple[Any, Any]] = {}
+        self.outside_changes: dict[str, tuple[object, object]] = {}
         self._earlier, self._has_backend, self._frees_state = (
             history.outside,
             has_backend,

@@ -1,4 +1,4 @@
-"""What `compile` gives for an `nn.Module`: a second face of that module, whose calls are cached.
+"""What `compile` gives for an `nn.Module`: another view of that module, whose calls are cached.
 
 It is of a subclass of the module's class and has the very same `__dict__`. So its `state_dict` has
 the same keys, and a method that calls `self(...)`, as `generate` does, goes through the cache.

@@ -24,14 +24,14 @@ if TYPE_CHECKING:
 
 __all__ = ["declared_by", "shapes", "under_contract"]
 
-FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
+FunctionT = TypeVar("FunctionT", bound=Callable[..., object])
 
 
 @overload
 def shapes(fn: FunctionT, /) -> FunctionT: ...
 @overload
 def shapes(
-    fn: Mapping[str, Any] | tuple[Any, ...] | list[Any] | None = None,
+    fn: Mapping[str, Spec] | tuple[Spec, ...] | list[Any] | None = None,
     /,
     *,
     returns: Spec = None,

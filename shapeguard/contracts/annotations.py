@@ -12,7 +12,7 @@ from types import NoneType, SimpleNamespace, UnionType
 from typing import TYPE_CHECKING, Any
 
 from shapeguard.contracts.axes import Dimension, quotient, read_dimension
-from shapeguard.spec.nesting import blaming
+from shapeguard.spec.nesting import naming_errors
 from shapeguard.spec.terms import Term
 from shapeguard.tracer.calls import is_module
 
@@ -73,12 +73,12 @@ def read_annotations(
     """The specs of the annotated parameters, and of the result. `scope` is the definition's."""
     specs = {}
     for name, parameter in signature.parameters.items():
-        with blaming(name):
+        with naming_errors(name):
             spec = spec_of(resolved(parameter.annotation, fn, scope))
         if spec is not None:
             many = _STARRED.get(parameter.kind)
             specs[name] = spec if many is None else Each(spec, many)
-    with blaming("the result"):
+    with naming_errors("the result"):
         result = resolved(signature.return_annotation, fn, scope)
         if is_generator(fn) and typing.get_origin(result) in (Generator, Iterator, Iterable):
             result = next(iter(typing.get_args(result)), None)

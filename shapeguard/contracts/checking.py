@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from types import ModuleType
+from typing import TYPE_CHECKING, NamedTuple
 
 from shapeguard import _C
 from shapeguard.contracts.contract import Contract
 from shapeguard.contracts.obligations import Bindings, Obligation
 from shapeguard.contracts.reading import Reader, Reading
-from shapeguard.contracts.structure import ours
+from shapeguard.contracts.structure import unwrapped_size
 from shapeguard.errors import RuntimeAssertError
 from shapeguard.graph.recorder import active
 from shapeguard.spec.nesting import Mismatch
@@ -22,7 +23,7 @@ MAX_UNION_CHOICES = 256
 
 
 class Carried(NamedTuple):
-    """What the arguments leave for the result to be checked against."""
+    """What the check of the arguments passes on to the check of the result."""
 
     readings: Sequence[Reading] = ()
     runs: Mapping[str, tuple[int, bool, str]] = {}
@@ -55,7 +56,8 @@ def check_result(
 def _check(
     contract: Contract, carried: Carried, read: Callable[[Reader], None], fake: bool
 ) -> Passed:
-    """Tries each way through the unions. The first way's mismatch is the one reported."""
+    """Tries each combination of the unions' options. The first one's mismatch is the one
+    reported."""
     choices: list[list[int]] = []
     mismatches = []
     for _ in range(MAX_UNION_CHOICES):
@@ -74,11 +76,11 @@ def _check(
 
 
 def _enforce(contract: Contract, reader: Reader, readings: list[Reading]) -> Passed:
-    library: Any = _C
+    library: ModuleType = _C
     holds: Callable[[Obligation], bool] = _holds_in_trace
     plain = active.recorder is None and all(type(each.size) is int for each in readings)
     if active.recorder is not None:
-        readings = [each._replace(size=ours(each.size)) for each in readings]
+        readings = [each._replace(size=unwrapped_size(each.size)) for each in readings]
     elif any(hasattr(each.size, "node") for each in readings):
         library, holds = sys.modules["torch"], _holds_in_torch
     bindings = Bindings(contract, readings, library)

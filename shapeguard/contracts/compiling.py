@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Sequence
-from typing import Any
 
 from shapeguard import _C
 from shapeguard.checks import ArrayPattern, compile_checks
@@ -52,7 +51,7 @@ def _compile(
     env = _C.ShapeEnv()
     readings = [each._replace(size=env._create_integer(each.size)) for each in carried]
     given = [(each.place, each.size) for each in readings]
-    symbols: dict[tuple[Source, int | None], Any] = {}
+    symbols: dict[tuple[Source, int | None], Size] = {}
     for each in passed.reader.readings:
         size = symbols.setdefault((each.source, each.axis), _size_for(env, each))
         readings.append(each._replace(size=size))

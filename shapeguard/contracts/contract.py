@@ -10,7 +10,7 @@ from functools import reduce
 from shapeguard.contracts.annotations import read_annotations, terms_of
 from shapeguard.inputs import Source
 from shapeguard.spec.dim import Hint
-from shapeguard.spec.nesting import blaming, terms_in
+from shapeguard.spec.nesting import naming_errors, terms_in
 from shapeguard.spec.patterns import Spec, Where, read_where
 from shapeguard.spec.ranges import Range, narrowed
 from shapeguard.spec.solving import equalities, plan_solutions, unsolvable
@@ -62,7 +62,7 @@ def declared_contract(
     ranges: dict[str, Range] = {}
     terms: list[Term] = []
     for place, spec in (*specs.items(), ("the result", returns)):
-        with blaming(place):
+        with naming_errors(place):
             for axis in terms_in(spec, ranges):
                 if isinstance(axis, Hint) and (axis.min is not None or axis.max is not None):
                     raise ValueError(f"{axis!r} has a range; in a contract, give it a name")

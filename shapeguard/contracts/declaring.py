@@ -112,8 +112,8 @@ class _Declarer:
         self._spelling: dict[str, Term] = {}
         for step in plan_solutions([each.term for each in held]):
             self._spelling[step.name] = step.value(held[step.equation].size, self._spelling)
-        firm = [*self._spelling, *(each.term for each in free if each.solves)]
-        plan = plan_solutions([*firm, *equalities(self._contract.conditions)])
+        solving = [*self._spelling, *(each.term for each in free if each.solves)]
+        plan = plan_solutions([*solving, *equalities(self._contract.conditions)])
         self._taken = {step.name for step in plan}
         for name in (step.name for step in plan if step.name not in self._spelling):
             self._spelling[name] = name if is_name(name) else self._fresh(name)

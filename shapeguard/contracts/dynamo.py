@@ -1,4 +1,4 @@
-"""Living with `torch.compile`, which cannot look into C, and must not look into our Python.
+"""Working under `torch.compile`, which cannot trace our C and must not trace our Python.
 
 Calls to our wrappers go straight to C. Their `__call__` in Python is what torch traces instead.
 """
@@ -16,7 +16,7 @@ from shapeguard.contracts.contract import Contract
 from shapeguard.spec.nesting import Mismatch
 from shapeguard.tracer.calls import is_module, name_of, signature_of
 
-FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
+FunctionT = TypeVar("FunctionT", bound=Callable[..., object])
 
 
 def is_compiling() -> bool:
@@ -32,7 +32,8 @@ def bound_to(wrapper: Callable[..., object], instance: object) -> Callable[..., 
 
 
 class uncompiled:
-    """A method that C calls. Inside a compiled region, it and its callees are left alone."""
+    """Decorates a method that C calls, so that `torch.compile` traces neither it nor its
+    callees."""
 
     def __init__(self, method: Callable[..., object]) -> None:
         self._method = method

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from shapeguard import _C
 from shapeguard.contracts.axes import product
@@ -30,7 +30,8 @@ class Obligation(NamedTuple):
 
 
 class Bindings:
-    """Iterate once, and stop at an obligation that is false: later ones may divide by it."""
+    """Solves the names, and yields each obligation. Iterate once, and stop at the first that is
+    false: a later one may divide by a size that it was to rule out."""
 
     def __init__(
         self, contract: Contract, readings: Sequence[Reading], library: ModuleType = _C
@@ -43,10 +44,12 @@ class Bindings:
         self.carried: list[int] = []
 
     def __iter__(self) -> Iterator[Obligation]:
-        firm = [index for index, each in enumerate(self._readings) if each.solves]
-        terms = [self._readings[index].term for index in firm]
+        solving = [index for index, each in enumerate(self._readings) if each.solves]
+        terms = [self._readings[index].term for index in solving]
         for step in plan_solutions([*terms, *equalities(self._contract.conditions)]):
-            yield from self._solve(step, firm[step.equation] if step.equation < len(firm) else None)
+            yield from self._solve(
+                step, solving[step.equation] if step.equation < len(solving) else None
+            )
         self._bind_broadcast_names()
         solvers = set(self.carried)
         for index, reading in enumerate(self._readings):
@@ -80,7 +83,7 @@ class Bindings:
 
     def _bind_broadcast_names(self) -> None:
         """A name that is met only where it may broadcast takes any size there that is not 1."""
-        loose: dict[str, Any] = {}
+        loose: dict[str, Size] = {}
         for term, size, place, *_, divisor in self._readings:
             if isinstance(term, str) and term not in self._values and divisor == 1:
                 known = loose.get(term, 1)

@@ -13,7 +13,7 @@ from shapeguard.contracts.contract import Contract
 from shapeguard.contracts.structure import container_expectations, label, shown
 from shapeguard.inputs import DType, Expectation, Shape, Source
 from shapeguard.spec.dim import Hint, is_integer
-from shapeguard.spec.nesting import Mismatch, blaming, is_array, leaves_with_specs
+from shapeguard.spec.nesting import Mismatch, is_array, leaves_with_specs, naming_errors
 from shapeguard.spec.patterns import Axis, Spec, read_axis, read_pattern
 from shapeguard.spec.terms import Term
 from shapeguard.tracer.calls import is_module
@@ -158,7 +158,7 @@ class Reader:
             raise _wrong_class(source, value, f"a sequence of {len(spec)} items")
         if isinstance(spec, Mapping) and any(isinstance(key, str) for key in spec):
             raise _wrong_class(source, value, f"a dict with the keys {list(spec)}")
-        with blaming(label(source)):
+        with naming_errors(label(source)):
             pattern = read_pattern(spec, {})
         shape = tuple(value.shape)
         if not pattern.fits(len(shape)):

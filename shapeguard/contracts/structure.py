@@ -21,11 +21,11 @@ def shown(size: object) -> Any:
     """For a message: a symbol's value in the example, where it has one."""
     if active.recorder is None:
         return size
-    value = _C.hint(size := ours(size))
+    value = _C.hint(size := unwrapped_size(size))
     return size if value is None else value
 
 
-def ours(size: object) -> object:
+def unwrapped_size(size: object) -> object:
     """Inside one of our traces, a size without the wrapper that torch needs around it."""
     if type(size) is int or type(size) in SYMBOLIC_TYPES or not hasattr(size, "node"):
         return size

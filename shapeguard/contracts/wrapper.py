@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(eq=False)
-class _Form:
+class _Structure:
     """One structure of arguments."""
 
     carried: Carried
@@ -73,44 +73,45 @@ class CheckedFunction(_C.ContractCall):
     def _check_arguments(
         self, args: tuple[object, ...], kwargs: dict[str, Any], fn: Callable[..., Any] | None = None
     ) -> object:
-        """What to call; then the form, unless the result goes unchecked, and the carried sizes."""
+        """Gives what to call, the arguments' structure (None if the result is not checked), and the
+        sizes that the result's check needs."""
         fn = fn or self.__wrapped__
         arguments = bound_arguments(self._contract.signature, args, kwargs)
         if arguments is None or dynamo.has_fx_proxy(arguments):
             return fn, None, ()
         try:
-            form = self._admit(arguments)
+            structure = self._admit(arguments)
         except Mismatch as mismatch:
             raise self._failure(mismatch) from None
-        sizes = tuple(each.size for each in form.carried.readings)
+        sizes = tuple(each.size for each in structure.carried.readings)
         if self._yields:
-            check = partial(self._check_result, form, sizes)
+            check = partial(self._check_result, structure, sizes)
             return lambda *args, **kwargs: checking_items(fn(*args, **kwargs), check), None, ()
-        return fn, None if self._contract.returns is None else form, sizes
+        return fn, None if self._contract.returns is None else structure, sizes
 
     def _call_checked(
         self, fn: Callable[..., object], /, *args: object, **kwargs: object
     ) -> object:
         """Checks a call of `fn`, a trace's rewritten copy of the function."""
-        run, form, sizes = self._check_arguments(args, kwargs, fn)
+        run, structure, sizes = self._check_arguments(args, kwargs, fn)
         result = run(*args, **kwargs)
-        if form is not None:
-            self._check_result(form, sizes, result)
+        if structure is not None:
+            self._check_result(structure, sizes, result)
         return result
 
-    def _admit(self, arguments: Mapping[str, object]) -> _Form:
+    def _admit(self, arguments: Mapping[str, object]) -> _Structure:
         passed = check_arguments(self._contract, arguments)
-        form = _Form(passed.carried)
+        structure = _Structure(passed.carried)
         compiles = passed.plain and self._has_room
         if compiles and (program := argument_program(self._contract, passed)) is not None:
-            token = None if self._contract.returns is None else form
-            form.index = self._add_arguments(program, token)
-            self._has_room = form.index is not None
-        return form
+            token = None if self._contract.returns is None else structure
+            structure.index = self._add_arguments(program, token)
+            self._has_room = structure.index is not None
+        return structure
 
     @dynamo.uncompiled
-    def _check_result(self, form: _Form, sizes: tuple[Size, ...], result: object) -> None:
-        carried, index = form.carried.with_sizes(sizes), form.index
+    def _check_result(self, structure: _Structure, sizes: tuple[Size, ...], result: object) -> None:
+        carried, index = structure.carried.with_sizes(sizes), structure.index
         try:
             passed = check_result(self._contract, carried, result)
         except Mismatch as mismatch:
@@ -118,7 +119,7 @@ class CheckedFunction(_C.ContractCall):
         if passed.plain and index is not None:
             program = result_program(self._contract, carried, passed)
             if program is not None and not self._add_result(index, program):
-                form.index = None
+                structure.index = None
 
     def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
         return dynamo.bound_to(self, instance)

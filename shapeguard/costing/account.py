@@ -10,11 +10,12 @@ import numpy as np
 
 from shapeguard import _C
 from shapeguard.costing.path_cost import Holdings, PathCost, Peak
-from shapeguard.costing.polynomials import Monomials, Rows, substituted, upper_envelope
+from shapeguard.costing.polynomials import Monomials, Rows, upper_envelope
 from shapeguard.explorer import Path, Point, SizeSpace
 from shapeguard.graph.ledger import NEVER, Ledger
 from shapeguard.inputs import Size
 from shapeguard.ops.data_sizes import DataSizes
+from shapeguard.symbols.expressions import substituted
 
 _MAX_DATA_NOTES = 4
 FIRST_STEP = (
@@ -70,21 +71,23 @@ class Account:
         return self._bounded(self._sums(traced.rows(self._traced), moments), traced)
 
     def _bounded(self, sums: Rows, traced: Monomials) -> tuple[Rows, Monomials]:
-        """Sizes from data that add up, as a split's do, cancel before they are bounded."""
+        """Replaces the sizes from data by their bounds. Those that add up, as a split's do, cancel
+        first."""
         bounded = Monomials()
         ends = [*map(self._data.most, traced.all), *(self._least(m) for m in traced.all)]
         most, least = np.split(bounded.rows(ends), 2)
         for parts, times in self._shares:
             # The worst case is that the whole total goes to the parts that cost most.
             if columns := traced.columns_of(parts):
-                dearest = np.sort(np.maximum(sums[:, columns], 0))[:, -times:].sum(axis=1)
+                costliest = np.sort(np.maximum(sums[:, columns], 0))[:, -times:].sum(axis=1)
                 sums[:, columns] = 0
-                sums[:, columns[0]] = dearest
+                sums[:, columns[0]] = costliest
         rows: Any = np.maximum(sums, 0) @ most + np.minimum(sums, 0) @ least
         return rows, bounded
 
     def _evenly_shared(self, sizes: list[Size]) -> Iterator[Size]:
-        """For a report, whose rows should not add up to more than the peak."""
+        """The sizes with each shared total split evenly, so that a report's rows add up to the peak
+        at most."""
         even = {
             str(each): self._data.most(each) * times // len(parts)
             for parts, times in self._shares
@@ -104,7 +107,7 @@ class Account:
         ends |= {each.freed for each in blocks}
         return sorted({0, length, *(end - 1 for end in ends if 0 < end <= length)})
 
-    def _sums(self, sizes: Any, moments: Sequence[int]) -> Any:
+    def _sums(self, sizes: np.ndarray, moments: Sequence[int]) -> np.ndarray:
         """What is held at each of the moments, beyond what is resident, in the form of `sizes`."""
         changes = np.zeros((len(moments) + 1, *sizes.shape[1:]), sizes.dtype)
         amounts = sizes[self._size_indices]
@@ -141,10 +144,10 @@ class Account:
                 found[block.kind, block.owner, block.place] += sizes[index]
         return found
 
-    def timeline(self, point: Point) -> Any:
+    def timeline(self, point: Point) -> np.ndarray:
         """All that is held at every moment."""
         sums = self._sums(np.array(self._sizes_at(point), object), range(self.ledger.now + 1))
-        return sums + _C.evaluate(self.resident, point)
+        return sums + int(_C.evaluate(self.resident, point))
 
 
 class _Moment(Peak):

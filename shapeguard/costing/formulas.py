@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from shapeguard import _C, spec
 from shapeguard.costing.path_cost import PathCost
@@ -39,7 +39,7 @@ def _cases(survey: Survey, terms_of: Callable[[PathCost], Sequence[Size]]) -> li
 def _agree(space: SizeSpace, general: _Case, case: _Case) -> bool:
     if str(general) == str(case):
         return True
-    differs: Any = _C.sym_max(*general.terms, 0) != _C.sym_max(*case.terms, 0)
+    differs = _C.sym_max(*general.terms, 0) != _C.sym_max(*case.terms, 0)
     with space.asking_briefly():
         return all(space.is_empty((*cube, differs)) for cube in case.cubes)
 

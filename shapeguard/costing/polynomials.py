@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from fractions import Fraction
 from itertools import combinations, product
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from shapeguard import _C
 from shapeguard.inputs import Size
-from shapeguard.regions.symbols import symbols_of
 
 Rows: TypeAlias = NDArray[np.int64]
 
@@ -65,16 +64,6 @@ def _terms(size: Size) -> Iterator[tuple[int, Size]]:
             yield math.prod(c for c, _ in terms), math.prod(m for _, m in terms)
     else:
         yield 1, size
-
-
-def substituted(value: Any, values: Mapping[str, Any]) -> Any:
-    """The symbols that are not named stay."""
-    own = {str(each): each for each in symbols_of(value)}
-    return (
-        _C.evaluate(value, {x: values.get(x, own[x]) for x in own})
-        if own.keys() & values.keys()
-        else value
-    )
 
 
 def divided(size: Size, divisor: int) -> Size:

@@ -22,7 +22,7 @@ _MAX_FAILING = 16
 
 
 def largest_fitting(survey: Survey, name: str, others: Point, budget: int) -> int | None:
-    """It traces only the paths that could hold a greater one than those so far."""
+    """Traces only the paths that could hold a greater value than the best so far."""
     line, pieces = _Line(survey, name, others, budget), list[Piece]()
     best = line.best()
     while left := line.within(survey.untraced, best):
@@ -95,7 +95,7 @@ class _Line:
         return top - found["less"] if isinstance(found, dict) else None
 
     def trace_to_the_limit(self) -> None:
-        """Bisects, on the view that a larger size never needs less."""
+        """Bisects, assuming that a larger size never needs less memory."""
         _last(self._low, self._high, self._fits_from)
 
     def _fits_from(self, size: int) -> bool:

@@ -73,7 +73,7 @@ class Survey:
         """For a point of the range. It is traced now if no path so far leads through it."""
         if known := self._known_piece(point):
             return known
-        with self._as_at_first():
+        with self._in_original_state():
             return self._add_piece(point)
 
     @property
@@ -100,7 +100,8 @@ class Survey:
         return Division(costed, failing, uncovered)
 
     def may_go_on(self, pieces: list[Piece]) -> bool:
-        """Whether a search that has found these paths, in this order, can come to an end."""
+        """Whether to trace more paths, after these, in this order. A loop with no formula would
+        never end."""
         if len(pieces) >= self._max_paths:
             return False
         if self._has_loops and self.loops.reason is None:
@@ -126,7 +127,7 @@ class Survey:
         return False
 
     @contextmanager
-    def _as_at_first(self) -> Iterator[None]:
+    def _in_original_state(self) -> Iterator[None]:
         torch = sys.modules.get("torch")
         with nullcontext() if torch is None else torch.set_grad_enabled(self._with_grad):
             if not (self._guards_hold() or self._costs_the_same()):

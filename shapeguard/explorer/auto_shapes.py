@@ -33,7 +33,7 @@ def subject_of(
     where: Sequence[str],
     deadline: Deadline,
 ) -> Subject:
-    """As `Subject`, but that `dynamic_shapes` may be "auto"."""
+    """A `Subject`, for a `dynamic_shapes` that may also be "auto"."""
     if not (isinstance(dynamic_shapes, str) and dynamic_shapes == "auto"):
         return Subject(fn, args, kwargs, dynamic_shapes, where, deadline)
     static = Subject(fn, args, kwargs, None, (), deadline)
@@ -101,7 +101,7 @@ class _Prober:
         others = [n for n, group in self._groups.items() if n == group[0] != name]
         others = [other for other in others if example[other] == size]
         self._odd_sizes.append(odd := self._odd_sizes.pop(0))
-        # Three times an odd size is odd, and half of one that is at a limit is within it.
+        # Tripling keeps an odd size odd. Halving is for a size that is already at an upper limit.
         targets = [odd] if size == 1 else [3 * size, *[size // 2] * (size >= 4)]
         # An axis that can shrink alone but grows only with another, as ids do with a mask, is tied.
         for target in targets:

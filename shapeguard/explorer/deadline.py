@@ -40,7 +40,7 @@ def check_timeout(timeout: object) -> None:
 
 
 class Deadline:
-    """There is none outside `after`. An inner limit never outlasts an outer one."""
+    """No limit holds outside `after`. An inner limit never outlasts an outer one."""
 
     def __init__(self) -> None:
         self._end = math.inf
@@ -89,11 +89,12 @@ class Deadline:
 
 
 def _wake(*_: object) -> None:
-    """Any Python code will do: it lets the alarm's thread run, and its exception arrive."""
+    """The signal's handler. Running any Python lets the alarm's thread run and its exception
+    arrive."""
 
 
 def _start_waking(seconds: float) -> bool:
-    """Signals end a wait, and compiled code polls for them. False if the timer is not to be had."""
+    """Starts periodic signals, which end blocking calls. False if the timer is not available."""
     if (
         not hasattr(signal, "setitimer")
         or _thread.get_ident() != threading.main_thread().ident

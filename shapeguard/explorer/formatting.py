@@ -1,4 +1,5 @@
-"""Finds where a size was fixed only to word an error, which would make each size a path."""
+"""Finds a size that was specialised only to format an error message, which would give each size a
+path of its own."""
 
 from __future__ import annotations
 
@@ -14,7 +15,7 @@ from shapeguard.adapters.source_code import syntax_tree
 _SIGNS = {ast.Eq, ast.Lt, ast.LtE, ast.Gt, ast.GtE}
 
 
-def only_words(error: Exception, cond: Any, guard: _C.Guard) -> bool:
+def only_formats_error(error: Exception, cond: Any, guard: _C.Guard) -> bool:
     """Whether `error` would have come even if `cond`, the last step before it, were false."""
     *_, (frame, lineno) = traceback.walk_tb(error.__traceback__)
     op, *operands = _C.structure(cond)

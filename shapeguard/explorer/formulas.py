@@ -116,7 +116,7 @@ class _Separator:
     def clauses(self) -> list[Formula]:
         """Formulas that together hold inside and not outside."""
         bounds = [fact for name in self._names for fact in self._bound_facts(name)]
-        # Questions about long guards are dear, and would give nothing shorter.
+        # Questions about long guards are costly, and would give nothing shorter.
         if sum(len(str(x)) for x in self._inside[0]) > _LONG and self._excludes_outside(bounds):
             return self._fewest(bounds)
         plain, guards = list(self._plain_facts()), self._common_guards()

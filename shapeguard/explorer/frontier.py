@@ -35,7 +35,8 @@ def first_broken(path: Path, point: Point) -> Step | None:
 
 
 class Frontier:
-    """A successful path also accounts for points that leave it at a step which is not `forks`."""
+    """A path that succeeds also accounts for the points that leave it at a step which `forks`
+    rejects."""
 
     def __init__(
         self,
@@ -103,7 +104,7 @@ class Frontier:
                 known.add(_C.key(step.cond))
                 if not self._is_fork(path, step) or self._keep(cube, path, step):
                     cube = narrowed(cube, step.cond)
-        # Where its own steps say it all, a path is spared the conditions of those before it.
+        # If the path's own steps imply the cube, they are the shorter description of its piece.
         inside = reduce(operator.and_, (without_zero_division(cond, {}) for cond in given), True)
         is_whole = given and self._space.is_empty((*path.cube, _C.sym_not(inside)))
         self.paths[path].append(min(path.cube, cube, key=len) if is_whole else cube)

@@ -21,7 +21,7 @@ _MODES = ("no_grad", "enable_grad", "set_grad_enabled", "inference_mode", "autoc
 
 
 class Requirements:
-    """Notes those that a trace meets inside it."""
+    """A context manager that notes the requirements which a trace meets."""
 
     def __init__(self) -> None:
         self._met: set[Site] = set()
@@ -38,7 +38,8 @@ class Requirements:
         del self._caller
 
     def fatal(self, ending: Site | None) -> set[Site]:
-        """`ending` is where the trace raised. It got past whatever else was broken."""
+        """The sites whose failure would end the call. `ending` is where the trace raised: it
+        survived every other requirement that was broken."""
         survived = (
             site for site, conds in self._broken.items() if site != ending or len(conds) > 1
         )

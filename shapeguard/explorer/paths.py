@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from shapeguard import _C
 from shapeguard.errors import DataDependentError, UnsupportedError
 from shapeguard.explorer.deadline import OutOfTime
-from shapeguard.explorer.formatting import only_words
+from shapeguard.explorer.formatting import only_formats_error
 from shapeguard.explorer.handlers import Requirements, Site
 from shapeguard.explorer.points import Cube, Point, names_of, point_text
 from shapeguard.explorer.policy import DeclaredPolicy
@@ -48,7 +48,7 @@ class Path:
     steps: list[Step] = field(default_factory=list)
     # Runtime asserts on values that only the data can give.
     data_asserts: list[_C.Guard] = field(default_factory=list)
-    # What stopped the trace of eager's own code, where the code for `torch.compile` stands in.
+    # Why eager's own code could not be traced, if the code for `torch.compile` was traced instead.
     eager_error: Exception | None = None
     # The requirements whose error no handler of the program's could have caught.
     fatal: set[Site] = field(default_factory=set)
@@ -70,7 +70,7 @@ class Path:
 
     @property
     def is_stuck(self) -> bool:
-        """As `untraceable`, or with an error of a kind by which code turns down a proxy."""
+        """Whether it is `untraceable`, or raised an error by which code often rejects a proxy."""
         return self.untraceable or isinstance(self.error, (TypeError, AttributeError))
 
     @property
@@ -84,7 +84,8 @@ def trace_path(subject: Subject, point: Point, **settings: bool) -> Path:
     path = _traced(subject, point, settings, as_eager=subject.follows_eager)
     if not (subject.follows_eager and path.recorder.asked_if_compiling and path.is_stuck):
         return path
-    # Libraries keep their branches on data behind the flag. What eager needs up to there stands.
+    # Libraries skip their branches on data if `is_compiling()`. Eager's steps up to there still
+    # hold.
     other = _traced(subject, point, settings, as_eager=False)
     other.steps[:0], other.eager_error = path.steps, path.error
     other.fatal -= {step.site for step in path.steps} - path.fatal
@@ -127,7 +128,7 @@ def _attempt(
         elif (cond := _C.evaluate(guard.expr, values)) is not True:
             path.steps.append(Step(subject.space.cancelled(cond), guard))
     path.data_asserts += policy.recorder.inner_asserts
-    while error is not None and path.steps and only_words(error, *path.steps[-1]):
+    while error is not None and path.steps and only_formats_error(error, *path.steps[-1]):
         path.steps.pop()
     if error is not None and not path.is_stuck and path.steps:
         path.broken = path.steps[-1] if requirements.is_broken(path.steps[-1].site) else None

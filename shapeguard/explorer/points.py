@@ -35,7 +35,7 @@ def holds(cube: Iterable[Condition], point: Point) -> bool:
 
 
 def narrowed(cube: Cube, cond: Condition) -> Cube:
-    """With `cond` too. It takes the place of a weaker bound, so deep stacks keep short cubes."""
+    """The cube with `cond` added. That replaces a weaker bound, so deep models keep short cubes."""
     op, *sides = _C.structure(cond) if type(cond) is _C.SymBool else ("const",)
     if op in ("ge", "le") and type(sides[1]) is int:
         for index, old in enumerate(cube):

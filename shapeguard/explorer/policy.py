@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TypeVar
 
 from shapeguard import _C, spec
 from shapeguard.explorer.points import Point
 from shapeguard.explorer.subject import Subject
 from shapeguard.graph.recorder import Recorder, active
-from shapeguard.inputs import ArrayMeta, Shape, Source
+from shapeguard.inputs import ArrayMeta, Shape, Size, Source
 from shapeguard.marks import Mark
 from shapeguard.spec.solving import equalities, plan_solutions
 from shapeguard.tracer import ShapePolicy
+
+T = TypeVar("T")
 
 
 class SpecPolicy(ShapePolicy):
@@ -21,7 +23,7 @@ class SpecPolicy(ShapePolicy):
     With `as_eager`, `torch.compiler.is_compiling()` is false, as it is when the function runs.
     """
 
-    def __init__(self, subject: Subject, values: dict[str, Any], *, as_eager: bool) -> None:
+    def __init__(self, subject: Subject, values: Mapping[str, Size], *, as_eager: bool) -> None:
         super().__init__()
         self._subject, self._values, self._as_eager = subject, values, as_eager
         self.recorder: Recorder | None = None
@@ -31,7 +33,7 @@ class SpecPolicy(ShapePolicy):
         assert recorder is not None
         recorder.claims_to_compile = not self._as_eager
 
-    def call(self, run: Callable[[], Any]) -> Any:
+    def call(self, run: Callable[[], T]) -> T:
         return self._subject.deadline.run(run)
 
     def sizes(
@@ -39,7 +41,7 @@ class SpecPolicy(ShapePolicy):
     ) -> Shape:
         return self._subject.sizes(source, self._values) or example.shape
 
-    def scalar(self, env: _C.ShapeEnv, source: Source, value: int | float) -> Any:
+    def scalar(self, env: _C.ShapeEnv, source: Source, value: int | float) -> Size | float:
         return (self._subject.sizes(source, self._values) or (value,))[0]
 
 
@@ -47,18 +49,19 @@ class DeclaredPolicy(SpecPolicy):
     """Puts the names, their ranges and the `where` conditions into `env`."""
 
     def __init__(self, subject: Subject, env: _C.ShapeEnv, point: Point, *, as_eager: bool) -> None:
-        super().__init__(subject, {}, as_eager=as_eager)
+        values: dict[str, Size] = {}
+        super().__init__(subject, values, as_eager=as_eager)
         conditions = subject.declaration.conditions
         axes = [term for terms in subject.terms.values() for term in terms]
         unbounded = []
         for step in plan_solutions([*axes, *equalities(conditions)]):
             name, (low, high) = step.name, subject.spans[step.name]
             if step.equation >= len(axes):  # no axis holds it, so a call could not read it
-                self._values[name] = step.value(0, self._values)
+                values[name] = step.value(0, values)
             elif low is None or low < 0:
-                self._values[name] = env._create_integer(point[name], name)
+                values[name] = env._create_integer(point[name], name)
             else:
-                self._values[name] = env.create_symbol(point[name], name, min=low, max=high)
+                values[name] = env.create_symbol(point[name], name, min=low, max=high)
                 continue
             ends = (">=", low), ("<=", high)
             unbounded += [spec.Op(sign, name, end) for sign, end in ends if end is not None]

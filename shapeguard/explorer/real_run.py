@@ -30,7 +30,8 @@ def run_for_real(
 
 
 def fails_only_when_captured(subject: Subject, make_call: Callable[[], Call]) -> bool:
-    """A real run is rewritten code too, so a fault of ours can show in both it and the trace."""
+    """Whether the function returns when nothing of ours is involved. A real run uses rewritten code
+    too, so a bug of ours can show in both it and the trace."""
     capture, start = Capture(None), time.monotonic()
     _run(capture, subject, make_call(), subject.deadline.run)
     if any(each.reaches_other_processes for each in capture.libraries):

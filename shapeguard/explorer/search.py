@@ -5,15 +5,15 @@ from __future__ import annotations
 import heapq
 import math
 import operator
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from shapeguard import _C
 from shapeguard.explorer.deadline import Deadline
 from shapeguard.explorer.points import Found, Point, Span, holds, rank
 from shapeguard.inputs import Condition
+from shapeguard.symbols.expressions import assuming
 
 Box: TypeAlias = dict[str, Span]
 # The least point found, and whether it is known that there is no smaller one.
@@ -32,7 +32,9 @@ class Search:
     Floats are known to it by their intervals, which tighten as the box shrinks.
     """
 
-    def __init__(self, env: _C.ShapeEnv, symbols: Mapping[str, Any], deadline: Deadline) -> None:
+    def __init__(
+        self, env: _C.ShapeEnv, symbols: Mapping[str, _C.SymInt], deadline: Deadline
+    ) -> None:
         self._env, self._symbols, self._deadline = env, symbols, deadline
         self._total = env.create_unbacked_symint("total size")
         # False once a point has been given that could not be proved the smallest.
@@ -65,15 +67,6 @@ class Search:
         """By one question, with no halving."""
         return self._search_box(conds, box) == (None, True)
 
-    @contextmanager
-    def assuming(self, conds: Iterable[Condition]) -> Iterator[bool]:
-        """Gives False if the conditions contradict the facts."""
-        self._env.push()
-        try:
-            yield all(self._env._assume(cond) for cond in conds)
-        finally:
-            self._env.pop()
-
     def _search_parts(self, conds: Sequence[Condition], box: Box, best: Point | None) -> Outcome:
         """The parts with the smallest corners go first."""
         pending = sorted(map(_ranked, _halves(box)))
@@ -96,7 +89,7 @@ class Search:
             return None, True
         if self._deadline.has_passed():
             return None, False
-        with self.assuming(self._walls(box)) as possible:
+        with assuming(self._env, self._walls(box)) as possible:
             return self._ask_solver(conds, list(box)) if possible else (None, True)
 
     def _ask_solver(self, conds: Sequence[Condition], names: list[str]) -> Outcome:

@@ -24,6 +24,7 @@ from shapeguard.explorer.search import Search
 from shapeguard.inputs import Condition, Size
 from shapeguard.ops.sizes import LONGEST_AXIS_BITS
 from shapeguard.spec.terms import PRECEDENCE, conjuncts
+from shapeguard.symbols.expressions import assuming
 
 _LONGEST = 2**LONGEST_AXIS_BITS
 
@@ -45,7 +46,7 @@ class SizeSpace:
     ) -> None:
         self.spans, self.deadline = dict(spans), deadline
         self._env = env = _C.ShapeEnv()
-        self.symbols: dict[str, Any] = {
+        self.symbols: dict[str, _C.SymInt] = {
             name: env.create_unbacked_symint(name, min=low, max=high)
             for name, (low, high) in spans.items()
         }
@@ -111,7 +112,7 @@ class SizeSpace:
         return self.smallest(cube) == "none"
 
     def bounds(self, cube: Cube, size: Size) -> Span:
-        with self._search.assuming(cube):
+        with assuming(self._env, cube):
             return self._env.bounds(size)
 
     def cancelled(self, cond: Condition) -> Condition:
@@ -133,7 +134,7 @@ class SizeSpace:
 
     def in_integers(self, cond: Condition) -> Any:
         """`cond` with the float arithmetic replaced that is exact up to the longest axis."""
-        with self._search.assuming(self.symbols[name] <= _LONGEST for name in self._endless_axes):
+        with assuming(self._env, (self.symbols[name] <= _LONGEST for name in self._endless_axes)):
             return self._env.simplify(cond)
 
     def __str__(self) -> str:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import copy
 import re
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
 
 from shapeguard import spec
 from shapeguard.containers import check_depth, rebuild, take_apart
@@ -14,7 +14,7 @@ from shapeguard.explorer.arrays import alias
 from shapeguard.explorer.deadline import Deadline
 from shapeguard.explorer.points import Point, Span
 from shapeguard.explorer.space import SizeSpace
-from shapeguard.inputs import Source
+from shapeguard.inputs import Size, Source
 from shapeguard.regions import Plan
 from shapeguard.spec.nesting import is_array
 from shapeguard.spec.patterns import Spec, Where
@@ -28,6 +28,8 @@ from shapeguard.tracer.calls import (
 from shapeguard.watcher.targets import ModuleWatch
 
 Call = tuple[tuple[Any, ...], dict[str, Any]]
+
+S = TypeVar("S", bound=Size)
 
 MAX_REPEATED_ITEMS = 100_000
 
@@ -45,8 +47,8 @@ class Subject:
     def __init__(
         self,
         fn: object,
-        args: Any,
-        kwargs: Any,
+        args: Sequence[object],
+        kwargs: Mapping[str, object] | None,
         dynamic_shapes: Spec,
         where: Where,
         deadline: Deadline | None = None,
@@ -101,7 +103,7 @@ class Subject:
         given.call = self._given_call
         return given
 
-    def sizes(self, source: Source, values: Mapping[str, Any]) -> tuple[Any, ...] | None:
+    def sizes(self, source: Source, values: Mapping[str, S]) -> tuple[S, ...] | None:
         """The shape of a declared array, or the one value of a declared int."""
         terms = self.terms.get(source.text)
         return None if terms is None else tuple(spec.evaluate(term, values) for term in terms)
@@ -137,7 +139,8 @@ class Subject:
                 kwargs[parameter.name] = parameter.default
 
     def _separate_repeats(self) -> list[set[object]]:
-        """One array given for two arguments says nothing about the sizes or identity of the two."""
+        """Gives each repeated array an alias of its own: an example that passes one array twice
+        does not mean that the two arguments always agree."""
         specs: dict[int, list[object]] = {}
 
         def separate(source: Source, value: object) -> Any:
@@ -192,7 +195,7 @@ class _Copier:
 
     def __init__(self, change: Callable[[Source, Any], Any]) -> None:
         self._change = change
-        self._seen: dict[int, Any] = {}
+        self._seen: dict[int, object] = {}
         self._repeated_items = 0
 
     def changed(self, source: Source, value: object, holders: tuple[int, ...]) -> Any:

@@ -14,7 +14,7 @@ from shapeguard.explorer import Frontier, Path, Step, Subject, short_condition
 from shapeguard.explorer.listing import cubes_of
 from shapeguard.explorer.points import Cube, Point, holds, names_of
 from shapeguard.explorer.space import SizeSpace
-from shapeguard.inputs import Condition
+from shapeguard.inputs import Condition, Size
 
 # How far a bound is moved out where the solver can find no size that breaks the condition.
 _BLIND_REACH = 1024
@@ -23,7 +23,7 @@ _MAX_ALTERNATIVES = 16
 
 
 class Fix:
-    """`counts` tells the steps that must hold. `fixed` lists the names left with one value."""
+    """`counts` selects the steps that must hold. `fixed` lists the names left with one value."""
 
     def __init__(
         self,
@@ -116,7 +116,7 @@ def _spellable(space: SizeSpace, cond: Condition, point: Point) -> Cube:
     return tuple(wall for wall in walls if wall is not True)
 
 
-def _listed(space: SizeSpace, cond: Condition) -> Any | None:
+def _listed(space: SizeSpace, cond: Condition) -> Condition | None:
     """For a condition on one name with a short range, such as being a power of two."""
     name, *others = names_of(cond)
     low, high = space.spans[name]
@@ -128,7 +128,7 @@ def _listed(space: SizeSpace, cond: Condition) -> Any | None:
     return reduce(operator.or_, alternatives) if len(cubes) <= _MAX_ALTERNATIVES else None
 
 
-def _farthest_wall(space: SizeSpace, broken: Cube, move: Any) -> Any:
+def _farthest_wall(space: SizeSpace, broken: Cube, move: Size) -> Condition:
     """The weakest `move <= reach` that keeps out all of `broken`."""
     found = space.smallest(broken)
     if found == "none":

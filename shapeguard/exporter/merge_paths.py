@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,15 +12,16 @@ from shapeguard.explorer import Path
 from shapeguard.explorer.points import names_of
 from shapeguard.graph.graph import Node, map_leaves
 from shapeguard.graph.recorder import SYMBOLIC_TYPES
+from shapeguard.inputs import Scalar, Size
 from shapeguard.spec.nesting import is_array
 
 
 class _Outline(NamedTuple):
     """A graph's operations with their integers taken out, and the symbols of its path."""
 
-    operations: list[Any]
-    integers: list[Any]
-    symbols: dict[str, Any]
+    operations: Sequence[object]
+    integers: list[Size]
+    symbols: Mapping[str, Scalar]
 
 
 def group_alike(paths: Iterable[Path]) -> list[list[Path]]:
@@ -37,7 +38,8 @@ def group_alike(paths: Iterable[Path]) -> list[list[Path]]:
 
 
 def _serves(general: _Outline, special: _Outline) -> bool:
-    """A path that knows `h*w == 16` records 16 where another records `h*w`."""
+    """Whether `general` gives `special` under that path's facts, as `h*w` gives 16 if `h*w ==
+    16`."""
     return general.operations == special.operations and all(
         names_of(size) <= special.symbols.keys()
         and _C.statically_known_true(_C.evaluate(size, special.symbols) == other)
@@ -48,7 +50,7 @@ def _serves(general: _Outline, special: _Outline) -> bool:
 def _outline(path: Path) -> _Outline:
     assert path.recording is not None
     positions = {node: index for index, node in enumerate(path.recording.graph.nodes)}
-    integers: list[Any] = []
+    integers: list[Size] = []
 
     def comparable(leaf: Any) -> tuple[type, Any]:
         cls = type(leaf)

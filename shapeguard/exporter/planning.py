@@ -23,7 +23,7 @@ Graph = list[Path]
 
 
 class Planner:
-    """A graph answers for each size that reaches it, if only by failing a runtime assert."""
+    """A graph covers each size that passes its guards, even one at which a runtime assert fails."""
 
     def __init__(
         self, subject: Subject, max_paths: int, defer_requirements: bool, defer_branches: bool
@@ -44,14 +44,16 @@ class Planner:
         chosen = list(chain(*taken))
         if not _is_done(frontier) and self._defer_branches and self._max_paths > 1:
             chosen[0] = self._trace_example(allow_complex_guards_as_runtime_asserts=True)
-            frontier = Frontier(self._subject.space, chosen, self._cuts)
+            frontier = Frontier(self._subject.space, chosen, self._needs_a_graph)
         if _is_done(frontier):
             chosen += self._alternatives(chosen, self._max_paths - len(taken))
         fixed = self._fixed_names(chosen)
         if fixed or not _is_done(frontier):
             enough, whole = self._cover(graphs, len(graphs))
             needed = len(enough) if _is_done(whole) and len(enough) > self._max_paths else None
-            raise Violation(self._subject, chosen, self._cuts, fixed).error(self._traced, needed)
+            raise Violation(self._subject, chosen, self._needs_a_graph, fixed).error(
+                self._traced, needed
+            )
         return [path.recording for path in chosen if path.recording is not None]
 
     def _trace_example(self, **settings: bool) -> Path:
@@ -63,7 +65,7 @@ class Planner:
     def _trace_each_side(self) -> list[Graph]:
         """The most general graph comes first."""
         self._traced.append(self._trace_example())
-        frontier = Frontier(self._subject.space, self._traced, self._cuts)
+        frontier = Frontier(self._subject.space, self._traced, self._needs_a_graph)
         paths, most = list(self._traced), self._max_paths + _SPARE_PATHS
         for path in explore(self._subject, frontier, most + _FAILING_TRACES, **self._settings):
             self._traced.append(path)
@@ -71,7 +73,8 @@ class Planner:
             if len(paths) >= most:
                 break
         paths.sort(key=lambda path: sum(not step.guard._deferred for step in path.steps))
-        # Alike paths without end, as `int(n)` gives, would make any limit an accident.
+        # Paths are grouped only if all were found. With endless ones, as from `int(n)`, the groups
+        # would depend on where the search stopped.
         if len(paths) > 1 and frontier.next_point() is None:
             return group_alike(paths)
         return [[path] for path in paths]
@@ -85,7 +88,7 @@ class Planner:
         first = next(graph for graph in graphs if not all(map(misses_example, graph)))
         taken = [sorted(first, key=misses_example)]
         while True:
-            frontier = Frontier(self._subject.space, chain(*taken), self._cuts)
+            frontier = Frontier(self._subject.space, chain(*taken), self._needs_a_graph)
             if (point := frontier.next_point()) is None or len(taken) == most:
                 return taken, frontier
             fitting = [g for g in graphs if any(frontier.accounts_for(path, point) for path in g)]
@@ -94,7 +97,8 @@ class Planner:
             taken.append(fitting[0])
 
     def _alternatives(self, chosen: list[Path], room: int) -> list[Path]:
-        """Graphs that spare a runtime assert, as where an axis of size 1 broadcasts another way."""
+        """More graphs, which take sizes that fail a runtime assert, as where an axis of size 1
+        broadcasts another way."""
         if not room:
             return []
         failures = [path for path in self._traced if path.error is not None]
@@ -102,8 +106,8 @@ class Planner:
         found = explore(self._subject, frontier, _FAILING_TRACES + room, **self._settings)
         return list(islice((path for path in found if path.error is None), room))
 
-    def _cuts(self, step: Step) -> bool:
-        """Whether the sizes that fail this step are left with no graph."""
+    def _needs_a_graph(self, step: Step) -> bool:
+        """Whether the sizes that fail this step need a graph of their own."""
         guard, unnamed = step.guard, self._subject.unnamed
         if guard._deferred or (guard.kind != "branch" and self._defer_requirements):
             return False
@@ -114,7 +118,8 @@ class Planner:
         return not others and unnamed[name].kind == "DYNAMIC" and self._pins(step, name)
 
     def _pins(self, step: Step, name: str) -> bool:
-        """As `int(n / 2)` does: the step is an equality that only a few neighbours meet."""
+        """Whether the step is an equality that only the example's neighbours meet, as from `int(n /
+        2)`."""
         if _C.structure(step.cond)[0] != "eq":
             return False
         distance = abs(self._subject.space.symbols[name] - self._subject.example[name])

@@ -18,13 +18,18 @@ _CAUSES = {"branch": "a branch", "check": "a check", "requirement": "an operatio
 
 
 class Violation:
-    """`fixed` lists the names left with one value. `cuts` tells the steps that need a graph."""
+    """`fixed` lists the names left with one value. `needs_a_graph` is the planner's test of a
+    step."""
 
     def __init__(
-        self, subject: Subject, chosen: list[Path], cuts: Callable[[Step], bool], fixed: list[str]
+        self,
+        subject: Subject,
+        chosen: list[Path],
+        needs_a_graph: Callable[[Step], bool],
+        fixed: list[str],
     ) -> None:
         self._subject, self._chosen, self._fixed = subject, chosen, fixed
-        self._cuts = cuts
+        self._needs_a_graph = needs_a_graph
         self._frontier = Frontier(subject.space, chosen, self._counts)
 
     def error(self, traced: list[Path], graphs_needed: int | None) -> ConstraintViolationError:
@@ -46,7 +51,7 @@ class Violation:
     def _of_a_loop(
         self, point: Point | None, guard: _C.Guard, graphs_needed: int | None
     ) -> ConstraintViolationError:
-        """Fixing its trip count would be no cure."""
+        """The error for an unrolled loop, where narrowing the range to one trip count is no fix."""
         lines = [
             f"{self._subject.name} does not hold for {self._subject.space}",
             f"  {describe_place(guard.filename, guard.lineno)}",
@@ -59,7 +64,7 @@ class Violation:
         return ConstraintViolationError("\n".join(lines), point)
 
     def _counts(self, step: Step) -> bool:
-        return self._cuts(step) or not names_of(step.cond).isdisjoint(self._fixed)
+        return self._needs_a_graph(step) or not names_of(step.cond).isdisjoint(self._fixed)
 
     def _blamed(self, point: Point | None) -> Step:
         if point is not None:

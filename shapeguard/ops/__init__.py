@@ -14,6 +14,7 @@ from shapeguard.ops.operation import (
     has_effects,
     operation_for,
     operation_of,
+    with_bases,
     written,
 )
 
@@ -27,5 +28,6 @@ __all__ = [
     "operation_for",
     "operation_of",
     "primitives",
+    "with_bases",
     "written",
 ]

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Iterator
 from functools import cached_property, reduce
-from typing import Any
 
 from shapeguard import _C
 from shapeguard._C import statically_known_true as known
@@ -15,46 +13,44 @@ from shapeguard.graph.graph import leaves_in
 from shapeguard.graph.ledger import Share
 from shapeguard.graph.recorder import Recorder
 from shapeguard.inputs import ArrayMeta, Condition, Scalar, Size
+from shapeguard.ops.bounds import Bounds
 from shapeguard.ops.sizes import lesser, numel
+from shapeguard.symbols.expressions import substituted
 
 
 def is_from_data(size: Scalar) -> bool:
     return _C.hint(size) is None
 
 
-class DataSizes:
+class DataSizes(Bounds):
+    # A size of the program's that bounds the whole of these is tighter than their operands' bounds.
+    opaque = ("min", "mod", "neg")
+
     def __init__(self, recorder: Recorder, last_nodes: int = 0) -> None:
-        """Bounds are looked for among that many nodes, or with 0 among all."""
+        """Bounds are looked for in the last `last_nodes` nodes, or with 0 in all."""
         self._recorder, self._env, self._last_nodes = recorder, recorder.env, last_nodes
         # For each symbol that was asked about: its bound, and the line where it came from data.
         self.bounded: dict[str, tuple[Size, str]] = {}
 
-    def most(self, size: Any) -> Any:
-        if not is_from_data(size):
-            return size
-        op, *operands = _C.structure(size)
-        if op == "symbol":
-            return self._of_symbol(size)
-        if op == "add":
-            return _C.sym_sum(map(self.most, operands))
-        if op == "sub" and (least := self.least(operands[1])) is not None:
-            return self.most(operands[0]) - least
-        if op == "mul" and all(known(each >= 0) for each in operands):
-            return math.prod(map(self.most, operands))
-        grows = op == "floordiv" or (op == "pow" and known(operands[0] >= 0))
-        if grows and not is_from_data(operands[1]) and known(operands[1] > 0):
-            return _C.apply(op, self.most(operands[0]), operands[1])
-        if op in ("max", "ite"):
-            return _C.sym_max(*map(self.most, operands[op == "ite" :]))
-        return self._of_symbol(size)
+    def is_usable(self, size: Size) -> bool:
+        return not is_from_data(size)
 
-    def least(self, size: Size) -> Size | None:
-        return self._env.bounds(size)[0] if is_from_data(size) else size
+    def most(self, size: Size | None) -> Size:
+        """Raises DataDependentError if there is no bound."""
+        found = super().most(size)
+        assert found is not None
+        return found
 
-    def shares(self, given: Iterable[Share]) -> Iterator[tuple[list[Any], int]]:
-        """Groups of sizes from data with one bound, and how many times that they add up to."""
+    def least(self, size: Size | None) -> Size | None:
+        """A constant for a size from data, which adds nothing to `bounded`."""
+        return self._env.bounds(size)[0] if size is not None and is_from_data(size) else size
+
+    def shares(self, given: Iterable[Share]) -> Iterator[tuple[list[Size], int]]:
+        """Groups of sizes from data that have one bound, each with how many times that bound covers
+        the group's sum."""
         for rest in self._env.replacements.values():
-            parts = [each for each in _C.free_symbols(rest) if is_from_data(each)]
+            symbols = (each for each in _C.free_symbols(rest) if isinstance(each, _C.SymInt))
+            parts: list[Size] = list(filter(is_from_data, symbols))
             if len(parts) > 1 and all(known(each >= 0) for each in parts):
                 total = _C.sym_sum(parts)
                 if all(known(total <= self.most(each)) for each in parts):
@@ -67,8 +63,9 @@ class DataSizes:
                 if times < len(parts) and known(total <= times * most):
                     yield parts, times
 
-    def _of_symbol(self, size: Size) -> Size:
-        """An upper bound: the smallest size in the program that is proved to be at least `size`."""
+    def of_whole(self, size: _C.SymInt, upper: bool) -> Size:
+        """The smallest size in the program that is proved to be at least `size`. `least` never
+        asks."""
         if str(size) not in self.bounded:
             found = next((each for each in self._candidates if known(size <= each)), None)
             constant = self._env.bounds(size)[1]
@@ -115,6 +112,5 @@ def _bounds_in(cond: Condition) -> Iterator[Size]:
     elif op in ("le", "lt", "ge", "gt", "eq") and _C.SymFloat not in map(type, operands):
         slack = (operands[1] - operands[0]) * (-1 if op in ("ge", "gt") else 1)
         unknown = [each for each in _C.free_symbols(slack) if is_from_data(each)]
-        values = {str(each): each for each in _C.free_symbols(slack)}
-        rest = _C.evaluate(slack, values | dict.fromkeys(map(str, unknown), 0))
+        rest = substituted(slack, dict.fromkeys(map(str, unknown), 0))
         yield from (rest - (op in ("lt", "gt")), -rest)

@@ -1,7 +1,7 @@
 """The one description of each call target: what it does besides giving a result.
 
-Every statement is a "may", so one that is left out is a promise. A target that nobody has
-described, such as a user's compiled function, may do anything.
+Each field says what a call may do, so leaving one unset promises that it does not.
+A target that nobody has described, such as a user's compiled function, may do anything.
 """
 
 from __future__ import annotations
@@ -46,7 +46,7 @@ class Operation:
     uninitialised: bool = False
     # Of its first operand it reads the shape and dtype alone, as `zeros_like` does.
     imitates: bool = False
-    # It picks elements of its first operand, whose values have no say in how many.
+    # It selects elements of its first operand, and the result's shape ignores that one's values.
     picks: bool = False
     # The FLOPs of a call, for a product or a convolution. torch's operators use torch's registry.
     flops: Callable[[Node], Size] | None = None
@@ -123,6 +123,16 @@ def aliased(node: Node) -> list[Node]:
     """The operands whose memory the node's result may share."""
     operation = operation_of(node)
     return operation.viewed_by(node) + operation.written_by(node)
+
+
+def with_bases(nodes: Iterable[Node]) -> set[Node]:
+    """The nodes, and every node whose memory one of them may share by a chain of views."""
+    found, pending = set[Node](), list(nodes)
+    while pending:
+        if (each := pending.pop()) not in found:
+            found.add(each)
+            pending += aliased(each)
+    return found
 
 
 def has_effects(node: Node) -> bool:

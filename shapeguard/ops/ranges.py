@@ -18,7 +18,7 @@ OUT_OF_RANGE = "index out of range"
 
 
 class Range(NamedTuple):
-    """Both ends are attained unless the array is empty. If gapless, so is all between them."""
+    """Both ends occur, unless the array is empty. If `gapless`, so does each value between them."""
 
     least: Size
     greatest: Size
@@ -120,7 +120,7 @@ def remainder(a: Range, b: Range) -> Range | None:
 
 
 def accumulated(a: Range | None, length: Size) -> Range | None:
-    """The running sums along an axis, of one value throughout."""
+    """The range of the running sums along an axis, if all the elements are equal."""
     if a is None or not a.is_constant:
         return None
     if known(a.least == 1):

@@ -1,4 +1,4 @@
-"""Data at another size that has what a function may need of the example's.
+"""Sample data at another size, which keeps the properties of the example that a function may need.
 
 Cutting and repeating an array makes a matrix singular, repeats a grid's points, loses a class and
 leaves indices beyond their axis. A failure that this causes says nothing about the size.

@@ -12,10 +12,10 @@ from shapeguard._C import statically_known_true as known
 from shapeguard.graph.recorder import active
 from shapeguard.inputs import Condition, Shape, Size
 
-# `ceil(n / 4)` goes wrong past 2**53, so what floats do on longer axes than this is not asked.
+# Axes are taken to be at most 2**40 long, since `ceil(n / 4)` in floats goes wrong past 2**53.
 LONGEST_AXIS_BITS = 40
 
-# Is told each requirement of a trace, its message, and whether it holds at the hints.
+# A listener for each requirement of a trace, with its message and whether it holds at the hints.
 on_requirement: ContextVar[Callable[[Condition, str | None, bool], None] | None] = ContextVar(
     "on_requirement", default=None
 )
@@ -40,7 +40,8 @@ def need(cond: Condition, what: str) -> None:
 
 
 def item_count(size: Size) -> int:
-    """Fixes the length of a tuple or a list. A loop over it may make that needless."""
+    """Specialises a size that becomes the length of a tuple or a list, and notes that a loop region
+    might avoid the guard."""
     if (
         type(size) is not int
         and active.recorder is not None

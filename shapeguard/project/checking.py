@@ -1,4 +1,4 @@
-"""Verifies one function of a project, in a worker, and words the finding."""
+"""Verifies one function of a project, in a worker, and writes the finding."""
 
 from __future__ import annotations
 

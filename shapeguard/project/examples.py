@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 from shapeguard.contracts.annotations import Either
 from shapeguard.contracts.contract import Contract
@@ -41,8 +40,8 @@ class Example:
     """`fn` checks the contract, with the sizes that its instance fixes."""
 
     fn: Callable[..., object]
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
+    args: tuple[object, ...]
+    kwargs: dict[str, object]
     # How it differs from the function's other examples.
     choices: Sequence[str]
     # Arguments that were made up.
@@ -185,13 +184,12 @@ class _Plan:
         function = inspect.unwrap(self._callee.function)
         if library_of(function, None, {"self": self._callee.instance.value}) == "torch":
             return ["torch", "numpy"][: 1 + (not is_module(self._callee.instance.value))]
-        homes = {
-            str(getattr(each, "__module__", None) or getattr(each, "__name__", "")).partition(".")[
-                0
-            ]
+        imported = (
+            str(getattr(each, "__module__", None) or getattr(each, "__name__", ""))
             for each in getattr(function, "__globals__", {}).values()
             if inspect.ismodule(each) or isinstance(each, type)
-        }
+        )
+        homes = {each.partition(".")[0] for each in imported}
         if "torch" not in homes:
             return ["numpy"]
         return ["numpy", "torch"] if "numpy" in homes else ["torch", "numpy"]

@@ -1,4 +1,4 @@
-"""Importing a user's file, and finding in it what its source promised."""
+"""Imports a user's file, and finds in it the functions that its source shows."""
 
 from __future__ import annotations
 

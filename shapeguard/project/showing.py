@@ -40,8 +40,7 @@ def listing(path: Path, name: str, settings: Settings) -> Listing:
     ((_, answer),) = workers.run_batches(partial(_show, settings), [batch], 1, 2 * settings.timeout)
     if isinstance(answer, Listing):
         return answer
-    subject = {"import": f"importing {shown(file)} ", "process": "it ", "task": ""}[answer.cause]
-    raise UsageError(f"{target.name} cannot be shown: {subject}{answer.reason}")
+    raise UsageError(f"{target.name} cannot be shown: {answer.sentence(shown(file))}")
 
 
 def _show(settings: Settings, target: Target) -> Listing:

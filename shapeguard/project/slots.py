@@ -25,7 +25,7 @@ from shapeguard.spec.nesting import is_array
 from shapeguard.spec.patterns import Spec, is_term, read_axis, read_pattern
 from shapeguard.tracer.calls import signature_of
 
-# What `...` is called. In one call they are all the same axes, as their writers mostly mean.
+# The name given to `...`. All of them in one call are the same axes, as authors mostly intend.
 UNNAMED_RUN = "leading"
 _ITEMS = 2
 _DTYPES = (
@@ -79,9 +79,8 @@ class Planner:
         spec = contract.specs[name]
         if contract.from_annotations:
             return self.annotated(spec)
-        is_lone = not isinstance(spec, str) or [axis is ... for axis in parse_shape(spec)] == [
-            False
-        ]
+        axes = parse_shape(spec) if isinstance(spec, str) else (None,)
+        is_lone = len(axes) == 1 and axes[0] is not ...
         if is_lone and not _library(annotation) and contract.takes_int(Source.argument(name), spec):
             return self.integer(spec)
         return self._declared(spec, annotation)
@@ -247,7 +246,7 @@ def _array(spec: ArrayType, shape: Sequence[int], kind: str, array_kind: ArrayKi
     return spec.cls(tensor, False) if spec.cls is library.nn.Parameter else tensor
 
 
-def _data(shape: Sequence[int], dtype: str) -> Any:
+def _data(shape: Sequence[int], dtype: str) -> np.ndarray:
     """Data that most functions accept: indices of 0, a mask with one False, a positive definite
     matrix, or values between 0 and 1."""
     if "float" not in dtype and "complex" not in dtype:
@@ -255,7 +254,7 @@ def _data(shape: Sequence[int], dtype: str) -> Any:
         data.reshape(-1)[1:][-1:] = False
         return data
     if len(shape) > 1 and shape[-1] == shape[-2]:
-        return np.full(shape, 0.2 / max(shape[-1], 1)) + 0.8 * np.eye(shape[-1])
+        return np.asarray(np.full(shape, 0.2 / max(shape[-1], 1)) + 0.8 * np.eye(shape[-1]))
     return np.asarray(np.random.default_rng(0).uniform(0.1, 0.9, shape))
 
 

@@ -53,7 +53,8 @@ class UserValues:
         return evaluate(self._expression(name, True) or "", self._module)
 
     def values(self, parameters: Mapping[str, inspect.Parameter]) -> dict[str, Any]:
-        """A setting with no owner stands only where there is no default."""
+        """The given values by parameter. A setting that names no function applies only to a
+        required one."""
         names = [name for name, each in parameters.items() if self.has(name, is_required(each))]
         others = [name for name in self.commented if name not in (*parameters, "self")]
         values = {name: self.value(name) for name in names}

@@ -54,7 +54,7 @@ def verify_with_own_widths(
     owner: object,
     budget: Budget,
 ) -> tuple[Verification, dict[str, int]]:
-    """Leaves out the sizes that do not fit `owner`'s weights, and gives the axes that they fix.
+    """Verifies `fn`, with each axis fixed that `owner`'s weights fix. Gives those axes too.
 
     A contract calls the width of a layer's input `d`, and does not mean that any `d` will do.
     """

@@ -32,9 +32,13 @@ _CONTEXT: Any = multiprocessing.get_context("forkserver" if _FORKS else "spawn")
 class NoAnswer(NamedTuple):
     """Stands for the answer of a task that did not give one."""
 
-    # "import" and "process" have a reason that follows "it". "task" has a sentence.
+    # For "task" the reason is a sentence. For the others it is a predicate, as "timed out".
     cause: Literal["import", "process", "task"]
     reason: str
+
+    def sentence(self, module: str = "it") -> str:
+        subject = {"import": f"importing {module} ", "process": "it ", "task": ""}[self.cause]
+        return subject + self.reason
 
 
 class Batch(NamedTuple, Generic[TaskT]):

@@ -31,8 +31,9 @@ from shapeguard.regions.comprehensions import Comprehending
 from shapeguard.regions.effects import replacement_in_region
 from shapeguard.regions.lists import GrownList
 from shapeguard.regions.pieces import Pieces, class_of, give_up, pieces_of, symbolic_list
-from shapeguard.regions.symbols import settled, symbols_of
+from shapeguard.regions.symbols import settled
 from shapeguard.regions.tracing import Hook, Tracing
+from shapeguard.symbols.expressions import symbols_of
 
 # The capture's hook, which gives what to call in place of a function.
 Callee = Callable[[object], Hook]

@@ -11,8 +11,8 @@ from shapeguard.graph.checker import MalformedGraph, check_graph
 from shapeguard.graph.graph import Graph, Node, leaves_in
 from shapeguard.graph.recorder import Recorder
 from shapeguard.ops import aliased, written
-from shapeguard.regions.symbols import symbols_of
 from shapeguard.regions.tracing import Tracing
+from shapeguard.symbols.expressions import symbols_of
 
 
 def finish(tracing: Tracing, output: Node) -> None:

@@ -21,7 +21,7 @@ from shapeguard.regions import items
 from shapeguard.regions.choices import Choice, select
 from shapeguard.regions.items import Arrays, Constants, Item, Mixed, Numbers, Records, Rows, Unlike
 from shapeguard.regions.plan import Place
-from shapeguard.regions.symbols import symbols_of
+from shapeguard.symbols.expressions import symbols_of
 
 if TYPE_CHECKING:
     from shapeguard.regions.tracing import Tracing

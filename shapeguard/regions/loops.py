@@ -25,7 +25,8 @@ from shapeguard.regions.plan import Place
 from shapeguard.regions.requirements import Span, leave_turn
 from shapeguard.regions.scopes import Checkpoint, Scope
 from shapeguard.regions.state import Sizes, State, Variable, Watched
-from shapeguard.regions.symbols import Bound, is_total, settled, substituted
+from shapeguard.regions.symbols import Bound, is_total, settled
+from shapeguard.symbols.expressions import substituted
 
 if TYPE_CHECKING:
     from shapeguard.regions.tracing import Tracing
@@ -233,8 +234,8 @@ class Loop:
         room = sign * (parts[2] - parts[1]) - margin
         if type(room) is not _C.SymInt or symbols.unbacked(room, self._since) != [str(index)]:
             return None
-        first = substituted(room, index, 0)
-        step = first - substituted(room, index, 1)
+        first = substituted(room, {str(index): 0})
+        step = first - substituted(room, {str(index): 1})
         is_linear = is_total(room) and known(step > 0) and known(room == first - step * index)
         return first // step + 1 if is_linear else None
 
@@ -324,7 +325,7 @@ class Loop:
                 return first + span.turn_count * carried.guess.value
         inner = symbols.unbacked(after, self._since)
         if is_total(after) and (not inner or (is_counted and inner == [str(self._index)])):
-            last = substituted(after, self._index, span.last) if inner else after
+            last = substituted(after, {str(self._index): span.last}) if inner else after
             if first is None or has_turns is True:
                 return self._simplified_total(last, first)
             if leaf.cls is not float:

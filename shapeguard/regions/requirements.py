@@ -19,7 +19,8 @@ from shapeguard.inputs import Condition, Size
 from shapeguard.ops.slicing import range_length
 from shapeguard.regions.plan import Place, RegionFailure
 from shapeguard.regions.scopes import Claim, Scope
-from shapeguard.regions.symbols import implication, is_total, settled, substituted
+from shapeguard.regions.symbols import implication, is_total, settled
+from shapeguard.symbols.expressions import substituted, symbols_of
 
 if TYPE_CHECKING:
     from shapeguard.regions.tracing import Tracing
@@ -156,7 +157,7 @@ def _for_every_turn(
     while candidates and len(turns) < _MOST_TURNS_TRIED:
         turn = candidates.pop(0)
         is_taken = span.has_turns & reduce(operator.and_, span.facts(turn)[:2])
-        needed = symbols.simplified(substituted(claim.cond, index, turn), is_taken)
+        needed = symbols.simplified(substituted(claim.cond, {str(index): turn}), is_taken)
         if not is_total(needed):
             return None
         turns.append((tracing.index_names[str(index)], turn, implication(is_taken, needed)))
@@ -180,7 +181,7 @@ def _check_at_hints(
     """Gives up the region unless the claim holds at the example's sizes: a program must not fail on
     its own example where unrolling would work."""
     parts = [claim.cond, *span.facts(index)]
-    symbols = {str(x): x for each in parts if type(each) is not bool for x in _C.free_symbols(each)}
+    symbols = {str(x): x for each in parts for x in symbols_of(each)}
     symbols.pop(str(index), None)
     if all(_C.hint(each) is not None for each in symbols.values()):
         as_given = (each == _C.hint(each) for each in symbols.values())

@@ -15,7 +15,7 @@ from shapeguard.graph.recorder import Recorder, unsupported, user_place
 from shapeguard.inputs import Condition
 from shapeguard.ops.broadcasting import EQUAL_TO_BROADCAST
 from shapeguard.regions.plan import Turns
-from shapeguard.regions.symbols import symbols_of
+from shapeguard.symbols.expressions import symbols_of
 
 if TYPE_CHECKING:
     from shapeguard.regions.tracing import Tracing

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from functools import partial, reduce
 from typing import Any
 
@@ -15,6 +15,7 @@ from shapeguard.graph.region_lowering import may_fail
 from shapeguard.inputs import Condition, Scalar, Size
 from shapeguard.ops.ranges import OUT_OF_RANGE
 from shapeguard.regions.plan import Place
+from shapeguard.symbols.expressions import assuming, symbols_of
 
 # A fact that may hold of an int, such as `0 <= x`.
 Bound = Callable[[Any], Condition]
@@ -48,17 +49,6 @@ def checked_position(index: Size, length: Size) -> Size:
         raise IndexError(OUT_OF_RANGE)
     position: Size = _C.sym_ite(settled(index < 0), index + length, index)
     return position
-
-
-def symbols_of(value: object) -> list[_C.SymInt | _C.SymFloat]:
-    return _C.free_symbols(value) if type(value) in SYMBOLIC_TYPES else []
-
-
-def substituted(value: object, symbol: _C.SymInt, replacement: Size) -> Any:
-    if type(value) not in SYMBOLIC_TYPES:
-        return value
-    same = {str(each): each for each in symbols_of(value)}
-    return _C.evaluate(value, same | {str(symbol): replacement})
 
 
 def is_total(value: Scalar) -> bool:
@@ -136,14 +126,8 @@ class Symbols:
             return (flag := self._env.create_unbacked_symint(min=0, max=1)), flag == 1
         return (whole := self._env.create_unbacked_symint()), whole
 
-    @contextmanager
-    def assuming(self, *facts: Condition) -> Iterator[bool]:
-        """Gives False if they contradict what is known."""
-        self._env.push()
-        try:
-            yield all(map(self._env._assume, facts))
-        finally:
-            self._env.pop()
+    def assuming(self, *facts: Condition) -> AbstractContextManager[bool]:
+        return assuming(self._env, facts)
 
     def proves(self, conclusion: Condition, *facts: Condition) -> bool:
         with self.assuming(*facts) as are_possible:

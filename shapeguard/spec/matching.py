@@ -13,9 +13,9 @@ from shapeguard.spec.dim import Dim, Hint, derived_dim
 from shapeguard.spec.nesting import (
     Leaf,
     argument_specs,
-    blaming,
     is_array,
     leaves_with_specs,
+    naming_errors,
     terms_in,
 )
 from shapeguard.spec.patterns import (
@@ -59,7 +59,7 @@ def declare(
     absent: dict[str, Range] = {}  # names in optional arguments that this example leaves out
     for argument in argument_specs(dynamic_shapes, bound, positional, keywords):
         for leaf in leaves_with_specs(*argument):
-            with blaming(leaf.source.text):
+            with naming_errors(leaf.source.text):
                 if leaf.value is None:
                     terms_in(leaf.spec, absent)
                 else:

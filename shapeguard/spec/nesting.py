@@ -32,8 +32,8 @@ def is_array(value: object) -> bool:
 
 
 @contextmanager
-def blaming(place: object) -> Iterator[None]:
-    """Says in a spec's error which part of the whole it belongs to."""
+def naming_errors(place: object) -> Iterator[None]:
+    """Prefixes an error in a spec with the part that it is about."""
     try:
         yield
     except (TypeError, ValueError, IndexError) as error:

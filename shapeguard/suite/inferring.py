@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from types import MethodType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from shapeguard.contracts.checking import check_arguments
 from shapeguard.contracts.contract import Contract
@@ -68,7 +68,7 @@ class _Inquiry:
             torch.set_grad_enabled(grad_is_enabled)
         outer = function_in(find(sys.modules[calls.function.module], calls.function.name)[1])
         # The arguments are those that reached the function, inside its decorators.
-        fn: Callable[..., Any] = inspect.unwrap(outer)
+        fn: Callable[..., object] = inspect.unwrap(outer)
         if not inspect.isfunction(fn) or fn.__code__.co_firstlineno != calls.function.line:
             raise Unbuildable("a decorator hides it")
         self._contract = _fitting_contract(outer, arguments)
@@ -122,7 +122,8 @@ class _Inquiry:
     def _breaches(
         self, result: Verification, used: Sequence[Point]
     ) -> Iterator[tuple[Region, Exception]]:
-        """Annotations cannot say that two runs must broadcast, or that an axis must suit an int."""
+        """The failures that break the contract. Annotations cannot say that two runs of axes must
+        broadcast, or that an axis depends on an int, so such failures do not count."""
         if self._contract is None or not (faults := list(_faults(result))):
             return
         if not self._contract.from_annotations:

@@ -97,8 +97,7 @@ class SuitePlugin:
             for done, (calls, answer) in enumerate(answers, 1):
                 progress.show(f"{done}/{total} {calls.function.name}")
                 if isinstance(answer, workers.NoAnswer):
-                    subject = {"import": "importing it ", "process": "it ", "task": ""}
-                    answer = Inference(f"is skipped: {subject[answer.cause]}{answer.reason}")
+                    answer = Inference(f"is skipped: {answer.sentence()}")
                 yield calls.function, answer
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:

@@ -8,7 +8,10 @@ import marshal
 import pickle
 import warnings
 from types import CellType, FunctionType
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from typing_extensions import Buffer
 
 MAX_MEBIBYTES = 64
 
@@ -21,7 +24,7 @@ def snapshot(value: object) -> bytes:
 
 
 class _LimitedBuffer(io.BytesIO):
-    def write(self, data: Any) -> int:
+    def write(self, data: Buffer) -> int:
         view = data.raw() if isinstance(data, pickle.PickleBuffer) else memoryview(data)
         if self.tell() + view.nbytes > MAX_MEBIBYTES << 20:
             raise ValueError(f"they are larger than the limit of {MAX_MEBIBYTES} MiB")

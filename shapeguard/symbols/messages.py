@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 from shapeguard import _C
 from shapeguard.errors import DataDependentError, RuntimeAssertError, ShapeGuardError
 from shapeguard.symbols import DimDynamic
+from shapeguard.symbols.expressions import assuming
 
 Message: TypeAlias = str | Callable[[], str] | None
 
@@ -69,14 +70,11 @@ def _can_check(cond: _C.SymBool) -> bool:
     env = _C.env_of(cond)
     if env._frozen or _C.hint(cond) is False:
         return False
-    env.push()
-    try:
-        return env._assume(cond) and _C.statically_known_true(cond)
-    finally:
-        env.pop()
+    with assuming(env, [cond]) as is_possible:
+        return is_possible and _C.statically_known_true(cond)
 
 
-def _as_argument(cond: Any, depth: int = 0) -> str:
+def _as_argument(cond: _C.SymBool, depth: int = 0) -> str:
     """Source that builds `cond`, where its printed `and`, `or` and `not` would branch on it."""
     op, *operands = _C.structure(cond)
     if op not in ("and_", "or_", "not_") or depth == _DEEPEST_SUGGESTION:

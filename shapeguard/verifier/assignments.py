@@ -13,7 +13,7 @@ from types import CodeType
 from typing import Any
 
 from shapeguard.capture import observing_assignments
-from shapeguard.contracts.structure import ours
+from shapeguard.contracts.structure import unwrapped_size
 from shapeguard.explorer import Point, Subject, trace_path
 from shapeguard.explorer.points import holds
 from shapeguard.spec.nesting import is_array
@@ -106,7 +106,7 @@ def _type_text(value: object) -> str:
 
 
 def _array_text(array: Any) -> str:
-    sizes = ", ".join(str(ours(size)) for size in array.shape)
+    sizes = ", ".join(str(unwrapped_size(size)) for size in array.shape)
     return f"{str(array.dtype).removeprefix('torch.')}[{sizes}]"
 
 

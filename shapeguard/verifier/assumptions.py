@@ -39,7 +39,7 @@ _AS_COMPILED = "the code for is_compiling() works at the same sizes as eager's"
 
 class Assumption(NamedTuple):
     text: str
-    # For one that nearly every call meets, the few words that a report gives to all of its kind.
+    # For an assumption that nearly every call meets: the summary that a report gives of its kind.
     routine: str | None = None
 
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from shapeguard import _C
 from shapeguard.errors import DataDependentError, ShapeGuardError, UnsupportedError
@@ -26,11 +26,11 @@ from shapeguard.verifier.trials import Raised
 MAX_BYTES = 1 << 30
 _SPOT_CHECK_BYTES = 1 << 22
 _MAX_CUBES = 4
-# Of a run at twice the sizes. Most kernels are at worst cubic in the side of a matrix.
+# The most that doubling the sizes slows a run. Most kernels are at worst cubic in a matrix's side.
 _MAX_SLOWDOWN = 16
 _SECONDS_PER_CUBE = 1e-9
 
-# What a bad size raises. A TypeError or an AttributeError is how code turns down a proxy.
+# What a bad size raises. Code often rejects a proxy with a TypeError or an AttributeError.
 _OF_SIZES = ValueError, IndexError, RuntimeError, ArithmeticError, ShapeGuardError
 _OF_THE_TRACER = NotImplementedError, RecursionError, UnsupportedError, DataDependentError
 
@@ -95,7 +95,8 @@ def works_somewhere(subject: Subject, path: Path, cubes: Sequence[Cube], failing
 
 
 def _spots(space: SizeSpace, path: Path, cubes: Sequence[Cube], failing: Point) -> list[Point]:
-    """The start of some cubes, and each size that the error is about at 1 and above `failing`."""
+    """Points to spot-check: the smallest of some cubes, and each name of the error at 1 and above
+    `failing`."""
     last = sorted(names_of(path.steps[-1].cond)) if path.steps else []
     larger = {
         name: (symbol > failing[name]) & (symbol <= 2 * failing[name] + 2)
@@ -114,7 +115,7 @@ def can_run(path: Path, point: Point, most_bytes: int = MAX_BYTES) -> bool:
 
 
 def can_run_in_time(subject: Subject, path: Path, point: Point) -> bool:
-    """A kernel cannot be interrupted, so a large size is approached by doubling, on the clock."""
+    """A kernel cannot be interrupted, so a large size is reached by doubling, timing each run."""
     if not can_run(path, point):
         return False
     space, sizes = subject.space, [point]
@@ -197,7 +198,7 @@ def _arrays(path: Path, point: Point) -> Iterator[float]:
                 yield math.prod(_size(each, values) for each in meta.shape) * meta.dtype.itemsize
 
 
-def _size(size: Size, values: dict[str, Any]) -> int:
+def _size(size: Size, values: Mapping[str, object]) -> int:
     try:
         return max(int(_C.evaluate(size, values)), 0)
     except (ArithmeticError, KeyError):  # it depends on a float read from data

@@ -1,4 +1,4 @@
-"""Spares a stack of like layers a trace for each layer at which it can fail."""
+"""Avoids a trace for each layer, where a stack of like layers can fail in any of them."""
 
 from __future__ import annotations
 
@@ -37,7 +37,8 @@ class FailureFrontier(Frontier):
         self._note_failure(path)
 
     def point_to_trace(self) -> Point | None:
-        """Past a layer that failed, the least size would reach just one layer more."""
+        """After a repeated failure it skips ahead, since the least size would get just one layer
+        further."""
         if (least := self.next_point()) is None:
             return None
         _, _, cube, path, step = self._heap[0]

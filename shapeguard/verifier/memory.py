@@ -76,15 +76,17 @@ def _unknown(region: Region, cubes: list[Cube], error: Exception | None) -> Regi
 
 
 def _excess_past(survey: Survey, budget: int) -> Point | None:
-    """Where each size takes a trace: the least that is too much, of one name at a time."""
+    """For sizes with no formula: the least point over the budget, growing one name at a time."""
     least = survey.space.smallest_of([()])
+    if least is None or not survey.division.uncovered:
+        return None
     found = []
-    for name in least if least and survey.division.uncovered else ():
-        others = {other: size for other, size in least.items() if other != name}  # type: ignore[union-attr]
+    for name in least:
+        others = {other: size for other, size in least.items() if other != name}
         try:
             most = largest_fitting(survey, name, others, budget)
             if most is not None and most < LONGEST:
-                point = least | {name: most + 1}  # type: ignore[operator]
+                point = least | {name: most + 1}
                 path_cost = (
                     survey.piece_at(point).path_cost if survey.space.contains(point) else None
                 )

@@ -77,7 +77,7 @@ class Partition:
         return short_condition(space, inside, _complement(space, inside, len(outside)) or outside)
 
     def run_the_example(self) -> None:
-        """Its own data may break what a proof assumes."""
+        """The example's own data may break what a proof assumes."""
         example = self.subject.example
         for region in self.having("valid"):
             path = region._path
@@ -88,7 +88,8 @@ class Partition:
                     self._add_failure(Failure(example, error))
 
     def run_where_more_is_checked(self) -> None:
-        """A check on data that only some sizes reach may be one that no like data passes."""
+        """Runs the paths that check the data in a way that the example's does not, since data like
+        the example's may never pass such a check."""
         example = self.subject.example
         regions = self.having("valid")
         seen = {x for each in regions if _includes(each._cubes, example) for x in _checks(each)}
@@ -98,7 +99,8 @@ class Partition:
                 self._fails_on_all_data(region.example)
 
     def run_the_first_turns(self) -> None:
-        """Past a loop or a branch, indices that follow from sizes look like data."""
+        """Runs the smallest sizes, since after a region the indices made of sizes look like data,
+        and so are only assumed to be in range."""
         space = self.subject.space
         for region in self.having("valid"):
             path = region._path
@@ -135,7 +137,7 @@ class Partition:
             self._add_failure(failure)
 
     def doubt_the_failure(self) -> None:
-        """The one that is reported must show without our rewriting too."""
+        """Makes a failure unknown if it does not happen without our rewriting."""
         for region in self.having("invalid"):
             call = partial(self.subject.call_at, region.example, resized)
             if region._on_shapes_alone or not fails_only_when_captured(self.subject, call):

@@ -34,7 +34,7 @@ def gaps(partition: Partition, max_paths: int, timeout: float | None) -> Iterato
         if left is not None:
             yield f"max_paths={max_paths} was spent before {point_text(left)}"
     if left is not None:
-        yield from _spenders(list(frontier.paths))
+        yield from _causes_of_many_paths(list(frontier.paths))
 
 
 def _why_unknown(region: Region) -> Iterator[str]:
@@ -73,7 +73,7 @@ def _why_unknown(region: Region) -> Iterator[str]:
         yield from describe_error(region.error)
 
 
-def _spenders(paths: list[Path]) -> Iterator[str]:
+def _causes_of_many_paths(paths: list[Path]) -> Iterator[str]:
     """The line that most often fixed a size, or else the branches that most paths took."""
     guards = (step.guard for path in paths for step in path.steps)
     if loop := next((x for x in guards if (x.message or "").startswith(UNROLLED)), None):

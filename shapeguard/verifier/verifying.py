@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
 
 from shapeguard.contracts import under_contract
 from shapeguard.costing.units import parse_bytes
@@ -15,13 +14,14 @@ from shapeguard.explorer.deadline import Deadline, check_timeout
 from shapeguard.explorer.points import rank
 from shapeguard.explorer.resized_runs import CANNOT_RUN
 from shapeguard.explorer.subject import check_call, check_max_paths
+from shapeguard.spec.patterns import Spec
 from shapeguard.verifier import remarks
 from shapeguard.verifier.frontier import FailureFrontier
 from shapeguard.verifier.memory import hold_to_budget
 from shapeguard.verifier.regions import Partition
 from shapeguard.verifier.result import Region, Verification
 
-# For each condition that is worded only when it is read.
+# The time for each condition that is worked out only when it is read.
 _WORDING_SECONDS = 1.0
 _FEW_PATHS = 8
 
@@ -30,11 +30,11 @@ listeners: list[Callable[[Verification], object]] = []
 
 
 def verify(
-    fn: Callable[..., Any],
-    args: Sequence[Any],
-    kwargs: Mapping[str, Any] | None = None,
+    fn: Callable[..., object],
+    args: Sequence[object],
+    kwargs: Mapping[str, object] | None = None,
     *,
-    dynamic_shapes: Any = None,
+    dynamic_shapes: Spec = None,
     where: Sequence[str] = (),
     max_paths: int = 64,
     timeout: float | None = 60.0,

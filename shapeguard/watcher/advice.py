@@ -27,8 +27,8 @@ class Advice(NamedTuple):
 
 
 def advise(seen: Observations, knowledge: Knowledge, trial: Trial | None) -> Advice:
-    """The best marks that the model takes. It first tries unbacked for the sizes that are sometimes
-    0 or 1 and dynamic for the rest, then weaker marks."""
+    """The best marks that the model accepts. It first tries unbacked for the sizes that are
+    sometimes 0 or 1 and dynamic for the rest, and then weaker marks."""
     small = [variable for variable in knowledge.variables if _is_small(seen, knowledge, variable)]
     safest = [mark._replace(kind="maybe_dynamic") for mark in _marks(knowledge, [])]
     if trial is None or not safest:
@@ -77,7 +77,8 @@ def _without_parameters(step: Step) -> Step:
 
 
 def _likely_steps(seen: Observations, knowledge: Knowledge) -> Iterator[Step]:
-    """A kept step at other sizes that were seen, at which the model may take another branch."""
+    """A kept step, resized to each of the other sizes seen, at which the model may branch another
+    way."""
     for variable in knowledge.variables:
         steps = [step for step in seen.kept if variable.column in step.sizes()]
         plain = [

@@ -1,4 +1,4 @@
-"""The watch. C takes the familiar steps, and this the rest."""
+"""The watch. Its C base handles the steps that show nothing new, and this class the rest."""
 
 from __future__ import annotations
 
@@ -118,7 +118,7 @@ class Watch(_C.Observer, Learned, Displayable):
         """Stop watching and marking. What was learned stays."""
         self._removed, self._marking = True, False
 
-    def gather(self, group: Any = None) -> Gathered:
+    def gather(self, group: object = None) -> Gathered:
         """Merge the observations of all ranks. A collective: every rank of `group` must call it."""
         distributed, seen = sys.modules.get("torch.distributed"), self._findings().seen
         histograms = {column: self._histogram_of(column) for column in seen.history}
@@ -206,7 +206,8 @@ class Watch(_C.Observer, Learned, Displayable):
     def _take_step(
         self, arguments: Mapping[str, object], given: list[str], description: Description | None
     ) -> str | None:
-        """What is wrong with it, if anything. Such a step teaches only if it runs, unfrozen."""
+        """Checks and records a step, and gives what is wrong with it. A mismatched step is learned
+        from only if it merely warns and the watch is not frozen."""
         number = self._count_step()
         if description is None:
             self._journal.unread += 1

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-# The greatest of some sizes, their count, and the sum of what each lacks to the greatest.
+# A group of sizes: the greatest, their count, and their total shortfall from the greatest.
 Bin: TypeAlias = tuple[int, int, float]
 
 

@@ -18,6 +18,8 @@ _DEFAULT_LIMIT = 8
 
 
 class _Open(Enum):
+    """A guard that accepts more than one number."""
+
     FROM_TWO = "at least 2"
     # Nearly every operation asks whether its input is dense, and guards on the answer.
     GAP = "a stride that is no other axis's extent"
@@ -40,7 +42,7 @@ class Compilation(NamedTuple):
 
 class Prediction(NamedTuple):
     compilations: list[Compilation]
-    # The first that torch would not make for its `recompile_limit`, running eagerly instead.
+    # The first compilation past torch's `recompile_limit`, which runs eagerly instead.
     refused: Compilation | None = None
 
     @property
@@ -67,9 +69,9 @@ def predict(steps: Sequence[Step], mark_as: str, marks: Mapping[Column, str] = {
     graphs: list[_Graph] = []
     compilations: list[Compilation] = []
     for step in steps:
-        objections = [list(_objections(graph, step)) for graph in reversed(graphs)]
-        if all(objections):
-            compilation = Compilation(step.number, _cause(graphs[::-1], objections, step))
+        failures = [list(_guard_failures(graph, step)) for graph in reversed(graphs)]
+        if all(failures):
+            compilation = Compilation(step.number, _cause(graphs[::-1], failures, step))
             if len(graphs) >= limit:
                 return Prediction(compilations, compilation)
             compilations.append(compilation)
@@ -77,30 +79,30 @@ def predict(steps: Sequence[Step], mark_as: str, marks: Mapping[Column, str] = {
     return Prediction(compilations)
 
 
-def _cause(graphs: list[_Graph], objections: list[list[str]], step: Step) -> str:
+def _cause(graphs: list[_Graph], failures: list[list[str]], step: Step) -> str:
     """Why a step recompiles, against the closest graph: one of its dtypes and ranks, if any."""
     if not graphs:
         return "the first call"
     distances = [
         (any(changes_between(graph.example, step, layouts=False)), len(reasons))
-        for graph, reasons in zip(graphs, objections, strict=True)
+        for graph, reasons in zip(graphs, failures, strict=True)
     ]
     nearest = distances.index(min(distances))
-    reasons = objections[nearest]
+    reasons = failures[nearest]
     more = f", and {len(reasons) - 2} more" * (len(reasons) > 2)
     earlier = f" (against the graph of step {graphs[nearest].example.number})" * (nearest > 0)
     return "; ".join(reasons[:2]) + more + earlier
 
 
-def _objections(graph: _Graph, step: Step) -> Iterator[str]:
+def _guard_failures(graph: _Graph, step: Step) -> Iterator[str]:
     changes = list(changes_between(graph.example, step, layouts=False))
     yield from map(str, changes)
     changed = {change.label for change in changes}
     for label, guards in graph.guards.items():
         if label in step.values and label not in changed:
             old, new = graph.example.values[label], step.values[label]
-            sizes = list(_number_objections(label, guards, new))
-            yield from sizes or _layout_objections(label, guards, old, new)
+            sizes = list(_size_failures(label, guards, new))
+            yield from sizes or _layout_failures(label, guards, old, new)
 
 
 def _passes(guard: _Guard, number: int, value: Value) -> bool:
@@ -113,7 +115,7 @@ def _passes(guard: _Guard, number: int, value: Value) -> bool:
     return guard is _Open.ANY or (number >= 2 if guard is _Open.FROM_TWO else number == guard)
 
 
-def _number_objections(label: str, guards: _Guards, value: Value) -> Iterator[str]:
+def _size_failures(label: str, guards: _Guards, value: Value) -> Iterator[str]:
     for axis, (guard, number) in enumerate(zip(guards.numbers, value.numbers, strict=True)):
         if not _passes(guard, number, value):
             place = f"axis {axis} of {label}" if value.kind == "array" else label
@@ -123,7 +125,7 @@ def _number_objections(label: str, guards: _Guards, value: Value) -> Iterator[st
                 yield f"{place} changed" + f" from {guard} to {number}" * (value.kind != "float")
 
 
-def _layout_objections(label: str, guards: _Guards, old: Value, new: Value) -> Iterator[str]:
+def _layout_failures(label: str, guards: _Guards, old: Value, new: Value) -> Iterator[str]:
     strides = zip(guards.strides, new.strides or (), strict=False)
     if not all(_passes(guard, stride, new) for guard, stride in strides):
         yield f"strides of {label} changed from {old.strides} to {new.strides}"

@@ -1,11 +1,12 @@
-"""Walks a call's arguments, to describe the step and to let C know others of its structure."""
+"""Walks a call's arguments, to describe the step and to build the checks that recognise its
+structure."""
 
 from __future__ import annotations
 
 import sys
 from collections import UserDict
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Hashable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from shapeguard.checks import ArrayPattern
 from shapeguard.containers import Layout, take_apart
@@ -17,7 +18,10 @@ from shapeguard.watcher.parameters import frozen_parameters, parameter_expectati
 from shapeguard.watcher.recipes import Recipe
 from shapeguard.watcher.steps import FROZEN, GRAD_MODE, Value, float_bits
 
-# An argument that passes one of these is watched by its class alone.
+if TYPE_CHECKING:
+    import torch
+
+# An argument that exceeds one of these limits is watched by its class alone.
 MAX_VALUES = 1024
 MAX_DEPTH = 16
 
@@ -54,7 +58,7 @@ class Description:
         arguments: Mapping[str, object],
         *,
         is_call: bool,
-        model: Callable[[], Any] | None = None,
+        model: Callable[[], torch.nn.Module | None] | None = None,
     ) -> None:
         """Only a call has a grad mode and parameters. `model` gives the module that is called."""
         self._is_call = is_call
@@ -83,7 +87,7 @@ class Description:
             self.recipe.training = [each.training for each in module.modules()]
 
     @property
-    def structure(self) -> tuple[Any, ...]:
+    def structure(self) -> tuple[Hashable, ...]:
         """Equal for calls that one check program passes."""
         return tuple(
             (kind, source.text, repr(value) if kind in ("same", "distinct") else value)

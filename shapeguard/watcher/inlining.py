@@ -10,10 +10,14 @@ import functools
 import itertools
 import sys
 import threading
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 from shapeguard.watcher.pausing import live_watches
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 _lock = threading.Lock()
 _registered: list[str] = []
@@ -30,7 +34,7 @@ def _is_exporting() -> bool:
     return bool(sys.modules["torch"].compiler.is_exporting())
 
 
-# So torch calls it for real. Traced, it is true under `torch.compile` too, in some versions.
+# Makes Dynamo call it and not trace it: traced, some versions give True under `torch.compile`.
 vars(_is_exporting)["_dynamo_marked_constant"] = True
 
 
@@ -38,7 +42,7 @@ def observe_in_graph(token: str, args: tuple[object, ...], kwargs: dict[str, obj
     """What torch traces in place of one step of the watch with this token."""
     torch = sys.modules["torch"]
     if _registered and not _is_exporting():
-        tensors: list[Any] = []
+        tensors: list[Tensor] = []
         ints: list[int] = []
         outline = _flatten((args, kwargs), tensors, ints, torch)
         if tensors:
@@ -49,7 +53,7 @@ def observe_in_graph(token: str, args: tuple[object, ...], kwargs: dict[str, obj
 
 
 def _mark_inputs(context: Any) -> None:
-    """Runs while torch traces, by when it has read the marks. So new ones make it start again."""
+    """Runs while torch traces. It has read the marks by then, so a new one restarts the trace."""
     from torch._dynamo.exc import RestartAnalysis
 
     watch: Any = live_watches.get(context.get_local("token").as_python_constant())
@@ -61,7 +65,7 @@ def _mark_inputs(context: Any) -> None:
             raise RestartAnalysis(restart_reason="a watch has marked the inputs")
 
 
-def _flatten(value: object, tensors: list[Any], ints: list[int], torch: Any) -> str:
+def _flatten(value: object, tensors: list[Tensor], ints: list[int], torch: ModuleType) -> str:
     """A Python literal in which strings stand for the values taken out, as "int" or "grad 0"."""
     if isinstance(value, torch.Tensor):
         found = [index for index, tensor in enumerate(tensors) if tensor is value]
@@ -85,7 +89,7 @@ def _flatten(value: object, tensors: list[Any], ints: list[int], torch: Any) -> 
     return "None"
 
 
-def _rebuild(outline: Any, tensors: list[Any], ints: Iterator[int]) -> Any:
+def _rebuild(outline: Any, tensors: Sequence[Tensor | None], ints: Iterator[int]) -> Any:
     if isinstance(outline, str):
         return next(ints) if outline == "int" else tensors[int(outline.split()[1])]
     if isinstance(outline, dict):
@@ -98,7 +102,7 @@ def _rebuild(outline: Any, tensors: list[Any], ints: Iterator[int]) -> Any:
 _parsed = functools.lru_cache(maxsize=256)(ast.literal_eval)
 
 
-def _observe(tensors: list[Any], ints: list[int], token: str, outline: str) -> None:
+def _observe(tensors: list[Tensor], ints: list[int], token: str, outline: str) -> None:
     if (watch := live_watches.get(token)) is not None:
         aliases = [
             tensor.detach().requires_grad_(f"'grad {index}'" in outline)

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import gcd
-from typing import Any
 
 from shapeguard import _C
 from shapeguard.checks import compile_checks
@@ -49,17 +48,17 @@ class Observations:
 class _Structure:
     index: int
     recipe: Recipe
-    # Any two numbers that lie on a line over these did so at every step.
+    # Sample steps. Two numbers that are linearly related over these have been so at every step.
     witnesses: list[list[int]] = field(default_factory=list)
-    was_admitted: bool = False
+    has_expect_program: bool = False
 
 
 class Journal:
-    """Takes the steps that C finds unfamiliar, and tells it what has become familiar."""
+    """Records the steps that C does not recognise, and teaches C to recognise their like."""
 
     def __init__(self, signature: inspect.Signature) -> None:
         self._signature = signature
-        self._structures: dict[tuple[Any, ...], _Structure] = {}
+        self._structures: dict[tuple[Hashable, ...], _Structure] = {}
         self._columns: dict[Column, int] = {}
         self._kept: list[Step] = []
         self._changes: dict[tuple[str, ...], Change] = {}
@@ -112,8 +111,8 @@ class Journal:
     ) -> None:
         """Lets C check `expect` for this structure."""
         structure = self._structures.get(description.structure)
-        if structure is not None and not structure.was_admitted:
-            structure.was_admitted = True
+        if structure is not None and not structure.has_expect_program:
+            structure.has_expect_program = True
             if (program := accepted.program(description)) is not None:
                 observer._expect(structure.index, program)
 

@@ -1,4 +1,4 @@
-"""What a watch, and the merger of several ranks' watches, both offer."""
+"""The methods that a watch shares with the merged watches of several ranks."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Runs of a model that are ours, and so are no steps of the user's."""
+"""Hides our own runs of a model from its watches."""
 
 from __future__ import annotations
 

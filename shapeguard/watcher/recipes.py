@@ -1,4 +1,4 @@
-"""Makes a step's arguments again, with empty tensors, from what holds none of its arrays."""
+"""Rebuilds a step's arguments, with uninitialised tensors, without keeping its arrays alive."""
 
 from __future__ import annotations
 
@@ -7,12 +7,15 @@ import weakref
 from collections.abc import Callable, Mapping
 from enum import Enum
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from shapeguard.containers import Layout, rebuild
 from shapeguard.watcher.steps import Value, float_from_bits
+
+if TYPE_CHECKING:
+    import torch
 
 
 class CannotRebuild(Exception):
@@ -27,9 +30,9 @@ class Recipe:
         # The `training` flag of each module in the watched one.
         self.training: list[bool] = []
         self._containers: dict[str, tuple[Layout, list[str]]] = {}
-        self._arrays: dict[str, Callable[[Value], Any]] = {}
-        self._constants: dict[str, Any] = {}
-        self._objects: dict[str, weakref.ref[Any]] = {}
+        self._arrays: dict[str, Callable[[Value], object]] = {}
+        self._constants: dict[str, object] = {}
+        self._objects: dict[str, weakref.ref[object]] = {}
 
     def add_container(self, label: str, layout: Layout, children: list[str]) -> None:
         self._containers[label] = layout, children
@@ -55,7 +58,7 @@ class Recipe:
 
     def arguments(self, values: Mapping[str, Value]) -> dict[str, Any]:
         """The step's arguments, by parameter. Raises `CannotRebuild`."""
-        made: dict[str, Any] = {}
+        made: dict[str, object] = {}
 
         def make(label: str) -> Any:
             if label not in made:
@@ -82,11 +85,13 @@ class Recipe:
         raise CannotRebuild(f"{label} was not kept")
 
 
-def _empty_array(dtype: Any, value: Value) -> Any:
+def _empty_array(dtype: np.dtype, value: Value) -> np.ndarray:
     return np.empty(value.numbers, dtype)
 
 
-def _empty_tensor(dtype: Any, device: Any, requires_grad: bool, value: Value) -> Any:
+def _empty_tensor(
+    dtype: torch.dtype, device: torch.device, requires_grad: bool, value: Value
+) -> object:
     axes = zip(value.numbers, value.strides or (), strict=True)
     extent = value.offset + 1 + sum(max(size - 1, 0) * stride for size, stride in axes)
     memory = sys.modules["torch"].empty(extent, dtype=dtype, device=device)

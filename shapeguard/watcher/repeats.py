@@ -1,4 +1,4 @@
-"""Says once what holds for each of several like layers."""
+"""Folds the lines of a report that differ only in a layer's index."""
 
 from __future__ import annotations
 

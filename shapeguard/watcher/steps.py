@@ -25,7 +25,7 @@ class Column(NamedTuple):
 
 class Value(NamedTuple):
     kind: Literal["array", "int", "float", "other"]
-    # What no compiled graph can leave open, by name: dtype, rank, a container's class, a flag.
+    # What every compiled graph guards, by name: dtype, rank, a container's class, a flag.
     traits: dict[str, str]
     # The shape, the int, or the bits of the float.
     numbers: tuple[int, ...] = ()

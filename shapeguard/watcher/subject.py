@@ -35,7 +35,7 @@ class Subject(NamedTuple):
     def of_iterable(target: object) -> Subject:
         return Subject(type(target).__name__, one_parameter(BATCH), is_iterable=True)
 
-    def specs_by_parameter(self, expect: Spec) -> Any:
+    def specs_by_parameter(self, expect: Spec) -> Spec:
         return {BATCH: expect} if self.is_iterable else expect
 
     def example_arguments(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from shapeguard.contracts.dynamo import bound_to, is_compiling, wrap_like
 from shapeguard.watcher.base import Watch
@@ -17,12 +17,12 @@ def unchanged(value: T) -> T:
     return value
 
 
-def idle_hook(module: Any, args: object, kwargs: object) -> None:
+def idle_hook(module: object, args: object, kwargs: object) -> None:
     """What a copied or unpickled model has in place of the hook: a watch belongs to one model."""
 
 
-def _lent(watch: Watch, target: str, name: str) -> Any:
-    """A public attribute of what the watch stands in for."""
+def _forwarded(watch: Watch, target: str, name: str) -> Any:
+    """A public attribute of the function or iterable that the watch stands in for."""
     if name.startswith("_"):
         raise AttributeError(f"a watch has no attribute {name!r}")
     return getattr(getattr(watch, target), name)
@@ -42,7 +42,7 @@ class ModuleWatch(Watch):
         else:
             super().__call__(module, args, kwargs)
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> NoReturn:
         raise AttributeError(
             f"the watch of a module has no attribute {name!r}. It does not stand in for the "
             "module: write `watch = sg.watch(model)`, and go on using `model`"
@@ -73,7 +73,7 @@ class FunctionWatch(Watch):
         return super().__call__(*args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
-        return _lent(self, "_function", name)
+        return _forwarded(self, "_function", name)
 
     def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
         return bound_to(self, instance)
@@ -106,7 +106,7 @@ class IterableWatch(Watch):
         return item if isinstance(index, slice) else self._pass_on(item)
 
     def __getattr__(self, name: str) -> Any:
-        return _lent(self, "_iterable", name)
+        return _forwarded(self, "_iterable", name)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return unchanged, (self._iterable,)

@@ -83,6 +83,7 @@ class Trial(NamedTuple):
 
 
 def _stoppable(model: Callable[..., object]) -> Callable[..., Any]:
+    """A new function that calls the model, for which `torch.compile` has no cached graphs."""
     torch = sys.modules["torch"]
 
     def call(*args: object, **kwargs: object) -> Any:

@@ -7,12 +7,12 @@ from typing import Any
 from shapeguard import _C
 from shapeguard._C import statically_known_true as known
 from shapeguard.costing.loops.fitting import NoFormula
-from shapeguard.costing.polynomials import substituted
 from shapeguard.explorer.points import names_of
 from shapeguard.inputs import Size
+from shapeguard.symbols.expressions import substituted
 
 
-def highest_turns(size: Size, turn: Any, last: Size) -> list[Size]:
+def highest_turns(size: Size, turn: _C.SymInt, last: Size) -> list[Size]:
     """The facts must say that `turn` is from 0 to `last`."""
 
     def change(value: Size) -> Any:

@@ -17,16 +17,10 @@ from shapeguard.costing.loops.fitting import Fit, Irregular, fit
 from shapeguard.costing.loops.outline import Edges
 from shapeguard.costing.loops.stretches import Stretch, stretches_of
 from shapeguard.costing.path_cost import Holdings, PathCost, Peak
-from shapeguard.costing.polynomials import (
-    Monomials,
-    divided,
-    greatest_of,
-    substituted,
-    upper_envelope,
-)
+from shapeguard.costing.polynomials import Monomials, divided, greatest_of, upper_envelope
 from shapeguard.explorer import Cube, Point, SizeSpace
 from shapeguard.inputs import Size
-from shapeguard.regions.symbols import Symbols
+from shapeguard.symbols.expressions import assuming, substituted
 
 # How many turns of a loop, and of one inside it, a timeline shows.
 _TURNS_SHOWN = 300, 8
@@ -68,8 +62,9 @@ class FittedCost:
         monomials, (variables, points, _, degree) = Monomials(), self.samples
         return fit(points, monomials.rows(sizes), degree).expression(variables, monomials.all)
 
-    def fitted(self, stretch: Stretch, values: Sequence[Any]) -> Fit:
-        """`values` has, for each sample, something of every moment."""
+    def fitted(self, stretch: Stretch, values: Sequence[np.ndarray]) -> Fit:
+        """Fits a value to each moment of the stretch. `values` has, for each sample, one for every
+        moment."""
         moments = np.array(stretch.moments).T
         found = [values[at][each] for at, each in zip(stretch.samples, moments, strict=True)]
         return fit(stretch.points, found, self.samples.degree)
@@ -139,7 +134,7 @@ class _Ranges:
         lasts = [x.expression(values[: len(x.powers[0])]) for x in stretch.middles]
         facts = [turn <= last for turn, last in zip(turns, lasts, strict=True)]
         for depth in reversed(range(len(turns))):
-            with Symbols(self._env).assuming(*facts[:depth]):
+            with assuming(self._env, facts[:depth]):
                 if not known(lasts[depth] >= 0):
                     raise Irregular
                 self._env._assume(facts[depth])
@@ -147,7 +142,7 @@ class _Ranges:
         return found
 
 
-def _at_highest(candidate: _Candidate, turn: Any, last: Size) -> Iterator[_Candidate]:
+def _at_highest(candidate: _Candidate, turn: _C.SymInt, last: Size) -> Iterator[_Candidate]:
     for highest in highest_turns(candidate.size, turn, last):
         size, *turns = (
             substituted(x, {str(turn): highest}) for x in (candidate.size, *candidate.turns)

@@ -8,6 +8,7 @@ from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from shapeguard import _C
 from shapeguard.inputs import Size
@@ -18,7 +19,7 @@ class NoFormula(Exception):
 
 
 class Irregular(NoFormula):
-    """The traces are not as the outline led to expect. Longer ones may be."""
+    """The traces do not follow the pattern that the outline predicts. Longer ones may."""
 
     def __init__(self) -> None:
         super().__init__("its traces at several trip counts follow no one pattern")
@@ -34,10 +35,10 @@ class Fit(NamedTuple):
     """An array of polynomials. `coefficients` has one such array for each of `powers`."""
 
     powers: list[tuple[int, ...]]
-    coefficients: Any
+    coefficients: np.ndarray
     denominator: int
 
-    def terms(self, values: Sequence[Any]) -> list[Any]:
+    def terms(self, values: Sequence[Size]) -> list[Size]:
         return [_term(values, each) for each in self.powers]
 
     def at(self, values: Sequence[int]) -> Any:
@@ -56,13 +57,13 @@ class Fit(NamedTuple):
         return found
 
 
-def _term(values: Sequence[Any], powers: tuple[int, ...]) -> Any:
+def _term(values: Sequence[Size], powers: tuple[int, ...]) -> Size:
     return math.prod(
         value for value, power in zip(values, powers, strict=True) for _ in range(power)
     )
 
 
-def fit(points: Sequence[tuple[int, ...]], values: Any, degree: int) -> Fit:
+def fit(points: Sequence[tuple[int, ...]], values: ArrayLike, degree: int) -> Fit:
     """The only polynomials of that degree which give `values[i]` at `points[i]`, for every i."""
     values, powers = np.asarray(values, object), exponents(len(points[0]), degree)
     design = np.array([[_term(point, each) for each in powers] for point in points], object)

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 from shapeguard import _C
 from shapeguard._C import statically_known_true as known
 from shapeguard.costing.loops.fitting import NoFormula
-from shapeguard.costing.polynomials import substituted
 from shapeguard.explorer import Path, Point, Subject, trace_path
 from shapeguard.explorer.points import names_of, subexpressions
 from shapeguard.failures import describe_place
@@ -19,11 +18,12 @@ from shapeguard.graph import control
 from shapeguard.graph.graph import Node, leaves_in
 from shapeguard.graph.ledger import Arms, outlining
 from shapeguard.graph.recorder import SYMBOLIC_TYPES
-from shapeguard.inputs import ArrayMeta, Size
+from shapeguard.inputs import ArrayMeta, Condition, Size
 from shapeguard.ops.data_sizes import DataSizes
 from shapeguard.ops.sizes import LONGEST_AXIS_BITS, ceil_div
 from shapeguard.regions import Plan
-from shapeguard.regions.symbols import Symbols, settled, symbols_of
+from shapeguard.regions.symbols import Symbols, settled
+from shapeguard.symbols.expressions import substituted, symbols_of
 
 _DIVISIONS = ("floordiv", "mod")
 _LOGIC = ("and_", "or_", "not_", "ite")
@@ -39,7 +39,7 @@ def outline_path(subject: Subject, point: Point, answers: Arms) -> Path:
 class Count(NamedTuple):
     """A trip count over the declared names, and the line of a loop that has it."""
 
-    value: Any
+    value: _C.SymInt
     place: str
 
 
@@ -61,7 +61,7 @@ class Outline:
         self.block = control.nested(path.recorder.nodes)
         self.symbols = Symbols(self.env)
         self._names, self._data = set(path.point), DataSizes(path.recorder)
-        # What regions hand on, by symbol: each value that it may be given.
+        # For each symbol that a region gives: the values that it may take.
         self.sources: dict[str, list[Any]] = {}
         regions = list(control.regions_in(self.block))
         for region in regions:
@@ -139,11 +139,13 @@ class Outline:
         return chosen
 
     def edges(self, turns: int) -> Edges:
-        """An outer edge takes in the turns whose inner loops are too short to have a middle."""
+        """With triangular loops, the outer edges include the turns whose inner loop is too short to
+        have a middle."""
         return Edges(2 * turns + 2 if self.is_triangular else turns, turns)
 
     def degree(self, moving: list[Count], point: Point, edges: Edges) -> int:
-        """Of what is held, in the turns and these counts. The others stay as at `point`."""
+        """The degree of the memory held, as a polynomial in the turns and these counts. The other
+        counts stay as at `point`."""
         facts = [each.value >= edges.least_count for each in moving]
         still = [each.value for each in self.counts if not any(each is x for x in moving)]
         facts += [count == _C.evaluate(count, point) for count in still]
@@ -152,7 +154,7 @@ class Outline:
             return _Degrees(self, moving, edges).of_whole()
 
 
-def divisions(count: Size) -> list[tuple[Any, int]]:
+def divisions(count: Size) -> list[tuple[Size, int]]:
     """The dividends and plain divisors in it."""
     parts = map(_C.structure, subexpressions([count]))
     return [tuple(rest) for op, *rest in parts if op in _DIVISIONS and type(rest[1]) is int]
@@ -165,7 +167,7 @@ class _Degrees:
         self._outline, self._edges = outline, edges
         self._divisions = [each for count in moving for each in divisions(count.value)]
         self._degrees: dict[str, float] = {x: 1 for count in moving for x in names_of(count.value)}
-        self._values: dict[str, Any] = {}
+        self._values: dict[str, Size] = {}
         self._deepest, self._greatest = 1, 0
 
     def of_whole(self) -> int:
@@ -307,7 +309,7 @@ class _Degrees:
 _NO_POLYNOMIAL = "a size here is no polynomial in the turn and the trip count"
 
 
-def _turns(index: Any, count: Size, edge: int) -> Iterator[tuple[Any, list[Any]]]:
+def _turns(index: Size, count: Size, edge: int) -> Iterator[tuple[Size, list[Condition]]]:
     """The number of a turn, and what holds there."""
     for turn in range(edge):
         yield turn, [count > turn]

@@ -13,7 +13,7 @@ from shapeguard.costing.loops.outline import divisions
 from shapeguard.explorer import Point, SizeSpace
 from shapeguard.explorer.points import names_of
 from shapeguard.graph.recorder import SYMBOLIC_TYPES
-from shapeguard.inputs import Size
+from shapeguard.inputs import Condition, Size
 
 # No sample takes more turns of one loop than this, nor of all its loops multiplied.
 _MOST_TURNS, _MOST_TURNS_TOGETHER = 150, 1500
@@ -55,7 +55,8 @@ def _by_total(length: int) -> Iterator[tuple[int, ...]]:
 
 
 def _own_name(point: Point, counts: list[Size], at: int) -> str:
-    """The largest that it grows with, so that the rest make short loops."""
+    """The name to vary for this count: the largest that it grows with, so that the other loops stay
+    short."""
     own = names_of(counts[at]).difference(*map(names_of, counts[:at]))
     now = _C.evaluate(counts[at], point)
     growing = [x for x in own if _C.evaluate(counts[at], point | {x: point[x] + 2**32}) > now]
@@ -90,9 +91,11 @@ def generalised(
     return _C.build(parts[0][0], *(generalised(x, points, variables, degree) for x in operands))
 
 
-def beyond(space: SizeSpace, facts: Sequence[Any], conds: Sequence[Any]) -> list[Any]:
+def beyond(
+    space: SizeSpace, facts: Sequence[Condition], conds: Sequence[Condition]
+) -> list[Condition]:
     """The conditions that neither the facts nor those before them imply."""
-    kept: list[Any] = []
+    kept: list[Condition] = []
     for cond in {_C.key(each): each for each in conds}.values():
         if not space.is_empty((*facts, *kept, _C.sym_not(cond))):
             kept.append(cond)

@@ -32,9 +32,10 @@ Items: TypeAlias = list[_Allocation | _Loop]
 
 @dataclass(eq=False)
 class Stretch:
-    """Moments that come once in each turn of the middles that it is in, or once in the call.
+    """The moments that come once in each turn of some loops' middles, or once in the call.
 
-    It was seen at each of `points`: the trip counts, and then its turn in each middle.
+    A loop's middle is its turns without the edges. The stretch was seen at each of `points`, which
+    has the trip counts and then the turn in each middle.
     """
 
     # For the middle of each loop, the number of its last turn, counting from 0.

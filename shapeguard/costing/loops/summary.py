@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from shapeguard import _C
 from shapeguard.costing.loops.fitted_cost import FittedCost, Samples
@@ -16,6 +16,7 @@ from shapeguard.errors import DataDependentError
 from shapeguard.explorer import Cube, Path, Point, Step, Subject
 from shapeguard.explorer.points import holds
 from shapeguard.graph.ledger import Arms
+from shapeguard.inputs import Condition
 from shapeguard.regions import UNROLLED, RegionFailure
 
 # For each attempt: the turns at each end of a loop that may differ from the rest, and the degrees
@@ -119,7 +120,7 @@ class Loops:
             raise NoFormula(f"a trace of it raises {type(error).__name__}: {error}")
         return self._samples[key]
 
-    def _shared_steps(self, cube: Cube, samples: Samples, traces: list[Traced]) -> list[Any]:
+    def _shared_steps(self, cube: Cube, samples: Samples, traces: list[Traced]) -> list[Condition]:
         """What else the traces rest on, such as a last chunk of one row, for any trip count."""
         own = []
         for turns, traced in zip(samples.points, traces, strict=True):

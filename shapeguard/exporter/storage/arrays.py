@@ -14,11 +14,12 @@ from shapeguard.errors import UnsupportedError
 from shapeguard.explorer.arrays import is_tensor
 from shapeguard.exporter.storage.archive import BadFile
 from shapeguard.exporter.storage.placement import Placement
+from shapeguard.inputs import RealArray
 
 if TYPE_CHECKING:
     import torch
 
-# By a storage's address, its device and the device that it goes to: its bytes on each.
+# By a storage's address, its device and the target device: its bytes on each of the two.
 _Copies: TypeAlias = (
     "dict[tuple[int, torch.device, torch.device], tuple[torch.Tensor, torch.Tensor]]"
 )
@@ -60,16 +61,16 @@ def pack_arrays(arrays: Sequence[Any]) -> tuple[list[dict[str, Any]], list[np.nd
 
 def unpack_arrays(
     entries: Sequence[dict[str, Any]], buffers: Sequence[np.ndarray], placement: Placement
-) -> list[Any]:
-    arrays = []
+) -> list[RealArray]:
+    arrays: list[RealArray] = []
     copies: _Copies = {}
     for entry in entries:
-        array = _view(entry, buffer := buffers[entry["buffer"]])
+        view = _view(entry, buffer := buffers[entry["buffer"]])
         if "tensor" in entry:
-            array = _tensor_of(array, buffer, copies, placement, **entry["tensor"])
+            arrays.append(_tensor_of(view, buffer, copies, placement, **entry["tensor"]))
         else:
-            array.flags.writeable = entry["writeable"]
-        arrays.append(array)
+            view.flags.writeable = entry["writeable"]
+            arrays.append(view)
     return arrays
 
 
@@ -153,7 +154,7 @@ def _tensor_of(
     device: str,
     parameter: bool,
     requires_grad: bool,
-) -> Any:
+) -> torch.Tensor:
     import torch
 
     element = vars(torch)[dtype]

@@ -7,7 +7,7 @@ import enum
 import sys
 from collections import OrderedDict, defaultdict, deque
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -40,7 +40,7 @@ def operation_named(name: str, library: str) -> Target:
 @cache
 def constants(library: str) -> dict[str, object]:
     """Objects that stand for themselves: element types, array classes, memory formats."""
-    known: dict[str, Any] = {
+    known: dict[str, object] = {
         "Ellipsis": builtins.Ellipsis,
         "NoneType": type(None),
         "absent": MISSING,

@@ -48,7 +48,7 @@ def _parameter(parameter: inspect.Parameter, values: ValueWriter) -> list[Json]:
 
 
 def _without_folder(argument: object, node: Node) -> object:
-    """An assert quotes its place. Where the source lay on the author's disk stays out of files."""
+    """An assert quotes its location, and a saved file must not reveal the author's folders."""
     if type(argument) is not Assertion:
         return argument
     filename = node.meta["location"][0]
@@ -175,7 +175,7 @@ class _GraphWriter:
         form |= {key: node.meta[key] for key in COUNTS if key in node.meta}
         return form | {flag: True for flag in ("sizes", "store") if node.meta.get(flag)}
 
-    def _write(self, value: object) -> Any:
+    def _write(self, value: object) -> Json:
         return self._values.write(value, self._leaf)
 
     def _leaf(self, value: Any) -> Json:

@@ -66,7 +66,8 @@ class Snapshot:
     def _is_observed(
         self, store: Node, read: set[tuple[int, Hashable]], variable: set[Node]
     ) -> bool:
-        """Filling a cache with a constant is not: the graph works that out again."""
+        """Whether the loaded program could see the store. It cannot see a cache filled with a
+        constant, since the graph computes that again."""
         if type(store.args[0]) is not Node:
             return False
         holder = self._value(store.args[0].meta["source"])

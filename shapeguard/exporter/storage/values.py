@@ -44,13 +44,14 @@ class ValueWriter:
         self._positions: dict[int, int] = {}
         self._constants = {id(each): name for name, each in names.constants(library).items()}
 
-    def write(self, value: Any, leaf: Callable[[object], Json] = lambda value: None) -> Any:
+    def write(self, value: Any, leaf: Callable[[object], Json] = lambda value: None) -> Json:
         """`leaf` gives the form of a value that is no constant, or None."""
         cls = type(value)
-        if value is None or cls in (bool, int, str):
-            return value
-        if cls is float:
-            return value if math.isfinite(value) else ["float", repr(value)]
+        if cls is float and not math.isfinite(value):
+            return ["float", repr(value)]
+        if value is None or cls in (bool, int, float, str):
+            plain: Json = value
+            return plain
         if cls in _PARTS or cls in _COLLECTIONS.values():
             parts = _PARTS[cls](value) if cls in _PARTS else value
             return [cls.__name__, *(self.write(part, leaf) for part in parts)]
@@ -66,10 +67,10 @@ class ValueWriter:
     def write_layout(self, layout: Layout) -> list[Json]:
         return ["layout", self.write_class(layout.cls), *map(self.write, layout[1:])]
 
-    def write_default(self, value: object, depth: int = 0) -> Any:
+    def write_default(self, value: object, depth: int = 0) -> Json:
         """A parameter's default, which may be or hold a container of any class."""
 
-        def container(held: object) -> Any:
+        def container(held: object) -> Json:
             check_depth(depth, "a default argument")
             if isinstance(held, enum.Enum) or (parts := take_apart(held)) is None:
                 return None

@@ -51,7 +51,8 @@ def excerpts_of(path: Path) -> list[Excerpt]:
 
 
 class Excerpt:
-    """What tests some nodes and asserts. `names` are those that it depends on."""
+    """The operations that some nodes and asserts need. `names` are the sizes that they depend
+    on."""
 
     def __init__(
         self, path: Path, origin: Provenance, tested: set[Node], asserts: list[_C.Guard]
@@ -85,7 +86,7 @@ class Excerpt:
 
     def _run(self, point: Point, zeroed: bool) -> Raised | None:
         values: dict[str, Any] = self._provenance.hints | point
-        results: dict[Node, Any] = {}
+        results: dict[Node, object] = {}
 
         def real(leaf: object) -> Any:
             if type(leaf) is not Node:
@@ -132,7 +133,7 @@ class Excerpt:
 
 
 def _testable_nodes(path: Path, origin: Provenance) -> set[Node]:
-    """The nodes that an assumption may be about. It knows its line, and not its operation."""
+    """The nodes that an assumption may be about: it records its line, but not its operation."""
     lines = {(note.filename, note.lineno) for note in path.recorder.assumptions}
     on_lines = [node for node in path.recorder.nodes if node.meta.get("location") in lines]
     # Where data gives the indices, that is what the line's assumption is about.
@@ -163,7 +164,8 @@ def _takes_data_as_indices(node: Node, origin: Provenance) -> bool:
 
 
 def _runs_alone(node: Node, origin: Provenance) -> bool:
-    """With arrays of the right shapes in place of those that hold data."""
+    """Whether it can run with filler arrays of the right shapes in place of those that hold
+    data."""
     operands, operation = nodes.operands(node), nodes.operation(node)
     return (
         origin.are_known(nodes.argument_names(node))

@@ -9,14 +9,15 @@ from shapeguard import _C
 from shapeguard.graph import control
 from shapeguard.graph.graph import Node, array_meta
 from shapeguard.graph.recorder import Binding, Recorder
-from shapeguard.ops import aliased, written
+from shapeguard.ops import with_bases, written
 from shapeguard.verifier.trials import nodes
 
 _MAX_LITERAL_SIZE = 64
 
 
 class Provenance:
-    """`known` has those nodes, and `bindings` the symbols that are read from them."""
+    """`known` has the nodes that follow from sizes, and `bindings` the symbols that are read from
+    them."""
 
     def __init__(self, recorder: Recorder) -> None:
         self.hints = {i.name: i.hint for i in recorder.env._symbols if i.hint is not None}
@@ -28,8 +29,8 @@ class Provenance:
             if _C.structure(each.value)[0] == "symbol" and str(each.value) not in self.hints:
                 self._read_from.setdefault(each.node, {})[str(each.value)] = each
         repeated = control.inside_regions(recorder.nodes)
-        if spoilt := self._classify(recorder.nodes, repeated):
-            self._classify(recorder.nodes, spoilt | repeated)
+        if excluded := self._classify(recorder.nodes, repeated):
+            self._classify(recorder.nodes, excluded | repeated)
 
     def are_known(self, names: Iterable[str]) -> bool:
         return all(name in self.hints or name in self.bindings for name in names)
@@ -53,22 +54,24 @@ class Provenance:
                     is_known = each in self.known
                     pending += [each] if is_known else self.sources(nodes.shape_names(each))
             if not pending:
-                pending = [each for each in writers if not found.isdisjoint(_bases(each))]
+                pending = [
+                    each for each in writers if not found.isdisjoint(with_bases(written(each)))
+                ]
                 writers = [each for each in writers if each not in pending]
         return found
 
-    def _classify(self, graph: list[Node], spoilt: set[Node]) -> set[Node]:
+    def _classify(self, graph: list[Node], excluded: set[Node]) -> set[Node]:
         """Gives the nodes that seemed known, but had data written into them or a view of them."""
         self.known, self.bindings, self._writers = set(), {}, []
         overwritten: set[Node] = set()
         for node in graph:
-            if is_known := node not in spoilt and self._follows_from_sizes(node):
+            if is_known := node not in excluded and self._follows_from_sizes(node):
                 self.known.add(node)
             is_picked = nodes.operation(node).picks and self._has_known_operands(node, 1)
             if is_known or is_picked:
                 self.bindings |= self._read_from.get(node, {})
             if not is_known:
-                overwritten |= self.known.intersection(_bases(node))
+                overwritten |= self.known.intersection(with_bases(written(node)))
             elif written(node):
                 self._writers.append(node)
         return overwritten
@@ -94,14 +97,3 @@ class Provenance:
             and self.known.issuperset(operands[shapes_only:])
             and self.are_known(nodes.argument_names(node))
         )
-
-
-def _bases(node: Node) -> set[Node]:
-    """What it writes to, and all that this may be a view of."""
-    found: set[Node] = set()
-    pending = written(node)
-    while pending:
-        if (each := pending.pop()) not in found:
-            found.add(each)
-            pending += aliased(each)
-    return found

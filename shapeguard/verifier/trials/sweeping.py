@@ -106,7 +106,7 @@ class Sweeper:
         return cubes if sum(map(len, cubes)) <= _MAX_CUBES else None
 
     def _up_to(self, failure: Point, excerpt: Excerpt) -> list[list[Cube]]:
-        """An assumption that has failed once is believed only where it has been tried."""
+        """Once an assumption has failed, it is trusted only at the sizes where it was tried."""
         symbols = self._space.symbols
         below = tuple(symbols[name] <= failure[name] for name in excerpt.names)
         if sides := self._try_all(excerpt, self._ranges(excerpt, failure), 2 * self._budget):

@@ -107,5 +107,6 @@ def replacement(capture: Capture, callee: object) -> Function | None:
         return None
     if callee.__name__ in _IN_PLACE and callee is getattr(dist, callee.__name__, None):
         return partial(_in_place, capture, callee)
-    # Told so, a functional collective waits for its result, where eager wraps it in a subclass.
+    # A functional collective that believes it is traced waits for its result. In eager it wraps the
+    # result in a subclass.
     return (lambda: True) if private_python.asks_if_collectives_are_traced(callee) else None

@@ -28,7 +28,8 @@ _SYNCS = "require_backward_grad_sync"
 
 @contextmanager
 def _as_traced(wrapper: object, syncs: bool, has_grad: bool) -> Iterator[None]:
-    """A replay makes the function's stores at its end, so `no_sync` has not made its own."""
+    """Sets the state that the trace saw. A replay defers stores to its end, so `no_sync` has not
+    set it."""
     state = vars(wrapper)
     before, state[_SYNCS] = state[_SYNCS], syncs
     try:

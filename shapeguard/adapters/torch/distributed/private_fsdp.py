@@ -67,7 +67,8 @@ def _obstacles(module: Any) -> Iterator[str]:
 
 
 def settings(module: Any) -> tuple[object, ...]:
-    """What stops a trace, then the dtypes of parameters, reductions, inputs and outputs."""
+    """The first reason that the module cannot be traced, or "". Then the dtypes of its parameters,
+    reductions, inputs and outputs."""
     policy = module._get_fsdp_state()._mp_policy
     inputs = policy.param_dtype if policy.cast_forward_inputs else None
     dtypes = policy.param_dtype, policy.reduce_dtype, inputs, policy.output_dtype

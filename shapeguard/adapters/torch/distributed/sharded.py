@@ -71,7 +71,8 @@ def gather(shard: torch.Tensor, dtype: Dtype, reduce_dtype: Dtype) -> object:
 
 
 def reshard(module: Any) -> None:
-    """After an eager forward pass, the root keeps whole parameters, which a step would outdate."""
+    """After an eager forward pass the root keeps its gathered parameters, which an optimiser step
+    would leave stale."""
     module.reshard()
 
 

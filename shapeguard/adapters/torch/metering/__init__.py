@@ -15,7 +15,7 @@ from shapeguard.capture import Capture
 from shapeguard.capture.library import Function
 from shapeguard.graph.recorder import Recorder
 
-# In inference their layers have kernels of their own, which they would not give a traced tensor.
+# In inference these modules' layers take fused kernels, but not for a subclass such as our proxy.
 _FAST_PATHS = (torch.nn.modules.activation.__name__, torch.nn.modules.transformer.__name__)
 
 

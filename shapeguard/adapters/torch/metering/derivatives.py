@@ -1,6 +1,6 @@
-"""Backward passes that torch takes another way for a plain tensor than for a subclass such as ours.
+"""Backward passes that torch computes differently for a plain tensor than for our proxy subclass.
 
-Each stand-in saves what eager saves and holds as much. Its values are never computed.
+Each stand-in saves the tensors that eager saves, and allocates as much. No values are computed.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeAlias
 
+import torch
 from torch.autograd import Function
 
 from shapeguard.adapters.torch import private
@@ -17,7 +18,7 @@ from shapeguard.adapters.torch.operators import Operator
 from shapeguard.adapters.torch.proxy import Proxy
 from shapeguard.ops.sizes import numel
 
-# From the size of an element: the bytes that are held for each, beside the gradient.
+# Given the size of an element: the extra bytes held per element, besides the gradient.
 Overhead: TypeAlias = Callable[[int], int]
 
 
@@ -29,7 +30,7 @@ class _StandIn(Function):
         return made
 
     @staticmethod
-    def backward(ctx: Any, *grads: Any) -> Any:
+    def backward(ctx: Any, *grads: Proxy) -> tuple[None, torch.Tensor]:
         x, _ = ctx.saved_tensors
         gradient, trace = x * grads[0].sum(), x.tracing
         if not trace.discarding:

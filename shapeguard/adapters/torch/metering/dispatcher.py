@@ -1,8 +1,9 @@
-"""Takes each operator apart as eager does, and enters its kernels' costs in the ledger."""
+"""Decomposes each operator as eager does, and enters its kernels' costs in the ledger."""
 
 from __future__ import annotations
 
 import copy
+from collections.abc import Hashable
 from typing import Any
 
 import torch
@@ -26,9 +27,10 @@ from shapeguard.adapters.torch.rules.table import unknowns
 from shapeguard.adapters.torch.scalars import Asker, asking, lower
 from shapeguard.graph.ledger import current_place
 from shapeguard.graph.recorder import user_place
+from shapeguard.inputs import Size
 
-# A replay is better off with these whole, but their parts are what costs.
-_TAKEN_APART = frozenset(("linear", "matmul", "einsum", "kron", "linalg_multi_dot"))
+# A replay calls these whole, but their cost is that of their decompositions.
+_DECOMPOSED = frozenset(("linear", "matmul", "einsum", "kron", "linalg_multi_dot"))
 _READING = ("item", "_local_scalar_dense", "is_nonzero")
 _UNDECLARED_VIEWS = ("_unsafe_view", "unsafe_split", "unsafe_split_with_sizes")
 # For a plain tensor that nothing else holds, autograd calls these in place.
@@ -42,17 +44,19 @@ class MeteredDispatcher(Dispatcher):  # type: ignore[no-untyped-call]
 
     def __init__(self, trace: MeteredTrace) -> None:
         super().__init__(trace)
-        self._costs: dict[Any, tuple[Any, list[Any]]] = {}
+        self._costs: dict[Hashable, tuple[list[Size], list[Size]]] = {}
         self._is_in_linear = False
         self._routing = Routing(trace)
 
     def _is_primitive(self, handling: _Handling, args: Any) -> bool:
         family = handling.operator.family
-        is_apart = (family in _TAKEN_APART or family in COMPOSITES) and not self.trace.discarding
-        return not is_apart and super()._is_primitive(handling, args)
+        is_decomposed = (
+            family in _DECOMPOSED or family in COMPOSITES
+        ) and not self.trace.discarding
+        return not is_decomposed and super()._is_primitive(handling, args)
 
     def needs_autograd(self, call: Call, aliases: bool) -> bool:
-        """With grad mode off, only a replay has a use for it."""
+        """With grad mode off, only a replay needs autograd, and this trace has none."""
         return call.grad_mode and super().needs_autograd(call, aliases)
 
     def _composite(self, handling: _Handling, call: Call) -> Any:
@@ -100,7 +104,8 @@ class MeteredDispatcher(Dispatcher):  # type: ignore[no-untyped-call]
         return truth
 
     def _assume_length(self, counts: Proxy, least: Any) -> None:
-        """Nothing else bounds it, and it is given so as to be the length."""
+        """Takes `bincount`'s length to be `minlength`: nothing else bounds it, and callers pass it
+        to fix the length."""
         _C.check(counts.form.shape[0] == lower(least))
         self.trace.ledger.notes[f"No value is taken to reach minlength: {user_place()}"] = None
 
@@ -151,7 +156,8 @@ class MeteredDispatcher(Dispatcher):  # type: ignore[no-untyped-call]
         ledger.read(map(block_of, call.operands))
 
     def _may_write_over_first(self, call: Call, result: Any) -> bool:
-        """torch avoids writing in place to a subclass such as ours."""
+        """Whether eager would work in place on the first operand, which torch never does for a
+        subclass such as our proxy."""
         family = call.operator.family
         if self.trace.differentiating and not call.grad_mode:
             is_alone = family in _IN_PLACE_IN_BACKWARD and not call.operands[0].memory.is_shared
@@ -168,7 +174,7 @@ class MeteredDispatcher(Dispatcher):  # type: ignore[no-untyped-call]
 
 
 def _copies(call: Call, plan: Plan) -> bool:
-    """The tracer leaves it to the replay whether these give a view."""
+    """Whether eager copies here. The tracer itself leaves that to the replay."""
     family, source = call.operator.family, call.operands[0].form
     if family == "reshape":
         return not source.is_viewable_as(plan.val)
@@ -177,7 +183,7 @@ def _copies(call: Call, plan: Plan) -> bool:
     return family == "to" and source.order != plan.val.order
 
 
-def _flops(call: Call, result: Any) -> list[Any]:
+def _flops(call: Call, result: object) -> list[Size]:
     """By torch's own formulas, and those that the user has registered with it."""
     formula = flop_registry.get(call.operator.op.overloadpacket)
     # Off the CPU its attention kernel only stands for another, whose FLOPs are entered apart.

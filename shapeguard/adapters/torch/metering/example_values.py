@@ -6,6 +6,7 @@ Libraries choose their kernels that way. Only small tensors of integers are ever
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -68,7 +69,7 @@ def _is_computable(trace: MeteredTrace, node: Node) -> bool:
         return not _given(trace, node).is_meta and _given(trace, node).numel() > 0
 
 
-def _resized(tensor: torch.Tensor, shape: Any) -> Any:
+def _resized(tensor: torch.Tensor, shape: Iterable[int]) -> torch.Tensor:
     """Cut or repeated to the sizes that this path is traced at."""
     tensor = tensor.cpu()
     for axis, size in enumerate(shape):

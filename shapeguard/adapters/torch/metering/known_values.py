@@ -14,7 +14,7 @@ from shapeguard.adapters.torch.metering.trace import MeteredTrace
 from shapeguard.graph.graph import Node, target_name
 
 _DEEPEST = 12
-_KEEPING = ("max", "min", "any", "all", "to", "_to_copy", "clone", "alias", "view", "reshape")
+_KEEPING_TRUTH = ("max", "min", "any", "all", "to", "_to_copy", "clone", "alias", "view", "reshape")
 _BY_ONE_OPERAND = {
     **dict.fromkeys(("__or__", "bitwise_or", "logical_or"), True),
     **dict.fromkeys(("__and__", "bitwise_and", "logical_and"), False),
@@ -22,7 +22,7 @@ _BY_ONE_OPERAND = {
 
 
 def known_truth(trace: MeteredTrace, node: Any, depth: int = 0) -> bool | None:
-    """The truth of every element, if they are known to have the same."""
+    """The truth that every element is known to have, or None."""
     if type(node) is not Node:
         return None
     if node.op != "call_function" or depth > _DEEPEST or trace.block_at.get(node) in trace.written:
@@ -38,7 +38,7 @@ def known_truth(trace: MeteredTrace, node: Any, depth: int = 0) -> bool | None:
     if name in _BY_ONE_OPERAND:
         deciding = _BY_ONE_OPERAND[name]
         return deciding if any(of(each) is deciding for each in reversed(args)) else None
-    if name in _KEEPING and overload != "other":
+    if name in _KEEPING_TRUTH and overload != "other":
         found = of(args[0])
         return found if is_mask or not found else None
     is_test_of_zero = name in ("eq", "ne") and type(args[1]) is int and args[1] == 0

@@ -1,7 +1,7 @@
 """A trace that shows the regions of a training step, and is never replayed.
 
-No traced backward pass goes through a region. This one leaves them out: each does for every turn
-what that turn's operations ask for, so it adds nothing to what the regions tell.
+A backward pass cannot be traced through a region, so this trace skips backward passes. Their work
+for each turn follows from that turn's operations, so they add nothing to the loops' structure.
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ from shapeguard.adapters.torch.tracking.gradients import Gradients
 from shapeguard.capture import Capture
 from shapeguard.graph.ledger import current_place, metering
 from shapeguard.graph.recorder import Recorder
+from shapeguard.inputs import Condition
 
 
 class OutlineFrontend(TorchFrontend):
@@ -32,7 +33,7 @@ class OutlineFrontend(TorchFrontend):
 
 
 class _AsInExample(TorchJoins):
-    def condition(self, array: Any) -> Any:
+    def condition(self, array: object) -> Condition:
         answer = (metering.answers or {}).get(current_place())
         return super().condition(array) if answer is None else answer
 

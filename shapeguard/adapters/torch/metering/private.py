@@ -21,7 +21,7 @@ def storage_of(tensor: torch.Tensor) -> tuple[int, int]:
 
 
 def add_gradient_hook(tensor: torch.Tensor, hook: Callable[[Any], Any]) -> Any:
-    """Without the trace's knowledge."""
+    """Registers the hook without the trace recording it."""
     with private.no_function_modes():
         return torch.Tensor.register_hook(tensor, hook)  # type: ignore[no-untyped-call]
 

@@ -12,8 +12,9 @@ from shapeguard.adapters.torch.metering.trace import block_of
 from shapeguard.adapters.torch.proxy import Proxy
 from shapeguard.adapters.torch.scalars import lift, lower
 from shapeguard.graph.recorder import unsupported
+from shapeguard.inputs import Size
 
-# By the number of gates: the states' worth that each step saves for the backward pass.
+# By the number of gates: how many tensors of the state's size each step saves for backward.
 _SAVED_PER_STEP = {1: 1, 3: 7, 4: 7}
 
 
@@ -21,31 +22,31 @@ class _Sizes(NamedTuple):
     """The sizes of one layer in one direction. The methods give counts of elements."""
 
     gates: int
-    steps: Any
-    batch: Any
-    inputs: Any
-    hidden: Any
+    steps: Size
+    batch: Size
+    inputs: Size
+    hidden: Size
     is_fused: bool
 
     @property
-    def state(self) -> Any:
+    def state(self) -> Size:
         return self.batch * self.hidden
 
     @property
-    def weights(self) -> Any:
+    def weights(self) -> Size:
         return self.gates * self.hidden * (self.inputs + self.hidden)
 
     @property
-    def projections(self) -> Any:
+    def projections(self) -> Size:
         width = self.gates * self.hidden
         return self.steps * self.batch * (_row(width) if self.is_fused else width)
 
-    def saved(self) -> Any:
+    def saved(self) -> Size:
         if not self.is_fused:
             return _SAVED_PER_STEP[self.gates] * self.steps * self.state
         return self.projections + self.steps * self.batch * _row(self.hidden) + self._states(3, 2)
 
-    def forward_scratch(self, saves: bool) -> Any:
+    def forward_scratch(self, saves: bool) -> Size:
         if not self.is_fused:
             return self.projections + (0 if saves else self.steps * self.state)
         if saves:
@@ -54,13 +55,13 @@ class _Sizes(NamedTuple):
         steps = self.steps + 6 if onednn_version() < (3, 10) else 1
         return self.weights + self._states(1, 1) + (self.gates * steps + 3) * self.state
 
-    def _states(self, padded: int, plain: int) -> Any:
+    def _states(self, padded: int, plain: int) -> Size:
         """oneDNN keeps such tables for the layer's input and output, with a step to spare."""
         row = padded * _row(max(self.inputs, self.hidden)) + plain * self.hidden
         return 2 * (self.steps + 1) * self.batch * row
 
 
-def _row(width: int) -> int:
+def _row(width: Size) -> Size:
     """oneDNN pads a row to whole cache lines, and steers clear of multiples of 256."""
     padded = -(-width // 16) * 16
     return padded + 16 * (padded % 256 == 0)
@@ -101,15 +102,17 @@ class _Layer(torch.autograd.Function):
         return None, *[each if w else None for each, w in zip(found, wanted, strict=True)]
 
 
-def _backward_flops(sizes: _Sizes, wanted: tuple[bool, ...], weights: list[Any]) -> Any:
+def _backward_flops(sizes: _Sizes, wanted: tuple[bool, ...], weights: list[Proxy]) -> Size:
     rows = sizes.steps * sizes.batch
-    elements = [lower(each.numel()) * (each.ndim == 2) for each in weights]
+    elements: list[Size] = [lower(each.numel()) * (each.ndim == 2) for each in weights]
     of_weights = sum(count for count, w in zip(elements, wanted[2:], strict=True) if w)
     of_operands = rows * (sum(elements) - elements[0] * (not wanted[0]))
     return 2 * (rows * of_weights + of_operands - sizes.batch * elements[1] * (not wanted[1]))
 
 
-def recurrent(gates: int, note: str, x: Any, hidden: Any, weights: Any, *options: Any) -> Any:
+def recurrent(
+    gates: int, note: str, x: Any, hidden: Any, weights: list[Proxy], *options: Any
+) -> Any:
     """`note` says that the fused kernel's FLOPs are not counted."""
     if x.ndim != 3 or type(options[0]) is not bool:
         raise unsupported("the cost of a recurrent layer over a packed sequence is not known")

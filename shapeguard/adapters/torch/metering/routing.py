@@ -1,6 +1,6 @@
-"""Finds the masks that share out one tensor of choices, as a router's do among its experts.
+"""Finds the masks that partition one tensor of choices, as a router's do among its experts.
 
-No element is in two of them, so the numbers of elements that they select add up to no more than it.
+The masks are disjoint, so the counts that they select add up to at most that tensor's size.
 """
 
 from __future__ import annotations
@@ -73,7 +73,8 @@ class Routing:
         share.parts.setdefault(part.label, count)
 
     def _is_intact(self, node: Node) -> bool:
-        """Whether it still holds what its call gave. `one_hot` writes once to make that."""
+        """Whether nothing has written to the node's result. `one_hot` writes once, to make its
+        result."""
         block = self._trace.block_at.get(node)
         while _name(node) in (*_REARRANGING, "select"):
             node = node.args[0]
@@ -81,6 +82,7 @@ class Routing:
         return block is None or self._trace.written[block] <= is_filled
 
     def _beneath(self, node: Node, names: frozenset[str]) -> Node:
+        """The operand that `node` was made from by a chain of those operators."""
         while _name(node) in names and self._is_intact(node):
             node = node.args[0]
         return node
@@ -109,7 +111,8 @@ class Routing:
         return _Part((self._key([whole, axis]), label[0]), label[1], choices, is_one_class)
 
     def _label(self, which: Any) -> tuple[Hashable, Hashable] | None:
-        """A kind and a number. Values of one kind differ if their numbers do."""
+        """The family and the label of the value that a mask selects. Two values of one family
+        differ if their labels do."""
         if type(which) is int:
             return (None, which) if which >= 0 else None
         if type(which) is _C.SymInt:

@@ -6,7 +6,7 @@ gives the bytes held then, less those of the results.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from itertools import pairwise
 from typing import Any
@@ -126,7 +126,9 @@ def _loss(results: list[Form], x: Form, y: Form, reduction: int = 1, *_: object)
     yield 2 * bytes_of(x) * bool(reduction)
 
 
-def _roll(results: list[Form], x: Form, shifts: list[Size], dims: Any = ()) -> Iterator[Size]:
+def _roll(
+    results: list[Form], x: Form, shifts: list[Size], dims: Sequence[int] = ()
+) -> Iterator[Size]:
     yield bytes_of(x) if len(dims) > 1 else 0 if dims else _copy_of(x)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections import Counter
+from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
@@ -193,9 +194,9 @@ class _Gradients(Gradients):
             for hook in hooks:
                 hook.remove()
 
-    def _accumulator(self, leaf: Proxy) -> Any:
+    def _accumulator(self, leaf: Proxy) -> Callable[[Proxy | None], Proxy | None]:
         def accumulate(gradient: Proxy | None) -> Proxy | None:
-            """Autograd keeps what this gives, so the gradient that came is freed."""
+            """Autograd keeps what this returns, so the incoming gradient is freed."""
             if gradient is None or self._held[leaf.node] is not None:
                 return gradient if gradient is None else self._held[leaf.node]
             form = gradient.form

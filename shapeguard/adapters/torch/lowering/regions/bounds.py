@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator
-from functools import reduce
-from itertools import product
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Iterator
 
 from shapeguard import _C
 from shapeguard._C import statically_known_true as known
@@ -14,84 +11,47 @@ from shapeguard.adapters.torch.lowering.regions.scopes import Scope, value_of
 from shapeguard.graph import control
 from shapeguard.graph.graph import Node
 from shapeguard.inputs import Size
+from shapeguard.ops.bounds import Bounds, combined
 from shapeguard.ops.slicing import range_length
+from shapeguard.symbols.expressions import substituted
 
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
-_GROWING = {"add": operator.add, "min": _C.sym_min, "max": _C.sym_max}
 
 
-class Range(NamedTuple):
-    """Both ends are in it. None stands for no known end."""
-
-    low: Size | None
-    high: Size | None
-
-
-_ANY = Range(None, None)
-
-
-def _combined(function: Any, values: Any) -> Any:
-    return None if any(each is None for each in values) else reduce(function, values)
-
-
-class Bounds:
-    """In terms of what `scope` has at hand, for every turn of `loops`, the outermost first."""
+class LoopBounds(Bounds):
+    """Bounds that hold in every turn of `loops`, outermost first, in sizes that `scope` knows."""
 
     def __init__(self, scope: Scope, loops: list[control.Loop]) -> None:
         self._scope = scope
-        self._indices: dict[Any, Range] = {}
-        counts = list(map(self._enter, loops))
+        # The least and the greatest value of each loop's index.
+        self._indices: dict[Hashable, tuple[Size | None, Size | None]] = {}
         # The most times that the innermost body can run.
-        self.turns = _combined(operator.mul, [1, *counts])
+        self.turns = combined(operator.mul, [1, *map(self._enter, loops)])
 
-    def _enter(self, loop: control.Loop) -> Any:
+    def _enter(self, loop: control.Loop) -> Size | None:
+        """Notes the bounds of the loop's index, and gives the most turns that it can take."""
         start, stop, step = map(value_of, loop.start.args[:3])
-        last = self.most(_last_turn(loop)) if stop is None or type(step) is int else None
+        low = high = count = None
         if stop is None:
-            span, count = Range(self.of(start).low, last), _combined(operator.add, [last, 1])
+            low, high = self.least(start), self.most(_last_turn(loop))
+            count = combined(operator.add, [high, 1])
         elif known(step > 0) or known(step < 0):
-            low, high = (start, stop - 1) if known(step > 0) else (stop + 1, start)
-            span = Range(self.of(low).low, self.most(high))
+            first, last = (start, stop - 1) if known(step > 0) else (stop + 1, start)
+            low, high = self.least(first), self.most(last)
             count = self.most(range_length(start, stop, step))
-        else:
-            span, count = _ANY, None
-        self._indices[_C.key(loop.start.meta["val"])] = span
+        self._indices[_C.key(loop.start.meta["val"])] = low, high
         return count
 
-    def most(self, size: Size | None) -> Size | None:
-        return self.of(size).high
+    def is_usable(self, size: Size) -> bool:
+        return self._scope.knows(size)
 
-    def of(self, size: Any) -> Range:
-        if size is None or self._scope.knows(size):
-            return Range(size, size)
-        op, *operands = _C.structure(size)
-        if op == "symbol":
-            return self._indices.get(_C.key(size)) or Range(*_C.env_of(size).bounds(size))
-        if op == "ite":
-            lows, highs = zip(*map(self.of, operands[1:]), strict=True)
-            return Range(_combined(_C.sym_min, lows), _combined(_C.sym_max, highs))
-        if op not in (*_GROWING, "neg", "sub", "mul", "floordiv", "mod"):
-            return _ANY
-        lows, highs = zip(*map(self.of, operands), strict=True)
-        if op == "min":
-            highs = tuple(each for each in highs if each is not None) or highs
-        if op in _GROWING:
-            return Range(_combined(_GROWING[op], lows), _combined(_GROWING[op], highs))
-        if op in ("neg", "sub"):
-            lows, highs = ((0, *lows), (0, *highs)) if op == "neg" else (lows, highs)
-            ends = [lows[0], *highs[1:]], [highs[0], *lows[1:]]
-            return Range(*(_combined(operator.sub, each) for each in ends))
-        if op == "mul":
-            corners = [_combined(operator.mul, x) for x in product(*zip(lows, highs, strict=True))]
-            return Range(_combined(_C.sym_min, corners), _combined(_C.sym_max, corners))
-        if not (self._scope.knows(divisor := operands[1]) and known(divisor > 0)):
-            return _ANY
-        if op == "mod":
-            return Range(0, divisor - 1)
-        return Range(*(_combined(operator.floordiv, [x[0], divisor]) for x in (lows, highs)))
+    def of_whole(self, size: _C.SymInt, upper: bool) -> Size | None:
+        if _C.structure(size)[0] != "symbol":
+            return None
+        return (self._indices.get(_C.key(size)) or _C.env_of(size).bounds(size))[upper]
 
 
-def _conditions(loop: control.Loop) -> Iterator[Any]:
+def _conditions(loop: control.Loop) -> Iterator[_C.SymBool]:
     blocks = [loop.body]
     for each in control.regions_in(loop.body):
         blocks += [each.first, each.second] if isinstance(each, control.Branch) else []
@@ -99,7 +59,7 @@ def _conditions(loop: control.Loop) -> Iterator[Any]:
     return (each for each in values if type(each) is _C.SymBool)
 
 
-def _last_turn(loop: control.Loop) -> Any:
+def _last_turn(loop: control.Loop) -> Size | None:
     """An index at which a `while` surely ends, as one with `ids.shape[1] < 50` in its test does."""
     index, goes_on = loop.start.meta["val"], value_of(loop.end.args[0])
     for branch in control.regions_in(loop.body):
@@ -111,11 +71,10 @@ def _last_turn(loop: control.Loop) -> Any:
     for op, *sides in map(_C.structure, _conditions(loop)):
         if op not in _COMPARISONS or type(gap := sides[0] - sides[1]) is not _C.SymInt:
             continue
-        same = {str(each): each for each in _C.free_symbols(gap)}
-        first, second = (_C.evaluate(gap, same | {str(index): turn}) for turn in (0, 1))
+        first, second = (substituted(gap, {str(index): at}) for at in (0, 1))
         if type(slope := second - first) is int and slope:
             for late in (0, 1):
-                turn = _C.sym_max(-first // slope + late, value_of(loop.start.args[0]))
+                turn: Size = _C.sym_max(-first // slope + late, value_of(loop.start.args[0]))
                 if known(_C.sym_not(goes_on & (index == turn))):
                     return turn
     return None

@@ -19,11 +19,12 @@ from shapeguard.adapters.torch.lowering.segments import is_tensor
 from shapeguard.adapters.torch.operators import aten
 from shapeguard.graph import control, primitives
 from shapeguard.graph.graph import Node, nodes_in
-from shapeguard.ops import aliased, describe, written
+from shapeguard.ops import describe, with_bases, written
 
 
 def without_regions(inputs: Sequence[Node], calls: Sequence[Node]) -> list[Node]:
-    """It changes the nodes. The last call must use whatever is needed afterwards."""
+    """The calls, with each region as one call. It changes the nodes in place. The last call must
+    use every value that is needed afterwards."""
     if not control.has_regions(calls):
         return list(calls)
     refuse_other_lists(calls)
@@ -43,7 +44,7 @@ describe(_pack)
 
 
 class _Block:
-    """An arm or a body, with what it gives."""
+    """An arm or a loop body: its own inputs, its calls and its results."""
 
     def __init__(self, scope: Scope, own: Sequence[Node], results: Sequence[Any]) -> None:
         self.own, self.calls, self.results = own, scope.calls, results
@@ -55,7 +56,7 @@ class _Block:
         self.has_asserts = any(x.target is operators.assert_inside for x in self.calls)
 
     def function(self, changed: Sequence[Node], read: Sequence[Node]) -> operators.Function:
-        """The block as a function. It gives its results, True, and its copies of `changed`."""
+        """The block as a function, which gives its results and then its copies of `changed`."""
         inputs = [*self.own, *changed, *read]
         result = Node("call_function", _pack, (*self.results, *changed), {}, {"val": None})
         run = function_of(inputs, [*self.calls, result], [result])
@@ -162,26 +163,16 @@ def _operands(start: Node, blocks: Sequence[_Block]) -> tuple[list[Node], list[N
     nodes = list(dict.fromkeys(each for block in blocks for each in block.operands))
     changed = [x for x in nodes if any(x in block.changed for block in blocks)]
     for each in changed:
-        if any(_bases(each) & _bases(other) for other in nodes if other is not each):
+        if with_bases([each]) & with_bases(other for other in nodes if other is not each):
             raise refuse(start, "has a loop or a branch that writes to a tensor and uses its view")
     return changed, [each for each in nodes if each not in changed]
 
 
 def _sharing(operands: Sequence[Node]) -> frozenset[int]:
-    """The positions of those that may share memory with an earlier one."""
+    """The positions of the operands that may share memory with an earlier one."""
     seen: set[Node] = set()
     found = []
-    for at, bases in enumerate(map(_bases, operands)):
+    for at, bases in enumerate(with_bases([each]) for each in operands):
         found += [at] if seen & bases else []
         seen |= bases
     return frozenset(found)
-
-
-def _bases(node: Node) -> set[Node]:
-    """The nodes whose memory it may lie in."""
-    found, pending = set(), [node]
-    while pending:
-        if (each := pending.pop()) not in found:
-            found.add(each)
-            pending += aliased(each)
-    return found

@@ -1,4 +1,5 @@
-"""A list that a region adds to becomes a tensor with room for all its items, and a count."""
+"""A list that a region appends to becomes a buffer tensor with room for all its items, and a
+count."""
 
 from __future__ import annotations
 
@@ -11,11 +12,13 @@ import torch
 
 from shapeguard import _C
 from shapeguard.adapters.torch.lowering.refusals import refuse
-from shapeguard.adapters.torch.lowering.regions.bounds import Bounds
+from shapeguard.adapters.torch.lowering.regions.bounds import LoopBounds
 from shapeguard.adapters.torch.lowering.regions.operators import (
+    TorchSize,
     as_tensor,
     dtype_for,
     leading,
+    unpacked,
     with_sizes,
 )
 from shapeguard.adapters.torch.lowering.regions.scopes import Scope, value_of
@@ -23,54 +26,58 @@ from shapeguard.adapters.torch.operators import aten
 from shapeguard.graph import control
 from shapeguard.graph.graph import Node, array_meta, nodes_in, target_name
 from shapeguard.graph.recorder import SYMBOLIC_TYPES
-from shapeguard.inputs import ArrayMeta
+from shapeguard.inputs import ArrayMeta, Size
 from shapeguard.ops import describe
 
 _CATS = (aten.cat.default, aten.concat.default, aten.concatenate.default)
 
 
-def _zeros(shape: list[Any], dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+def _zeros(shape: list[TorchSize], dtype: torch.dtype, device: torch.device) -> torch.Tensor:
     return torch.zeros(shape, dtype=dtype, device=device)
 
 
-def _append(room: torch.Tensor, used: torch.Tensor, item: object, axis: int | None) -> None:
+def _append(buffer: torch.Tensor, used: torch.Tensor, item: object, axis: int | None) -> None:
     piece = as_tensor(item) if axis is not None else as_tensor(item).unsqueeze(0)
     length = piece.shape[axis or 0]
-    room.index_copy_(axis or 0, torch.arange(length, device=room.device) + used, piece)
+    buffer.index_copy_(axis or 0, torch.arange(length, device=buffer.device) + used, piece)
     used.add_(length)
 
 
-def _filled(room: torch.Tensor, used: torch.Tensor, axis: int, size: Any = None) -> torch.Tensor:
-    return leading(room, axis, used.item() if size is None else size)
+def _filled(
+    buffer: torch.Tensor, used: torch.Tensor, axis: int, size: TorchSize | None = None
+) -> torch.Tensor:
+    return leading(buffer, axis, unpacked(used) if size is None else size)
 
 
-def _joined(room: torch.Tensor, used: torch.Tensor, axis: int, sizes: list[Any]) -> torch.Tensor:
-    return _filled(room, used, axis, sizes[axis]).clone(memory_format=torch.contiguous_format)
+def _joined(
+    buffer: torch.Tensor, used: torch.Tensor, axis: int, sizes: list[TorchSize]
+) -> torch.Tensor:
+    return _filled(buffer, used, axis, sizes[axis]).clone(memory_format=torch.contiguous_format)
 
 
 def _stacked(
-    room: torch.Tensor, used: torch.Tensor, axis: int, is_new: bool, sizes: list[Any]
+    buffer: torch.Tensor, used: torch.Tensor, axis: int, is_new: bool, sizes: list[TorchSize]
 ) -> torch.Tensor:
-    items = _filled(room, used, 0, sizes[axis] if is_new else None).movedim(0, axis)
+    items = _filled(buffer, used, 0, sizes[axis] if is_new else None).movedim(0, axis)
     items = items.clone(memory_format=torch.contiguous_format)
     return items if is_new else with_sizes(items.flatten(axis, axis + 1), sizes)
 
 
-def _total(room: torch.Tensor, used: torch.Tensor, is_tensor: bool, start: Any = 0) -> Any:
-    total = room.sum(0, dtype=torch.int64 if room.dtype is torch.bool else room.dtype)
+def _total(buffer: torch.Tensor, used: torch.Tensor, is_tensor: bool, start: Any = 0) -> Any:
+    total = buffer.sum(0, dtype=torch.int64 if buffer.dtype is torch.bool else buffer.dtype)
     return start + (total if is_tensor else total.item())
 
 
-def _item(room: torch.Tensor, used: torch.Tensor, is_tensor: bool, index: Any) -> Any:
+def _item(buffer: torch.Tensor, used: torch.Tensor, is_tensor: bool, index: Any) -> Any:
     position = as_tensor(index)
-    position = torch.where(position < 0, position + used, position).to(room.device)
-    item = room.index_select(0, position.unsqueeze(0)).squeeze(0)
+    position = torch.where(position < 0, position + used, position).to(buffer.device)
+    item = buffer.index_select(0, position.unsqueeze(0)).squeeze(0)
     return item if is_tensor else item.item()
 
 
-def _reversed(room: torch.Tensor, used: torch.Tensor) -> torch.Tensor:
-    positions = torch.arange(room.shape[0], device=room.device)
-    return room.index_select(0, torch.where(positions < used, used - 1 - positions, positions))
+def _reversed(buffer: torch.Tensor, used: torch.Tensor) -> torch.Tensor:
+    positions = torch.arange(buffer.shape[0], device=buffer.device)
+    return buffer.index_select(0, torch.where(positions < used, used - 1 - positions, positions))
 
 
 describe(_zeros, _joined, _stacked, _total, _item, _reversed)
@@ -111,12 +118,12 @@ def _is_slice(node: Node) -> bool:
 
 
 def _is_returning(node: Node) -> bool:
-    """Such a node has no line of the user's."""
+    """Whether the node builds the graph's output, and so has no line of the user's."""
     return node.target is tuple or not (node.meta.get("location") or control.is_marker(node))
 
 
 def _misuse(use: Node, made: Node) -> str | None:
-    """What `use` does with the list that `made` gives, unless a tensor can stand for it there."""
+    """Why a tensor cannot stand for the list `made` in `use`, or None if it can."""
     if control.is_marker(use):
         return "replaces a list in a loop or a branch"
     if use.target is control.append and use.args[0] is not made:
@@ -134,7 +141,7 @@ def _misuse(use: Node, made: Node) -> str | None:
 
 
 def refuse_other_lists(calls: Sequence[Node]) -> None:
-    """Those with which more is done than to add to them, and to join, sum, index or reverse."""
+    """Refuses a list that is used for more than append, join, sum, index and reverse."""
     lists: set[Node] = set()
     for node in calls:
         for made in filter(lists.__contains__, node.all_input_nodes):
@@ -161,8 +168,10 @@ class ListAsTensor:
 
     def __init__(self, made: Node, block: control.Block, scope: Scope) -> None:
         uses = list(_uses(block, made, []))
-        added = [(each, Bounds(scope, [])) for each in made.args[0]]
-        added += [(x.args[1], Bounds(scope, at)) for x, at in uses if x.target is control.append]
+        added = [(each, LoopBounds(scope, [])) for each in made.args[0]]
+        added += [
+            (x.args[1], LoopBounds(scope, at)) for x, at in uses if x.target is control.append
+        ]
         self._readers = [each for each, _ in uses if each.target is not control.append]
         self._place = uses[0][0] if uses else made
         items = [value_of(each) for each, _ in added]
@@ -175,33 +184,36 @@ class ListAsTensor:
         ways = {_joining_axis(each, self._rank) for each in self._readers}
         way = ways.pop() if len(ways) == 1 else None
         self._axis = way[0] if way and not way[1] else None
-        shape = self._shape_of_room(shapes, [bounds for _, bounds in added], scope)
-        self._room = self._new(scope, shape, dtype, device)
+        shape = self._shape_of_buffer(shapes, [bounds for _, bounds in added], scope)
+        self._buffer = self._new(scope, shape, dtype, device)
         self._used = self._new(scope, [], torch.int64, torch.device("cpu"))
         for each in made.args[0]:
-            scope.call(_append, self._room, self._used, each, self._axis)
+            scope.call(_append, self._buffer, self._used, each, self._axis)
 
     @staticmethod
-    def _new(scope: Scope, shape: list[Any], dtype: torch.dtype, device: torch.device) -> Node:
+    def _new(scope: Scope, shape: list[Size], dtype: torch.dtype, device: torch.device) -> Node:
         return scope.call(_zeros, list(map(scope.argument, shape)), dtype, device)
 
-    def _shape_of_room(
-        self, shapes: Sequence[Sequence[Any]], bounds: list[Bounds], scope: Scope
-    ) -> list[Any]:
+    def _shape_of_buffer(
+        self, shapes: Sequence[Sequence[Size]], bounds: list[LoopBounds], scope: Scope
+    ) -> list[Size]:
         axis = self._axis or 0
         if self._axis is None:
             shapes = [(1, *each) for each in shapes]
-        shape = [
+        found = [
             next(filter(scope.knows, sizes), None) if at != axis else 0
             for at, sizes in enumerate(zip(*shapes, strict=True))
         ]
+        shape: list[Size] = [each for each in found if each is not None]
         is_even = len({tuple(map(_C.key, each)) for each in shapes}) == 1
-        if any(each is None for each in shape) or (self._axis is None and not is_even):
+        if len(shape) < len(found) or (self._axis is None and not is_even):
             raise refuse(self._place, "builds a list of tensors whose sizes differ")
-        factors = [(x.turns, x.most(each[axis])) for each, x in zip(shapes, bounds, strict=True)]
-        if any(each is None for pair in factors for each in pair):
-            raise refuse(self._place, "builds a list whose length no size bounds")
-        shape[axis] = _C.sym_max(sum(turns * _C.sym_max(most, 0) for turns, most in factors), 1)
+        length: Size = 0
+        for each, loops in zip(shapes, bounds, strict=True):
+            if loops.turns is None or (most := loops.most(each[axis])) is None:
+                raise refuse(self._place, "builds a list whose length no size bounds")
+            length += loops.turns * _C.sym_max(most, 0)
+        shape[axis] = _C.sym_max(length, 1)
         return shape
 
     def convert(self, use: Node, scope: Scope) -> ListAsTensor | None:
@@ -219,11 +231,11 @@ class ListAsTensor:
             call = (_stacked, *way, sizes) if self._axis is None else (_joined, self._axis, sizes)
         if call is None:
             raise refuse(use, f"hands a list of varying length to {target_name(use.target)}")
-        use.target, use.args, use.kwargs = call[0], (self._room, self._used, *call[1:]), {}
+        use.target, use.args, use.kwargs = call[0], (self._buffer, self._used, *call[1:]), {}
         return None
 
     def _reverse(self, use: Node, scope: Scope) -> ListAsTensor:
         made = copy.copy(self)
-        made._room, made._used = use, scope.call(aten.clone.default, self._used)
-        use.target, use.args = _reversed, (self._room, self._used)
+        made._buffer, made._used = use, scope.call(aten.clone.default, self._used)
+        use.target, use.args = _reversed, (self._buffer, self._used)
         return made

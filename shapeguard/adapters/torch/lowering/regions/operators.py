@@ -20,7 +20,9 @@ from shapeguard.errors import ShapeGuardError
 from shapeguard.graph.graph import Node
 from shapeguard.ops import Operation, describe, operation_for
 
-Function: TypeAlias = Callable[..., tuple[Any, ...]]
+Function: TypeAlias = Callable[..., tuple[object, ...]]
+# A size while `torch.export` traces.
+TorchSize: TypeAlias = int | torch.SymInt
 _FLOATS = (float, torch.SymFloat, _C.SymFloat)
 _TRUTHS = (bool, torch.SymBool, _C.SymBool)
 
@@ -38,14 +40,15 @@ def as_tensor(value: Any) -> torch.Tensor:
 
 
 def fresh(value: object) -> torch.Tensor:
-    """A region may return no alias, and must lay its results out alike on every path."""
+    """A contiguous copy: a region may return no alias, and its results' layouts must agree on every
+    path."""
     if isinstance(value, torch.Tensor):
         return value.clone(memory_format=torch.contiguous_format)
     return as_tensor(value)
 
 
-def with_sizes(tensor: torch.Tensor, sizes: Sequence[Any]) -> torch.Tensor:
-    """Tells torch those that are not None."""
+def with_sizes(tensor: torch.Tensor, sizes: Sequence[TorchSize | None]) -> torch.Tensor:
+    """Tells torch each of `sizes` that is not None."""
     for actual, size in zip(tensor.shape, sizes, strict=True):
         if size is not None:
             private.require(actual == size, "a size is not what the trace found")
@@ -56,7 +59,9 @@ def unpacked(tensor: torch.Tensor) -> Any:
     return tensor.item()
 
 
-def padded(tensor: torch.Tensor, kept: Sequence[Any], room: Sequence[Any]) -> torch.Tensor:
+def padded(
+    tensor: torch.Tensor, kept: Sequence[TorchSize | None], room: Sequence[TorchSize | None]
+) -> torch.Tensor:
     """Each axis has a size in `kept`, or is filled with zeros up to one in `room`."""
     tensor = with_sizes(tensor, kept)
     for axis, size in enumerate(room):
@@ -69,7 +74,8 @@ def padded(tensor: torch.Tensor, kept: Sequence[Any], room: Sequence[Any]) -> to
 
 
 def leading(tensor: torch.Tensor, axis: int, size: Any) -> torch.Tensor:
-    """A slice would have torch relate `size` to the tensor's, also where no turn is taken."""
+    """The first `size` items. A slice would make torch compare `size` with the tensor's, even where
+    the loop takes no turn."""
     return tensor.index_select(axis, torch.arange(size, device=tensor.device))
 
 
@@ -77,11 +83,11 @@ def flattened(tensor: torch.Tensor) -> torch.Tensor:
     return fresh(tensor).view(math.prod(tensor.shape))
 
 
-def unflattened(tensor: torch.Tensor, sizes: Sequence[Any]) -> torch.Tensor:
+def unflattened(tensor: torch.Tensor, sizes: Sequence[TorchSize]) -> torch.Tensor:
     return leading(tensor, 0, math.prod(sizes)).view(sizes)
 
 
-def unpadded(tensor: torch.Tensor, sizes: Sequence[Any]) -> torch.Tensor:
+def unpadded(tensor: torch.Tensor, sizes: Sequence[TorchSize | None]) -> torch.Tensor:
     for axis, size in enumerate(sizes):
         if size is not None:
             tensor = leading(tensor, axis, size)
@@ -98,7 +104,8 @@ describe(unpacked, flattened, unflattened, padded, unpadded, with_sizes, assert_
 
 
 class _Operands:
-    """torch takes tensors that share no memory, and ints. The rest is packed or bound."""
+    """torch accepts only ints and tensors that share no memory. Other values are packed into
+    tensors, or closed over."""
 
     def __init__(self, values: Sequence[Any], copied: frozenset[int]) -> None:
         self._values = values

@@ -1,7 +1,8 @@
-"""The sizes that are at hand at a place in a graph."""
+"""Which symbolic sizes can be computed at a place in a graph, and from which nodes."""
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import Any
 
 from shapeguard import _C
@@ -24,7 +25,7 @@ class Scope:
         self.calls: list[Node] = []
         self._parent = parent
         # The node that has each size, and along which axis if it is a tensor.
-        self._holders: dict[Any, tuple[Node, int | None]] = {}
+        self._holders: dict[Hashable, tuple[Node, int | None]] = {}
 
     def learn(self, node: Node) -> None:
         sizes = enumerate(array_meta(node).shape) if is_tensor(node) else [(None, node.meta["val"])]
@@ -51,7 +52,7 @@ class Scope:
         return op != "symbol" and all(map(self.knows, operands))
 
     def argument(self, size: Any) -> Any:
-        """A node or a constant for it, or None if it is not at hand."""
+        """A node or a constant that gives `size`, or None if it cannot be computed here."""
         if not self.knows(size):
             return None
         if type(size) not in SYMBOLIC_TYPES:

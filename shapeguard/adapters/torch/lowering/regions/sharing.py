@@ -19,7 +19,8 @@ class _Memory(NamedTuple):
 
 
 def _last_reads(nodes: Sequence[Node], positions: dict[Node, int]) -> dict[Node, float]:
-    """A loop reads what comes from before it until its end, and the caller reads the inputs."""
+    """The position of each node's last read. A loop reads its outer operands until it ends, and the
+    caller reads the inputs after the call."""
     last: dict[Node, float] = {x: positions[node] for node in nodes for x in node.all_input_nodes}
     for region in control.regions_in(control.nested(nodes)):
         if isinstance(region, control.Loop):

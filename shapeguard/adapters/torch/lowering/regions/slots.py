@@ -1,4 +1,5 @@
-"""How a value crosses the edge of a region: as a tensor, then those of its sizes that it hides."""
+"""How a value enters or leaves a region: as a tensor, followed by the sizes that its padding or
+flattening hides."""
 
 from __future__ import annotations
 
@@ -9,12 +10,13 @@ from shapeguard import _C
 from shapeguard._C import statically_known_true as known
 from shapeguard.adapters.torch.lowering.refusals import refuse
 from shapeguard.adapters.torch.lowering.regions import operators
-from shapeguard.adapters.torch.lowering.regions.bounds import Bounds
+from shapeguard.adapters.torch.lowering.regions.bounds import LoopBounds
 from shapeguard.adapters.torch.lowering.regions.scopes import Scope, value_of
 from shapeguard.adapters.torch.operators import aten
 from shapeguard.graph import control, primitives
 from shapeguard.graph.graph import Node
 from shapeguard.inputs import ArrayMeta, Shape, Size
+from shapeguard.ops.bounds import combined
 
 
 class Slot:
@@ -54,7 +56,8 @@ class Slot:
 
 
 class BranchSlot(Slot):
-    """torch cannot join the strides of tensors whose sizes come from data, so those go flat."""
+    """torch cannot join the strides of tensors whose sizes come from data, so those are
+    flattened."""
 
     def __init__(self, result: Node, outer: Scope) -> None:
         shape = getattr(val := result.meta["val"], "shape", ())
@@ -93,20 +96,21 @@ class LoopSlot(Slot):
         return operators.unpadded, sizes
 
 
-def _room(loop: control.Loop, scope: Scope, size: Size, *ends: Any) -> Any:
-    """None for an axis that keeps its size. `ends` are the first size and the next."""
+def _room(loop: control.Loop, scope: Scope, size: Size, *ends: Size) -> Size | None:
+    """The size to pad an axis to, or None if it keeps its size. `ends` are its first size and its
+    size after a turn."""
     if scope.knows(size) and all(_C.key(each) == _C.key(size) for each in ends):
         return None
-    bounds = Bounds(scope, [loop])
+    bounds = LoopBounds(scope, [loop])
     found = list(map(bounds.most, (size, *ends)))
-    if any(each is None for each in found) and len(ends) == 2 and found[1] is not None:
+    if any(each is None for each in found) and len(ends) == 2 and (first := found[1]) is not None:
         growth = bounds.most(ends[1] - size)
         is_picked = type(ends[1]) is _C.SymInt and _C.structure(ends[1])[0] == "symbol"
         # A size that the data picks anew, as in `x = x[keep]`, is taken not to grow, and checked.
         if is_picked or (growth is not None and known(growth <= 0)):
-            found = [found[1]]
+            found = [first]
         elif growth is not None and bounds.turns is not None:
-            found = [found[1] + bounds.turns * _C.sym_max(growth, 0)]
-    if any(each is None for each in found):
+            found = [first + bounds.turns * _C.sym_max(growth, 0)]
+    if (room := combined(_C.sym_max, [*found, 1])) is None:
         raise refuse(loop.start, "has a loop that changes a tensor's size, with no known bound")
-    return _C.sym_max(*found, 1)
+    return room
