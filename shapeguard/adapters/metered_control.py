@@ -74,7 +74,7 @@ class MeteredControl(Control):
         self._ledger.counted_turns += 1
         return (env._records[-1].filename, env._records[-1].lineno) == current_place()
 
-    def _truth(self, usual: Callable[[Any], bool], value: object) -> bool:
+    def _truth(self, usual: Callable[[object], bool], value: object) -> bool:
         """Chooses an arm for a branch on a number from data. The front ends do so for an array."""
         cond = self._capture.symbol(value)
         cond = cond != 0 if type(cond) in (_C.SymInt, _C.SymFloat) else cond
@@ -84,7 +84,7 @@ class MeteredControl(Control):
         _C.check(cond if arm else _C.sym_not(cond))
         return arm
 
-    def _library_truth(self, usual: Callable[[Any], bool], value: object) -> bool:
+    def _library_truth(self, usual: Callable[[object], bool], value: object) -> bool:
         """For a library's own test of a number from data, such as RAdam's of its step count."""
         try:
             return usual(value)

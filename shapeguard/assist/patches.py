@@ -66,7 +66,7 @@ def _evaluate(
     hint: object = None,
     *args: object,
     **options: object,
-) -> Any:
+) -> object:
     """`bool`, `int` and the `guard_or_*` functions. We go first, since torch would add a guard."""
     if options.get("forcing_spec"):
         return original(shape_env, expr, hint, *args, **options)
@@ -82,7 +82,7 @@ def _evaluate(
         raise
 
 
-def _evaluate_without_guard(original: _Function, cond: torch.SymBool) -> Any:
+def _evaluate_without_guard(original: _Function, cond: torch.SymBool) -> object:
     """`statically_known_true` and its kin."""
     shape_env = getattr(cond.node, "shape_env", None)
     if not isinstance(shape_env, ShapeEnv):
@@ -97,7 +97,7 @@ def _is_contiguous(
     *,
     memory_format: torch.memory_format,
     **options: object,
-) -> Any:
+) -> object:
     # Dynamo follows this function where a program calls it, and cannot follow the solver.
     if not torch.compiler.is_dynamo_compiling() and memory_format != torch.preserve_format:
         answer = _decide_contiguity(tensor, memory_format)
@@ -120,7 +120,7 @@ def _decide_contiguity(tensor: torch.Tensor, memory_format: torch.memory_format)
 
 def _evaluate_from_ranges(
     original: _Function, shape_env: ShapeEnv, expr: sympy.Basic, **options: object
-) -> Any:
+) -> object:
     """With `axioms=()`, torch asks whether the final ranges make a guard redundant."""
     answer = original(shape_env, expr, **options)
     if answer is None and options.pop("axioms", None) == () and not any(options.values()):
@@ -128,7 +128,9 @@ def _evaluate_from_ranges(
     return answer
 
 
-def _produce_guards(original: _Function, shape_env: ShapeEnv, *args: object, **options: Any) -> Any:
+def _produce_guards(
+    original: _Function, shape_env: ShapeEnv, *args: object, **options: Any
+) -> object:
     try:
         return original(shape_env, *args, **options)
     except ConstraintViolationError as error:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 from shapeguard.containers import write_back
 from shapeguard.errors import ShapeGuardError
@@ -15,7 +14,7 @@ from shapeguard.ops.operation import aliased, operation_of, written
 DECLINED = active
 
 
-def with_deferred_stores(graph: Graph, run: Callable[..., Any]) -> Callable[..., Any]:
+def with_deferred_stores(graph: Graph, run: Callable[..., object]) -> Callable[..., object]:
     """Wraps `run`. If it raises and cannot have changed anything, the function itself is run
     instead. Otherwise the error gets a note that no store was made."""
     stores = {node for node in graph if node.meta.get("store") or node.target is write_back}
@@ -23,7 +22,7 @@ def with_deferred_stores(graph: Graph, run: Callable[..., Any]) -> Callable[...,
         return run
     can_decline = not _changes_outside([node for node in graph if node not in stores])
 
-    def replay(*inputs: object) -> Any:
+    def replay(*inputs: object) -> object:
         try:
             return run(*inputs)
         except Exception as error:

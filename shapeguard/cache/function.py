@@ -91,7 +91,7 @@ class CompiledFunction(_C.GuardedCache):
 
         def __getattr__(self, name: str) -> Any: ...
 
-    def __reduce__(self) -> str | tuple[Any, ...]:
+    def __reduce__(self) -> str | tuple[object, ...]:
         """By name if it is a module's own function, as any function is. Traces are not copied."""
         name: str = getattr(self, "__qualname__", "")
         with suppress(AttributeError):
@@ -104,7 +104,7 @@ class CompiledFunction(_C.GuardedCache):
         return f"<compiled {name_of(self._fn)}; {count} trace{'' if count == 1 else 's'}>"
 
     @uncompiled
-    def _miss(self, /, *args: object, **kwargs: object) -> Any:
+    def _miss(self, /, *args: object, **kwargs: object) -> object:
         if active.recorder is not None:
             return hooks.callee(self._fn)(*args, **kwargs)
         if _is_exporting():
@@ -132,7 +132,7 @@ class CompiledFunction(_C.GuardedCache):
             finally:
                 self._lock.current.release()
 
-    def _find_or_trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Function:
+    def _find_or_trace(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Function:
         options, state = self._options, self._state
         if state.warned and options.on_guard_failure is None:
             return self._fn
@@ -179,7 +179,7 @@ class CompiledFunction(_C.GuardedCache):
         return entry
 
     def _record(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], failure: Failure | None
+        self, args: tuple[object, ...], kwargs: dict[str, object], failure: Failure | None
     ) -> tuple[Recording, History, str]:
         """The recording, the history after it, and advice on how to have avoided this trace."""
 
@@ -206,14 +206,14 @@ class CompiledFunction(_C.GuardedCache):
         recording = Plan().traced(partial(attempt, dynamic is True, False))
         return recording, policies[-1].history, obstacle
 
-    def _run_after(self, error: Exception, /, *args: object, **kwargs: object) -> Any:
+    def _run_after(self, error: Exception, /, *args: object, **kwargs: object) -> object:
         """The trace raised `error`. Runs the function, which raises too, after making its earlier
         stores."""
         result = self._fn(*args, **kwargs)
         self._warn_once("runs, but its trace raises", error)
         return result
 
-    def _runner(self, traced: TracedProgram, example_inputs: list[Any]) -> Function:
+    def _runner(self, traced: TracedProgram, example_inputs: list[object]) -> Function:
         if self._options.backend is None:
             return traced._code.function
         if isinstance(self._options.backend, str):

@@ -128,7 +128,7 @@ class AutomaticPolicy(ShapePolicy):
             return shape
         return tuple(env.create_symbol(int(n)) if x in axes else n for x, n in enumerate(shape))
 
-    def _earlier_value(self, source: Source, value: object) -> Any:
+    def _earlier_value(self, source: Source, value: object) -> object:
         key = source.text, id(source.root.key) if source.root.kind == "object" else 0
         self.history.outside[key] = value
         return self._earlier.get(key, value)

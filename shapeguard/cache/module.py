@@ -44,10 +44,10 @@ class CompiledModule:
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
         return module_around, (self._shapeguard_cache,)
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+    def __deepcopy__(self, memo: dict[int, object]) -> Any:
         return module_around(copy.deepcopy(self._shapeguard_cache, memo))
 
-    def _replicate_for_data_parallel(self) -> Any:
+    def _replicate_for_data_parallel(self) -> object:
         module: Any = self._shapeguard_cache._fn
         return module._replicate_for_data_parallel()
 

@@ -31,7 +31,7 @@ FunctionT = TypeVar("FunctionT", bound=Callable[..., object])
 def shapes(fn: FunctionT, /) -> FunctionT: ...
 @overload
 def shapes(
-    fn: Mapping[str, Spec] | tuple[Spec, ...] | list[Any] | None = None,
+    fn: Mapping[str, Spec] | tuple[Spec, ...] | list[object] | None = None,
     /,
     *,
     returns: Spec = None,
@@ -39,7 +39,7 @@ def shapes(
     **specs: object,
 ) -> Callable[[FunctionT], FunctionT]: ...
 def shapes(
-    fn: Any = None, /, *, returns: Spec = None, where: Iterable[str] = (), **specs: Any
+    fn: Any = None, /, *, returns: Spec = None, where: Iterable[str] = (), **specs: object
 ) -> Any:
     """A decorator that raises `GuardFailure` where arguments or the result break their specs.
 

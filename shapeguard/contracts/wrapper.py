@@ -71,7 +71,10 @@ class CheckedFunction(_C.ContractCall):
 
     @dynamo.uncompiled
     def _check_arguments(
-        self, args: tuple[object, ...], kwargs: dict[str, Any], fn: Callable[..., Any] | None = None
+        self,
+        args: tuple[object, ...],
+        kwargs: dict[str, object],
+        fn: Callable[..., Any] | None = None,
     ) -> object:
         """Gives what to call, the arguments' structure (None if the result is not checked), and the
         sizes that the result's check needs."""

@@ -147,7 +147,8 @@ class Account:
     def timeline(self, point: Point) -> np.ndarray:
         """All that is held at every moment."""
         sums = self._sums(np.array(self._sizes_at(point), object), range(self.ledger.now + 1))
-        return sums + int(_C.evaluate(self.resident, point))
+        sums += _C.evaluate(self.resident, point)
+        return sums
 
 
 class _Moment(Peak):

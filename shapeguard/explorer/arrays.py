@@ -17,7 +17,7 @@ def is_tensor(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
-def alias(array: Any) -> Any:
+def alias(array: Any) -> object:
     """Another object over the same memory."""
     if not is_tensor(array):
         return array.view() if isinstance(array, np.ndarray) else array
@@ -77,7 +77,7 @@ def filled(meta: ArrayMeta, shape: Sequence[int], zeroed: bool) -> Any:
     return data.astype(meta.dtype)
 
 
-def _repeated(data: Any, shape: list[int], zeroed: bool) -> Any:
+def _repeated(data: Any, shape: list[int], zeroed: bool) -> object:
     if zeroed or 0 in data.shape:
         return data.new_zeros(shape) if is_tensor(data) else np.zeros(shape, data.dtype)
     # Axes that shrink go first, so that nothing on the way is larger than the result.
@@ -87,7 +87,7 @@ def _repeated(data: Any, shape: list[int], zeroed: bool) -> Any:
     return data.contiguous().clone() if is_tensor(data) else data.copy()
 
 
-def _tensor_like(example: Any, data: Any) -> Any:
+def _tensor_like(example: Any, data: Any) -> object:
     torch = sys.modules["torch"]
     if type(example) is torch.nn.Parameter:
         return torch.nn.Parameter(data, example.requires_grad)

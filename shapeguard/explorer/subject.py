@@ -108,10 +108,10 @@ class Subject:
         terms = self.terms.get(source.text)
         return None if terms is None else tuple(spec.evaluate(term, values) for term in terms)
 
-    def call_at(self, point: Point, make: Callable[[Any, tuple[int, ...]], Any]) -> Call:
+    def call_at(self, point: Point, make: Callable[[object, tuple[int, ...]], object]) -> Call:
         """The example call at other sizes. `make(array, shape)` gives each of its arrays."""
 
-        def at_point(source: Source, value: Any) -> Any:
+        def at_point(source: Source, value: Any) -> object:
             sizes = self.sizes(source, point)
             if type(value) is int:
                 return value if sizes is None else sizes[0]
@@ -119,7 +119,7 @@ class Subject:
 
         return self.changed_call(at_point)
 
-    def changed_call(self, change: Callable[[Source, Any], Any]) -> Call:
+    def changed_call(self, change: Callable[[Source, object], object]) -> Call:
         """The example call in new containers, with `change` applied to its arrays and ints."""
         copier = _Copier(change)
         new = {
@@ -143,7 +143,7 @@ class Subject:
         does not mean that the two arguments always agree."""
         specs: dict[int, list[object]] = {}
 
-        def separate(source: Source, value: object) -> Any:
+        def separate(source: Source, value: object) -> object:
             if type(value) is int:
                 return value
             specs.setdefault(id(value), []).append(self.terms.get(source.text))
@@ -193,7 +193,7 @@ def _without_compiler(fn: Any) -> Any:
 class _Copier:
     """Each path to a container gets its own copy, since each may have its own spec."""
 
-    def __init__(self, change: Callable[[Source, Any], Any]) -> None:
+    def __init__(self, change: Callable[[Source, Any], object]) -> None:
         self._change = change
         self._seen: dict[int, object] = {}
         self._repeated_items = 0

@@ -79,7 +79,7 @@ class Fix:
         pins = [space.symbols[name] == example[name] for name in self._fixed if name not in unnamed]
         return steps + [Step(pin, first.guard) for first in path.steps[:1] for pin in pins]
 
-    def _loosened_spec(self, text: str) -> Any:
+    def _loosened_spec(self, text: str) -> object:
         ints, arrays = self._subject.declaration.ints, self._subject.declaration.arrays
         declared = [ints[text]] if text in ints else arrays[text]
         axes = [

@@ -52,7 +52,7 @@ def _outline(path: Path) -> _Outline:
     positions = {node: index for index, node in enumerate(path.recording.graph.nodes)}
     integers: list[Size] = []
 
-    def comparable(leaf: Any) -> tuple[type, Any]:
+    def comparable(leaf: Any) -> tuple[type, object]:
         cls = type(leaf)
         if cls is int or cls is _C.SymInt:
             integers.append(leaf)

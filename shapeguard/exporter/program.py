@@ -68,7 +68,7 @@ class ExportedProgram(TracedProgram):
 
         save_recordings([each._recording for each in self.paths], file)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         """A pickle or a deep copy holds what a file would."""
         self._write(file := io.BytesIO())
         return _from_bytes, (file.getvalue(),)

@@ -110,7 +110,7 @@ class _Worker:
         except OSError:  # it has died, which `answers` will report
             self._process.kill()
 
-    def take_from(self, pending: deque[Batch[Any]]) -> bool:
+    def take_from(self, pending: deque[Batch[object]]) -> bool:
         if fits := bool(pending) and pending[0].search_path == self._batch.search_path:
             self._begin(pending.popleft())
         return fits

@@ -99,7 +99,7 @@ def read_pattern(spec: Spec, ranges: dict[str, Range]) -> Pattern:
     return Pattern(fixed[: axes.index(...)], fixed[axes.index(...) :], open=True)
 
 
-def _read_by_axis(spec: Mapping[Any, Any], ranges: dict[str, Range]) -> Pattern:
+def _read_by_axis(spec: Mapping[Any, object], ranges: dict[str, Range]) -> Pattern:
     for index in spec:
         if not is_integer(index):
             raise TypeError(f"an axis must be an int, got {index!r:.60}")

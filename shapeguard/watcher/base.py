@@ -170,7 +170,7 @@ class Watch(_C.Observer, Learned, Displayable):
     @uncompiled
     def _learn(
         self, args: tuple[object, ...], kwargs: dict[str, object]
-    ) -> Callable[..., Any] | None:
+    ) -> Callable[..., object] | None:
         if active.recorder is None and not this_thread.paused:
             self._learn_from(args, kwargs)
         return self._function

@@ -89,7 +89,7 @@ def _flatten(value: object, tensors: list[Tensor], ints: list[int], torch: Modul
     return "None"
 
 
-def _rebuild(outline: Any, tensors: Sequence[Tensor | None], ints: Iterator[int]) -> Any:
+def _rebuild(outline: object, tensors: Sequence[Tensor | None], ints: Iterator[int]) -> Any:
     if isinstance(outline, str):
         return next(ints) if outline == "int" else tensors[int(outline.split()[1])]
     if isinstance(outline, dict):

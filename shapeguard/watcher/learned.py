@@ -76,7 +76,7 @@ class Learned:
         return speller.where()
 
     def _speller(
-        self, args: Sequence[Any] | None, kwargs: Mapping[str, Any] | None
+        self, args: Sequence[object] | None, kwargs: Mapping[str, Any] | None
     ) -> tuple[Speller, Nest]:
         findings = self._findings()
         seen = Nest(dict, reduce(united, self._outlines(), {}))

@@ -70,7 +70,7 @@ class Recipe:
 
         return {name: make(name) for name in self.given}
 
-    def _part(self, label: str, value: Value, make: Callable[[str], Any]) -> Any:
+    def _part(self, label: str, value: Value, make: Callable[[str], object]) -> object:
         if value.kind in ("int", "float"):
             return value.numbers[0] if value.kind == "int" else float_from_bits(value.numbers[0])
         if label in self._arrays:

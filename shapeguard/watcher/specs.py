@@ -11,7 +11,7 @@ from shapeguard.watcher.learning import Knowledge, Variable
 from shapeguard.watcher.steps import Column, Value
 
 
-def united(old: dict[Any, Outline], new: dict[Any, Outline]) -> dict[Any, Outline]:
+def united(old: dict[object, Outline], new: dict[Any, Outline]) -> dict[object, Outline]:
     """Children with every key of both. Of two sequences, the longer is kept."""
     children = dict(old)
     for key, child in new.items():
@@ -23,7 +23,7 @@ def united(old: dict[Any, Outline], new: dict[Any, Outline]) -> dict[Any, Outlin
     return children
 
 
-def portable(children: dict[Any, Outline]) -> dict[Any, Outline]:
+def portable(children: dict[Any, Outline]) -> dict[object, Outline]:
     """The outline with built-in classes in place of the user's, which may not pickle."""
 
     def plain(nest: Nest) -> Nest:
@@ -71,7 +71,7 @@ class Speller:
         variables = filter(self.used.__contains__, self._knowledge.variables)
         return [f"{each.low} <= {each.name} <= {each.high}" for each in variables]
 
-    def torch(self, outline: Outline, dims: dict[Variable, Any]) -> Any:
+    def torch(self, outline: Outline, dims: dict[Variable, object]) -> Any:
         """torch wants an entry for every leaf, in containers of the arguments' own classes."""
         if isinstance(outline, str):
             return self._torch_leaf(outline, dims)
@@ -82,7 +82,7 @@ class Speller:
             return children if outline.cls is dict else outline.cls(children)
         return (tuple if issubclass(outline.cls, tuple) else list)(children.values())
 
-    def _torch_leaf(self, label: str, dims: dict[Variable, Any]) -> Any:
+    def _torch_leaf(self, label: str, dims: dict[Variable, Any]) -> object:
         from torch.export import Dim
 
         axes = {}

@@ -40,7 +40,7 @@ class Subject(NamedTuple):
 
     def example_arguments(
         self, args: tuple[object, ...], kwargs: dict[str, object], seen: Nest
-    ) -> Mapping[str, Any]:
+    ) -> Mapping[str, object]:
         """For an iterable, the example is a batch as the one argument, or a batch spread out."""
         batches = seen.children.get(BATCH) if self.is_iterable else None
         if not isinstance(batches, Nest) or _is_one_container(args, kwargs):
@@ -55,7 +55,7 @@ class Subject(NamedTuple):
 
     def call_spec(
         self,
-        spec: dict[str, Any],
+        spec: dict[str, object],
         outline: Nest,
         args: Sequence[object] | None,
         kwargs: Mapping[str, object] | None,

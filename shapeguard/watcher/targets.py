@@ -21,7 +21,7 @@ def idle_hook(module: object, args: object, kwargs: object) -> None:
     """What a copied or unpickled model has in place of the hook: a watch belongs to one model."""
 
 
-def _forwarded(watch: Watch, target: str, name: str) -> Any:
+def _forwarded(watch: Watch, target: str, name: str) -> object:
     """A public attribute of the function or iterable that the watch stands in for."""
     if name.startswith("_"):
         raise AttributeError(f"a watch has no attribute {name!r}")
@@ -36,7 +36,7 @@ class ModuleWatch(Watch):
         # First, so that it sees what the caller passed.
         self._handle = module.register_forward_pre_hook(self, with_kwargs=True, prepend=True)
 
-    def __call__(self, module: Any, args: Any, kwargs: Any, /) -> None:
+    def __call__(self, module: object, args: Any, kwargs: Any, /) -> None:
         if is_compiling():
             observe_in_graph(self._token, args, kwargs)
         else:
@@ -48,7 +48,7 @@ class ModuleWatch(Watch):
             "module: write `watch = sg.watch(model)`, and go on using `model`"
         )
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return unchanged, (idle_hook,)
 
     def remove(self) -> None:
@@ -78,7 +78,7 @@ class FunctionWatch(Watch):
     def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
         return bound_to(self, instance)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return unchanged, (self.__wrapped__,)
 
 
@@ -108,5 +108,5 @@ class IterableWatch(Watch):
     def __getattr__(self, name: str) -> Any:
         return _forwarded(self, "_iterable", name)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return unchanged, (self._iterable,)

@@ -47,7 +47,7 @@ class Trial(NamedTuple):
         """
         graphs: list[object] = []
 
-        def backend(graph: Any, example_inputs: Any) -> Callable[..., Any]:
+        def backend(graph: object, example_inputs: object) -> Callable[..., object]:
             def enter(*inputs: object) -> None:
                 raise _Entered(graph, inputs)
 
@@ -82,7 +82,7 @@ class Trial(NamedTuple):
                     _run_without_data(*entered.args)
 
 
-def _stoppable(model: Callable[..., object]) -> Callable[..., Any]:
+def _stoppable(model: Callable[..., object]) -> Callable[..., object]:
     """A new function that calls the model, for which `torch.compile` has no cached graphs."""
     torch = sys.modules["torch"]
 

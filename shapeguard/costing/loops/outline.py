@@ -118,7 +118,7 @@ class Outline:
                         return count
         return None
 
-    def _indices_in(self, value: Any) -> set[str]:
+    def _indices_in(self, value: object) -> set[str]:
         return set(map(str, symbols_of(value))) & self.indices.keys()
 
     def _independent_counts(self) -> list[Count]:
@@ -226,7 +226,7 @@ class _Degrees:
                     self._required(loop.end.args[0], loop.start, "it ends at a turn of its own")
         self._values = outer
 
-    def _required(self, value: Any, node: Node, reason: str) -> int:
+    def _required(self, value: object, node: Node, reason: str) -> int:
         degree = self._of(substituted(value, self._values))
         if degree == math.inf:
             _refuse(node, reason)
@@ -272,7 +272,7 @@ class _Degrees:
         # A size from data counts at its bound, and a test of data goes the same way in each turn.
         return max(degrees) * (type(value) is _C.SymInt) if self._has_data(value) else math.inf
 
-    def _counts_from_zero(self, value: Any, seen: frozenset[str] = frozenset()) -> bool:
+    def _counts_from_zero(self, value: object, seen: frozenset[str] = frozenset()) -> bool:
         """Whether it is 0, 1, or a count of turns that the data picks, such as a list's length.
 
         Those are all or none of them, so a comparison is settled before the middle of a loop.
@@ -290,7 +290,7 @@ class _Degrees:
         sources = outline.sources.get(name, [None])
         return name in seen or all(self._counts_from_zero(x, seen | {name}) for x in sources)
 
-    def _has_data(self, value: Any) -> bool:
+    def _has_data(self, value: object) -> bool:
         made = self._outline.indices.keys() | self._outline.sources.keys()
         return any(_C.hint(x) is None and str(x) not in made for x in symbols_of(value))
 

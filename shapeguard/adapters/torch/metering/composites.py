@@ -82,7 +82,7 @@ def _attention(
     return result
 
 
-def _dropout(x: Proxy, p: float, train: bool) -> Any:
+def _dropout(x: Proxy, p: float, train: bool) -> object:
     if not (train and p):
         return x
     if x.device.type != "cpu" and p < 1:
@@ -90,7 +90,7 @@ def _dropout(x: Proxy, p: float, train: bool) -> Any:
     return x * torch.empty_like(x).bernoulli_(1 - p)
 
 
-def _singular_values(x: Proxy, **options: object) -> Any:
+def _singular_values(x: Proxy, **options: object) -> object:
     """For a subclass such as ours, torch would compute the vectors even with no gradient."""
     needs_vectors = x.requires_grad and torch.is_grad_enabled()
     return aten._linalg_svd.default(x, False, needs_vectors, **options)[1]
@@ -112,7 +112,7 @@ class _GroupedProduct(torch.autograd.Function):
         return tuple(torch.empty_like(each) if wanted else None for each, wanted in factors)
 
 
-def _grouped_product(a: Proxy, b: Proxy, *args: object, **options: object) -> Any:
+def _grouped_product(a: Proxy, b: Proxy, *args: object, **options: object) -> object:
     if a.ndim == b.ndim == 2:
         raise unsupported("the cost of a grouped product of two matrices is not known")
     return private.bare_apply(_GroupedProduct)(a, b)

@@ -40,12 +40,17 @@ class _StandIn(Function):
 
 
 def _derivative(
-    overhead: Overhead, _: Operator, record: Callable[[], Proxy], x: Proxy, *args: Any, **named: Any
-) -> Any:
+    overhead: Overhead,
+    _: Operator,
+    record: Callable[[], Proxy],
+    x: Proxy,
+    *args: object,
+    **named: object,
+) -> object:
     return private.bare_apply(_StandIn)((record(), overhead), x)
 
 
-def _extreme(operator: Operator, record: Callable[[], Proxy], x: Proxy) -> Any:
+def _extreme(operator: Operator, record: Callable[[], Proxy], x: Proxy) -> object:
     """The CPU marks the ties and counts them as int64s. A GPU goes the way that ours does."""
     return _derivative(lambda _: 9, operator, record, x) if x.is_cpu else NotImplemented
 

@@ -59,7 +59,7 @@ class MeteredDispatcher(Dispatcher):  # type: ignore[no-untyped-call]
         """With grad mode off, only a replay needs autograd, and this trace has none."""
         return call.grad_mode and super().needs_autograd(call, aliases)
 
-    def _composite(self, handling: _Handling, call: Call) -> Any:
+    def _composite(self, handling: _Handling, call: Call) -> object:
         trace, plan = self.trace, self._plans.get(call.key)
         if trace.discarding or (plan is not None and plan.is_idle):
             return super()._composite(handling, call)
@@ -75,7 +75,7 @@ class MeteredDispatcher(Dispatcher):  # type: ignore[no-untyped-call]
             trace.depth -= 1
             asking.who = before
 
-    def emit(self, call: Call, plan: Plan) -> Any:
+    def emit(self, call: Call, plan: Plan) -> object:
         if call.operator.family in _READING and (truth := self._truth(call)) is not None:
             unknowns.count += 1  # the memo must not keep the answer
             return truth
@@ -103,7 +103,7 @@ class MeteredDispatcher(Dispatcher):  # type: ignore[no-untyped-call]
         trace.ledger.answers[current_place()].add(truth)
         return truth
 
-    def _assume_length(self, counts: Proxy, least: Any) -> None:
+    def _assume_length(self, counts: Proxy, least: object) -> None:
         """Takes `bincount`'s length to be `minlength`: nothing else bounds it, and callers pass it
         to fix the length."""
         _C.check(counts.form.shape[0] == lower(least))
@@ -113,7 +113,7 @@ class MeteredDispatcher(Dispatcher):  # type: ignore[no-untyped-call]
         if tensor.ndim:
             take_every_turn(self.trace.recorder, self.trace.ledger, tensor.form.shape[dim])
 
-    def _primitive(self, handling: _Handling, call: Call) -> Any:
+    def _primitive(self, handling: _Handling, call: Call) -> object:
         if call.operator.family == "unbind":
             self._take_every_turn(*call.args)
         if call.operator.family in ("mm", "bmm"):
@@ -134,7 +134,7 @@ class MeteredDispatcher(Dispatcher):  # type: ignore[no-untyped-call]
         self._enter(call, result, is_repeatable=True)
         return result
 
-    def _enter(self, call: Call, result: Any, *, is_repeatable: bool) -> None:
+    def _enter(self, call: Call, result: object, *, is_repeatable: bool) -> None:
         trace, ledger = self.trace, self.trace.ledger
         if trace.discarding:
             return
@@ -165,7 +165,7 @@ class MeteredDispatcher(Dispatcher):  # type: ignore[no-untyped-call]
             is_alone = family == "add" and self._is_in_linear
         return is_alone and call.operands[0].dtype is result.dtype
 
-    def _decomposed(self, handling: _Handling, call: Call) -> Any:
+    def _decomposed(self, handling: _Handling, call: Call) -> object:
         outer, self._is_in_linear = self._is_in_linear, call.operator.family == "linear"
         try:
             return super()._decomposed(handling, call)

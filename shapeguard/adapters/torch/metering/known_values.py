@@ -21,7 +21,7 @@ _BY_ONE_OPERAND = {
 }
 
 
-def known_truth(trace: MeteredTrace, node: Any, depth: int = 0) -> bool | None:
+def known_truth(trace: MeteredTrace, node: object, depth: int = 0) -> bool | None:
     """The truth that every element is known to have, or None."""
     if type(node) is not Node:
         return None

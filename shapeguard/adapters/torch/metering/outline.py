@@ -41,10 +41,10 @@ class _AsInExample(TorchJoins):
 class _AssumedGradients(Gradients):
     """Each call leaves a node, since a branch that holds none is dropped."""
 
-    def grad(self, outputs: Any, inputs: Any, *args: Any, **options: Any) -> Any:
+    def grad(self, outputs: object, inputs: object, *args: object, **options: object) -> Any:
         return tuple(map(torch.empty_like, proxies_in(inputs)))
 
-    def backward(self, tensors: Any, *args: Any, **options: Any) -> None:
+    def backward(self, tensors: object, *args: Any, **options: object) -> None:
         self.grad(tensors, tensors)
 
     def read(self, tensor: Proxy) -> Any:

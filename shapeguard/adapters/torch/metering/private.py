@@ -20,7 +20,7 @@ def storage_of(tensor: torch.Tensor) -> tuple[int, int]:
         return storage._cdata, storage.nbytes()
 
 
-def add_gradient_hook(tensor: torch.Tensor, hook: Callable[[Any], Any]) -> Any:
+def add_gradient_hook(tensor: torch.Tensor, hook: Callable[[Any], object]) -> Any:
     """Registers the hook without the trace recording it."""
     with private.no_function_modes():
         return torch.Tensor.register_hook(tensor, hook)  # type: ignore[no-untyped-call]

@@ -112,7 +112,7 @@ def _backward_flops(sizes: _Sizes, wanted: tuple[bool, ...], weights: list[Proxy
 
 def recurrent(
     gates: int, note: str, x: Any, hidden: Any, weights: list[Proxy], *options: Any
-) -> Any:
+) -> object:
     """`note` says that the fused kernel's FLOPs are not counted."""
     if x.ndim != 3 or type(options[0]) is not bool:
         raise unsupported("the cost of a recurrent layer over a packed sequence is not known")

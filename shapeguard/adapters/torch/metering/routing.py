@@ -87,7 +87,7 @@ class Routing:
             node = node.args[0]
         return node
 
-    def _key(self, value: Any) -> Hashable:
+    def _key(self, value: object) -> Hashable:
         """Equal for views and comparisons that are made twice in the same way."""
         if isinstance(value, (list, tuple)):
             return tuple(map(self._key, value))
@@ -110,7 +110,7 @@ class Routing:
         is_one_class = _C.statically_known_true(_size(node) == _size(choices))
         return _Part((self._key([whole, axis]), label[0]), label[1], choices, is_one_class)
 
-    def _label(self, which: Any) -> tuple[Hashable, Hashable] | None:
+    def _label(self, which: object) -> tuple[Hashable, Hashable] | None:
         """The family and the label of the value that a mask selects. Two values of one family
         differ if their labels do."""
         if type(which) is int:

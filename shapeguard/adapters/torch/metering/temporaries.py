@@ -276,7 +276,7 @@ def _convolution(
 
 
 def _convolution_backward(
-    results: list[Form], gradient: Form, x: Form, weight: Form, _: Any, *rest: Any
+    results: list[Form], gradient: Form, x: Form, weight: Form, _: object, *rest: Any
 ) -> Iterator[Size]:
     *settings, (of_input, of_weight, _) = rest
     kernel = _Convolution(x, weight, gradient, tuple(settings))

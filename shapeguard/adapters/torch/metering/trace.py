@@ -182,7 +182,7 @@ class _Gradients(Gradients):
         if old is not None and not old.born and old is not block_of(new):
             self._trace.ledger.drop(old)
 
-    def backward(self, tensors: Any, *args: Any, **options: Any) -> None:
+    def backward(self, tensors: object, *args: Any, **options: Any) -> None:
         leaves = proxies_in(options.get("inputs")) or _leaves(proxies_in(tensors))
         for leaf in leaves:
             self.read(leaf)

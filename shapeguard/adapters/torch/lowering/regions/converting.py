@@ -36,7 +36,7 @@ def without_regions(inputs: Sequence[Node], calls: Sequence[Node]) -> list[Node]
     return scope.calls
 
 
-def _pack(*values: object) -> tuple[Any, ...]:
+def _pack(*values: object) -> tuple[object, ...]:
     return values
 
 
@@ -129,7 +129,7 @@ class _Converter:
         _finish(scope, call, [body], slots, loop.results, changed)
 
 
-def _packed(slots: Sequence[Slot], scope: Scope, values: Sequence[Any]) -> list[Any]:
+def _packed(slots: Sequence[Slot], scope: Scope, values: Sequence[object]) -> list[object]:
     return [x for slot, value in zip(slots, values, strict=True) for x in slot.packed(scope, value)]
 
 

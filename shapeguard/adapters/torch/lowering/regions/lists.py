@@ -63,12 +63,12 @@ def _stacked(
     return items if is_new else with_sizes(items.flatten(axis, axis + 1), sizes)
 
 
-def _total(buffer: torch.Tensor, used: torch.Tensor, is_tensor: bool, start: Any = 0) -> Any:
+def _total(buffer: torch.Tensor, used: torch.Tensor, is_tensor: bool, start: Any = 0) -> object:
     total = buffer.sum(0, dtype=torch.int64 if buffer.dtype is torch.bool else buffer.dtype)
     return start + (total if is_tensor else total.item())
 
 
-def _item(buffer: torch.Tensor, used: torch.Tensor, is_tensor: bool, index: Any) -> Any:
+def _item(buffer: torch.Tensor, used: torch.Tensor, is_tensor: bool, index: object) -> object:
     position = as_tensor(index)
     position = torch.where(position < 0, position + used, position).to(buffer.device)
     item = buffer.index_select(0, position.unsqueeze(0)).squeeze(0)

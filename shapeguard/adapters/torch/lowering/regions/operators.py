@@ -27,7 +27,7 @@ _FLOATS = (float, torch.SymFloat, _C.SymFloat)
 _TRUTHS = (bool, torch.SymBool, _C.SymBool)
 
 
-def dtype_for(number: Any) -> torch.dtype:
+def dtype_for(number: object) -> torch.dtype:
     if isinstance(number, _TRUTHS):
         return torch.bool
     return torch.float64 if isinstance(number, _FLOATS) else torch.int64
@@ -55,7 +55,7 @@ def with_sizes(tensor: torch.Tensor, sizes: Sequence[TorchSize | None]) -> torch
     return tensor
 
 
-def unpacked(tensor: torch.Tensor) -> Any:
+def unpacked(tensor: torch.Tensor) -> object:
     return tensor.item()
 
 
@@ -94,7 +94,7 @@ def unpadded(tensor: torch.Tensor, sizes: Sequence[TorchSize | None]) -> torch.T
     return tensor
 
 
-def assert_inside(holds: Any, message: str) -> None:
+def assert_inside(holds: object, message: str) -> None:
     """torch would take an assert on numbers to hold outside the region too."""
     private.assert_tensor(as_tensor(holds), message)
 
@@ -107,7 +107,7 @@ class _Operands:
     """torch accepts only ints and tensors that share no memory. Other values are packed into
     tensors, or closed over."""
 
-    def __init__(self, values: Sequence[Any], copied: frozenset[int]) -> None:
+    def __init__(self, values: Sequence[object], copied: frozenset[int]) -> None:
         self._values = values
         self.passed: list[Any] = []
         seen: dict[int, int] = {}
@@ -151,7 +151,7 @@ class Region:
 
 
 class Cond(Region):
-    def __call__(self, holds: Any, values: Sequence[Any]) -> Any:
+    def __call__(self, holds: Any, values: Sequence[object]) -> Any:
         operands = _Operands(values, self.copied)
 
         def arm(function: Function) -> Function:
@@ -168,10 +168,12 @@ class WhileLoop(Region):
     """Its function takes the index, the carried tensors and the operands. It gives whether the loop
     goes on, and the next tensors."""
 
-    def __call__(self, span: Sequence[Any], first: Sequence[Any], values: Sequence[Any]) -> Any:
+    def __call__(
+        self, span: Sequence[Any], first: Sequence[object], values: Sequence[object]
+    ) -> Any:
         operands = _Operands([*values, *span], self.copied)
 
-        def reaches(index: torch.Tensor, stop: Any, step: Any) -> Any:
+        def reaches(index: torch.Tensor, stop: Any, step: object) -> Any:
             return as_tensor(True) if stop is None else (stop - index) * step > 0
 
         def turn(_: torch.Tensor, index: torch.Tensor, *rest: object) -> tuple[Any, ...]:

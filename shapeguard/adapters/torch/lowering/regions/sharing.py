@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from shapeguard.adapters.torch.lowering.refusals import refuse
 from shapeguard.graph import control
@@ -54,7 +54,7 @@ class _Walk:
     def _memory_of(self, value: object) -> set[_Memory]:
         return set().union(*(self._eager.get(each, ()) for each in nodes_in(value)))
 
-    def _join(self, nodes: list[Node], *sources: Iterable[Any]) -> None:
+    def _join(self, nodes: list[Node], *sources: Iterable[object]) -> None:
         memories = [self._memory_of(values) for values in zip(*sources, strict=True)]
         for node, memory in zip(nodes, memories, strict=True):
             self._eager[node], self._converted[node] = memory, {node}

@@ -24,7 +24,7 @@ class Slot:
         self._val, self._hidden = val, hidden
         self.width = 1 + len(hidden)
 
-    def packed(self, scope: Scope, value: Any) -> list[Any]:
+    def packed(self, scope: Scope, value: Any) -> list[object]:
         """None stands for a value that is never read."""
         if not isinstance(self._val, ArrayMeta):
             zero = 0.0 if type(self._val) is _C.SymFloat else 0
@@ -51,7 +51,7 @@ class Slot:
     def _wrap(self, scope: Scope, tensor: Node) -> Node:
         raise NotImplementedError
 
-    def _unwrapping(self, scope: Scope, shape: Shape) -> tuple[Callable[..., Any], list[Any]]:
+    def _unwrapping(self, scope: Scope, shape: Shape) -> tuple[Callable[..., object], list[object]]:
         raise NotImplementedError
 
 
@@ -67,7 +67,7 @@ class BranchSlot(Slot):
     def _wrap(self, scope: Scope, tensor: Node) -> Node:
         return scope.call(operators.flattened, tensor) if self._is_flat else tensor
 
-    def _unwrapping(self, scope: Scope, shape: Shape) -> tuple[Callable[..., Any], list[Any]]:
+    def _unwrapping(self, scope: Scope, shape: Shape) -> tuple[Callable[..., object], list[object]]:
         target = operators.unflattened if self._is_flat else operators.with_sizes
         return target, list(map(scope.argument, shape))
 
@@ -91,7 +91,7 @@ class LoopSlot(Slot):
         kept = [None if axis in self._hidden else scope.argument(size) for axis, size in shape]
         return scope.call(operators.padded, tensor, kept, self._room)
 
-    def _unwrapping(self, scope: Scope, shape: Shape) -> tuple[Callable[..., Any], list[Any]]:
+    def _unwrapping(self, scope: Scope, shape: Shape) -> tuple[Callable[..., object], list[object]]:
         sizes = [scope.argument(n) if at in self._hidden else None for at, n in enumerate(shape)]
         return operators.unpadded, sizes
 
