@@ -26,7 +26,7 @@ from shapeguard.contracts.dynamo import uncompiled, wrap_like
 from shapeguard.errors import DataDependentError, UnsupportedError
 from shapeguard.failures import Failure
 from shapeguard.graph.recorder import active
-from shapeguard.inputs import Expectation
+from shapeguard.inputs import Expectation, RealArray
 from shapeguard.locks import ForkSafeLock
 from shapeguard.regions import Plan
 from shapeguard.tracer import Recording, TracedProgram, record
@@ -270,7 +270,7 @@ def _live_functions() -> list[CompiledFunction]:
         return list(_live)
 
 
-def _note_mark(array: Any) -> None:
+def _note_mark(array: RealArray) -> None:
     marked = marked_axes(array)
     for function in _live_functions():
         function._wait_for_marks(marked)

@@ -13,7 +13,7 @@ from shapeguard.contracts.contract import Contract
 from shapeguard.contracts.structure import container_expectations, label, shown
 from shapeguard.inputs import DType, Expectation, Shape, Source
 from shapeguard.spec.dim import Hint, is_integer
-from shapeguard.spec.nesting import Mismatch, is_array, leaves_with_specs, naming_errors
+from shapeguard.spec.nesting import Mismatch, Shaped, is_array, leaves_with_specs, naming_errors
 from shapeguard.spec.patterns import Axis, Spec, read_axis, read_pattern
 from shapeguard.spec.terms import Term
 from shapeguard.tracer.calls import is_module
@@ -148,10 +148,11 @@ class Reader:
             raise _wrong_class(source, value, "an int")
         self.structure.append(Leaf(source, value, False))
         if axis is not None and not isinstance(axis, Hint):
-            size = int(value) if is_array(value) else value
+            is_numpy = is_array(value)
+            size = int(value) if is_numpy else value
             self.readings.append(Reading(axis, size, label(source), source))
 
-    def _array(self, source: Source, value: Any, spec: Spec) -> None:
+    def _array(self, source: Source, value: Shaped, spec: Spec) -> None:
         if self._contract.of_batches and isinstance(spec, tuple) and len(spec) == 1:
             spec = spec[0] if source.parent is None and is_array_spec(spec[0]) else spec
         if isinstance(spec, (tuple, list)) and any(map(is_array_spec, spec)):

@@ -3,28 +3,31 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
 
 from shapeguard.inputs import ArrayMeta
 from shapeguard.ops.sample_data import data_like
 
+if TYPE_CHECKING:
+    from torch import Tensor
 
-def is_tensor(value: object) -> bool:
+
+def is_tensor(value: object) -> TypeGuard[Tensor]:
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(value, torch.Tensor)
 
 
-def alias(array: Any) -> object:
+def alias(array: object) -> object:
     """Another object over the same memory."""
     if not is_tensor(array):
         return array.view() if isinstance(array, np.ndarray) else array
     return _tensor_like(array, array.detach())
 
 
-def off_accelerator(value: Any) -> Any:
+def off_accelerator(value: object) -> Any:
     """A tensor or a device of an accelerator, as one of the CPU. Anything else stays."""
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(value, torch.device):
@@ -39,6 +42,8 @@ def resized(array: Any, shape: Sequence[int], zeroed: bool = False) -> Any:
 
     Its axes lie in memory in the example's order.
     """
+    data: Any
+    permute: Callable[..., Any]
     if is_tensor(array):
         data = array.detach()
         strides, permute = data.stride(), type(data).permute
@@ -59,8 +64,8 @@ def sample_like(array: Any, shape: Sequence[int], axes: Iterable[tuple[int, int]
     result = resized(array, shape)
     if is_tensor(array):
         data = array.detach().cpu()
-        data = (data.double() if data.is_floating_point() else data).numpy(force=True)
-        made = np.array(data_like(data, tuple(shape), axes))
+        values = (data.double() if data.is_floating_point() else data).numpy(force=True)
+        made = np.array(data_like(values, tuple(shape), axes))
         result.detach().copy_(sys.modules["torch"].from_numpy(made))
     elif isinstance(array, np.ndarray):
         result[...] = data_like(array, tuple(shape), axes)
@@ -77,7 +82,7 @@ def filled(meta: ArrayMeta, shape: Sequence[int], zeroed: bool) -> Any:
     return data.astype(meta.dtype)
 
 
-def _repeated(data: Any, shape: list[int], zeroed: bool) -> object:
+def _repeated(data: Any, shape: list[int], zeroed: bool) -> Any:
     if zeroed or 0 in data.shape:
         return data.new_zeros(shape) if is_tensor(data) else np.zeros(shape, data.dtype)
     # Axes that shrink go first, so that nothing on the way is larger than the result.

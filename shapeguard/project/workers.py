@@ -71,7 +71,7 @@ def run_batches(
 ) -> Iterator[tuple[TaskT, AnswerT | NoAnswer]]:
     """Each answer as it comes. `seconds` is the limit that a task sets itself."""
     pending = deque(batches)
-    workers: list[_Worker] = []
+    workers: list[_Worker[TaskT]] = []
     try:
         while pending or workers:
             while pending and len(workers) < jobs:
@@ -91,8 +91,10 @@ def run_batches(
             worker.end()
 
 
-class _Worker:
-    def __init__(self, perform: Callable[[Any], object], batch: Batch[Any], seconds: float) -> None:
+class _Worker(Generic[TaskT]):
+    def __init__(
+        self, perform: Callable[[TaskT], object], batch: Batch[TaskT], seconds: float
+    ) -> None:
         self._seconds = seconds
         self.pipe, theirs = _CONTEXT.Pipe()
         self._process = _CONTEXT.Process(target=_serve, args=(perform, batch.search_path, theirs))
@@ -102,7 +104,7 @@ class _Worker:
         self.is_lost = False
         self._begin(batch)
 
-    def _begin(self, batch: Batch[object]) -> None:
+    def _begin(self, batch: Batch[TaskT]) -> None:
         self._batch, self.tasks, self._has_imported = batch, deque(batch.tasks), False
         self.deadline = time.monotonic() + self._seconds
         try:
@@ -110,15 +112,15 @@ class _Worker:
         except OSError:  # it has died, which `answers` will report
             self._process.kill()
 
-    def take_from(self, pending: deque[Batch[object]]) -> bool:
+    def take_from(self, pending: deque[Batch[TaskT]]) -> bool:
         if fits := bool(pending) and pending[0].search_path == self._batch.search_path:
             self._begin(pending.popleft())
         return fits
 
-    def remainder(self) -> Batch[Any]:
+    def remainder(self) -> Batch[TaskT]:
         return self._batch._replace(tasks=list(self.tasks))
 
-    def answers(self) -> Iterator[tuple[Any, Any]]:
+    def answers(self) -> Iterator[tuple[TaskT, Any]]:
         while self.tasks and not self.is_lost and (received := self._receive()):
             answer = received[0]
             self.deadline = time.monotonic() + self._seconds

@@ -6,10 +6,10 @@ import inspect
 from collections import UserDict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, TypeGuard
 
 from shapeguard.containers import check_depth, take_apart
-from shapeguard.inputs import Source
+from shapeguard.inputs import DType, Shape, Source
 from shapeguard.spec.dim import Hint, from_torch
 from shapeguard.spec.patterns import Axis, Spec, read_axis, read_pattern
 from shapeguard.spec.ranges import Range
@@ -27,7 +27,17 @@ class Leaf(NamedTuple):
     spec: Any
 
 
-def is_array(value: object) -> bool:
+class Shaped(Protocol):
+    """An array of any library, real or traced."""
+
+    @property
+    def shape(self) -> Shape: ...
+
+    @property
+    def dtype(self) -> DType: ...
+
+
+def is_array(value: object) -> TypeGuard[Shaped]:
     return isinstance(getattr(value, "shape", None), tuple) and hasattr(value, "dtype")
 
 

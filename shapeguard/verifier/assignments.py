@@ -16,7 +16,7 @@ from shapeguard.capture import observing_assignments
 from shapeguard.contracts.structure import unwrapped_size
 from shapeguard.explorer import Point, Subject, trace_path
 from shapeguard.explorer.points import holds
-from shapeguard.spec.nesting import is_array
+from shapeguard.spec.nesting import Shaped, is_array
 from shapeguard.tracer.calls import is_module
 from shapeguard.verifier.result import Verification
 
@@ -105,7 +105,7 @@ def _type_text(value: object) -> str:
     return _array_text(value) if is_array(value) else ""
 
 
-def _array_text(array: Any) -> str:
+def _array_text(array: Shaped) -> str:
     sizes = ", ".join(str(unwrapped_size(size)) for size in array.shape)
     return f"{str(array.dtype).removeprefix('torch.')}[{sizes}]"
 

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from shapeguard.spec import shape_text
 from shapeguard.watcher.describing import Nest, Outline
 from shapeguard.watcher.learning import Knowledge, Variable
 from shapeguard.watcher.steps import Column, Value
 
+K = TypeVar("K")
 
-def united(old: dict[object, Outline], new: dict[Any, Outline]) -> dict[object, Outline]:
+
+def united(old: dict[K, Outline], new: dict[K, Outline]) -> dict[K, Outline]:
     """Children with every key of both. Of two sequences, the longer is kept."""
     children = dict(old)
     for key, child in new.items():
@@ -23,7 +25,7 @@ def united(old: dict[object, Outline], new: dict[Any, Outline]) -> dict[object, 
     return children
 
 
-def portable(children: dict[Any, Outline]) -> dict[object, Outline]:
+def portable(children: dict[K, Outline]) -> dict[K, Outline]:
     """The outline with built-in classes in place of the user's, which may not pickle."""
 
     def plain(nest: Nest) -> Nest:

@@ -18,7 +18,7 @@ from shapeguard.graph import control
 from shapeguard.graph.graph import Node, leaves_in
 from shapeguard.graph.ledger import Arms, outlining
 from shapeguard.graph.recorder import SYMBOLIC_TYPES
-from shapeguard.inputs import ArrayMeta, Condition, Size
+from shapeguard.inputs import ArrayMeta, Condition, Scalar, Size
 from shapeguard.ops.data_sizes import DataSizes
 from shapeguard.ops.sizes import LONGEST_AXIS_BITS, ceil_div
 from shapeguard.regions import Plan
@@ -118,7 +118,7 @@ class Outline:
                         return count
         return None
 
-    def _indices_in(self, value: object) -> set[str]:
+    def _indices_in(self, value: Size | None) -> set[str]:
         return set(map(str, symbols_of(value))) & self.indices.keys()
 
     def _independent_counts(self) -> list[Count]:
@@ -290,7 +290,7 @@ class _Degrees:
         sources = outline.sources.get(name, [None])
         return name in seen or all(self._counts_from_zero(x, seen | {name}) for x in sources)
 
-    def _has_data(self, value: object) -> bool:
+    def _has_data(self, value: Scalar) -> bool:
         made = self._outline.indices.keys() | self._outline.sources.keys()
         return any(_C.hint(x) is None and str(x) not in made for x in symbols_of(value))
 

@@ -74,7 +74,7 @@ def unpack_arrays(
     return arrays
 
 
-def _entry(array: Any, view: np.ndarray) -> dict[str, object]:
+def _entry(array: RealArray, view: np.ndarray) -> dict[str, object]:
     entry = {"dtype": describe_dtype(view.dtype), "shape": view.shape, "strides": view.strides}
     if not is_tensor(array):
         return entry | {"writeable": view.flags.writeable}

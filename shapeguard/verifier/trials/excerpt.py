@@ -114,7 +114,7 @@ class Excerpt:
                     return Raised(error, guard.filename, guard.lineno, stretches)
         return None
 
-    def _may_broadcast(self, guard: _C.Guard, values: dict[str, Any]) -> bool:
+    def _may_broadcast(self, guard: _C.Guard, values: Point) -> bool:
         place = guard.filename, guard.lineno
         on_line = (node for node in self._path.recorder.nodes if node.meta.get("location") == place)
         metas = (each.meta["val"] for node in on_line for each in nodes.operands(node))

@@ -264,7 +264,7 @@ class _Convolution:
 
 
 def _convolution(
-    results: list[Form], x: Form, weight: Form, _: Any, *rest: object
+    results: list[Form], x: Form, weight: Form, _: object, *rest: object
 ) -> Iterator[Size]:
     kernel, y = _Convolution(x, weight, results[0], rest), bytes_of(results[0])
     if kernel.is_in_place:
