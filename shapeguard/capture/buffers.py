@@ -84,7 +84,7 @@ def _output(capture: Capture, given: object) -> object:
 
 
 def _print(capture: Capture, real: Function, /, *values: object, **options: Any) -> None:
-    words = [texts.formatted(capture, str, each) for each in values]
+    words: list[Any] = [texts.formatted(capture, str, each) for each in values]
     file = _output(capture, options.pop("file", None))
     if (buffer := capture.buffers.get(id(file))) is not None:
         sep, end = options.get("sep"), options.get("end")
@@ -112,5 +112,6 @@ def _pretty_print(
 REPLACEMENTS: dict[object, Replacement] = {
     io.StringIO: _new,
     print: _print,
-    **dict.fromkeys((pprint.pprint, pprint.pp), _pretty_print),
+    pprint.pprint: _pretty_print,
+    pprint.pp: _pretty_print,
 }

@@ -340,6 +340,20 @@ class Entries(Holder, _C.Entries):
         raise KeyError(key)
 
 
+class Scratch(Entries):
+    """For a dict that ends with the call, where a hook needs a holder. It guards nothing."""
+
+    __slots__ = ()
+
+    def __init__(self, outside: Outside, text: str, real: dict[str, object]) -> None:
+        super().__init__(outside, Source.object(real, text), real, "dict")
+        self.copy = real
+        outside.add(self)
+
+    def stores(self) -> list[Store]:
+        return []
+
+
 _BY_KEY = ("__getitem__", "__setitem__", "__delitem__", "__contains__", "get", "pop", "setdefault")
 
 

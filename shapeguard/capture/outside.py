@@ -74,6 +74,7 @@ class Outside(_C.Outside):
         # The source and the real array of each stand-in for an input, by the stand-in's id.
         self.inputs: dict[int, tuple[Source, object]] = {}
         self.new_classes = set()
+        self.new_modules: dict[int, object] = {}
         # The function is reading a number in order to add to it.
         self.is_counting = False
         # Grows whenever the function stores something, or reads what it has stored.
@@ -255,7 +256,7 @@ class Outside(_C.Outside):
 
     def _hold_by_name(self, value: object) -> Holder | None:
         """For a class, a module or a member of an enum."""
-        if isinstance(value, type) and value in self.new_classes:
+        if id(value) in self.new_modules or (isinstance(value, type) and value in self.new_classes):
             return None
         name = getattr(value, "__qualname__", None) or getattr(value, "__name__", None)
         return self.add(Holder(self, Source.object(value, str(name or value)), value))

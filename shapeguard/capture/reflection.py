@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import abc
+import dataclasses
+import enum
 import inspect
 import types
 import typing
@@ -10,14 +12,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from shapeguard.capture import (
-    attributes,
-    operators,
-    sourceless,
-)
+from shapeguard.capture import attributes, operators, sourceless
+from shapeguard.capture.holders import Scratch
 from shapeguard.graph.recorder import unsupported
 from shapeguard.missing import MISSING
-from shapeguard.ownership import PROJECT, owner_of
+from shapeguard.ownership import PROJECT, owner_of, package_of
 
 if TYPE_CHECKING:
     from shapeguard.capture.library import Function, Replacement
@@ -97,7 +96,36 @@ def _type_hints(
 def _type(capture: Capture, real: Callable[..., object], /, *args: Any, **kwargs: object) -> type:
     if len(args) == 1 and not kwargs:
         return capture.exact_class(*args)
-    return capture.defining(args[0])(type(*map(capture.contents_of, args), **kwargs))
+    return _new_class(capture, real, *args, **kwargs)
+
+
+def _new_class(capture: Capture, real: Function, /, *args: object, **kwargs: object) -> type:
+    """Its maker names the module of its own caller, which is one of ours."""
+    args = tuple(map(capture.contents_of, args))
+    note = capture.defining(str(args[0]) if args else "")
+    made: type = (
+        real(*args, **kwargs) if real is type else capture.call_standard(real, *args, **kwargs)
+    )
+    if package_of(made.__module__) == "shapeguard":
+        made.__module__ = dict.get(sourceless.calling_frame().f_globals, "__name__") or "__main__"
+    return note(made)
+
+
+def _dataclass(
+    capture: Capture, real: Function, cls: type | None = None, /, **options: object
+) -> object:
+    """With `slots`, it gives another class."""
+    if cls is None:
+        return partial(real, **options)
+    made = capture.call_standard(real, cls, **options)
+    return made if made is cls else capture.defining(made.__name__)(made)
+
+
+def _new_module(capture: Capture, real: Function, /, *args: object, **kwargs: object) -> object:
+    made = capture.call_standard(real, *args, **kwargs)
+    capture.outside.new_modules[id(made)] = made
+    Scratch(capture.outside, f"vars({made.__name__})", vars(made))
+    return made
 
 
 def _getattr(
@@ -199,6 +227,10 @@ REPLACEMENTS: dict[object, Replacement] = {
     inspect.unwrap: _unwrap,
     **dict.fromkeys((typing.get_type_hints, inspect.get_annotations), _type_hints),
     type: _type,
+    **dict.fromkeys((types.new_class, dataclasses.make_dataclass, typing.NamedTuple), _new_class),
+    **dict.fromkeys((enum.Enum, enum.IntEnum, enum.StrEnum, enum.Flag, enum.IntFlag), _new_class),
+    dataclasses.dataclass: _dataclass,
+    types.ModuleType: _new_module,
     dir: _dir,
     inspect.getmembers: _members,
     inspect.getattr_static: _static_attribute,

@@ -168,7 +168,7 @@ class Globals(dict[str, Any]):
     uses_is = False
 
     def __init__(self, capture: Capture, real: dict[str, Any]) -> None:
-        self._capture, self._real = capture, real
+        self._capture, self.real = capture, real
         self._fixed = {"__builtins__": builtins, "__name__": real.get("__name__")}
         self._fixed["__package__"] = real.get("__package__")
         super().__init__(self._fixed)
@@ -184,11 +184,11 @@ class Globals(dict[str, Any]):
         if name in self._fixed:
             return self._fixed[name]
         self.flush()
-        return _viewed(self._capture.read_global(self._real, name))
+        return _viewed(self._capture.read_global(self.real, name))
 
     def flush(self) -> None:
         for name in self.keys() - self._fixed.keys():
-            self._capture.outside.namespace(self._real).set(name, _bare(self.pop(name)))
+            self._capture.outside.namespace(self.real).set(name, _bare(self.pop(name)))
 
 
 def call(
@@ -283,7 +283,7 @@ def evaluate(
         _bare(dict(frame.f_locals)) if own is None and local is None else local
     )
     own = frame.f_globals if own is None else own
-    scope = Globals(capture, own._real if type(own) is Globals else own)
+    scope = Globals(capture, own.real if type(own) is Globals else own)
     text, mode = capture.contents_of(source), "eval" if real is eval else "exec"
     text = text.lstrip(" \t") if mode == "eval" and type(text) is str else text
     scope.prepare_for(

@@ -27,6 +27,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from shapeguard.capture import (
     attributes,
     buffers,
@@ -236,7 +238,7 @@ def _environment_variable(
 
 
 # These warnings depend only on dtypes and nesting, so a trace gives each that a replay would.
-_OF_TYPES = ("ComplexWarning", "VisibleDeprecationWarning")
+_OF_TYPES = (np.exceptions.ComplexWarning, np.exceptions.VisibleDeprecationWarning)
 
 
 def _warnings_filter(
@@ -246,7 +248,7 @@ def _warnings_filter(
         capture.recorder is not None
         and not capture.is_concrete
         and "error" in (*args[:1], kwargs.get("action"))
-        and not any(getattr(x, "__name__", None) in _OF_TYPES for x in (*args, *kwargs.values()))
+        and not any(x is each for x in (*args, *kwargs.values()) for each in _OF_TYPES)
     ):
         raise unsupported("a filter that turns warnings into errors would not be replayed")
     return real(*args, **kwargs)
@@ -272,6 +274,14 @@ def _weak_reference(
     return real(*args, **kwargs)
 
 
+def _index(capture: Capture, real: Function, value: object, /) -> object:
+    return value if capture.eager_class(value) is int else real(capture.exposed(value))
+
+
+def _bool(capture: Capture, real: Function, value: object = False, /) -> bool:
+    return operators.truth(capture, value)
+
+
 def _hooked(function: Callable[..., object], *first: object) -> Replacement:
     return lambda capture, real, /, *args: function(capture, *first, *args)
 
@@ -284,9 +294,7 @@ _BY_FUNCTION: dict[object, Replacement] = {
         for name in ("getitem", "setitem", "delitem")
     },
     operator.is_: _hooked(operators.same),
-    operator.index: lambda capture, real, value: (
-        value if capture.eager_class(value) is int else real(capture.exposed(value))
-    ),
+    operator.index: _index,
     **container_methods.REPLACEMENTS,
     **numbers.REPLACEMENTS,
     **buffers.REPLACEMENTS,
@@ -296,7 +304,7 @@ _BY_FUNCTION: dict[object, Replacement] = {
     **threads.REPLACEMENTS,
     **reflection.REPLACEMENTS,
     len: _hooked(operators.length),
-    bool: lambda capture, real, value=False: operators.truth(capture, value),
+    bool: _bool,
     **dict.fromkeys((str, repr, ascii, format), texts.formatted),
     **dict.fromkeys((importlib.import_module, builtins.__import__), _import),
     **dict.fromkeys((warnings.simplefilter, warnings.filterwarnings), _warnings_filter),

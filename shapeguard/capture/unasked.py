@@ -179,7 +179,7 @@ class Unasked:
         outside = self._capture.outside
         for each in frame.f_locals.values():  # no hook has seen a class that is not finished
             is_named = issubclass(type(each), type) and each.__name__ in self._class_names
-            if is_named and id(each) not in outside.holders:
+            if is_named and id(each) not in outside.holders and not type.__subclasses__(each):
                 outside.new_classes.add(each)
         self._call = call = call or _Call(self._capture, frame.f_code.co_qualname)
         try:

@@ -20,12 +20,11 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from shapeguard.capture.holders import Entries, Holder, Store
+from shapeguard.capture.holders import Entries, Holder, Scratch
 from shapeguard.capture.library import BoundMethod, Function, Replacement
 from shapeguard.containers import Leaf
 from shapeguard.errors import ShapeGuardError, UnsupportedError
 from shapeguard.graph.recorder import user_place
-from shapeguard.inputs import Source
 
 if TYPE_CHECKING:
     from multiprocessing.pool import ThreadPool
@@ -46,15 +45,6 @@ def other_thread_error(what: str) -> OtherThreadError:
 
 def _refuse(what: str) -> NoReturn:
     raise other_thread_error(what)
-
-
-class _Local(Entries):
-    """What a `threading.local` holds in a worker. It ends with the worker."""
-
-    __slots__ = ()
-
-    def stores(self) -> list[Store]:
-        return []
 
 
 class _Applied(Leaf):
@@ -187,10 +177,7 @@ class Workers:
             return None
         if self._capture.special(holder.real, "__init__") is not None:
             _refuse(f"{holder.source.text}, which each thread initialises,")
-        own: dict[str, object] = {}
-        outside = self._capture.outside
-        outside.add(made := _Local(outside, Source.object(own, holder.source.text), own, "dict"))
-        return made
+        return Scratch(self._capture.outside, f"a worker's {holder.source.text}", {})
 
     # A thread.
 

@@ -2,36 +2,29 @@
 
 from __future__ import annotations
 
-import weakref
-from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Hashable, Iterator, Sequence
-from contextlib import suppress
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from functools import partial
 from pathlib import PurePath
-from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
+from types import CellType
 from typing import Any
-
-import numpy as np
 
 from shapeguard import _C
 from shapeguard.adapters.protocol import Frontend
-from shapeguard.capture.holders import Entries, Holder, Items
-from shapeguard.capture.rewriting import is_rewritten
+from shapeguard.capture.holders import Entries, Holder, Items, Scratch
 from shapeguard.capture.texts import TRACED_TEXT
-from shapeguard.containers import Layout, check_depth, inherits, rebuild, take_apart, write_back
+from shapeguard.containers import Layout, check_depth, rebuild, take_apart, write_back
 from shapeguard.errors import UnsupportedError
 from shapeguard.graph.graph import Node
 from shapeguard.graph.recorder import SYMBOLIC_TYPES
-from shapeguard.graph.stores import remade_error, store_attribute
+from shapeguard.graph.stores import store_attribute
 from shapeguard.inputs import ArrayMeta, Shape
 from shapeguard.missing import MISSING
-from shapeguard.tracer import standard_objects
 from shapeguard.tracer.arguments import PassedContainer
+from shapeguard.tracer.recipes import Recipe, Recipes, is_foreign_array, rebuild_with
 
 _CONSTANTS = frozenset((type(None), bool, int, float, complex, bytes))
-
-_RUNS_LATER = (Iterator, AsyncIterator, Awaitable)
 
 
 class ResultWalker:
@@ -46,6 +39,9 @@ class ResultWalker:
         self._leaves: dict[int, Any] = {}
         self._built: dict[int, Node] = {}
         self._visits: Counter[int] = Counter()
+        self._recipes = Recipes(frontend.capture)
+        # What has been made, and still lacks its attributes.
+        self._unfinished: deque[tuple[Node, Recipe]] = deque()
 
     def record(self, result: object) -> tuple[Node, list[Shape]]:
         """The output node, and the shape of each array in the result."""
@@ -77,19 +73,29 @@ class ResultWalker:
         objects = {x.layout.cls for x in passed if x.layout.attributes}
         objects -= {x.layout.cls for x in passed if id(x.original) in outside.holders}
         outside.expect_distinct(stores, objects | {layout.cls for _, (layout, _) in changes})
-        return Node("output", "output", (self._argument(result, 0),), {}, {}), shapes
+        output = self._argument(result, 0)
+        while self._unfinished:
+            node, recipe = self._unfinished.popleft()
+            for name, held in recipe.attributes.items():
+                self._recorder.call(
+                    store_attribute, (node, name, self._argument(held, 0)), {}, None
+                )
+        return Node("output", "output", (output,), {}, {}), shapes
 
-    def _store(self, function: Any, holder: object, *args: object) -> None:
+    def _store(self, function: Callable[..., object], holder: object, *args: object) -> None:
         *keys, value = args
         is_held = id(value) in self._capture.outside.holders
         if type(value) is list and not (keys or is_held) and function is not ContextVar.set:
             made: Any = [self._argument(each, 0) for each in value]
         else:
             made = self._argument(value, 0)
-        if any(self._is_new(key) and inherits(key, "__hash__") for key in keys):
-            raise UnsupportedError("the function makes an object, and keeps it as a key outside")
-        held = [self._recorder.add_constant(key, None) if _is_array(key) else key for key in keys]
+        self._refuse_new_keys(keys)
+        held = [self._recorder.add_constant(x, None) if is_foreign_array(x) else x for x in keys]
         self._recorder.call(function, (holder, *held, made), {}, None).meta["store"] = True
+
+    def _refuse_new_keys(self, keys: Sequence[object]) -> None:
+        if any(map(self._recipes.is_new, keys)):
+            raise UnsupportedError("the function makes an object, and keeps it as a key outside")
 
     def _holder_node(self, holder: Holder) -> Node:
         if holder not in self._held:
@@ -115,12 +121,15 @@ class ResultWalker:
         leaf = value if type(value) in SYMBOLIC_TYPES else self._frontend.unwrap(value)
         if type(leaf) in SYMBOLIC_TYPES and _C.env_of(leaf) is not self._recorder.env:
             raise UnsupportedError("the result holds a symbol of another trace or environment")
-        if leaf is NotImplemented and (holder := self._capture.outside.holders.get(id(value))):
-            is_constant = holder.source.kind == "object" and not isinstance(
-                holder, (Entries, Items)
+        holder = self._capture.outside.holders.get(id(value))
+        if leaf is not NotImplemented or holder is None or id(value) in self._recipes.generated:
+            return leaf
+        if type(holder) is Scratch:
+            raise UnsupportedError(
+                f"the result holds {holder.source.text}, which no replay can make"
             )
-            return value if is_constant else self._holder_node(holder)
-        return leaf
+        is_shared = type(value) is CellType or not isinstance(holder, (Entries, Items))
+        return value if holder.source.kind == "object" and is_shared else self._holder_node(holder)
 
     def _survey(self, value: object, depth: int) -> list[Shape]:
         """Count the references to each container, and gather the shapes of the arrays."""
@@ -129,9 +138,16 @@ class ResultWalker:
             meta = leaf.meta["val"] if type(leaf) is Node else None
             return [meta.shape] if isinstance(meta, ArrayMeta) else []
         self._visits[id(value)] += 1
-        if self._visits[id(value)] > 1 or (parts := take_apart(value)) is None:
+        if self._visits[id(value)] > 1:
+            return []
+        if (parts := take_apart(value)) is None:
+            if (recipe := self._recipes.of(value)) is not None:
+                for each in (*recipe.args, *recipe.attributes.values()):
+                    self._survey(each, depth + 1)
             return []
         layout, children = parts
+        for each in self._new_parts(layout):
+            self._survey(each, depth + 1)
         items = children[: layout.length]
         # An output class may hold each array twice: as an item and as an attribute.
         held = set(map(id, items))
@@ -142,6 +158,7 @@ class ResultWalker:
         self, container: PassedContainer, layout: Layout, children: list[Any]
     ) -> None:
         target = self._argument(container.passed, 0)
+        self._refuse_new_keys(layout.keys or ())
         self._recorder.call(
             write_back, (target, layout, *self._children(layout, children, 0)), {}, None
         )
@@ -161,11 +178,21 @@ class ResultWalker:
             self._frontend.refuse_new(value)
             children = self._children(*parts, depth)
             shared = self._visits[id(value)] > 1 and bool(children or layout.cls is not tuple)
-            if layout.cls in (tuple, list, dict) and not shared:
+            if new := [self._argument(each, depth + 1) for each in self._new_parts(layout)]:
+                node = self._recorder.call(
+                    rebuild_with, (layout, new[0], new[1:], *children), {}, None
+                )
+            elif layout.cls in (tuple, list, dict) and not shared:
                 return rebuild(layout, *children)
-            node = self._recorder.call(rebuild, (layout, *children), {}, None)
+            else:
+                node = self._recorder.call(rebuild, (layout, *children), {}, None)
         self._built[id(value)] = node
         return node
+
+    def _new_parts(self, layout: Layout) -> tuple[object, ...]:
+        """Its class and keys, if a replay has to make one of them."""
+        parts = layout.cls, *(layout.keys or ())
+        return parts if any(map(self._recipes.is_new, parts)) else ()
 
     def _children(self, layout: Layout, children: list[Any], depth: int) -> list[Any]:
         # A symbol that became a key has been fixed by its hash, but is still no int.
@@ -173,97 +200,25 @@ class ResultWalker:
             if type(key) in self._capture.numbers or self._capture.is_array(key):
                 raise UnsupportedError("a dict in the result has a traced value as a key")
             real = self._capture.outside.key_of(key)
-            if self._capture.outside.origin(key) is None:
-                self._opaque(real, depth)
+            if isinstance(real, (str, PurePath)):
+                self._refuse_passing_text(str(real))
         return [self._argument(child, depth + 1) for child in children]
 
-    def _opaque(self, value: Any, depth: int) -> Any:
-        cls = type(value)
+    def _opaque(self, value: object, depth: int) -> Any:
         if isinstance(value, (str, PurePath)):
             self._refuse_passing_text(str(value))
-        elif cls is MethodType or cls is partial:
-            parts = (
-                (value.__func__, value.__self__) if cls is MethodType else (value.func, *value.args)
-            )
-            keywords = self._argument(dict(getattr(value, "keywords", {})), depth + 1)
-            return self._recorder.call(
-                cls, tuple(self._argument(x, depth + 1) for x in parts), keywords, None
-            )
-        elif cls is FunctionType and is_rewritten(value.__code__):
-            self._refuse_traced_cells(value, depth)
-        elif cls is slice:
+        if type(value) is slice:
             bounds = (value.start, value.stop, value.step)
             return slice(*(self._argument(bound, depth + 1) for bound in bounds))
-        elif isinstance(value, BaseException):
-            held = self._argument((value.args, dict(vars(value))), depth + 1)
-            if not isinstance(value, (OSError, UnicodeError)):  # these keep fields of their own
-                return self._recorder.call(remade_error, (cls, *held), {}, None)
-        elif self._is_tied_to_trace(value):
-            raise UnsupportedError(
-                f"the result holds a new {cls.__name__}, which no replay can make"
-            )
-        elif cls is set or cls is bytearray:
-            items = [self._argument(item, depth + 1) for item in value]
-            return self._recorder.call(cls, (items,), {}, None)
-        elif isinstance(value, _RUNS_LATER) or not isinstance(value, Hashable) or _is_array(value):
-            raise UnsupportedError(
-                f"the result holds a {cls.__module__}.{cls.__qualname__}, which no replay can make"
-            )
-        elif (recipe := standard_objects.recipe_for(value)) is not None:
-            self._built[id(value)] = self._recorder.call(recipe[0], recipe[1:], {}, None)
-            return self._built[id(value)]
-        return value
+        if (recipe := self._recipes.of(value)) is None:
+            return value
+        args = tuple(self._argument(each, depth + 1) for each in recipe.args)
+        node = self._built[id(value)] = self._recorder.call(recipe.maker, args, {}, None)
+        self._unfinished.append((node, recipe))
+        return node
 
     def _refuse_passing_text(self, text: str) -> None:
         if TRACED_TEXT in text:
             raise UnsupportedError(f"the result holds {text[:60]!r}, the text of a traced value")
         if self._capture.names_a_temporary(text):
             raise UnsupportedError(f"the result holds {text!r}, a name that no replay can make")
-
-    def _is_tied_to_trace(self, value: Any) -> bool:
-        """Every replay would give this one object, where each eager call gives another."""
-        if type(value) is weakref.ref:
-            return self._is_new(value())
-        if type(value) is BuiltinMethodType:
-            return type(value.__self__) is not ModuleType and self._is_new(value.__self__)
-        return hasattr(type(value), "manual_seed")  # a generator of torch's
-
-    def _is_new(self, value: object) -> bool:
-        is_mutable = not isinstance(value, tuple) and take_apart(value) is not None
-        return is_mutable and self._capture.outside.origin(value) is None
-
-    def _refuse_traced_cells(self, function: FunctionType, depth: int) -> None:
-        """Every replay returns this same closure, so it may hold nothing that varies by call."""
-        check_depth(depth, "the result")
-        own = [x for x in function.__closure__ or () if self._capture.outside.cell(x) is None]
-        if own and "variable" in function.__code__.co_names:  # the hook for such a store
-            raise UnsupportedError(
-                f"{function.__qualname__} outlives the call, and assigns to a nonlocal variable"
-            )
-        held = list(function.__defaults__ or ())
-        for cell in function.__closure__ or ():
-            with suppress(ValueError):  # it is empty
-                held += [] if self._capture.outside.cell(cell) else [cell.cell_contents]
-        for each in held:
-            outside = self._capture.outside
-            is_real = id(each) in outside.holders and outside.pin(each) is each
-            if not (
-                is_real
-                or each is function
-                or (self._is_constant(each) and self._opaque(each, depth + 1) is each)
-            ):
-                raise UnsupportedError(
-                    f"{function.__qualname__} outlives the call, and holds a value that it made"
-                )
-
-    def _is_constant(self, value: object) -> bool:
-        if type(value) is tuple:
-            return all(map(self._is_constant, value))
-        is_traced = type(value) in self._capture.numbers or type(value) in self._capture.library_of
-        return not is_traced and take_apart(value) is None
-
-
-def _is_array(value: object) -> bool:
-    """An array of the library that this trace does not record."""
-    # From NumPy 2.5 its scalars have this method too.
-    return hasattr(type(value), "__dlpack__") and not isinstance(value, np.generic)

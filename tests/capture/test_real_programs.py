@@ -196,21 +196,6 @@ def test_verify_does_not_advance_an_iterator():
     assert (result.status, next(steps)) == ("unknown", 0)
 
 
-def test_a_new_closure_with_state_of_its_own_is_refused():
-    def fn(x):
-        count = 0
-
-        def counter():
-            nonlocal count
-            count += 1
-            return count
-
-        return x, counter
-
-    with pytest.raises(sg.UnsupportedError, match="assigns to a nonlocal variable"):
-        sg.compile(fn)(np.ones(3))
-
-
 def test_an_argument_is_looked_up_by_its_own_id(xp):
     a, b = xp.ones(2), xp.ones(2)
     scales = {id(a): 2, id(b): 3}
