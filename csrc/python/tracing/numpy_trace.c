@@ -179,16 +179,18 @@ static PyObject *proxy_class(const sg_state *state, PyObject *parts, PyObject *m
 
 static PyObject *new_proxy(numpy_trace *self, PyObject *cls, PyObject *node, PyObject *meta) {
     const sg_state *state = self->base.state;
-    if (!PyType_Check(cls) || ((PyTypeObject *)cls)->tp_new != PyBaseObject_Type.tp_new) {
-        return PyErr_Format(PyExc_TypeError, "the class of a proxy must be a plain one");
+    PyTypeObject *type = (PyTypeObject *)cls;
+    if (!PyType_Check(cls) || !PyType_IsSubtype(type, state->classes[SG_CLASS_NUMPY_PROXY])) {
+        return PyErr_Format(PyExc_TypeError, "expected a class of proxies");
     }
-    SG_OWNED none = PyTuple_New(0);
-    SG_OWNED proxy = none ? PyBaseObject_Type.tp_new((PyTypeObject *)cls, none, NULL) : NULL;
-    bool failed = proxy == NULL ||
-                  PyObject_SetAttr(proxy, SG_ID(state, _trace), (PyObject *)self) < 0 ||
-                  PyObject_SetAttr(proxy, SG_ID(state, _node), node) < 0 ||
-                  PyObject_SetAttr(proxy, SG_ID(state, _meta), meta) < 0;
-    return failed ? NULL : Py_NewRef(proxy);
+    sg_numpy_proxy *proxy = (sg_numpy_proxy *)type->tp_alloc(type, 0);
+    if (proxy != NULL) {
+        proxy->base.state = state;
+        proxy->_trace = Py_NewRef(self);
+        proxy->_node = Py_NewRef(node);
+        proxy->_meta = Py_NewRef(meta);
+    }
+    return (PyObject *)proxy;
 }
 
 static PyObject *trace_wrap(numpy_trace *self, PyObject *const *args, Py_ssize_t count,

@@ -4,17 +4,12 @@
 #include "python/objects.h"
 #include "python/tracing/tracing.h"
 
-typedef struct {
-    sg_fields base;
-    PyObject *_trace, *_node, *_meta;
-} numpy_proxy;
-
-static numpy_proxy *as_proxy(const sg_state *state, PyObject *object) {
+static sg_numpy_proxy *as_proxy(const sg_state *state, PyObject *object) {
     bool is_one = PyObject_TypeCheck(object, state->classes[SG_CLASS_NUMPY_PROXY]);
-    return is_one ? (numpy_proxy *)object : NULL;
+    return is_one ? (sg_numpy_proxy *)object : NULL;
 }
 
-static sg_node_object *node_of(const sg_state *state, const numpy_proxy *proxy) {
+static sg_node_object *node_of(const sg_state *state, const sg_numpy_proxy *proxy) {
     bool has_one = proxy != NULL && proxy->_trace != NULL && proxy->_node != NULL &&
                    sg_node_check(state, proxy->_node);
     sg_node_object *node = has_one ? (sg_node_object *)proxy->_node : NULL;
@@ -37,7 +32,7 @@ int sg_temporaries_among(PyObject *left, PyObject *right) {
 
 /* Whether the call was recorded with this operand, and not by a special method of the user's. */
 static bool stands_for(const sg_state *state, PyObject *argument, PyObject *operand) {
-    const numpy_proxy *proxy = as_proxy(state, operand);
+    const sg_numpy_proxy *proxy = as_proxy(state, operand);
     return proxy ? proxy->_node == argument
                  : !sg_node_check(state, argument) || PyObject_CheckBuffer(operand);
 }
@@ -61,7 +56,7 @@ static int count_moment(const sg_state *state, PyObject *trace, PyObject *meta) 
 }
 
 static int note(const sg_state *state, PyObject *result, PyObject *const *operands, int found) {
-    const numpy_proxy *proxy = as_proxy(state, result);
+    const sg_numpy_proxy *proxy = as_proxy(state, result);
     const sg_node_object *node = node_of(state, proxy);
     if (node == NULL || PyTuple_GET_SIZE(node->args) != 2) {
         return 0;
@@ -101,13 +96,13 @@ PyObject *sg_temporaries_note(const sg_state *state, PyObject *result, PyObject 
 /* The base of the proxies. */
 
 static int note_release(PyObject *self) {
-    const sg_state *state = sg_module_state_of(Py_TYPE(self));
-    const sg_node_object *node = state ? node_of(state, (numpy_proxy *)self) : NULL;
+    const sg_state *state = ((sg_fields *)self)->state;
+    const sg_node_object *node = node_of(state, (sg_numpy_proxy *)self);
     if (node == NULL) {
-        return state ? 0 : -1;
+        return 0;
     }
     SG_OWNED meta = Py_NewRef(node->meta);
-    SG_OWNED trace = Py_NewRef(((numpy_proxy *)self)->_trace);
+    SG_OWNED trace = Py_NewRef(((sg_numpy_proxy *)self)->_trace);
     SG_OWNED now = PyObject_GetAttr(trace, SG_ID(state, moment));
     int has_begun = now ? PyObject_IsTrue(now) : -1;
     return has_begun > 0 ? PyDict_SetItem(meta, SG_ID(state, released), now) : has_begun;
@@ -123,14 +118,15 @@ static void proxy_finalize(PyObject *self) {
 }
 
 static PyMemberDef proxy_members[] = {
-    SG_FIELD(numpy_proxy, _trace),
-    SG_FIELD(numpy_proxy, _node),
-    SG_FIELD(numpy_proxy, _meta),
+    SG_FIELD(sg_numpy_proxy, _trace),
+    SG_FIELD(sg_numpy_proxy, _node),
+    SG_FIELD(sg_numpy_proxy, _meta),
     {0},
 };
 
 static PyType_Slot proxy_slots[] = {
     {Py_tp_doc, "A stand-in, whose node keeps the moment at which the function let go of it."},
+    {Py_tp_new, sg_fields_new},
     {Py_tp_finalize, proxy_finalize},
     SG_FIELD_SLOTS(proxy_members),
     {0},
@@ -138,7 +134,7 @@ static PyType_Slot proxy_slots[] = {
 
 PyType_Spec sg_numpy_proxy_spec = {
     .name = "shapeguard._C.NumpyProxy",
-    .basicsize = sizeof(numpy_proxy),
+    .basicsize = sizeof(sg_numpy_proxy),
     .flags = SG_BASE_TYPE,
     .slots = proxy_slots,
 };

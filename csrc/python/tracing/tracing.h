@@ -2,7 +2,7 @@
 #ifndef SG_PYTHON_TRACING_H
 #define SG_PYTHON_TRACING_H
 
-#include "python/module.h"
+#include "python/fields.h"
 
 /* Python may set a field to anything, or delete it. */
 typedef struct {
@@ -41,6 +41,11 @@ typedef struct {
 int sg_scan(PyObject *scanning, PyObject *trace, PyObject *head, PyObject *args, PyObject *kwargs,
             PyObject *operands, sg_scanned *scanned);
 void sg_scanned_clear(sg_scanned *scanned);
+
+typedef struct {
+    sg_fields base;
+    PyObject *_trace, *_node, *_meta;
+} sg_numpy_proxy;
 
 /* A bit for each operand that nothing but the caller holds. Ask before taking a reference. */
 int sg_temporaries_among(PyObject *left, PyObject *right);

@@ -68,7 +68,7 @@ class RandomProxy(Proxy):
     @classmethod
     def capturing(cls, trace: Trace, source: Source, meta: ArrayMeta) -> RandomProxy:
         """The proxy of an object from outside. It gets a node only when it is first used."""
-        proxy = object.__new__(cls)
+        proxy = cls.__new__(cls)
         proxy._trace, proxy._source, proxy._meta = trace, source, meta
         return proxy
 

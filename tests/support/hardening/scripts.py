@@ -165,7 +165,7 @@ SCRIPTS = {
         sg.minimal_fx_tracer(use_the_memo, dynamic=True)(np.ones((4, 3))).code
         sg.minimal_fx_tracer(lambda x: x @ x)(np.ones((4, 3)))  # raises
         applied, proxy = _C.OperatorCall(max, 1), ValueProxy(trace, None, None)
-        applied(1, 2), applied([1]), add.__get__(proxy)
+        applied(1, 2), applied([1]), callable(add.__get__(proxy))
         applied(1, None)  # raises
         trace.call(None, (), {})  # raises
         trace.wrap(val=None)  # raises
