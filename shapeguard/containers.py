@@ -70,11 +70,11 @@ def base_of(cls: type) -> Any:
     # `make_dataclass` may leave its class in the module `types`.
     if in_stdlib and cls.__name__ not in _PLAIN_STDLIB_CLASSES and not is_dataclass(cls):
         return None
-    written_in_python = all(map(_is_written_in_python, cls.__mro__[:-1]))
+    written_in_python = all(map(is_written_in_python, cls.__mro__[:-1]))
     return object if written_in_python and not issubclass(cls, (Enum, Leaf)) else None
 
 
-def _is_written_in_python(cls: type) -> bool:
+def is_written_in_python(cls: type) -> bool:
     """A class that pybind11 makes has the flags of one, but allocates its instances in C."""
     has_flags = cls.__flags__ & (_HEAP_TYPE | IMMUTABLE_TYPE) == _HEAP_TYPE
     allocates = type(vars(cls).get("__new__")) is BuiltinFunctionType

@@ -26,6 +26,9 @@ Description: TypeAlias = "ArrayMeta | Scalar | tuple[Description, ...] | list[De
 RealArray: TypeAlias = "np.ndarray | torch.Tensor"
 DType: TypeAlias = "np.dtype | torch.dtype"
 
+# The class of Python number that each symbolic class stands for. Calling it adds a guard.
+PLAIN_CLASS: dict[type, type] = {SymInt: int, SymFloat: float, SymBool: bool}
+
 
 SourceKind: TypeAlias = Literal[
     "argument", "object", "call", "item", "attribute", "entry", "member", "vars", "apply"

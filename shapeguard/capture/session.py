@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from types import FunctionType, MethodType
-from typing import Any, NoReturn, TypeAlias, TypeVar
+from typing import Any, NoReturn, TypeAlias, TypeGuard, TypeVar
 from weakref import WeakValueDictionary
 
 from shapeguard import _C
@@ -285,7 +285,7 @@ class Capture(_C.Capture):
     def is_replaced(self, function: object) -> bool:
         return any(each.records(function) for each in self.libraries)
 
-    def follows(self, function: object) -> bool:
+    def follows(self, function: object) -> TypeGuard[FunctionType]:
         if type(function) is not FunctionType:
             return False
         return OWNERS[str(dict.get(function.__globals__, "__name__"))].is_followed

@@ -8,7 +8,7 @@ import operator
 import threading
 from collections.abc import Callable, Collection, Iterator
 from types import FunctionType, ModuleType
-from typing import TYPE_CHECKING, Any, Literal, NoReturn, SupportsIndex
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, SupportsIndex, TypeGuard
 
 import numpy as np
 
@@ -389,6 +389,11 @@ class Flat:
 
 VALUE_PROXIES = frozenset((ArrayProxy, CapturedProxy, ScalarProxy))
 PROXIES = VALUE_PROXIES | {OpaqueProxy, RandomProxy, ScalarUnionProxy}
+
+
+def is_traced(value: object) -> TypeGuard[ValueProxy]:
+    """Whether it is an array's or a scalar's proxy. Code that runs for each node inlines this."""
+    return type(value) in VALUE_PROXIES
 
 
 def _recording(

@@ -7,7 +7,6 @@ flat. A replay runs the nodes between them under torch's `checkpoint`.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch.utils.checkpoint import checkpoint
@@ -30,7 +29,7 @@ describe(*MARKERS, saved_in="torch.", library="torch")
 
 
 def _steps(graph: Graph) -> list[Step]:
-    """Each outermost checkpoint is a run, which begins with its marker and has no end."""
+    """Each outermost checkpoint becomes one run, with its first marker and without its last."""
     steps: list[Step] = []
     run: list[Node] = []
     depth = 0
@@ -48,14 +47,14 @@ def with_checkpoints(graph: Graph, function_for: FunctionFor) -> Graph:
     if not any(node.target is begin_checkpoint for node in graph):
         return graph
 
-    def runner(segment: Segment) -> Callable[..., Any]:
+    def runner(segment: Segment) -> Callable[..., object]:
         begin, *calls = segment.calls
         run = function_for(graph_of(segment._replace(calls=calls)))
         preserves_draws = begin.args[0]
         # The marker is the first to use them, so they are the first inputs.
         count = len(begin.all_input_nodes)
 
-        def checkpointed(*inputs: object) -> Any:
+        def checkpointed(*inputs: object) -> object:
             others = inputs[count:]
             return checkpoint(
                 lambda *saved: run(*saved, *others),

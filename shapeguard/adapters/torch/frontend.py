@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
@@ -25,8 +25,9 @@ from shapeguard.adapters.torch import (
 from shapeguard.adapters.torch.checkpoints import with_checkpoints
 from shapeguard.adapters.torch.dispatch.dispatcher import Dispatcher
 from shapeguard.adapters.torch.hooks import modules, numpy_operands, replacements, settings
-from shapeguard.adapters.torch.hooks.functions import Functions
+from shapeguard.adapters.torch.hooks.functions import FunctionMode
 from shapeguard.adapters.torch.joins import TorchJoins
+from shapeguard.adapters.torch.outlining import FunctionFor
 from shapeguard.adapters.torch.proxy import Proxy
 from shapeguard.adapters.torch.scalars import (
     TORCH_SCALARS,
@@ -45,10 +46,12 @@ from shapeguard.capture.interrupts import Restore
 from shapeguard.capture.library import Function
 from shapeguard.capture.numbers import converted
 from shapeguard.containers import map_contents
-from shapeguard.graph.graph import Graph, Node
+from shapeguard.graph.graph import Graph, Node, Target
 from shapeguard.graph.recorder import SYMBOLIC_TYPES, Recorder, unsupported
-from shapeguard.inputs import ArrayMeta, Source
+from shapeguard.inputs import ArrayMeta, Condition, Source
 from shapeguard.marks import Mark
+
+T = TypeVar("T")
 
 _DEFAULT_DEVICE = Source.call(global_settings.default_device, "the default device")
 _GRAD_CONTEXTS = (torch.enable_grad, torch.set_grad_enabled, torch.inference_mode)
@@ -78,8 +81,9 @@ class TorchFrontend(Frontend):
         self._numpy = NumpyFrontend(recorder, capture, policy)
         self._numpy.trace.values.pins_captured = True
         self._modules = modules.Modules(capture, self._trace)
+        # An argument of one of these classes may have to be converted before torch takes it.
         self._foreign = self._numpy.arrays.union(SYMBOLIC_TYPES, (tuple, list, dict, slice))
-        self._unrecorded = private_python.dispatch_keys_as_now()
+        self._outer_dispatch_keys = private_python.dispatch_keys_as_now()
 
     @property
     def libraries(self) -> list[Library]:
@@ -94,12 +98,12 @@ class TorchFrontend(Frontend):
         asking.who = Asker.USER
         self._numpy.start(restores)
 
-    def run(self, call: Callable[[], Any]) -> Any:
+    def run(self, call: Callable[[], T]) -> T:
         trace = self._trace
         sources = (*_GRAD_MODES, _DEFAULT_DTYPE, _AUTOCAST[trace.began_with_autocast])
         modes = {source: source.read({}) for source in sources}
         device = global_settings.default_device()
-        with self.dispatcher_class(trace).installed(), Functions(trace):
+        with self.dispatcher_class(trace).installed(), FunctionMode(trace):
             result = self._numpy.run(call)
             if private.is_grad_enabled() != trace.began_with_grad:
                 raise unsupported("the function changes the grad mode and does not restore it")
@@ -122,7 +126,7 @@ class TorchFrontend(Frontend):
                 "call it once before tracing it"
             )
 
-    def new_attributes(self, kept: Sequence[Any]) -> list[tuple[Any, str, Any]]:
+    def new_attributes(self, kept: Sequence[object]) -> list[tuple[object, str, object]]:
         known = self._trace.state
         proxies = {id(x): x for x in (*known.given.values(), *kept) if type(x) is Proxy}
         return [(x, *each) for x in proxies.values() for each in known.new_attributes(x).items()]
@@ -131,7 +135,7 @@ class TorchFrontend(Frontend):
         self._trace.state.expect_unused_tensors()
         numpy_operands.drop_unused(self._numpy.trace, output)
 
-    def describe(self, source: Source, value: Any) -> ArrayMeta | None:
+    def describe(self, source: Source, value: object) -> ArrayMeta | None:
         if type(value) is Proxy:
             raise unsupported(f"{source.text} is a tensor of another trace")
         return state.describe(source, value) if isinstance(value, torch.Tensor) else None
@@ -140,16 +144,16 @@ class TorchFrontend(Frontend):
         return private.dynamo_marks(array)
 
     def wrap_array(self, node: Node, example: Any) -> Proxy:
-        return self._trace.state.stand_in(node, example)
+        return self._trace.state.input_proxy(node, example)
 
-    def wrap_other(self, source: Source, value: Any) -> Any:
+    def wrap_other(self, source: Source, value: object) -> object:
         if isinstance(value, torch.Generator):
             return self._trace.state.generator(source, value)
         if isinstance(value, (torch.nn.Module, torch.optim.Optimizer)):
             return self.capture.outside.lift(self.policy.root(self.capture, source, value), value)
         return self._numpy.wrap_other(source, value)
 
-    def unwrap(self, value: Any) -> Any:
+    def unwrap(self, value: object) -> object:
         if type(value) in TORCH_SCALARS or isinstance(value, torch.Tensor):
             return self._trace.argument(value)
         return self._numpy.unwrap(value)
@@ -159,7 +163,7 @@ class TorchFrontend(Frontend):
     def holds(self, cls: type) -> bool:
         return issubclass(cls, torch.Tensor)
 
-    def outside(self, source: Source, value: Any) -> Any:
+    def outside(self, source: Source, value: Any) -> object:
         cls = type(value)
         if issubclass(cls, torch.Tensor):
             return value if cls is Proxy else self._trace.state.meet(source, value)
@@ -170,21 +174,21 @@ class TorchFrontend(Frontend):
             return self.capture.outside.hold(source, value, stand_in)
         return NotImplemented
 
-    def is_written(self, array: Any) -> bool:
-        proxy = array if type(array) is Proxy else self._trace.state.made_for(array)
+    def is_written(self, array: object) -> bool:
+        proxy = array if type(array) is Proxy else self._trace.state.existing_proxy(array)
         return proxy is not None and proxy.memory.writes > 0
 
-    def replacement(self, callee: Any, *, by_program: bool) -> Function | None:
+    def replacement(self, callee: object, *, by_program: bool) -> Function | None:
         if callee is modules.CALL:
             return self._modules.call
         if callee is modules.GET_ATTRIBUTE:
             return self._modules.attribute
         return replacements.replacement(self._trace, callee, by_program=by_program)
 
-    def is_query(self, function: Any) -> bool:
+    def is_query(self, function: object) -> bool:
         return any(function is each for each in replacements.QUERIES)
 
-    def call(self, function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    def call(self, function: Function, args: Sequence[object], kwargs: dict[str, object]) -> object:
         foreign = self._foreign
         if foreign.isdisjoint(map(type, args)) and foreign.isdisjoint(map(type, kwargs.values())):
             return function(*args, **kwargs)
@@ -202,13 +206,14 @@ class TorchFrontend(Frontend):
             args, kwargs = map_contents((args, kwargs), pinned)
         return function(*args, **kwargs)
 
-    def operands(self, left: Any, right: Any) -> tuple[Any, Any] | None:
+    def operands(self, left: object, right: object) -> tuple[object, object] | None:
         if not (isinstance(left, torch.Tensor) or isinstance(right, torch.Tensor)):
             return None
         return numpy_operands.operand(left), numpy_operands.operand(right)
 
-    def note_context(self, manager: Any) -> None:
-        """What `no_grad` leaves in a graph traced with grad mode on holds in either mode."""
+    def note_context(self, manager: object) -> None:
+        """Notes whether the graph now depends on the grad mode. `no_grad` alone does not make it so
+        if the trace began with grad mode on: that graph is right in both modes."""
         is_harmless = self._trace.began_with_grad or not isinstance(manager, torch.no_grad)
         self._trace.depends_on_grad_mode |= isinstance(manager, _GRAD_CONTEXTS) or not is_harmless
 
@@ -219,10 +224,10 @@ class TorchFrontend(Frontend):
 
     @contextmanager
     def suspended(self) -> Iterator[None]:
-        with self._unrecorded(), private.eager():
+        with self._outer_dispatch_keys(), private.eager():
             yield
 
-    def present(self, symbol: Any) -> Any:
+    def present(self, symbol: object) -> object:
         return lift(symbol)
 
     def eager_class(self, stand_in: Any) -> type:
@@ -234,28 +239,27 @@ class TorchFrontend(Frontend):
     def identical(self, stand_in: Any) -> Proxy:
         return self._trace.layouts.identical(stand_in)
 
-    def has_attribute(self, stand_in: Any, name: str) -> bool:
+    def has_attribute(self, stand_in: object, name: str) -> bool:
         return name not in Proxy.OWN_ATTRIBUTES and hasattr(stand_in, name)
 
-    def length(self, array: Any) -> Any:
+    def length(self, array: torch.Tensor) -> Any:
         return self._trace.adopt(array).length()
 
-    def number(self, array: Any, convert: Callable[[Any], Any]) -> Any:
+    def number(self, array: Any, convert: Callable[[object], object]) -> object:
         value = lower(array.item())
         return converted(value, convert) if type(value) in SYMBOLIC_TYPES else convert(value)
 
-    def reduction(self, builtin: Function, values: Any) -> Any:
+    def reduction(self, builtin: Function, values: object) -> object:
         if builtin is sum and isinstance(values, torch.Tensor):
             return self.capture.callee(substitutes.add_rows)(values)
-        is_extreme = builtin in (min, max) and type(values) is list
-        if is_extreme and self.capture.control.is_for_proof:
+        if builtin in (min, max) and type(values) is list and self.capture.control.is_for_proof:
             return quotients.extreme(builtin is max, values)
         return NotImplemented
 
-    def condition(self, array: Any) -> Any:
+    def condition(self, array: Any) -> Condition:
         return self._trace.adopt(array).condition()
 
-    def contents(self, array: Any) -> Any:
+    def contents(self, array: object) -> object:
         raise unsupported("the text of a traced tensor cannot be computed with, stored or returned")
 
     def index_range(self, bounds: Sequence[Any]) -> torch.Tensor:
@@ -264,17 +268,17 @@ class TorchFrontend(Frontend):
         return torch.arange(lift(start), lift(stop), step, device="cpu")
 
     @staticmethod
-    def operation_name(target: Any) -> str | None:
+    def operation_name(target: object) -> str | None:
         return names.operation_name(target) or NumpyFrontend.operation_name(target)
 
     @staticmethod
-    def operation_named(name: str) -> Any | None:
+    def operation_named(name: str) -> Target | None:
         return names.operation_named(name) or NumpyFrontend.operation_named(name)
 
     @staticmethod
-    def runnable(graph: Graph, function_for: Callable[[Graph], Callable[..., Any]]) -> Graph:
+    def runnable(graph: Graph, function_for: FunctionFor) -> Graph:
         return with_checkpoints(graph, function_for)
 
     @staticmethod
-    def spell(target: Any) -> tuple[str, Callable[..., Any]] | None:
+    def spell(target: object) -> tuple[str, Callable[..., object]] | None:
         return names.spell(target) or NumpyFrontend.spell(target)

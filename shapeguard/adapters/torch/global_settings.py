@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 
@@ -25,14 +25,14 @@ def default_device() -> str | None:
 class UnderSettings:
     """A call that the user made inside `sdpa_kernel` or its like."""
 
-    op: Any
-    settings: dict[str, Any]
+    op: Callable[..., object]
+    settings: dict[str, object]
 
     @property
     def __name__(self) -> str:
         return f"{self.op.__name__}_under_settings"
 
-    def __call__(self, *args: object, **kwargs: object) -> Any:
+    def __call__(self, *args: object, **kwargs: object) -> object:
         before = {name: SETTINGS[name][0]() for name in self.settings}
         try:
             for name, value in self.settings.items():

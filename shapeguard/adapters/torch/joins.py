@@ -19,7 +19,7 @@ from shapeguard.adapters.torch import private, runtime
 from shapeguard.adapters.torch.operators import aten
 from shapeguard.adapters.torch.proxy import Proxy
 from shapeguard.adapters.torch.rules.views import split_count
-from shapeguard.adapters.torch.scalars import lower
+from shapeguard.adapters.torch.scalars import TorchSize, lower
 from shapeguard.adapters.torch.tensor_meta import fresh
 from shapeguard.adapters.torch.trace import Trace
 from shapeguard.adapters.torch.tracking.state import with_history
@@ -31,8 +31,11 @@ from shapeguard.ops.sizes import lesser
 
 _GRAD, _STRIDED = "requires grad", "is not known to be contiguous"
 _METHODS = (MethodType, BuiltinMethodType)
-_ON_AUTOGRAD = (runtime.write_grad, runtime.require_grad, runtime.write_data)
-_TYPED: dict[Any, torch.dtype] = {torch.LongTensor: torch.int64, torch.FloatTensor: torch.float32}
+_AUTOGRAD_SETTERS = (runtime.write_grad, runtime.require_grad, runtime.write_data)
+_LEGACY_CONSTRUCTORS: dict[Callable[..., object], torch.dtype] = {
+    torch.LongTensor: torch.int64,
+    torch.FloatTensor: torch.float32,
+}
 
 
 class TorchJoins(Joins):
@@ -41,7 +44,7 @@ class TorchJoins(Joins):
     gathering = (
         *(torch.stack, torch.cat, torch.concat, torch.concatenate, torch.vstack, torch.hstack),
         *(torch.column_stack, torch.dstack, torch.nn.utils.rnn.pad_sequence),
-        *(*constructors, *_TYPED),
+        *(*constructors, *_LEGACY_CONSTRUCTORS),
     )
 
     def __init__(self, trace: Trace) -> None:
@@ -56,9 +59,10 @@ class TorchJoins(Joins):
             return None
         with private.no_function_modes():
             has = {_GRAD: tensor.requires_grad, _STRIDED: not (form.exact and form.is_row_major)}
-        # The layout of an argument is not guarded until something rests on it.
+        # The layout of an argument is not guarded until something depends on it.
         has[_STRIDED] |= self._trace.recorder.any_layout and tensor.node in self._trace.state.given
-        # No stand-in can pass for a parameter, or have its attributes, so it is a kind of its own.
+        # A region's result cannot be a parameter or have attributes, so such a tensor gets a
+        # signature that no other has.
         is_plain = tensor.eager_class() is torch.Tensor
         own = None if is_plain and not self._trace.state.new_attributes(tensor) else tensor
         signature = id(own), form.dtype, form.device, form.ndim
@@ -67,7 +71,7 @@ class TorchJoins(Joins):
     def handed_over(self, array: Any) -> Node:
         tensor = self._trace.adopt(array)
         tensor.memory.writes += 1
-        tensor.memory.is_shared = tensor.memory.is_joined = True
+        tensor.memory.is_shared = tensor.memory.crosses_region = True
         return tensor.node
 
     def stand_in(self, kind: ArrayType, node_for: Callable[[ArrayMeta], Node]) -> Proxy:
@@ -77,7 +81,7 @@ class TorchJoins(Joins):
         form = trace.forms.intern(form)
         with private.no_function_modes(), private.below_autograd():
             made = trace.proxy(node_for(form), form)
-            made.memory.is_shared = made.memory.is_joined = True
+            made.memory.is_shared = made.memory.crosses_region = True
             if _GRAD in kind.traits:
                 trace.gradients.passes_a_region = True
                 made = with_history(private.TensorBase.requires_grad_(made))
@@ -87,8 +91,7 @@ class TorchJoins(Joins):
         return self._trace.adopt(array).node
 
     def condition(self, array: Any) -> Condition:
-        truth: Condition = self._trace.adopt(array).condition()
-        return truth
+        return self._trace.adopt(array).condition()
 
     def index(self, array: Any) -> Size | None:
         is_whole = not (array.dtype.is_floating_point or array.dtype.is_complex)
@@ -117,13 +120,14 @@ class TorchJoins(Joins):
         record = partial(self._trace.record, runtime.to_list, (tensor.node,))
         return Cut(shape[0], record, lambda _: cls)
 
-    def _along(self, tensor: Any, dim: Any) -> ArrayType | None:
-        """What each view of it is like, but for its shape."""
+    def _piece_type(self, tensor: torch.Tensor, dim: int) -> ArrayType | None:
+        """The type of each piece of a cut along `dim`, but for its shape. None if the cut cannot be
+        traced."""
         kind = self.type_of(tensor) if type(dim) is int else None
         if kind is None or not -len(kind.shape) <= dim < len(kind.shape):
             return None
         has_history = _GRAD in kind.traits or self._trace.adopt(tensor).carries_grad
-        if has_history and not private.is_grad_enabled():  # the replay would have to cut it
+        if has_history and not private.is_grad_enabled():  # the replay would have to detach it
             return None
         return kind._replace(traits=kind.traits | {_STRIDED})
 
@@ -131,16 +135,18 @@ class TorchJoins(Joins):
         _, dtype, device, _ = kind.signature
         return kind._replace(signature=(id(None), dtype, device, len(shape)), shape=shape)
 
-    def _unbound(self, input: Any, dim: Any = 0) -> Cut | None:
-        if (kind := self._along(input, dim)) is None:
+    def _unbound(self, input: torch.Tensor, dim: int = 0) -> Cut | None:
+        if (kind := self._piece_type(input, dim)) is None:
             return None
         item = self._view_type(kind, spliced(kind.shape, dim % len(kind.shape)))
         return Cut(
-            kind.shape[dim], self._cutting(aten.unbind.int, input, dim), lambda _: item, tuple
+            kind.shape[dim], self._recorder_of(aten.unbind.int, input, dim), lambda _: item, tuple
         )
 
-    def _split(self, tensor: Any, split_size: Any, dim: Any = 0) -> Cut | None:
-        kind, size = self._along(tensor, dim), lower(split_size)
+    def _split(
+        self, tensor: torch.Tensor, split_size: TorchSize | Size, dim: int = 0
+    ) -> Cut | None:
+        kind, size = self._piece_type(tensor, dim), lower(split_size)
         if kind is None or type(size) not in (int, _C.SymInt) or not known(size > 0):
             return None
         length = kind.shape[dim]
@@ -149,11 +155,11 @@ class TorchJoins(Joins):
             own = lesser(size, length - position * size)
             return self._view_type(kind, spliced(kind.shape, dim % len(kind.shape), own))
 
-        record = self._cutting(aten.split.Tensor, tensor, size, dim)
+        record = self._recorder_of(aten.split.Tensor, tensor, size, dim)
         return Cut(split_count(length, size), record, item, tuple)
 
-    def _chunks(self, input: Any, chunks: Any, dim: Any = 0) -> Cut | None:
-        kind, count = self._along(input, dim), lower(chunks)
+    def _chunks(self, input: torch.Tensor, chunks: TorchSize, dim: int = 0) -> Cut | None:
+        kind, count = self._piece_type(input, dim), lower(chunks)
         if kind is None or type(count) not in (int, _C.SymInt):
             return None
         if not known((count > 0) & ((length := kind.shape[dim]) > 0)):
@@ -161,33 +167,35 @@ class TorchJoins(Joins):
         size = 1 if known(count >= length) else (length + count - 1) // count
         return self._split(input, size, dim=dim)
 
-    def _cutting(self, operator: private.Overload, tensor: Any, *args: Any) -> Callable[[], Node]:
+    def _recorder_of(
+        self, operator: private.Overload, tensor: torch.Tensor, *args: Size
+    ) -> Callable[[], Node]:
         return lambda: self._trace.record(operator, (self.handed_over(tensor), *args))
 
-    def is_unwritable_as_a_piece(self, array: Any) -> bool:
+    def is_unwritable_as_a_piece(self, array: object) -> bool:
         kind = self.type_of(array)
         return kind is not None and _GRAD in kind.traits and private.is_grad_enabled()
 
-    def for_a_list(self, function: Any) -> Any:
-        dtype = _TYPED.get(function)
+    def for_a_list(self, function: Callable[..., object]) -> Callable[..., object]:
+        dtype = _LEGACY_CONSTRUCTORS.get(function)
         return function if dtype is None else partial(torch.tensor, dtype=dtype, device="cpu")
 
-    def as_indices(self, item: ArrayType | type) -> Callable[[list[Any]], Any] | None:
+    def as_indices(self, item: ArrayType | type) -> Callable[[list[object]], object] | None:
         return partial(torch.tensor, dtype=torch.int64) if item is int else None
 
-    def is_sequence(self, value: Any) -> bool:
+    def is_sequence(self, value: object) -> bool:
         return type(value) in (torch.nn.ModuleList, torch.nn.Sequential, torch.nn.ParameterList)
 
     def takes_attributes(self, value: object) -> bool:
         return isinstance(value, torch.autograd.function.FunctionCtx)
 
-    def identity(self, array: Any) -> object:
+    def identity(self, array: object) -> object:
         if type(array) is not Proxy:
             return None
         attributes = self._trace.state.new_attributes(array)
         return array.node, array.form, list(attributes), list(map(id, attributes.values()))
 
-    def attached(self, array: Any) -> list[Any]:
+    def attached(self, array: object) -> list[object]:
         attributes = vars(array) if type(array) is Proxy else {}
         return [value for name, value in attributes.items() if name not in Proxy.OWN_ATTRIBUTES]
 
@@ -209,7 +217,7 @@ class TorchJoins(Joins):
             # A write may give a tensor a history, in some turns or in one arm alone.
             if private.is_grad_enabled() and any(map(written, nodes)):
                 gradients.passes_a_region = gradients.may_be_overstated = True
-            if any(node.target is each for node in nodes for each in _ON_AUTOGRAD):
+            if any(node.target is each for node in nodes for each in _AUTOGRAD_SETTERS):
                 return "it sets a tensor's .grad, .data or .requires_grad"
             if trace.autocast and torch.is_autocast_cache_enabled() and self._casts_a_leaf(nodes):
                 return "autocast keeps its copy of a weight that is first used here"

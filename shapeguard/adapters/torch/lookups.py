@@ -6,8 +6,7 @@ is tried on the CPU first, which raises an ordinary error.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import torch
 
@@ -30,10 +29,14 @@ _CHECKED = frozenset((*_LOOKUPS.split(), *_CHECK_FLOATS))
 
 class LookupsTriedOnCpu(private.ThreadMode):  # type: ignore[no-untyped-call]
     def __torch_dispatch__(
-        self, op: private.Overload, types: Sequence[type], args: Any = (), kwargs: Any = None
-    ) -> Any:
+        self,
+        op: private.Overload,
+        types: Sequence[type],
+        args: Sequence[object] = (),
+        kwargs: Mapping[str, object] | None = None,
+    ) -> object:
         operator, kwargs = operator_of(op), kwargs or {}
-        if operator.is_composite:  # in inference mode these arrive whole
+        if operator.is_composite:  # in inference mode these arrive undecomposed
             with self.pushed():
                 return private.native_decomposition(op)(*args, **kwargs)
         if operator.family.removesuffix("_") in _CHECKED and not types:
@@ -41,13 +44,13 @@ class LookupsTriedOnCpu(private.ThreadMode):  # type: ignore[no-untyped-call]
         return op(*args, **kwargs)
 
 
-def _try_on_cpu(operator: Operator, args: object, kwargs: object) -> None:
+def _try_on_cpu(operator: Operator, args: Sequence[object], kwargs: Mapping[str, object]) -> None:
     reads_floats = operator.family.removesuffix("_") in _CHECK_FLOATS
     devices = {x.device.type for x in leaves([args, kwargs]) if isinstance(x, torch.Tensor)}
     if "meta" in devices or devices <= {"cpu"}:
         return
 
-    def on_cpu(leaf: object) -> Any:
+    def on_cpu(leaf: object) -> object:
         if not isinstance(leaf, torch.Tensor):
             return torch.Generator() if isinstance(leaf, torch.Generator) else leaf
         if leaf.is_floating_point() and not reads_floats:

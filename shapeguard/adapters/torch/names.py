@@ -39,7 +39,7 @@ _LAYERS = """
     linear.default gelu.default silu.default scaled_dot_product_attention.default one_hot.default
     pad.default
 """
-_BINDINGS: dict[str, Any] = {
+_BINDINGS: dict[str, Callable[..., object]] = {
     name: getattr(owner, name.partition(".")[0])
     for owner, names in (
         (private.TensorBase, _METHODS),
@@ -60,13 +60,14 @@ def operation_name(target: object) -> str | None:
     if isinstance(target, runtime.Wrapped):
         inner = operation_name(target.op)
         return inner and f"{target.how}:{inner}"
-    is_foreign = isinstance(target, private.Overload) and not operator_of(target).is_aten
-    if is_foreign and private.fake_kernel(target) is None:
-        return None  # no trace can have met it
+    if isinstance(target, private.Overload) and not (
+        operator_of(target).is_aten or private.fake_kernel(target)
+    ):
+        return None  # without a fake kernel it cannot have been traced
     return saved_name(target, "torch")
 
 
-def operation_named(name: str) -> Any | None:
+def operation_named(name: str) -> Any:
     if " " in name:
         first, *flags = name.split(" ")
         known = {f"{each}={value}": (each, value) for each in SETTINGS for value in (True, False)}
@@ -81,7 +82,7 @@ def operation_named(name: str) -> Any | None:
     return op if operation_name(op) else None
 
 
-def spell(target: object) -> tuple[str, Callable[..., Any]] | None:
+def spell(target: object) -> tuple[str, Callable[..., object]] | None:
     if not isinstance(target, private.Overload):
         return None
     operator = operator_of(target)

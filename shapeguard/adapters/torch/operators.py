@@ -36,6 +36,7 @@ _UNINITIALISED = (
     *("empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"),
     *("resize_", "resize_as_"),
 )
+# They read only the metadata of their operand.
 _IMITATING = (
     *("empty_like", "zeros_like", "ones_like", "full_like", "rand_like", "randn_like"),
     *("new_empty", "new_zeros", "new_ones", "new_full"),
@@ -106,7 +107,7 @@ class Operator(Operation):
         updates = is_training and self.is_aten and "grad_out" not in given
         return super().written_by(node) + self._operands(node, _STATISTICS if updates else ())
 
-    def _arguments(self, node: Node) -> Iterable[tuple[Slot, Any]]:
+    def _arguments(self, node: Node) -> Iterable[tuple[Slot, object]]:
         names = (each.name for each in self.parameters)
         return (*zip(names, node.args, strict=False), *node.kwargs.items())
 
@@ -114,7 +115,8 @@ class Operator(Operation):
         return str(self.op)
 
     def is_autocast(self, device_type: str) -> bool:
-        """Whether autocast has done all that it will do once this operator is met."""
+        """Whether autocast has already acted when the mode sees this operator. If not, it acts on
+        the operators of the decomposition."""
         if device_type not in self._is_autocast:
             self._is_autocast[device_type] = device_type not in private.AUTOCAST_DEVICES or (
                 private.has_kernel(self.op, private.autocast_key(device_type))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from shapeguard.graph.graph import Graph, Node, map_leaves
 
@@ -19,8 +19,8 @@ class Segment(NamedTuple):
 
 # A node that stays as it is, or a run of them.
 Step: TypeAlias = Node | list[Node]
-FunctionFor: TypeAlias = Callable[[Graph], Callable[..., Any]]
-Runner: TypeAlias = Callable[[Segment], Callable[..., Any]]
+FunctionFor: TypeAlias = Callable[[Graph], Callable[..., object]]
+Runner: TypeAlias = Callable[[Segment], Callable[..., object]]
 
 
 def _copy_into(made: dict[Node, Node], nodes: Iterable[Node]) -> None:

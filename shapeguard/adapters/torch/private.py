@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
-from typing import Any, TypeAlias
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import torch
 from torch._functorch.pyfunctorch import temporarily_clear_interpreter_stack
@@ -13,6 +14,12 @@ from torch._library import simple_registry
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from shapeguard.marks import Mark
+
+if TYPE_CHECKING:
+    from shapeguard.adapters.torch.scalars import SymNode
+
+T = TypeVar("T")
+TensorT = TypeVar("TensorT", bound=torch.Tensor)
 
 _torch: Any = torch._C
 _Key = _torch.DispatchKey
@@ -57,29 +64,29 @@ def is_higher_order(value: object) -> bool:
 def is_autocast_on() -> bool:
     """For any device."""
     return _torch._is_any_autocast_enabled() or any(
-        map(torch.is_autocast_enabled, _OVERLOOKED_DEVICES)
+        map(torch.is_autocast_enabled, _DEVICES_ASKED_SINGLY)
     )
 
 
 @contextmanager
 def autocast_on(devices: Sequence[str]) -> Iterator[None]:
-    """Only the switch, which needs no such device to be there."""
+    """Turn on autocast's flag alone, which works even if the machine has no such device."""
     with _torch._PreserveDispatchKeyGuard():
         for device in devices:
             torch.set_autocast_enabled(device, True)
         yield
 
 
-def _is_overlooked(device: str) -> bool:
+def _is_missed_by_any_autocast(device: str) -> bool:
     with _torch._DisableAutocast(), autocast_on([device]):
         return not _torch._is_any_autocast_enabled()
 
 
-_OVERLOOKED_DEVICES = list(filter(_is_overlooked, AUTOCAST_DEVICES))
+_DEVICES_ASKED_SINGLY = list(filter(_is_missed_by_any_autocast, AUTOCAST_DEVICES))
 
 
 def excluded_keys() -> int:
-    """The dispatcher's steps that this thread skips, as bits. At first they are autocast's."""
+    """The dispatch keys that this thread skips, as bits. In a new thread they are autocast's."""
     return int(_torch._dispatch_tls_local_exclude_set().raw_repr())
 
 
@@ -98,7 +105,7 @@ class ThreadMode(TorchDispatchMode):  # type: ignore[no-untyped-call]
 
     @contextmanager
     def pushed(self) -> Iterator[None]:
-        """`with self` sets process-wide flags, which other threads would see."""
+        """Used in place of `with self`, which sets process-wide flags that other threads see."""
         _push_mode(self)
         try:
             yield
@@ -107,7 +114,7 @@ class ThreadMode(TorchDispatchMode):  # type: ignore[no-untyped-call]
 
 
 class DispatchMode(ThreadMode):  # type: ignore[no-untyped-call]
-    """A mode that meets each operator before autograd does, and whole.
+    """A mode that sees each operator before autograd does, and before it is decomposed.
 
     Autograd's keys are switched off, and with them the decompositions that are registered there.
     The mode hands an operator back to autograd with `reenter`.
@@ -126,12 +133,12 @@ class DispatchMode(ThreadMode):  # type: ignore[no-untyped-call]
 
     def reenter(
         self,
-        call: Callable[..., object],
+        call: Callable[..., T],
         args: Sequence[object],
         kwargs: Mapping[str, object],
         *,
         autograd: bool = False,
-    ) -> Any:
+    ) -> T:
         """From inside the mode, make a call whose operators come back to it."""
         _push_mode(self)
         try:
@@ -142,8 +149,8 @@ class DispatchMode(ThreadMode):  # type: ignore[no-untyped-call]
             _pop_mode(None)
 
     def reenter_with_autocast(
-        self, call: Callable[..., object], args: Sequence[object], kwargs: Mapping[str, object]
-    ) -> Any:
+        self, call: Callable[..., T], args: Sequence[object], kwargs: Mapping[str, object]
+    ) -> T:
         _push_mode(self)
         try:
             with _torch._RestorePythonTLSSnapshot():
@@ -168,8 +175,8 @@ def fastest_call(op: Overload) -> Callable[..., Any]:
     return call
 
 
-def has_kernel(op: Any, *keys: str) -> bool:
-    name = op.name()
+def has_kernel(op: Overload, *keys: str) -> bool:
+    name = op._name
     return _torch._dispatch_has_kernel(name) and any(
         _torch._dispatch_has_kernel_for_dispatch_key(name, getattr(_Key, key, key)) for key in keys
     )
@@ -193,14 +200,15 @@ def python_meta_kernel(op: Overload) -> Callable[..., Any] | None:
     return found
 
 
-def fake_kernel(op: Any) -> Callable[..., Any] | None:
+def fake_kernel(op: Overload) -> Callable[..., Any] | None:
     """What `torch.library.register_fake` registered."""
-    found: Callable[..., Any] | None = simple_registry.singleton.find(op.name()).fake_impl.kernel
+    found: Callable[..., Any] | None = simple_registry.singleton.find(op._name).fake_impl.kernel
     return found
 
 
-def python_dispatcher() -> Any:
-    return _torch._EnablePythonDispatcher()
+def python_dispatcher() -> AbstractContextManager[object]:
+    enabled: AbstractContextManager[object] = _torch._EnablePythonDispatcher()
+    return enabled
 
 
 def is_symbolic_size_error(error: Exception) -> bool:
@@ -252,34 +260,33 @@ def dynamo_marks(tensor: torch.Tensor) -> dict[int, Mark]:
     return {axis % rank: mark for axis, mark in marks.items()}
 
 
-def inner_tensors(tensor: torch.Tensor) -> list[Any]:
+def inner_tensors(tensor: torch.Tensor) -> list[torch.Tensor]:
     """The tensors that a wrapper subclass holds."""
     names = tensor.__tensor_flatten__()[0] if hasattr(tensor, "__tensor_flatten__") else ()
     return [held for name in names if isinstance(held := getattr(tensor, name), torch.Tensor)]
 
 
-class SymbolQuestions:
-    """The part of torch's ShapeEnv that its Python helpers call, under public names."""
+class _ShapeEnvStandIn:
+    """Stands in for torch's ShapeEnv, with the methods that torch's Python helpers call."""
 
     def evaluate_sym_node(
-        self, node: Any, size_oblivious: bool = False, fallback_value: bool | None = None
-    ) -> Any:
+        self, node: SymNode, size_oblivious: bool = False, fallback_value: bool | None = None
+    ) -> bool:
         return node.decide_or(fallback_value)
 
-    def _maybe_evaluate_static(self, node: Any) -> bool | None:
-        proved: bool | None = node.proved()
-        return proved
+    def _maybe_evaluate_static(self, node: SymNode) -> bool | None:
+        return node.proved()
 
-    def _constrain_range(self, node: Any, low: Any, high: Any) -> None:
+    def _constrain_range(self, node: SymNode, low: object, high: object) -> None:
         node.constrain(low, high)
 
-    def _constrain_range_for_size(self, node: Any, low: Any, high: Any) -> None:
+    def _constrain_range_for_size(self, node: SymNode, low: object, high: object) -> None:
         node.constrain(0 if low is None else low, high)
 
-    def guarding_hint_or_throw(self, node: Any) -> Any:
+    def guarding_hint_or_throw(self, node: SymNode) -> int:
         return node.int_()
 
-    def optimization_hint(self, node: Any, fallback: int | None = None) -> Any:
+    def optimization_hint(self, node: SymNode, fallback: int | None = None) -> int:
         return node.int_()
 
 
@@ -287,8 +294,8 @@ class SymNodeBase:
     """The private attributes that torch's Python helpers read on a symbolic node."""
 
     __slots__ = ()
-    shape_env = SymbolQuestions()
-    # With no hint on show, torch never decides by one behind the solver's back.
+    shape_env = _ShapeEnvStandIn()
+    # Given a hint, torch would decide conditions by it without asking, so without a guard.
     _hint = None
 
     def _graph_repr(self) -> str:
@@ -320,12 +327,12 @@ def take_metadata(tensor: torch.Tensor, other: torch.Tensor) -> None:
         TensorBase.data.__set__(tensor, other)
 
 
-def is_dispatched(op: Any) -> bool:
+def is_dispatched(op: Overload) -> bool:
     """False for TorchScript's built-ins, such as `aten::save`, which no trace can meet."""
-    return bool(_torch._dispatch_has_kernel(op.name()))
+    return bool(_torch._dispatch_has_kernel(op._name))
 
 
-def find_operator(name: str) -> Any | None:
+def find_operator(name: str) -> Overload | None:
     """The operator `namespace.name.overload`, if there is one."""
     parts = name.split(".")
     if len(parts) != 3 or not all(part.isascii() and part.isidentifier() for part in parts):
@@ -335,14 +342,15 @@ def find_operator(name: str) -> Any | None:
         return None
     if not _torch._dispatch_has_kernel(f"{parts[0]}::{parts[1]}{overload}"):
         return None
-    return getattr(getattr(getattr(torch.ops, parts[0]), parts[1]), parts[2])
+    found: Overload = attrgetter(name)(torch.ops)
+    return found
 
 
 _template_devices = {"cpu", "cuda", "meta"}
 stop_copying_templates = _template_devices.clear
 
 
-def tensor_maker(wrapper: type, *layout: Any, **options: Any) -> Callable[[], Any]:
+def tensor_maker(wrapper: type[TensorT], *layout: Any, **options: Any) -> Callable[[], TensorT]:
     """Makes wrappers with these sizes, strides and offset. Call it below autograd, so that each
     gets a version counter of its own."""
     tensor: Any = torch.Tensor

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from types import FunctionType
@@ -11,6 +11,8 @@ from typing import Any
 
 import torch
 from torch.utils import _device
+
+from shapeguard.adapters.torch.private import Overload
 
 _torch: Any = torch._C
 
@@ -64,7 +66,7 @@ SETTINGS["float32_matmul_precision"] = (
 )
 
 
-def inside_dynamo_wrapper(function: Any) -> Any:
+def inside_dynamo_wrapper(function: object) -> Any:
     """What a function of `torch.compile` or `torch.compiler.disable` wraps; else None."""
     if type(function) is not FunctionType:
         return None
@@ -76,9 +78,9 @@ def inside_dynamo_wrapper(function: Any) -> Any:
     return _cells(function).get("fn") or vars(function).get("__wrapped__")
 
 
-def inside_kernel(kernel: Any) -> Any:
+def inside_kernel(kernel: Callable[..., object]) -> Any:
     """The user's own function, of a fake kernel that `torch.library` has wrapped."""
-    function = getattr(kernel, "func", kernel)
+    function: Any = getattr(kernel, "func", kernel)
     if getattr(function, "__module__", None) not in ("torch.library", "torch._library.custom_ops"):
         return function
     cells = _cells(function)
@@ -86,7 +88,7 @@ def inside_kernel(kernel: Any) -> Any:
     return function if inner is None else inside_kernel(inner)
 
 
-def custom_function(op: Any) -> Any:
+def custom_function(op: Overload) -> Callable[..., object] | None:
     """The Python function of an operator made by `torch.library.custom_op`, or None."""
     definitions = getattr(sys.modules.get("torch._library.custom_ops"), "OPDEFS", {})
     return getattr(definitions.get(op._schema.name), "_init_fn", None)
@@ -102,15 +104,16 @@ def is_mapped_subscript(function: type) -> bool:
     return function.__name__ == "ModIndex" and function.__module__.startswith("torch._dynamo.")
 
 
-def dense_attention(*args: Any) -> Any:
+def dense_attention(*args: Any) -> Sequence[torch.Tensor]:
     """What `flex_attention` runs where it is not compiled."""
     from torch._higher_order_ops.flex_attention import math_attention
 
     return math_attention(*args)
 
 
-def has_only_blocks(blocks: list[Any], mask_mod: Any) -> bool:
-    """For the fields of a `BlockMask`, which end with the size of a block."""
+def has_only_blocks(blocks: Sequence[object], mask_mod: object) -> bool:
+    """Whether a `BlockMask` has blocks but no `mask_mod`. `blocks` are its other fields, of which
+    the last is the size of a block."""
     from torch.nn.attention import flex_attention
 
     is_default = blocks[-1] == flex_attention._LARGE_SPARSE_BLOCK_SIZE
@@ -128,7 +131,7 @@ def asks_if_collectives_are_traced(function: FunctionType) -> bool:
     return function.__name__ == "_are_we_tracing" and function.__module__ == home
 
 
-def default_group() -> Any:
+def default_group() -> torch.distributed.ProcessGroup:
     return torch.distributed.distributed_c10d._get_default_group()
 
 
@@ -137,18 +140,20 @@ def group_named(name: str) -> Any:
 
 
 def have_dynamo_call(*functions: Any) -> None:
-    """Has Dynamo take their results as constants. Its public call for that would import it."""
+    """Make Dynamo call these and take their results as constants. Its public function for that
+    would import it."""
     for function in functions:
         getattr(function, "__wrapped__", function)._dynamo_marked_constant = True
 
 
 def dispatch_keys_as_now() -> Callable[[], AbstractContextManager[object]]:
+    """Gives a context manager that brings back this thread's present dispatch keys."""
     keys = _torch._dispatch_tls_local_include_set(), _torch._dispatch_tls_local_exclude_set()
     return partial(_torch._ForceDispatchKeyGuard, *keys)
 
 
 def thread_state_restorer() -> Callable[[], None]:
-    """Gives what puts this thread's modes back as they are now, wherever an interrupt left them."""
+    """Gives a function that restores this thread's present modes, even after an interrupt."""
     modes = function_mode_count(), _torch._len_torch_dispatch_stack()
     keys = _torch._PreserveDispatchKeyGuard()
     keys.__enter__()

@@ -11,32 +11,34 @@ import torch
 from shapeguard import _C
 from shapeguard.adapters.torch import private
 from shapeguard.adapters.torch.operators import aten
-from shapeguard.adapters.torch.scalars import lift, lower
+from shapeguard.adapters.torch.scalars import TorchSize, lift, lower
 from shapeguard.adapters.torch.tensor_meta import Form
 from shapeguard.capture.texts import TRACED_TEXT
 from shapeguard.graph.graph import Node
 from shapeguard.graph.recorder import unsupported, user_place
+from shapeguard.inputs import Condition
 from shapeguard.ops.sizes import numel
 from shapeguard.symbols.messages import branch_on_contents
 
 if TYPE_CHECKING:
     from shapeguard.adapters.torch.trace import Trace
+    from shapeguard.adapters.torch.tracking.values import Values
 
 
 class Memory:
-    """One storage. Tensors that may or may not be views of each other share one too."""
+    """One storage. Two tensors share one if either is, or may be, a view of the other."""
 
-    __slots__ = ("is_gradient", "is_joined", "is_shared", "writes")
+    __slots__ = ("crosses_region", "is_gradient", "is_shared", "writes")
 
     def __init__(self, is_gradient: bool = False) -> None:
         self.writes = 0
         self.is_shared = False
-        # A loop or a branch has handed it on, so it may be any other such one.
-        self.is_joined = False
+        # It has entered or left a region, so it may alias any other memory that has.
+        self.crosses_region = False
         self.is_gradient = is_gradient
 
 
-def _refusal(what: str) -> Any:
+def _refusal(what: str) -> Callable[..., NoReturn]:
     def refuse(self: Proxy, *args: object, **kwargs: object) -> NoReturn:
         raise unsupported(f"{what} needs a tensor's memory, which a traced tensor does not have")
 
@@ -50,9 +52,9 @@ class Proxy(torch.Tensor):
     node: Node
     form: Form
     memory: Memory
-    # What is known of its elements; see `values`.
-    known_values: Any = None
-    # Autograd's own alias of a tensor that requires grad, which has no node of its own.
+    # What is known of its elements.
+    known_values: Values | None = None
+    # It is an alias that autograd made of a tensor that requires grad, and shares that one's node.
     carries_grad = False
 
     OWN_ATTRIBUTES = frozenset(("tracing", "node", "form", "memory", "length", "condition"))
@@ -67,7 +69,7 @@ class Proxy(torch.Tensor):
         example = self.tracing.state.examples.get(self.node)
         return self.form.cls or torch.Tensor if example is None else type(example)
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         if name.startswith("__") or "tracing" not in vars(self):
             raise AttributeError(f"'Tensor' object has no attribute {name!r}")
         return self.tracing.state.attribute(self, name)
@@ -95,13 +97,13 @@ class Proxy(torch.Tensor):
         return self.form.device
 
     @property
-    def nbytes(self) -> Any:  # type: ignore[override]
-        return self.numel() * self.form.itemsize
+    def nbytes(self) -> object:  # type: ignore[override]
+        return lift(numel(self.form.shape) * self.form.itemsize)
 
     def dim(self) -> int:
         return len(self.form.shape)
 
-    def size(self, dim: Any = None) -> Any:
+    def size(self, dim: int | None = None) -> Any:
         if dim is None:
             return self.form.size
         return self.form.size[_axis(dim, self)]
@@ -114,12 +116,12 @@ class Proxy(torch.Tensor):
     def __len__(self) -> int:
         return int(self.length())
 
-    def length(self) -> Any:
+    def length(self) -> TorchSize:
         if not self.form.shape:
             raise TypeError("len() of a 0-d tensor")
         return self.form.size[0]
 
-    def stride(self, dim: Any = None) -> Any:
+    def stride(self, dim: int | None = None) -> Any:
         read = self.tracing.layouts.stride
         if dim is None:
             return tuple(read(self, axis) for axis in range(self.ndim))
@@ -148,11 +150,12 @@ class Proxy(torch.Tensor):
     def tolist(self) -> Any:
         return self.tracing.to_list(self)
 
-    def condition(self) -> Any:
-        """Its truth, which depends on data unless the tensor was written out or made of sizes."""
+    def condition(self) -> Condition:
+        """Its truth, which depends on data unless the tensor is a literal or is made from sizes."""
         if not _C.require(numel(self.form.shape) == 1, "only one element has a truth value"):
             raise RuntimeError("Boolean value of Tensor with more than one value is ambiguous")
-        return lower(self.item() if self.dtype is torch.bool else self.item() != 0)
+        truth: Condition = lower(self.item() if self.dtype is torch.bool else self.item() != 0)
+        return truth
 
     def __bool__(self) -> bool:
         if _C.hint(truth := self.condition()) is not None:
@@ -173,12 +176,12 @@ class Proxy(torch.Tensor):
             raise TypeError("only integer tensors of a single element can be converted to an index")
         return int(self.item())
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[torch.Tensor]:
         if not self.form.shape:
             raise TypeError("iteration over a 0-d tensor")
         return iter(self.unbind(0))
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+    def __deepcopy__(self, memo: dict[int, object]) -> object:
         if not self.is_leaf:
             raise RuntimeError("only tensors that are graph leaves support deepcopy")
         made = self.tracing.layouts.copied(self, memo).requires_grad_(self.requires_grad)
@@ -187,7 +190,7 @@ class Proxy(torch.Tensor):
         return made
 
     @property
-    def _version(self) -> Any:  # type: ignore[override]
+    def _version(self) -> object:  # type: ignore[override]
         """Caches use it to tell that a weight has changed."""
         self.tracing.layouts.forbid_writes(self, "a tensor whose _version the function reads")
         outside = self.tracing.capture.outside
@@ -202,11 +205,11 @@ class Proxy(torch.Tensor):
         return self
 
     @property
-    def grad(self) -> Any:
+    def grad(self) -> torch.Tensor | None:
         return self.tracing.gradients.read(self)
 
     @grad.setter
-    def grad(self, gradient: Any) -> None:
+    def grad(self, gradient: torch.Tensor | None) -> None:
         self.tracing.gradients.write(self, gradient)
 
     def register_hook(self, hook: Callable[..., object]) -> Any:
@@ -227,7 +230,7 @@ class Proxy(torch.Tensor):
     register_post_accumulate_grad_hook = _refusal("a hook on accumulated gradients")
 
 
-def _axis(dim: Any, tensor: Proxy) -> int:
+def _axis(dim: int, tensor: Proxy) -> int:
     rank = len(tensor.form.shape)
     if not rank:
         raise IndexError(f"Dimension specified as {dim} but tensor has no dimensions")

@@ -1,4 +1,4 @@
-"""torch in a run on real tensors that must leave no mark: what is from outside is copied."""
+"""Runs a program on real tensors with no lasting effect: outside state is copied first."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from types import FunctionType
-from typing import Any
 
 import torch
 
@@ -48,8 +47,8 @@ class RealTorch(Library):
     def holds(self, cls: type) -> bool:
         return issubclass(cls, torch.Tensor)
 
-    def outside(self, source: Source, value: object) -> Any:
-        own: Any
+    def outside(self, source: Source, value: object) -> object:
+        own: torch.Generator | torch.Tensor
         if type(value) is torch.Generator and value not in self._states:
             own = value.clone_state()
         elif isinstance(value, torch.Tensor):
@@ -74,10 +73,10 @@ class RealTorch(Library):
             or collectives.replacement(self._capture, callee)
         )
 
-    def call(self, function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        """The generators have this run's state for one call at a time, so that no other thread's
-        draws are taken back."""
-        args = list(map(self._opened, args))
+    def call(self, function: Function, args: Sequence[object], kwargs: dict[str, object]) -> object:
+        """The default generators hold this run's state only for the length of one call, so that
+        restoring them undoes no other thread's draws."""
+        args = list(map(self._with_layers_listed, args))
         theirs = {each: each.get_state() for each in self._states}
         try:
             for each, state in self._states.items():
@@ -88,8 +87,9 @@ class RealTorch(Library):
                 self._states[each] = each.get_state()
                 each.set_state(state)
 
-    def _opened(self, value: Any) -> Any:
-        """A list of layers passes for a callable, but a custom function would loop over it."""
+    def _with_layers_listed(self, value: object) -> object:
+        """The capture wraps a `ModuleList` as a callback, but a custom function may iterate over
+        it. So it gets a list of wrapped layers."""
         if type(value) is not Callback or not isinstance(value.target(), torch.nn.ModuleList):
             return value
         return as_callback(self._capture, list(self._capture.iterate(value.target())))

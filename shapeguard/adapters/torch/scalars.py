@@ -13,7 +13,7 @@ import sys
 import threading
 from collections.abc import Callable
 from enum import Enum
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias, overload
 
 import numpy as np
 import torch
@@ -24,14 +24,16 @@ from shapeguard.adapters.torch import private, strides
 from shapeguard.capture.hooks import hooks
 from shapeguard.capture.operators import decided_by_library
 from shapeguard.capture.sourceless import Globals
+from shapeguard.inputs import PLAIN_CLASS, Scalar, Shape, Size
 from shapeguard.ops.sizes import meets
 
-# A size as torch passes it.
+# `Size` and `Scalar`, as torch passes them.
 TorchSize: TypeAlias = int | torch.SymInt
+TorchScalar: TypeAlias = float | TorchSize | torch.SymFloat | torch.SymBool
 
 
 class Asker(Enum):
-    """Who is asking about sizes, which settles what an answer may cost."""
+    """Which code is asking about sizes. That decides whether an answer may add a guard."""
 
     USER = "user"
     # A decomposition or a meta kernel, whose checks are an operator's requirements.
@@ -42,22 +44,22 @@ class Asker(Enum):
 
 class _Asking(threading.local):
     who = Asker.USER
-    # That of the `torch._check` that is running.
-    message: Any = None
+    # The message of the `torch._check` that is running.
+    message: str | Callable[[], str] | None = None
 
 
 asking = _Asking()
 
 
-def _binary(apply: Callable[[Any, Any], Any]) -> Callable[[SymNode, SymNode], SymNode]:
+def _binary(apply: Callable[..., Scalar]) -> Callable[[SymNode, SymNode], SymNode]:
     return lambda self, other: SymNode(apply(self.value, other.value))
 
 
-def _unary(apply: Callable[[Any], Any]) -> Callable[[SymNode], SymNode]:
+def _unary(apply: Callable[..., Scalar]) -> Callable[[SymNode], SymNode]:
     return lambda self: SymNode(apply(self.value))
 
 
-def _layout_question(answer: Callable[[Any, Any], bool]) -> Callable[..., SymNode]:
+def _layout_question(answer: Callable[[Shape, Shape], bool]) -> Callable[..., SymNode]:
     """torch asks these to pick a faster path, so "no" is always safe and needs no guard."""
     return lambda self, sizes, steps: SymNode(
         answer(tuple(each.value for each in sizes), tuple(each.value for each in steps))
@@ -73,13 +75,14 @@ class SymNode(private.SymNodeBase):
 
     __slots__ = ("value",)
 
-    def __init__(self, value: Any) -> None:
-        self.value = value
+    def __init__(self, value: object) -> None:
+        # torch calls only those methods that suit the class of the value.
+        self.value: Any = value
 
-    def __shapeguard_value__(self) -> Any:
+    def __shapeguard_value__(self) -> object:
         return self.value
 
-    def __shapeguard_wrap__(self, result: object) -> Any:
+    def __shapeguard_wrap__(self, result: object) -> object:
         return lift(result)
 
     def __str__(self) -> builtins.str:
@@ -108,7 +111,8 @@ class SymNode(private.SymNodeBase):
     is_nested_int = is_constant
 
     def has_hint(self) -> bool:
-        """Given hints, torch's C++ would decide contiguity by guarding each size against 1."""
+        """False for a symbolic value. With a hint, torch's C++ would decide contiguity by guarding
+        each size against 1."""
         return not self.is_symbolic()
 
     def maybe_as_int(self) -> int | None:
@@ -126,7 +130,7 @@ class SymNode(private.SymNodeBase):
     is_Symbol = False
     args = ()
 
-    def wrap_int(self, value: object) -> SymNode:
+    def wrap_int(self, value: float) -> SymNode:
         return SymNode(value)
 
     wrap_float = wrap_bool = wrap_int
@@ -134,15 +138,15 @@ class SymNode(private.SymNodeBase):
     def clone(self) -> SymNode:
         return self
 
-    def int_(self, *place: Any) -> int:
+    def int_(self, *place: object) -> int:
         return int(self.value)
 
     guard_int = int_
 
-    def guard_float(self, *place: Any) -> float:
+    def guard_float(self, *place: object) -> float:
         return float(self.value)
 
-    def bool_(self, *place: Any) -> bool:
+    def bool_(self, *place: object) -> bool:
         return bool(self.value)
 
     def guard_bool(self, *place: Any) -> bool:
@@ -157,7 +161,8 @@ class SymNode(private.SymNodeBase):
         return meets(self.value, None)
 
     def decide_or(self, default: bool | None) -> bool:
-        """torch asks this way where the default is right at every size, so that needs no guard."""
+        """The condition's truth. torch gives a default only where its path is right at every size,
+        so answering with the default needs no guard."""
         value = self.value
         if default is None or type(value) is bool:
             return bool(value)
@@ -168,27 +173,27 @@ class SymNode(private.SymNodeBase):
     def _proved_or(self, default: bool) -> bool:
         return known(self.value) or (default and not known(_C.sym_not(self.value)))
 
-    def _decide_natively(self, default: bool, file: builtins.str) -> bool:
+    def _decide_for_cpp(self, default: bool, file: builtins.str) -> bool:
         if asking.who is Asker.DERIVATIVE or file.endswith(private.CONTIGUITY_SOURCES):
             return self._proved_or(default)
         return self.decide_or(default)
 
     def guard_or_false(self, file: builtins.str, line: int) -> bool:
-        return self.value if type(self.value) is bool else self._decide_natively(False, file)
+        return self.value if type(self.value) is bool else self._decide_for_cpp(False, file)
 
     def guard_or_true(self, file: builtins.str, line: int) -> bool:
-        return self.value if type(self.value) is bool else self._decide_natively(True, file)
+        return self.value if type(self.value) is bool else self._decide_for_cpp(True, file)
 
-    def guard_size_oblivious(self, *place: Any) -> bool:
+    def guard_size_oblivious(self, *place: object) -> bool:
         return _C.guard_size_oblivious(self.value)
 
-    def statically_known_true(self, *place: Any) -> bool:
+    def statically_known_true(self, *place: object) -> bool:
         return known(self.value)
 
     def proved(self) -> bool | None:
         return True if known(self.value) else False if known(_C.sym_not(self.value)) else None
 
-    def constrain(self, low: Any, high: Any) -> None:
+    def constrain(self, low: object, high: object) -> None:
         if type(low) is int:
             _C.check(self.value >= low)
         if type(high) is int:
@@ -232,23 +237,25 @@ _TRUE = SymNode(True)
 
 
 def _is_narrow(value: object) -> bool:
-    """NumPy rounds or wraps around in such a scalar's own dtype, so it needs plain operands."""
+    """Whether it is a NumPy scalar of a dtype other than int64 or float64. NumPy rounds or wraps
+    around in that dtype, so the other operand cannot stay symbolic."""
     return isinstance(value, np.number) and value.dtype not in (np.int64, np.float64)
 
 
-def _fixed(value: object) -> Any:
-    """The plain number, at the cost of a guard."""
-    return value.plain(value.node.value) if isinstance(value, _Scalar) else value
+def specialised(value: object) -> object:
+    """A symbolic number, ours or torch's, as a plain one. That adds a guard on its value."""
+    value = lower(value)
+    return PLAIN_CLASS[type(value)](value) if type(value) in PLAIN_CLASS else value
 
 
-def _forward(apply: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    def method(self: Any, other: Any) -> Any:
+def _forward(apply: Callable[..., object]) -> Callable[..., Any]:
+    def method(self: _Scalar, other: Any) -> object:
         if type(other) in TORCH_SCALARS:
             other = other.node.value
         elif not isinstance(other, _OPERANDS):
             return NotImplemented
         elif _is_narrow(other):
-            return apply(_fixed(self), other)
+            return apply(specialised(self), other)
         elif isinstance(other, np.generic) and not (hooks.capture and hooks.capture.is_sourceless):
             other = other.item()  # for torch's own code; a program's line gives a NumPy scalar
         return lift(apply(self.node.value, other))
@@ -256,7 +263,7 @@ def _forward(apply: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     return method
 
 
-def _reflected(apply: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+def _reflected(apply: Callable[..., object]) -> Callable[..., Any]:
     return _forward(lambda own, other: apply(other, own))
 
 
@@ -264,10 +271,10 @@ def _on_value(apply: Callable[..., object]) -> Callable[..., Any]:
     return lambda self, *args: lift(apply(self.node.value, *map(lower, args)))
 
 
-def _promoting(pick: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+def _promoting(pick: Callable[..., object]) -> Callable[..., object]:
     """torch's min and max give a float if either side is one."""
 
-    def apply(a: Any, b: Any) -> Any:
+    def apply(a: Scalar, b: Scalar) -> object:
         floats = {type(a), type(b)} & {float, _C.SymFloat}
         return pick(_to_float(a), _to_float(b)) if floats else pick(a, b)
 
@@ -275,31 +282,32 @@ def _promoting(pick: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
 
 
 class _Scalar:
-    """Arithmetic that is Python's, where torch's own rounds, divides and hashes differently."""
+    """Python's arithmetic, in place of torch's, which rounds, divides and hashes differently."""
 
     node: SymNode
-    plain: type
 
-    def __init__(self, value: object) -> None:
+    def __init__(self, value: Scalar) -> None:
         self.node = SymNode(value)
 
     def __format__(self, spec: str) -> str:
-        """Code that has no source may compute with the text, so it gets the number."""
+        """Code without source may compute with the text, so it gets the specialised number."""
         if (capture := hooks.capture) is None:
             return format(self.node.value, spec)
-        return format(_fixed(self) if capture.is_sourceless else capture.simplified(self), spec)
+        return format(
+            specialised(self) if capture.is_sourceless else capture.simplified(self), spec
+        )
 
     def __repr__(self) -> str:
         return format(self)
 
-    def __shapeguard_value__(self) -> Any:
+    def __shapeguard_value__(self) -> object:
         return self.node.value
 
-    def __shapeguard_wrap__(self, result: Any) -> Any:
+    def __shapeguard_wrap__(self, result: object) -> object:
         return lift(result)
 
     def __bool__(self) -> bool:
-        """Rewritten code has a hook for this, so the asker is a library or has no source."""
+        """Rewritten code calls a hook instead, so the caller is a library or has no source."""
         value = self.node.value
         is_program = type(sys._getframe(1).f_globals) is Globals
         is_for_library = type(value) is _C.SymBool and not is_program
@@ -309,16 +317,18 @@ class _Scalar:
         # torch's kernels try a cache first, and go without it for an unhashable size.
         if asking.who is not Asker.USER:
             raise TypeError("unhashable type: non-nested SymInt")
-        return hash(_fixed(self))
+        return hash(specialised(self))
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: object) -> Any:
-        operands = map(_fixed if any(map(_is_narrow, inputs)) else lower, inputs)
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, *inputs: object, **options: object
+    ) -> object:
+        operands = map(specialised if any(map(_is_narrow, inputs)) else lower, inputs)
         return lift(getattr(ufunc, method)(*operands, **options))
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        return np.array(_fixed(self), dtype)
+    def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(specialised(self), dtype)
 
-    def __deepcopy__(self, memo: object = None) -> Any:
+    def __deepcopy__(self, memo: object = None) -> Self:
         return self
 
     __copy__ = __deepcopy__
@@ -349,19 +359,15 @@ class _Scalar:
 
 
 class Int(_Scalar, torch.SymInt):
-    plain = int
     bit_length = _on_value(lambda value: _C.apply("bit_length", value))
 
 
 class Float(_Scalar, torch.SymFloat):
-    plain = float
-
     def is_integer(self) -> Any:
         return self == math.floor(self)
 
 
 class Bool(_Scalar, torch.SymBool):
-    plain = bool
     __sym_not__, __sym_ite__ = _on_value(_C.sym_not), _on_value(_C.sym_ite)
     __index__ = _on_value(int)
 
@@ -379,6 +385,12 @@ def lift(value: object) -> Any:
     return tuple(map(lift, value)) if type(value) is tuple else value
 
 
-def lower(value: Any) -> Any:
-    """The inverse of `lift`."""
+@overload
+def lower(value: TorchSize | Size) -> Size: ...
+@overload
+def lower(value: TorchScalar | Scalar) -> Scalar: ...
+@overload
+def lower(value: object) -> object: ...
+def lower(value: Any) -> object:
+    """One of torch's symbolic values as ours. Other values pass through."""
     return value.node.value if type(value) in TORCH_SCALARS else value

@@ -1,13 +1,13 @@
 """What the front end assumes of torch's internals, tested by behaviour when it is first loaded.
 
-Only an assumption whose failure could pass unnoticed needs a test. One that has a slower way
-round is given that way; for any other, this torch is refused.
+Only an assumption whose failure could pass unnoticed needs a test. If one fails, the front end
+takes a slower path where there is one, and otherwise refuses this version of torch.
 """
 
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -23,7 +23,7 @@ from shapeguard.adapters.torch.operators import Operator, aten
 from shapeguard.adapters.torch.proxy import Proxy
 from shapeguard.adapters.torch.scalars import lift, lower
 from shapeguard.errors import UnsupportedError
-from shapeguard.inputs import member_of
+from shapeguard.inputs import Size, member_of
 
 
 class Assumption(NamedTuple):
@@ -57,7 +57,7 @@ def run_self_test() -> None:
             else:
                 take_slow_path()
 
-    # torch's modes are per thread, so a new one is in none of the user's, and changes none.
+    # torch's modes are per thread, so a new thread neither sees nor changes the user's.
     thread = threading.Thread(target=test_all)
     thread.start()
     thread.join()
@@ -77,15 +77,23 @@ class _Operators(private.DispatchMode):
 
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self.seen: list[Any] = []
+        self.seen: list[private.Overload] = []
 
-    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_dispatch__(
+        self,
+        op: private.Overload,
+        types: object,
+        args: Sequence[torch.Tensor] = (),
+        kwargs: object = None,
+    ) -> torch.Tensor:
         self.seen.append(op)
         return args[0].detach()
 
 
 class _FirstOperator(_Operators):  # type: ignore[no-untyped-call]
-    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_dispatch__(
+        self, op: private.Overload, types: object, args: object = (), kwargs: object = None
+    ) -> torch.Tensor:
         self.seen.append(op)
         raise NotImplementedError
 
@@ -93,9 +101,11 @@ class _FirstOperator(_Operators):  # type: ignore[no-untyped-call]
 class _Functions(TorchFunctionMode):
     def __init__(self) -> None:
         super().__init__()
-        self.seen: list[Any] = []
+        self.seen: list[object] = []
 
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> None:
+    def __torch_function__(
+        self, func: object, types: object, args: object = (), kwargs: object = None
+    ) -> None:
         self.seen.append(func)
 
 
@@ -197,7 +207,7 @@ def _reads_modes() -> bool:
     return True
 
 
-def _symbolic_tensors(count: int) -> tuple[Any, list[Any]]:
+def _symbolic_tensors(count: int) -> tuple[Size, list[Proxy]]:
     size = _C.ShapeEnv().create_symbol(5)
     with private.below_autograd():
         layout = lift((size, 2, 3)), (6, 3, 1), 0
@@ -205,7 +215,7 @@ def _symbolic_tensors(count: int) -> tuple[Any, list[Any]]:
         return size, [make() for _ in range(count)]
 
 
-def _has_rows(tensor: Any, size: Any) -> bool:
+def _has_rows(tensor: Proxy, size: Size) -> bool:
     """Whether torch's C++ reads `size` as the tensor's first size."""
     rows = lower(private.TensorBase.size(tensor)[0])
     return type(rows) is _C.SymInt and _C.key(rows) == _C.key(size)
@@ -280,7 +290,7 @@ def _picks_attention_kernel() -> bool:
 def _meets_custom_functions() -> bool:
     class Identity(torch.autograd.Function):
         @staticmethod
-        def forward(ctx: Any, x: torch.Tensor) -> torch.Tensor:
+        def forward(ctx: object, x: torch.Tensor) -> torch.Tensor:
             return x.clone()
 
     subclass = type("Derived", (Identity,), {"forward": staticmethod(lambda ctx, x: -x)})
@@ -313,11 +323,11 @@ def _follow_module_calls() -> None:
 
 @_assumption("what calling a module does", otherwise=_follow_module_calls)
 def _knows_module_hooks() -> bool:
-    """A kind of hook that is new would have to be read too."""
+    """Fails if a module's call reads anything new, such as another kind of hook."""
     read: set[str] = set()
 
     class Watched(torch.nn.Module):
-        def __getattribute__(self, name: str) -> Any:
+        def __getattribute__(self, name: str) -> object:
             read.add(name)
             return super().__getattribute__(name)
 

@@ -2,30 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import TYPE_CHECKING
 
 import torch
 
 from shapeguard import _C
 from shapeguard.adapters.torch import strides as layouts
-from shapeguard.adapters.torch.scalars import lift
+from shapeguard.adapters.torch.scalars import TorchSize, lift
 from shapeguard.inputs import ArrayMeta, Shape, Size
 from shapeguard.ops.sizes import dense_strides
+
+if TYPE_CHECKING:
+    from shapeguard.adapters.torch.proxy import Proxy
 
 CPU = torch.device("cpu")
 
 
 class Form(ArrayMeta):
-    """Sizes are always right. Strides are a prediction, which holds for certain if `exact`.
+    """A tensor's metadata. Sizes are always right. Strides are a prediction, unless `exact`.
 
-    A replay lays out its own results, so nothing may rest on predicted strides unchecked. A rule
-    may leave `dtype` and `device` as None, to be found from the operands.
+    A replay lays out its own results, so code that depends on predicted strides must check them. A
+    rule may leave `dtype` and `device` as None, to be found from the operands.
     """
 
     __slots__ = ("_order", "_views", "exact", "make", "size", "torch_offset", "torch_strides")
     strides: Shape
-    # As they are once it is interned.
+    # Never None once it is interned.
     dtype: torch.dtype
     device: torch.device
 
@@ -42,9 +45,9 @@ class Form(ArrayMeta):
         self.exact = exact
         # Set once it is interned: the sizes as torch takes them, and what makes a proxy.
         self.size: torch.Size
-        self.torch_strides: tuple[Any, ...]
-        self.torch_offset: Any
-        self.make: Any = None
+        self.torch_strides: tuple[TorchSize, ...]
+        self.torch_offset: TorchSize
+        self.make: Callable[[], Proxy] | None = None
         self._order: list[int] | None = None
         self._views: dict[Form, bool] = {}
 
@@ -105,6 +108,11 @@ def fresh_like(
     return fresh(form.shape if shape is None else shape, dtype, form.order, exact=exact)
 
 
+def last_offset(shape: Shape, strides: Shape, offset: Size) -> Size:
+    """The storage offset of a tensor's last element."""
+    return offset + _C.sym_sum([(n - 1) * s for n, s in zip(shape, strides, strict=False)])
+
+
 def forms_in(value: object) -> list[Form]:
     if type(value) is Form:
         return [value]
@@ -122,7 +130,7 @@ class FormTable:
     """Interns the forms of one trace, so that they can key a memo by identity."""
 
     def __init__(self) -> None:
-        self._forms: dict[Any, Form] = {}
+        self._forms: dict[Hashable, Form] = {}
 
     def intern(self, form: Form) -> Form:
         sizes = (*form.shape, *form.strides, form.offset)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Self
 
 import torch
 import torch.fx
@@ -14,19 +14,19 @@ from shapeguard.adapters.torch import private_python
 from shapeguard.adapters.torch.lowering import state
 from shapeguard.adapters.torch.lowering.fx_nodes import Builder
 from shapeguard.adapters.torch.outlining import FunctionFor, Segment, Step, graph_of, outlined
-from shapeguard.containers import _is_written_in_python, slots_of, write_back
+from shapeguard.containers import is_written_in_python, slots_of, write_back
 from shapeguard.errors import GuardFailure, UnsupportedError
 from shapeguard.graph import control
 from shapeguard.graph.graph import Graph, Node
 from shapeguard.graph.stores import extend, refill
 from shapeguard.inputs import Expectation, Source
 
-# Dynamo meets these where a result is rebuilt, and cannot follow their look into a class.
-private_python.have_dynamo_call(_is_written_in_python, slots_of)
+# Rebuilding a result calls these, and Dynamo cannot trace how they inspect a class.
+private_python.have_dynamo_call(is_written_in_python, slots_of)
 
 
-class _Shared(tuple[Any]):
-    """One of the user's objects. A copy of the module reads and changes the same one."""
+class _Shared(tuple[object]):
+    """Holds one of the user's objects, which a deep copy of the module then shares."""
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
@@ -91,7 +91,7 @@ class _LiveState:
         if parent is not None and source.kind == "vars":
             return call(getattr, (self._follow(parent), "__dict__"))
 
-        def read_state() -> Any:
+        def read_state() -> object:
             return source.read({})
 
         return call(read_state)
@@ -100,7 +100,8 @@ class _LiveState:
 def _guard_on(
     stored: set[state.Place], expectations: Sequence[Expectation]
 ) -> Callable[[], None] | None:
-    """A graph that changes what it depends on can spoil its own next call, so it checks that."""
+    """A check of the state that the graph both depends on and stores to, since one call can
+    invalidate the next. None if there is no such state."""
     holders = {holder for holder, _ in stored}
 
     def is_reached(each: Expectation) -> bool:
@@ -127,12 +128,15 @@ def _guard_on(
 
 
 def _keep(node: torch.fx.Node) -> None:
-    """From dead code elimination. FX's own list of such targets is global, and never shrinks."""
+    """Protect it from dead code elimination. FX's own list for that is global, and never
+    shrinks."""
     vars(node)["is_impure"] = lambda *args, **kwargs: True
 
 
-def _with_regions_as_calls(graph: Graph, function_for: FunctionFor) -> tuple[Graph, list[Any]]:
-    """FX has no loop or branch, so each outermost one is a function. Gives those too."""
+def _with_regions_as_calls(
+    graph: Graph, function_for: FunctionFor
+) -> tuple[Graph, list[Callable[..., object]]]:
+    """FX has no regions, so each outermost one becomes a call. Also gives the functions called."""
     positions = {node: position for position, node in enumerate(graph)}
     steps: list[Step] = [
         each
@@ -140,12 +144,12 @@ def _with_regions_as_calls(graph: Graph, function_for: FunctionFor) -> tuple[Gra
         else graph.nodes[positions[each.start] : positions[each.end] + 1] + each.results
         for each in control.nested(graph)
     ]
-    functions = []
+    functions: list[Callable[..., object]] = []
 
-    def runner(segment: Segment) -> Callable[..., Any]:
+    def runner(segment: Segment) -> Callable[..., object]:
         run = function_for(graph_of(segment))
 
-        def region(*operands: Any) -> Any:
+        def region(*operands: object) -> object:
             return run(*operands)
 
         functions.append(region)

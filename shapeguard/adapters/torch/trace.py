@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -25,22 +25,25 @@ from shapeguard.adapters.torch.tracking.gradients import Gradients
 from shapeguard.adapters.torch.tracking.layouts import Layouts
 from shapeguard.adapters.torch.tracking.state import State
 from shapeguard.capture import Capture
-from shapeguard.graph.graph import Node, map_leaves
+from shapeguard.capture.library import Function
+from shapeguard.graph.graph import Node, Target, map_leaves
 from shapeguard.graph.recorder import Recorder, unsupported
+from shapeguard.inputs import Description, Scalar
 from shapeguard.ops.sizes import item_count
 from shapeguard.symbols import ite
 
 
 class PendingCall(NamedTuple):
-    """A call that was handed to autograd, and what records it once autograd passes it on."""
+    """A call that was handed to autograd. When autograd passes it back to the dispatch mode,
+    `finish` records it."""
 
-    op: Any
-    args: Any
-    finish: Callable[[], Any]
+    op: private.Overload
+    args: Sequence[object]
+    finish: Callable[[], object]
 
-    def is_call(self, op: Any, args: Any) -> bool:
-        """Autograd makes calls of its own first, such as to redo a view whose base was written, and
-        so does a hook that packs a saved tensor."""
+    def is_call(self, op: private.Overload, args: Sequence[object]) -> bool:
+        """Whether this is the pending call. Others may come first: autograd redoes a view whose
+        base was written to, and a hook may pack a saved tensor."""
         if op is not self.op or (type(args[0]) is Proxy and args[0] is not self.args[0]):
             return False
         return len(args) < 2 or len(self.args) < 2 or _is_passed_on(self.args[1], args[1])
@@ -69,36 +72,45 @@ class Trace:
         # A meta kernel is running, whose operators are no part of the graph.
         self.discarding = False
         self.differentiating = False
-        self.awaited: PendingCall | None = None
+        self.pending_call: PendingCall | None = None
+        # By node, the node of its `detach()`.
         self.detached: dict[Node, Node] = {}
-        # What they hold is true only where the facts that it was learned under hold.
+        # Their entries may rest on the facts of a region, so they are rolled back at its end.
         self.memos: list[dict[Any, Any] | set[Any]] = [self.detached]
         # torch's process-wide settings that the function has changed, by name.
-        self.settings: dict[str, Any] = {}
-        # A tensor was made without a word of its device.
+        self.settings: dict[str, object] = {}
+        # A tensor was made with no `device` argument.
         self.uses_default_device = False
-        self._followed: dict[Any, Callable[..., Any]] = {}
+        self._followed: dict[Function, Function] = {}
 
-    def followed(self, function: Any) -> Callable[..., Any]:
-        """What to call for a function of torch's that a mode was handed, or for a kernel."""
+    def followed(self, function: Function) -> Function:
+        """The rewritten copy of a kernel or of a function of torch's, if the capture rewrites it;
+        else the function itself."""
         if not self.capture.follows(function):
-            return function  # type: ignore[no-any-return]
+            return function
         if function not in self._followed:
             self._followed[function] = self.capture.followed(function)
         return self._followed[function]
 
-    def record(self, target: Any, args: Any, val: Any = None, kwargs: Any = None) -> Node:
+    def record(
+        self,
+        target: Target,
+        args: tuple[object, ...],
+        val: Description = None,
+        kwargs: dict[str, object] | None = None,
+    ) -> Node:
         if self.discarding:
             return Node("call_function", target, args, {}, {"val": val})
         target = self.under_settings(target) if self.settings else target
         return self.recorder.call(target, args, kwargs or {}, val)
 
-    def under_settings(self, target: Any) -> Any:
-        is_operator = self.settings and isinstance(target, (private.Overload, runtime.Wrapped))
-        return UnderSettings(target, dict(self.settings)) if is_operator else target
+    def under_settings(self, target: Target) -> Target:
+        if self.settings and isinstance(target, (private.Overload, runtime.Wrapped)):
+            return UnderSettings(target, dict(self.settings))
+        return target
 
     def proxy(self, node: Node, form: Form, memory: Memory | None = None) -> Proxy:
-        """`form` is interned."""
+        """A new proxy for `node`, in new memory unless that is given. `form` must be interned."""
         if form.make is None:
             layout = form.size, form.torch_strides, form.torch_offset
             options = {"dtype": form.dtype, "device": form.device}
@@ -111,13 +123,20 @@ class Trace:
             made.memory, memory.is_shared = memory, True
         return made
 
-    def call(self, target: Any, args: Any, form: Form, kwargs: Any = None) -> Proxy:
+    def call(
+        self,
+        target: Target,
+        args: tuple[object, ...],
+        form: Form,
+        kwargs: dict[str, object] | None = None,
+    ) -> Proxy:
         """Record a call that gives one new tensor."""
         form = self.forms.intern(form)
         args, kwargs = map_leaves((args, kwargs or {}), self.argument)
         return self.proxy(self.record(target, args, form, kwargs), form)
 
     def adopt(self, tensor: torch.Tensor) -> Proxy:
+        """The tensor's proxy in this trace. A real tensor gets one when it is first used."""
         if type(tensor) is not Proxy:
             if not private.is_under_transform():
                 return self.state.proxy_for(tensor)
@@ -127,8 +146,9 @@ class Trace:
             raise unsupported("a traced tensor was used after its trace, or in another one")
         return tensor
 
-    def argument(self, value: Any) -> Any:
-        """A leaf as the graph holds it."""
+    def argument(self, value: Any) -> object:
+        """A leaf of a call's arguments as a node holds it: a tensor as its node, a symbolic scalar
+        as our own value."""
         if isinstance(value, torch.Tensor):
             return self.adopt(value).node
         return value.node.value if type(value) in TORCH_SCALARS else value
@@ -146,14 +166,15 @@ class Trace:
         return found
 
     def refuse_derivatives(self, name: str, outputs: list[Proxy], inputs: list[Node]) -> None:
-        """For results whose nodes would give a replay another derivative than eager's."""
+        """Make a replay raise if it is differentiated through `outputs`, whose nodes would give
+        another derivative than eager's."""
         target = runtime.underivable
         if not self.began_with_grad:
             target = runtime.wrapped("with_grad", target)
         for each in outputs:
             each.node = self.record(target, (name, each.node, *inputs), each.form)
 
-    def reform(self, tensor: Proxy, form: Form, node: Node, memory: Memory) -> None:
+    def change_form(self, tensor: Proxy, form: Form, node: Node, memory: Memory) -> None:
         """Change a tensor's sizes or strides in place."""
         private.take_metadata(tensor, self.proxy(node, form))
         if tensor.memory.is_shared:
@@ -162,7 +183,7 @@ class Trace:
         self.detached.pop(tensor.node, None)
         tensor.node, tensor.form, tensor.memory, tensor.known_values = node, form, memory, None
 
-    def to_list(self, tensor: Proxy) -> Any:
+    def to_list(self, tensor: Proxy) -> object:
         if self.recorder.finished:
             raise unsupported("a traced tensor was used after its trace had ended")
         if (constant := values.constant_of(tensor)) is not None:
@@ -177,8 +198,8 @@ class Trace:
             self.bind(item, self.record(operator.getitem, (listed, index), item))
         return _nested(list(map(lift, items)), shape)
 
-    def bind(self, value: Any, node: Node) -> None:
-        """`node` gives this scalar, which is new."""
+    def bind(self, value: Scalar, node: Node) -> None:
+        """Record that `node` gives the value of this new unbacked scalar."""
         if self.discarding:
             return
         if type(value) is _C.SymBool:  # `flag == 1`, for a flag that is 0 or 1
@@ -187,7 +208,7 @@ class Trace:
         self.recorder.bind(value, node)
 
 
-def _nested(items: list[Any], shape: list[int]) -> Any:
+def _nested(items: Sequence[object], shape: list[int]) -> object:
     if not shape:
         return items[0]
     width = len(items) // shape[0] if shape[0] else 0

@@ -16,6 +16,7 @@ from shapeguard.adapters.torch.scalars import TORCH_SCALARS
 from shapeguard.adapters.torch.tensor_meta import main_device
 from shapeguard.graph.graph import Node, map_leaves
 from shapeguard.graph.recorder import unsupported
+from shapeguard.inputs import Description
 
 if TYPE_CHECKING:
     from shapeguard.adapters.torch.trace import Trace
@@ -26,7 +27,7 @@ _PLAIN = frozenset[type](
 _STRICT_VIEWS = (aten.view.default, aten._unsafe_view.default)
 
 
-class RealOperand(Exception):
+class _RealOperand(Exception):
     """The arguments hold a tensor that is not yet a proxy."""
 
 
@@ -38,7 +39,7 @@ def _scan_other(trace: Trace, value: Any) -> tuple[Hashable, object]:
     if type(value) in TORCH_SCALARS:
         return _C.key(value.node.value), value.node.value
     if isinstance(value, torch.Tensor):
-        raise RealOperand
+        raise _RealOperand
     if type(value) is torch.Generator:
         return None, trace.state.generator_node(value)
     raise _Unrecordable(type(value).__name__)
@@ -50,16 +51,26 @@ _SCANNING = Scanning(frozenset((Proxy,)), "tracing", "node", "form", _PLAIN, _sc
 class Call:
     __slots__ = (
         *("_node_args", "_node_kwargs", "_trace", "args", "grad_mode"),
-        *("_is_cut_view", "_is_internal", "key", "kwargs", "needs_grad", "operands", "operator"),
+        *(
+            "_is_view_without_grad",
+            "_is_internal",
+            "key",
+            "kwargs",
+            "needs_grad",
+            "operands",
+            "operator",
+        ),
     )
 
     def __init__(self, trace: Trace, operator: Operator, args: Sequence[Any], kwargs: Any) -> None:
         self._trace, self.operator, self.args, self.kwargs = trace, operator, args, kwargs
         self.grad_mode = private.is_grad_enabled()
-        is_cut = trace.began_with_grad and not self.grad_mode
-        self._is_internal = trace.depth or trace.differentiating or trace.awaited is not None
+        turned_grad_off = trace.began_with_grad and not self.grad_mode
+        self._is_internal = trace.depth or trace.differentiating or trace.pending_call is not None
         # A view made with grad mode off has no history, but requires grad if its base does.
-        self._is_cut_view = is_cut and operator.is_view and not trace.differentiating
+        self._is_view_without_grad = (
+            turned_grad_off and operator.is_view and not trace.differentiating
+        )
         self.operands: list[Proxy]
         try:
             scanned = _C.scan_arguments(_SCANNING, trace, operator, args, kwargs)
@@ -72,10 +83,10 @@ class Call:
                 if operand.requires_grad:
                     self.needs_grad = True
                     break
-        elif is_cut and not self._is_cut_view:
-            self._cut_history()
+        elif turned_grad_off and not self._is_view_without_grad:
+            self._detach_operands()
 
-    def _cut_history(self) -> None:
+    def _detach_operands(self) -> None:
         cut = {}
         for operand in self.operands:
             if (detached := self._trace.without_history(operand)) is not operand.node:
@@ -91,7 +102,7 @@ class Call:
     ) -> Call:
         try:
             return Call(trace, operator, args, kwargs)
-        except RealOperand:
+        except _RealOperand:
             args, kwargs = map_leaves(
                 (args, kwargs), lambda x: trace.adopt(x) if isinstance(x, torch.Tensor) else x
             )
@@ -111,7 +122,7 @@ class Call:
     def as_node(self) -> tuple[Callable[..., object], tuple[object, ...], dict[str, object]]:
         """The target, args and kwargs that replay it."""
         trace = self._trace
-        target: Callable[..., Any] = self.operator.op
+        target: Callable[..., object] = self.operator.op
         # torch's own code calls `view` where the predicted strides allow it, and these may be off.
         if self._is_internal and target in _STRICT_VIEWS:
             target = aten.reshape.default
@@ -119,10 +130,12 @@ class Call:
             target = runtime.wrapped("without_autocast", target)
         if self.needs_grad and not trace.began_with_grad:
             target = runtime.wrapped("with_grad", target)
-        if self._is_cut_view and any(x.requires_grad or x.carries_grad for x in self.operands):
+        if self._is_view_without_grad and any(
+            x.requires_grad or x.carries_grad for x in self.operands
+        ):
             target = runtime.wrapped("without_grad", target)
         return target, self._node_args, self._node_kwargs
 
-    def record(self, val: object) -> Node:
+    def record(self, val: Description) -> Node:
         target, args, kwargs = self.as_node()
         return self._trace.record(target, args, val, kwargs)

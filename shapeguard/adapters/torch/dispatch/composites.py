@@ -70,9 +70,9 @@ def _split_by_tensor(x: Proxy, cuts: Proxy, dim: int = 0) -> list[torch.Tensor]:
     return _between(x, cuts.tolist(), dim)
 
 
-def _narrow(x: Proxy, dim: int, start: object, length: object) -> object:
+def _narrow(x: Proxy, dim: int, first: TorchSize, count: TorchSize) -> object:
     size = x.form.shape[axis_index(dim, x.ndim)]
-    start, length = lower(start), lower(length)
+    start, length = lower(first), lower(count)
     need(length >= 0, "the length must not be negative")
     need((start >= -size) & (start <= size), "the start is out of range")
     if not known(start >= 0):
@@ -238,7 +238,10 @@ def _repeat_elements(
     before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
     need(lower(count) >= 0, "the count must not be negative")
     if output_size is not None:
-        need(lower(output_size == size * count), "output_size must be the size of the result")
+        need(
+            lower(output_size) == lower(size) * lower(count),
+            "output_size must be the size of the result",
+        )
     spread = x.unsqueeze(axis + 1).expand(*before, size, count, *after)
     return spread.clone(memory_format=torch.contiguous_format).view(*before, size * count, *after)
 

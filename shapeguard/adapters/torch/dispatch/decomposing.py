@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 from shapeguard.adapters.torch import private
 from shapeguard.adapters.torch.dispatch.calls import Call
 from shapeguard.adapters.torch.dispatch.composites import COMPOSITES
-from shapeguard.adapters.torch.dispatch.inference import described, specialised
+from shapeguard.adapters.torch.dispatch.inference import described
 from shapeguard.adapters.torch.dispatch.plans import plan_from_forms
 from shapeguard.adapters.torch.dispatch.probing import eager_error
 from shapeguard.adapters.torch.operators import aten, operator_of
 from shapeguard.adapters.torch.proxy import Proxy
-from shapeguard.adapters.torch.scalars import Asker, asking, lower
+from shapeguard.adapters.torch.scalars import Asker, asking, specialised
 from shapeguard.adapters.torch.tensor_meta import Form
 from shapeguard.adapters.torch.trace import Trace
 from shapeguard.errors import ShapeGuardError
@@ -79,7 +79,7 @@ def _with_plain_sizes(
 
     def fix(leaf: object) -> object:
         if type(leaf) is not Proxy:
-            return specialised(lower(leaf))
+            return specialised(leaf)
         old = leaf.form
         shape, strides, offset = map_leaves((old.shape, old.strides, old.offset), specialised)
         form = dispatcher.trace.forms.intern(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import torch
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 # They move data, or read only another tensor's metadata.
 _ANY_DEVICES = ("copy", "_copy_from", "to", "type_as", "resize_as", "bernoulli")
-# These, too, or they work through their lists one tensor at a time.
+# These do the same, or work through their lists one tensor at a time.
 _ANY_DEVICES_PREFIXES = ("_has_", "_foreach_", "_fused_", "_amp_")
 _INDEXING = ("index", "index_put", "_index_put_impl", "_unsafe_index", "_unsafe_index_put")
 _HOST_PARAMETERS = ("lengths", "batch_sizes", "input_lengths", "target_lengths")
@@ -35,7 +35,7 @@ class CurrentDevice:
     def __init__(self) -> None:
         self._was_read = False
 
-    def resolve(self, value: object) -> Any:
+    def resolve(self, value: object) -> object:
         if type(value) is not torch.device:
             return value
         if value.type == "cpu":

@@ -29,7 +29,7 @@ from shapeguard.graph.recorder import SYMBOLIC_TYPES
 
 
 class _Handling:
-    """Everything that the tables hold for one operator."""
+    """One operator's entries in all the tables, looked up once."""
 
     def __init__(self, operator: Operator) -> None:
         name, family = operator.name, operator.family
@@ -72,9 +72,9 @@ class Dispatcher(private.DispatchMode):
         kwargs: Mapping[str, object] | None = None,
     ) -> object:
         trace = self.trace
-        awaited = trace.awaited
-        if awaited is not None and awaited.is_call(op, args):
-            return awaited.finish()
+        pending = trace.pending_call
+        if pending is not None and pending.is_call(op, args):
+            return pending.finish()
         handling = _handlings.get(id(op))
         if handling is None:
             handling = _handlings[id(op)] = _Handling(operator_of(op))
@@ -110,9 +110,10 @@ class Dispatcher(private.DispatchMode):
         return handling.has_rule and not (is_view or self._autocasts_inside(call))
 
     def needs_autograd(self, call: Call, aliases: bool) -> bool:
-        """Views and writes need it even with no gradient, as one may be written in later."""
+        """A view or a write needs it even if no operand requires grad, since a tensor that does may
+        be written to that memory later."""
         trace = self.trace
-        if trace.awaited is not None:
+        if trace.pending_call is not None:
             return False
         if call.needs_grad or not aliases:
             return call.needs_grad
@@ -128,11 +129,11 @@ class Dispatcher(private.DispatchMode):
         finish: Callable[[], object],
     ) -> Any:
         """Give the result of `finish` the history that `op(*args, **kwargs)` would have."""
-        self.trace.awaited = PendingCall(op, args, finish)
+        self.trace.pending_call = PendingCall(op, args, finish)
         try:
             return self.reenter(private.fastest_call(op), args, kwargs, autograd=True)
         finally:
-            self.trace.awaited = None
+            self.trace.pending_call = None
 
     def plan(self, call: Call) -> Plan:
         plan = self._plans.get(call.key)
@@ -151,6 +152,7 @@ class Dispatcher(private.DispatchMode):
             self._checked.add(call.key)
 
     def emit(self, call: Call, plan: Plan) -> Any:
+        """Record the call, and make the proxies for its results."""
         trace = self.trace
         node = None if plan.is_idle else call.record(plan.val)
         result = realise(trace, plan.results, node, call.operands)
@@ -161,7 +163,7 @@ class Dispatcher(private.DispatchMode):
                 trace.recorder.bind_sizes(each.node)
         return result
 
-    def _primitive(self, handling: _Handling, call: Call) -> Any:
+    def _primitive(self, handling: _Handling, call: Call) -> object:
         operator, operands = call.operator, call.operands
         # A call that has a plan has passed this check, as devices are part of its key.
         if operator.written or (plan := self._plans.get(call.key)) is None:
@@ -185,8 +187,9 @@ class Dispatcher(private.DispatchMode):
             return self._through_foreign_autograd(call, finish)
         return self.through_autograd(operator.op, call.args, call.kwargs, finish)
 
-    def _through_foreign_autograd(self, call: Call, finish: Callable[[], Any]) -> object:
-        """Another library's derivative may compute the result itself, and not pass the call on."""
+    def _through_foreign_autograd(self, call: Call, finish: Callable[[], object]) -> object:
+        """Another library's autograd kernel may compute the result itself, and never pass the call
+        back to this mode."""
         trace, op = self.trace, call.operator.op
         start, is_passed_on = len(trace.recorder.nodes), False
 
@@ -204,7 +207,7 @@ class Dispatcher(private.DispatchMode):
             trace.folds.fold(start, *call.as_node(), result, reversible=True)
         return result
 
-    def _composite(self, handling: _Handling, call: Call) -> Any:
+    def _composite(self, handling: _Handling, call: Call) -> object:
         plan = self._plans.get(call.key)
         if plan is None or self._autocasts_inside(call):
             return self._decomposed(handling, call)
@@ -214,7 +217,7 @@ class Dispatcher(private.DispatchMode):
         return self.emit(call, plan)
 
     def _autocasts_inside(self, call: Call) -> bool:
-        """Autocast lets this operator pass, and acts on those that it calls."""
+        """Whether autocast skips this operator, and acts on those of its decomposition."""
         trace = self.trace
         return trace.autocast and not (
             trace.discarding or call.operator.is_view or call.is_autocast

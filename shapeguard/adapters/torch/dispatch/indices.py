@@ -11,7 +11,7 @@ from shapeguard._C import statically_known_true as known
 from shapeguard.adapters.torch.dispatch.calls import Call
 from shapeguard.adapters.torch.proxy import Proxy
 from shapeguard.adapters.torch.rules.indexing import MASK_DTYPES
-from shapeguard.adapters.torch.scalars import lower
+from shapeguard.adapters.torch.scalars import TorchSize, lower
 from shapeguard.adapters.torch.tracking.values import range_of
 from shapeguard.inputs import Shape, Size
 from shapeguard.ops.axes import spliced
@@ -48,11 +48,12 @@ def _per_axis(x: Proxy, indices: list[Proxy | None], *args: object) -> None:
 
 
 def _classes(
-    x: Proxy, target: Proxy, weight: torch.Tensor | None, reduction: int, ignored: object
+    x: Proxy, target: Proxy, weight: torch.Tensor | None, reduction: int, ignored: TorchSize
 ) -> None:
-    """The ignored class may lie outside the range, so a target that may hold it is not followed."""
-    ends, ignored = range_of(target), lower(ignored)
-    if ends is not None and known(ignored < ends.least):
+    """The ignored class may lie outside the range, so the targets are checked only if none can be
+    that class."""
+    ends = range_of(target)
+    if ends is not None and known(lower(ignored) < ends.least):
         _need_in_range(target, x.form.shape[min(x.ndim - 1, 1)])
     else:
         target.tracing.recorder.assume("each target is one of the classes, or is ignored")

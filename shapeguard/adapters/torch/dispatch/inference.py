@@ -8,18 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from shapeguard import _C
 from shapeguard.adapters.torch import private, private_python, strides
 from shapeguard.adapters.torch.dispatch import probing
 from shapeguard.adapters.torch.operators import Operator
 from shapeguard.adapters.torch.proxy import Proxy
 from shapeguard.adapters.torch.rules import RULES, elementwise
 from shapeguard.adapters.torch.rules.table import Rule, unknown_size
-from shapeguard.adapters.torch.scalars import TORCH_SCALARS, Asker, asking, lift, lower
+from shapeguard.adapters.torch.scalars import TORCH_SCALARS, Asker, asking, lift, lower, specialised
 from shapeguard.adapters.torch.tensor_meta import Form, forms_in, fresh, main_device
 from shapeguard.errors import ShapeGuardError
 from shapeguard.graph.graph import map_leaves
-from shapeguard.graph.recorder import SYMBOLIC_TYPES, unsupported
+from shapeguard.graph.recorder import unsupported
 from shapeguard.ops.sizes import ShapeMismatch, simplified
 
 if TYPE_CHECKING:
@@ -38,15 +37,9 @@ def rule_for(operator: Operator) -> Rule | None:
 
 
 def described(args: Sequence[object], kwargs: Mapping[str, object]) -> Described:
+    """The arguments as a rule takes them: forms for proxies, and our own symbolic values."""
     made: Described = map_leaves((args, kwargs), lambda x: x.form if type(x) is Proxy else lower(x))
     return made
-
-
-def specialised(value: object) -> object:
-    kind = type(value)
-    if kind not in SYMBOLIC_TYPES:
-        return value
-    return {_C.SymInt: int, _C.SymFloat: float, _C.SymBool: bool}[kind](value)
 
 
 class FakeContext:
@@ -67,7 +60,8 @@ class Inference:
     def results(
         self, operator: Operator, args: Sequence[object], kwargs: Mapping[str, object]
     ) -> Any:
-        """Interned forms and scalars, nested as the results are, for one that writes nothing."""
+        """The interned forms and scalars of the results, nested as those are. For an operator that
+        writes nothing."""
         arguments = described(args, kwargs)
         found = self._first_that_works(operator, args, kwargs, arguments)
         forms = forms_in(found)
@@ -111,7 +105,7 @@ class Inference:
         kwargs: Mapping[str, object],
         arguments: Described,
     ) -> object:
-        ways: list[Callable[[], Any]] = []
+        ways: list[Callable[[], object]] = []
         if (rule := rule_for(operator)) is not None:
             ways.append(lambda: rule(*arguments[0], **arguments[1]))
         kernel = private.fake_kernel(operator.op) or private.python_meta_kernel(operator.op)

@@ -10,6 +10,7 @@ from shapeguard.adapters.torch.proxy import Proxy
 from shapeguard.adapters.torch.scalars import lift, lower
 from shapeguard.adapters.torch.tensor_meta import Form
 from shapeguard.graph.graph import Node
+from shapeguard.inputs import Description
 
 if TYPE_CHECKING:
     from shapeguard.adapters.torch.trace import Trace
@@ -25,7 +26,7 @@ class PlannedTensor(NamedTuple):
 class Plan(NamedTuple):
     # Nested as the operator's results are, with `PlannedTensor` for each tensor.
     results: object
-    # As the node's `meta["val"]`.
+    # The node's `meta["val"]`. A handler knows from its operator how this is nested.
     val: Any
     has_views: bool
     # It does nothing but return operands and plain values, so it needs no node.
@@ -34,14 +35,18 @@ class Plan(NamedTuple):
     has_new_symbols: bool = False
 
 
-def _mapped(results: object, change: Callable[..., object]) -> object:
+def _mapped(results: object, change: Callable[..., object]) -> Any:
     if type(results) is not PlannedTensor and isinstance(results, (list, tuple)):
         kind = list if isinstance(results, list) else tuple
         return kind([_mapped(each, change) for each in results])
     return change(results)
 
 
-def plan_from_forms(forms: object, is_view: bool) -> Plan:
+def _form_of(result: object) -> object:
+    return result.form if type(result) is PlannedTensor else result
+
+
+def plan_from_forms(forms: Description, is_view: bool) -> Plan:
     shares = 0 if is_view else None
     return Plan(
         _mapped(forms, lambda x: PlannedTensor(x, shares) if type(x) is Form else x), forms, is_view
@@ -64,8 +69,7 @@ def plan_from_result(result: object, operands: list[Proxy], is_idle: bool) -> Pl
         return PlannedTensor(value.form)
 
     results = _mapped(result, describe)
-    val = _mapped(results, lambda each: each.form if type(each) is PlannedTensor else each)
-    return Plan(results, val, bool(views), is_idle)
+    return Plan(results, _mapped(results, _form_of), bool(views), is_idle)
 
 
 def realise(trace: Trace, results: object, node: Node | None, operands: list[Proxy]) -> object:
@@ -82,8 +86,7 @@ def realise(trace: Trace, results: object, node: Node | None, operands: list[Pro
     for index, each in enumerate(results):
         item = None
         if node is not None and (isinstance(each, list) or _is_new(each)):
-            val = _mapped(each, lambda leaf: leaf.form if type(leaf) is PlannedTensor else leaf)
-            item = trace.record(operator.getitem, (node, index), val)
+            item = trace.record(operator.getitem, (node, index), _mapped(each, _form_of))
         items.append(realise(trace, each, item, operands))
     return type(results)(items)
 

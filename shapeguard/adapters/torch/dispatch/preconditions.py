@@ -18,7 +18,7 @@ from shapeguard.adapters.torch.dispatch.calls import Call
 from shapeguard.adapters.torch.dispatch.inference import described
 from shapeguard.adapters.torch.operators import Operator
 from shapeguard.adapters.torch.proxy import Proxy, proxies_in
-from shapeguard.adapters.torch.tensor_meta import Form
+from shapeguard.adapters.torch.tensor_meta import Form, last_offset
 from shapeguard.inputs import Scalar, Shape, Size
 from shapeguard.ops.broadcasting import need_broadcast_to
 from shapeguard.ops.sizes import ShapeMismatch, assume, equal_size, need, numel
@@ -141,14 +141,16 @@ def _put(x: Form, index: Form, source: Form, *args: object, **options: object) -
 
 
 @_check("ctc_loss _ctc_loss")
-def _ctc_loss(x: Form, targets: Form, given: Any, wanted: Any, *args: object, **_: object) -> None:
+def _ctc_loss(
+    x: Form, targets: Form, given: Form | Shape, wanted: Form | Shape, *args: object, **_: object
+) -> None:
     batch = x.shape[1] if x.ndim == 3 else 1
     for lengths in (given, wanted):
-        count = numel(lengths.shape) if type(lengths) is Form else len(lengths)
+        count = numel(lengths.shape) if isinstance(lengths, Form) else len(lengths)
         equal_size(count, batch, "each sequence must have a length")
     if targets.ndim == 2:
         equal_size(targets.shape[0], batch, "each sequence must have its targets")
-    for length in () if type(given) is Form else given:
+    for length in () if isinstance(given, Form) else given:
         need(length <= x.shape[0], "a length must be within the input")
     assume("the lengths are within the input and the targets")
 
@@ -182,9 +184,9 @@ def _uniform(x: Form, low: float = 0.0, high: float = 1.0, **options: object) ->
 
 
 def _normal(
-    mean: Form | Scalar = 0.0, deviation: Any = 1.0, *size: object, **options: object
+    mean: Form | Scalar = 0.0, deviation: Form | Scalar = 1.0, *size: object, **options: object
 ) -> None:
-    valid = type(deviation) is not Form and deviation >= 0
+    valid = not isinstance(deviation, Form) and deviation >= 0
     assume("the standard deviation is not negative", unless=valid)
 
 
@@ -205,25 +207,20 @@ _assumes("_linalg_check_errors", "the matrix has the inverse or the factors that
 _assumes("cholesky", "the matrix is positive definite")
 
 
-def _last_offset(shape: Shape, strides: Shape, offset: Size) -> Size:
-    span: Size = _C.sym_sum([(n - 1) * s for n, s in zip(shape, strides, strict=False)])
-    return offset + span
-
-
 @_check("as_strided as_strided_copy")
 def _as_strided(
     x: Form, size: Shape, stride: Shape, offset: Size | None = None, **options: object
 ) -> None:
     """The storage may extend past `x`, so a view that goes beyond `x` need not fail."""
-    last = _last_offset(size, stride, x.offset if offset is None else offset)
-    inside = x.exact and known(last <= _last_offset(x.shape, x.strides, x.offset))
+    last = last_offset(size, stride, x.offset if offset is None else offset)
+    inside = x.exact and known(last <= last_offset(x.shape, x.strides, x.offset))
     assume("the strided view stays within its storage", unless=inside)
 
 
 def _may_overlap(a: Proxy, b: Proxy) -> bool:
     if a.memory is b.memory:
         return a.form is not b.form
-    return a.memory.is_joined and b.memory.is_joined
+    return a.memory.crosses_region and b.memory.crosses_region
 
 
 def _assume_no_overlap(call: Call) -> None:

@@ -1,4 +1,4 @@
-"""Asking torch itself, with stand-in tensors: for result dtypes, and for the errors it raises."""
+"""Runs torch itself on stand-in tensors, to learn result dtypes and the errors that it raises."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ Described: TypeAlias = tuple[Sequence[Any], Mapping[str, Any]]
 _SMALL = 1 << 18
 _INDEXING = ("select", "index", "embedding", "gather", "scatter", "take")
 _INDEX_DTYPES = (torch.int32, torch.int64)
-TINY_SCALARS = {_C.SymInt: 1, _C.SymFloat: 1.0, _C.SymBool: True}
+TINY_SCALARS: dict[type, float] = {_C.SymInt: 1, _C.SymFloat: 1.0, _C.SymBool: True}
 
 
 class _CannotRun(Exception):
@@ -37,7 +37,7 @@ def _run(operator: Operator, arguments: Described, stand_in: Callable[[object], 
         return operator.call(*args, **kwargs)
 
 
-def _tiny(place: Callable[[torch.device], torch.device], leaf: Any) -> object:
+def _tiny(place: Callable[[torch.device], torch.device], leaf: object) -> object:
     if type(leaf) is Form:
         return torch.ones((1,) * leaf.ndim, dtype=leaf.dtype, device=place(leaf.device))
     return TINY_SCALARS.get(type(leaf), leaf)
@@ -67,7 +67,7 @@ def _hinted(value: object) -> object:
     return found
 
 
-def _stand_ins(device: str, scalar: Callable[[Any], Any]) -> Callable[[Any], object]:
+def _stand_ins(device: str, scalar: Callable[[Any], Any]) -> Callable[[object], object]:
     def stand_in(leaf: object) -> object:
         if type(leaf) is torch.device:
             return torch.device(device)

@@ -23,7 +23,8 @@ Gradients: TypeAlias = tuple[torch.Tensor | None, ...]
 
 
 class Draws(NamedTuple):
-    """A device's random state before an operator drew. None if that does not settle its numbers."""
+    """A device's random state before an operator drew from it. `state` is None if restoring it
+    would not repeat the draw."""
 
     device: torch.device
     state: Proxy | None
@@ -52,7 +53,7 @@ def with_rerun_derivative(
     kwargs: Mapping[str, object],
     draws: Draws | None = None,
 ) -> object:
-    """`made`, which `op` gave, with a history. Keyword arguments get no gradient."""
+    """Give `made`, the result of `op`, an autograd history. Keyword arguments get no gradient."""
     return private.bare_apply(_Rerun)((made, op, args, kwargs, draws), *proxies_in(args))
 
 
@@ -94,6 +95,6 @@ def _gradients(ctx: Any, given: list[Proxy], inputs: tuple[Proxy, ...]) -> Any:
     ]
     args = (given, *ctx.args)
     node_args, node_kwargs = map_leaves((args, ctx.kwargs), trace.argument)
-    node = trace.record(target, node_args, forms, node_kwargs)
+    node = trace.record(target, node_args, [*forms], node_kwargs)
     made = realise(trace, tuple(map(PlannedTensor, forms)), node, [])
     return with_rerun_derivative(made, backward, args, ctx.kwargs, ctx.draws)

@@ -31,7 +31,7 @@ def _detach(
     """Autograd detaches what it saves, and attaches it again. That needs no node."""
     trace = dispatcher.trace
     x = trace.adopt(args[0])
-    if not (trace.awaited is not None or (x.carries_grad and not x.requires_grad)):
+    if not (trace.pending_call is not None or (x.carries_grad and not x.requires_grad)):
         return NotImplemented
     alias = trace.proxy(x.node, x.form, x.memory)
     alias.carries_grad = True

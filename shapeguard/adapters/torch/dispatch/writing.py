@@ -60,7 +60,7 @@ def _change_layout(dispatcher: Dispatcher, call: Call, tensor: Proxy) -> Proxy:
         form = dispatcher.inference.results(operator.functional, call.args, call.kwargs)
     else:
         raise operator.refusal("it replaces a tensor's memory")
-    trace.reform(tensor, form, call.record(form), tensor.memory)
+    trace.change_form(tensor, form, call.record(form), tensor.memory)
     return tensor
 
 
@@ -81,7 +81,7 @@ def _fill_outs(dispatcher: Dispatcher, call: Call, outs: list[Proxy]) -> Proxy |
     made = proxies_in(realise(trace, plan.results, call.record(plan.val), []))
     for out, new in zip(outs, made, strict=True):
         if new.form is not out.form:
-            trace.reform(out, new.form, new.node, out.memory)
+            trace.change_form(out, new.form, new.node, out.memory)
             trace.recorder.bind_sizes(new.node)
     return tuple(outs) if len(outs) > 1 else outs[0]
 

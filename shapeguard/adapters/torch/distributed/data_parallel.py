@@ -85,7 +85,7 @@ def forward(trace: Trace, wrapper: object, /, *args: object, **kwargs: object) -
         tracked = list(found.values())
         trace.gradients.checks.append(partial(_check_backward, trace, wrapper, is_static))
     nodes, forms = [each.node for each in tracked], [each.form for each in tracked]
-    finished = trace.record(after_forward, (*given, nodes), forms or None)
+    finished = trace.record(after_forward, (*given, nodes), [*forms] or None)
     for index, each in enumerate(tracked):
         each.node = trace.record(operator.getitem, (finished, index), each.form)
     return result

@@ -43,8 +43,8 @@ def apply_function(
     """Trace its forward. For the replay to have its backward too, the graph calls the function
     itself where it can; elsewhere, differentiating the replay is refused."""
     apply = _followed_apply(trace, function)
-    # Below autograd it is how a custom operator gets its derivative, which a replay has too.
-    if trace.depth or trace.awaited is not None:
+    # Inside an operator, it supplies that operator's derivative, which the replay gets with it.
+    if trace.depth or trace.pending_call is not None:
         return apply(*args, **kwargs)
     args = tuple(trace.adopt(x) if isinstance(x, torch.Tensor) else x for x in args)
     nodes = trace.recorder.nodes
@@ -82,7 +82,8 @@ def apply_function(
 def checkpoint(
     trace: Trace, original: Callable[..., object], /, *args: object, **kwargs: object
 ) -> object:
-    """Eager's backward pass runs it again, writes included, where a flat graph would not."""
+    """Marks the checkpoint in the graph. If it changes state, the replay cannot be differentiated:
+    eager's backward pass would make those changes again."""
     start, stores = len(trace.recorder.nodes), _net_stores(trace)
     is_marked = (
         kwargs.get("use_reentrant") is False and trace.began_with_grad and torch.is_grad_enabled()

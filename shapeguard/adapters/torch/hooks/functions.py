@@ -27,13 +27,13 @@ from shapeguard.ops.broadcasting import broadcast_shapes
 from shapeguard.ops.sizes import ShapeMismatch
 
 _Tensor: Any = torch.Tensor
-_NEEDS_NO_LOOK = frozenset(
+_NEEDS_NO_CONVERSION = frozenset(
     (Proxy, int, float, bool, str, type(None), slice, torch.dtype, *TORCH_SCALARS)
 )
-_PLAIN_SCALARS = (torch.SymInt, torch.SymFloat, torch.SymBool)
+_TORCHS_OWN_SCALARS = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
 
-class Functions(TorchFunctionMode):
+class FunctionMode(TorchFunctionMode):
     def __init__(self, trace: Trace) -> None:
         super().__init__()
         self._trace = trace
@@ -47,7 +47,7 @@ class Functions(TorchFunctionMode):
     ) -> object:
         trace = self._trace
         trace.autocast = private.is_autocast_on()
-        if not _NEEDS_NO_LOOK.issuperset(map(type, args)):
+        if not _NEEDS_NO_CONVERSION.issuperset(map(type, args)):
             args = self._adopted(args)
         if kwargs:
             kwargs = dict(zip(kwargs, self._adopted(tuple(kwargs.values())), strict=True))
@@ -72,7 +72,7 @@ class Functions(TorchFunctionMode):
                     f"{func.__name__} cannot be traced: torch branches on a tensor's values in it"
                 )
                 raise unsupported(what) from None
-        if type(result) in _PLAIN_SCALARS:
+        if type(result) in _TORCHS_OWN_SCALARS:
             return lift(lower(result))
         if kwargs and kwargs.get("requires_grad") is True and type(result) is Proxy:
             private.TensorBase.requires_grad_(result)
@@ -80,16 +80,17 @@ class Functions(TorchFunctionMode):
         return result
 
     def _adopted(self, value: Any) -> Any:
+        """With a proxy for each real tensor, and torch's symbolic scalars for ours."""
         kind = type(value)
         if kind is tuple or kind is list:
-            return kind([x if type(x) in _NEEDS_NO_LOOK else self._adopted(x) for x in value])
+            return kind([x if type(x) in _NEEDS_NO_CONVERSION else self._adopted(x) for x in value])
         if isinstance(value, torch.Tensor) and not private.is_batched(value):
             return self._trace.adopt(value)
         return lift(value)
 
 
 def _compare(trace: Trace, func: Callable[..., object], *args: object, **kwargs: object) -> object:
-    """The dispatcher can give back only a plain bool."""
+    """`equal` and `allclose` give a symbolic bool, which the dispatcher could not return."""
     if func.__name__ == "allclose":
         tensors = (each for each in (*args, *kwargs.values()) if isinstance(each, torch.Tensor))
         try:
@@ -105,7 +106,8 @@ def _compare(trace: Trace, func: Callable[..., object], *args: object, **kwargs:
 def _einsum(
     trace: Trace, func: Callable[..., object], equation: object, *operands: object
 ) -> object:
-    """opt_einsum would fix every size. The order that it picks for the hints is right for all."""
+    """opt_einsum would specialise every size. The order that it picks at the hints is valid at all
+    sizes, so that is recorded."""
     tensors, planner = proxies_in(operands), torch.backends.opt_einsum
     if type(equation) is not str or len(tensors) < 3 or not planner.enabled:
         return NotImplemented
@@ -143,7 +145,7 @@ def _set_data(trace: Trace, func: Callable[..., object], tensor: Proxy, data: Pr
     if tensor.form.dtype != data.form.dtype or tensor.shape != data.shape:
         raise unsupported("assigning `.data` of another shape or dtype cannot be traced")
     trace.record(runtime.write_data, (tensor.node, data.node))
-    trace.reform(tensor, data.form, tensor.node, data.memory)
+    trace.change_form(tensor, data.form, tensor.node, data.memory)
     data.memory.writes += 1
 
 
@@ -166,8 +168,9 @@ def _split(
     return func(tensor, *sizes, **kwargs)
 
 
-def _overridden(name: str) -> Callable[..., Any]:
-    """For `torch.Tensor.tolist(real)`, whose operand has only now become a proxy."""
+def _overridden(name: str) -> Callable[..., object]:
+    """A handler that calls the proxy's override. In `torch.Tensor.tolist(real)` the operand becomes
+    a proxy only after Python has looked the method up."""
 
     def call(
         trace: Trace,
@@ -187,7 +190,7 @@ def _overridden(name: str) -> Callable[..., Any]:
 
 
 def _overrides() -> dict[object, Callable[..., object]]:
-    found: dict[Any, Callable[..., Any]] = {}
+    found: dict[object, Callable[..., object]] = {}
     for name, member in vars(Proxy).items():
         original: Any = getattr(_Tensor, name, None)
         if type(member) is property and name != "__class__":
@@ -204,7 +207,7 @@ def _register_hook(
     return NotImplemented
 
 
-def _exactly(apply: Callable[..., object]) -> Callable[..., object]:
+def _on_our_scalars(apply: Callable[..., object]) -> Callable[..., object]:
     return lambda trace, func, *args: lift(apply(*map_leaves(args, lower)))
 
 
@@ -235,9 +238,9 @@ _INTERCEPTED: dict[Callable[..., object], tuple[object, ...]] = {
         _Tensor.grad_fn.__get__,
         _Tensor.is_leaf.__get__,
     ),
-    _exactly(_sym_ite): (torch.sym_ite,),
-    _exactly(_C.sym_not): (torch.sym_not,),
-    _exactly(_C.sym_sum): (torch.sym_sum,),
+    _on_our_scalars(_sym_ite): (torch.sym_ite,),
+    _on_our_scalars(_C.sym_not): (torch.sym_not,),
+    _on_our_scalars(_C.sym_sum): (torch.sym_sum,),
 }
 _HANDLERS = (
     _overrides()

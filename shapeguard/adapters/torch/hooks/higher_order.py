@@ -13,7 +13,7 @@ from shapeguard.adapters.torch.trace import Trace
 from shapeguard.graph.recorder import unsupported
 
 
-def call(trace: Trace, op: Any, /, *args: Any, **kwargs: object) -> Any:
+def call(trace: Trace, op: Any, /, *args: Any, **kwargs: object) -> object:
     if op.name() == "flex_attention":
         return _flex_attention(trace, op, *args, **kwargs)
     if op.name() == "custom_function_call" and private_python.is_mapped_subscript(args[0]):

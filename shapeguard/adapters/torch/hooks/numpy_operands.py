@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from shapeguard.adapters.numpy import runtime as numpy_runtime
-from shapeguard.adapters.numpy.proxy import PROXIES, VALUE_PROXIES, ScalarProxy
+from shapeguard.adapters.numpy.proxy import PROXIES, ScalarProxy, is_traced
 from shapeguard.adapters.numpy.trace import Trace as NumpyTrace
 from shapeguard.adapters.torch import private
 from shapeguard.adapters.torch.scalars import lift
@@ -26,12 +26,9 @@ MAKERS = (torch.from_numpy, torch.as_tensor, torch.asarray, torch.tensor)
 describe(torch.from_numpy, aliases=(0,), saved_in="torch.", library="torch")
 
 
-def is_traced(value: object) -> bool:
-    return type(value) in VALUE_PROXIES
-
-
 def operand(leaf: Any, *, may_pin: bool = False) -> object:
-    """A scalar as a symbolic number. An array has to be a constant, or is fixed by guards."""
+    """A NumPy proxy as torch takes it: a scalar as a symbolic number, an array as its real value,
+    with guards."""
     if type(leaf) not in PROXIES:
         return lift(leaf)
     values = leaf._trace.values
@@ -42,14 +39,15 @@ def operand(leaf: Any, *, may_pin: bool = False) -> object:
 
 
 def index(trace: Trace, key: object) -> object:
-    def part(leaf: Any) -> object:
+    def part(leaf: object) -> object:
         return as_tensor(trace, torch.tensor, leaf) if is_traced(leaf) and leaf.ndim else leaf
 
     return map_contents(key, part)
 
 
 def inferred_dtype(capture: Capture, data: object) -> torch.dtype | None:
-    """What torch makes of a list with NumPy's values in it, which it gets as Python's."""
+    """The dtype that torch would infer for a list that holds NumPy values. It cannot do so itself,
+    since it gets them as Python numbers."""
     leaves = leaves_in(data)
     known = (np.generic, int, float, complex, torch.Tensor, *capture.numbers)
     if not (
@@ -57,7 +55,7 @@ def inferred_dtype(capture: Capture, data: object) -> torch.dtype | None:
     ):
         return None
 
-    def sample(leaf: Any) -> object:
+    def sample(leaf: object) -> object:
         if isinstance(leaf, torch.Tensor):
             return torch.zeros((), dtype=leaf.dtype, device=CPU)
         return np.zeros((), leaf.dtype)[()] if is_traced(leaf) else capture.eager_class(leaf)()
@@ -74,7 +72,7 @@ def as_tensor(
     *args: object,
     **options: object,
 ) -> object:
-    """NotImplemented unless the data is all traced NumPy values."""
+    """`maker(data)`, for one of `MAKERS`. NotImplemented unless the data is all NumPy proxies."""
     leaves = leaves_in(data)
     if (
         not leaves
@@ -102,7 +100,8 @@ def as_tensor(
 
 
 def drop_unused(numpy: NumpyTrace, output: Node) -> None:
-    """Arithmetic on sizes and constants whose result was taken as a number needs no NumPy."""
+    """Remove the NumPy nodes that only compute on sizes and constants, if no node reads them: the
+    program took their results as numbers."""
     recorder = numpy.recorder
     if not numpy.has_recorded:
         return

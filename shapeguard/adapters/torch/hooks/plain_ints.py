@@ -1,4 +1,4 @@
-"""Functions whose C++ takes a size only as a plain number, which would fix it.
+"""Functions whose C++ takes a size only as a plain number, which would specialise it.
 
 Given a symbolic one, they are recorded here, before torch parses their arguments.
 """
@@ -76,7 +76,7 @@ def _as_called(
     return NotImplemented if named else _record(trace, op, rule, given, {})
 
 
-def _make(
+def _factory(
     op: private.Overload,
     rule: Rule,
     trace: Trace,
@@ -145,7 +145,10 @@ def _one_hot(
 
 
 def _adaptive_avg_pool1d(
-    trace: Trace, func: Callable[..., object], input: torch.Tensor, output_size: Any
+    trace: Trace,
+    func: Callable[..., object],
+    input: torch.Tensor,
+    output_size: Any,
 ) -> object:
     sizes = output_size if isinstance(output_size, (list, tuple)) else [output_size]
     if input.ndim not in (2, 3) or [*map(type, sizes)] != [Int]:
@@ -187,7 +190,7 @@ def _ctc_loss(
 
 
 def _handlers() -> dict[object, Callable[..., object]]:
-    found: dict[Any, Callable[..., Any]] = {
+    found: dict[object, Callable[..., object]] = {
         F.interpolate: _interpolate,
         F.one_hot: _one_hot,
         F.adaptive_avg_pool1d: _adaptive_avg_pool1d,
@@ -209,7 +212,7 @@ def _handlers() -> dict[object, Callable[..., object]]:
     ):
         for name in names.split():
             op = getattr(aten, f"fft_{name}" if owner is torch.fft else name).default
-            found[getattr(owner, name)] = partial(_make, op, rule)
+            found[getattr(owner, name)] = partial(_factory, op, rule)
     for rank in (1, 2, 3):
         for kind, pool in (("max", windows.max_pool), ("avg", windows.avg_pool)):
             name = f"{kind}_pool{rank}d"

@@ -5,14 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import partial
-from types import FunctionType
-from typing import Any
+from types import BuiltinFunctionType, FunctionType
+from typing import Any, TypeAlias
 
 import torch
 import torch.utils.checkpoint
 from torch.utils import dlpack
 
 from shapeguard import _C
+from shapeguard.adapters.numpy.proxy import is_traced
 from shapeguard.adapters.torch import private, private_python, substitutes
 from shapeguard.adapters.torch.dispatch.inference import FakeContext
 from shapeguard.adapters.torch.distributed import collectives, data_parallel
@@ -27,11 +28,12 @@ from shapeguard.graph.recorder import unsupported
 from shapeguard.ownership import package_of
 
 # Each takes the trace, the original function and the call's arguments.
-Intercept = Callable[..., object]
+Intercept: TypeAlias = Callable[..., object]
 
 
 def uncompiled(capture: Capture, callee: object) -> Function | None:
-    """What `torch.compile` wraps, or keeps from being compiled, is traced like any other code."""
+    """Sees through `torch.compile` and `torch.compiler.disable`: what they wrap is traced like any
+    other code."""
     if callee is torch.compile:
         return lambda fn=None, **options: (lambda later: later) if fn is None else fn
     if (inner := private_python.inside_dynamo_wrapper(callee)) is None:
@@ -70,29 +72,18 @@ def replacement(trace: Trace, callee: Any, *, by_program: bool) -> Function | No
         is_own = not capture.follows(getattr(callee, "__func__", None))
         return partial(apply_function, trace, owner) if is_apply(callee) and is_own else None
     if type(owner) is torch.Generator and callee.__name__ in generators.METHODS:
-        return partial(
-            generators.METHODS[callee.__name__],
-            trace,
-            getattr(torch.Generator, callee.__name__),
-            owner,
-        )
+        unbound = getattr(torch.Generator, callee.__name__)
+        return partial(generators.METHODS[callee.__name__], trace, unbound, owner)
     if type(owner) is torch.Size and callee.__name__ == "numel":
         return partial(math.prod, owner)
-    home = (
-        callee.__globals__.get("__name__")
-        if type(callee) is FunctionType
-        else getattr(callee, "__module__", None)
-        if type(callee) is type(len)
-        else None
-    )
+    if type(callee) is FunctionType:
+        home = callee.__globals__.get("__name__")
+    else:
+        home = callee.__module__ if type(callee) is BuiltinFunctionType else None
     if package_of(home) != "torch":
         return None
-    if (
-        by_program
-        and home == private_python.SYMBOLIC_SHAPES
-        and callee.__name__ in _USERS_QUESTIONS
-    ):
-        return lambda condition: _USERS_QUESTIONS[callee.__name__](lower(condition))
+    if by_program and home == private_python.SYMBOLIC_SHAPES and callee.__name__ in _GUARD_HELPERS:
+        return lambda condition: _GUARD_HELPERS[callee.__name__](lower(condition))
     if home in private_python.OVERRIDABLE_MODULES and type(callee) is FunctionType:
         return partial(_overridable, trace, callee)
     return settings.replacement(trace, callee)
@@ -106,10 +97,10 @@ def _substituted(
     *args: object,
     **kwargs: object,
 ) -> object:
+    unwrapped = private_python.inside_dynamo_wrapper(original) or original
+
     def call_original(*args: object, **kwargs: object) -> object:
-        return capture.followed(private_python.inside_dynamo_wrapper(original) or original)(
-            *args, **kwargs
-        )
+        return capture.followed(unwrapped)(*args, **kwargs)
 
     capture.outside.enter_function(original)
     return capture.library_callee(substitute)(_Direct(call_original), *args, **kwargs)
@@ -121,7 +112,7 @@ class _Direct:
     def __init__(self, function: Function) -> None:
         self._function = function
 
-    def __call__(self, /, *args: object, **kwargs: object) -> Any:
+    def __call__(self, /, *args: object, **kwargs: object) -> object:
         return self._function(*args, **kwargs)
 
 
@@ -162,7 +153,10 @@ def _refuse_change(getter: Callable[[], object], what: str) -> Intercept:
 
 
 def _check(
-    trace: Trace, original: Callable[..., object], condition: object, message: object = None
+    trace: Trace,
+    original: Callable[..., object],
+    condition: object,
+    message: Callable[[], str] | None = None,
 ) -> None:
     """torch hands the condition to its `SymNode` without the message."""
     before, asking.message = asking.message, message
@@ -175,16 +169,16 @@ def _check(
 def _assert(
     trace: Trace, original: Callable[..., object], condition: object, message: object
 ) -> None:
-    """Handed to torch, a message that shows a size would fix it."""
+    """Keeps the message from torch, which would specialise any size that it shows."""
     if not validated(trace.capture, condition, True):
         raise AssertionError(message)
 
 
 def _borrow_memory(
-    trace: Trace, original: Callable[..., Any], /, *args: object, **kwargs: object
+    trace: Trace, original: Callable[..., torch.Tensor], /, *args: object, **kwargs: object
 ) -> object:
     """Unlike `from_numpy`, these do not tell the dispatcher of the tensor that they make."""
-    if original is not torch.frombuffer and numpy_operands.is_traced(args[0]):
+    if original is not torch.frombuffer and is_traced(args[0]):
         return numpy_operands.as_tensor(trace, torch.from_numpy, *args)
     return trace.constants.lift(original(*args, **kwargs))
 
@@ -192,7 +186,7 @@ def _borrow_memory(
 def _decide_flags(
     trace: Trace, original: Callable[..., object], /, *args: object, **kwargs: object
 ) -> object:
-    """torch turns away `is_causal=length > 1` before any mode sees the call."""
+    """torch rejects a symbolic `is_causal=length > 1` before any mode sees the call."""
     positional = [bool(each) if type(each) is Bool else each for each in args]
     flags = {key: bool(each) for key, each in kwargs.items() if type(each) is Bool}
     return trace.capture.call_library(
@@ -210,8 +204,8 @@ def _by_id(table: dict[Intercept, tuple[object, ...]]) -> dict[int, Intercept]:
     return {id(each): intercept for intercept, functions in table.items() for each in functions}
 
 
-_USERS_QUESTIONS = {"guard_or_false": _C.guard_or_false, "guard_or_true": _C.guard_or_true}
-# torch's own code takes eager's path: its optimisers would otherwise lose precision.
+_GUARD_HELPERS = {"guard_or_false": _C.guard_or_false, "guard_or_true": _C.guard_or_true}
+# Not for torch's own code, which takes eager's path: its optimisers would otherwise lose precision.
 _FOR_PROGRAM = _by_id(
     {_is_compiling: (torch.compiler.is_compiling,), _is_exporting: (torch.compiler.is_exporting,)}
 )
@@ -225,7 +219,7 @@ _INTERCEPTS = _by_id(
             torch.cuda.manual_seed,
             torch.cuda.manual_seed_all,
         ),
-        # It only moves the weights in memory, which it has done when they came to the device.
+        # It only rearranges the weights in memory, as it did when they were moved to the device.
         (lambda trace, original, layer: None): (torch.nn.RNNBase.flatten_parameters,),
         _assert: (private_python.ASSERT,),
         # Left a tensor, so that the caller's test of it becomes a runtime assert.

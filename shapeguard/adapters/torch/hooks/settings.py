@@ -18,8 +18,10 @@ if TYPE_CHECKING:
     from shapeguard.adapters.torch.trace import Trace
 
 _GETTER = re.compile(r"_?(get_|is_|are_|current_device$|device_count$)")
-# The trace follows these itself, as the function may change them.
-_FOLLOWED = re.compile("autocast|grad|inference|rng|torch_function|tracing|functorch|mode_enabled")
+# The function may change these, so the trace keeps track of them in other ways.
+_TRACKED_ELSEWHERE = re.compile(
+    "autocast|grad|inference|rng|torch_function|tracing|functorch|mode_enabled"
+)
 
 
 def replacement(trace: Trace, callee: Callable[..., object]) -> Callable[..., object] | None:
@@ -30,12 +32,16 @@ def replacement(trace: Trace, callee: Callable[..., object]) -> Callable[..., ob
         if callee is setter:
             return partial(_set, trace, setting)
     is_getter = (
-        _GETTER.match(name) and not _FOLLOWED.search(name) and not trace.capture.follows(callee)
+        _GETTER.match(name)
+        and not _TRACKED_ELSEWHERE.search(name)
+        and not trace.capture.follows(callee)
     )
-    return partial(_ask, trace, callee) if is_getter else None
+    return partial(_guarded_answer, trace, callee) if is_getter else None
 
 
-def _ask(trace: Trace, getter: Callable[..., object], /, *args: object, **kwargs: object) -> object:
+def _guarded_answer(
+    trace: Trace, getter: Callable[..., object], /, *args: object, **kwargs: object
+) -> object:
     capture = trace.capture
     answer = capture.call_library(capture.libraries[0], getter, *args, **kwargs)
     is_plain = not kwargs and CONSTANTS.issuperset(map(type, (answer, *args)))
@@ -45,7 +51,7 @@ def _ask(trace: Trace, getter: Callable[..., object], /, *args: object, **kwargs
 
 
 def _get(trace: Trace, setting: str) -> object:
-    """What it gives is only ever handed back to the setter, or branched on."""
+    """The value that the function has set, or else the real one, with a guard."""
     if setting in trace.settings:
         return trace.settings[setting]
     return trace.capture.outside.query(

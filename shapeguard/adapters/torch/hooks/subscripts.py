@@ -19,12 +19,12 @@ _BASIC = frozenset((int, Int, slice, type(None), type(Ellipsis)))
 
 def index_tensor(
     trace: Trace, func: Callable[..., object], tensor: Any, index: object, *value: Any
-) -> Any:
+) -> object:
     """`tensor[index]` and `tensor[index] = value`."""
     if type(index) is tuple:
-        index = tuple(_symbolic_part(trace, part) for part in index)
+        index = tuple(_kept_symbolic(trace, part) for part in index)
     else:
-        index = _symbolic_part(trace, index)
+        index = _kept_symbolic(trace, index)
     parts = index if type(index) is tuple else (index,)
     is_basic = _BASIC.issuperset(map(type, parts))
     if Int in map(type, parts):
@@ -34,7 +34,8 @@ def index_tensor(
     if value and type(value[0]) in TORCH_SCALARS:
         value = (torch.full((), value[0], dtype=tensor.dtype, device=tensor.device),)
     if value and type(value[0]) is Proxy and is_basic:
-        return _assign(tensor[index], value[0])
+        _assign(tensor[index], value[0])
+        return None
     return func(tensor, index, *value)
 
 
@@ -54,7 +55,8 @@ def _is_short_int(value: object) -> bool:
 
 
 def _sliced(tensor: torch.Tensor, parts: tuple[Any, ...]) -> torch.Tensor:
-    """torch skips a `:` only along an axis whose size is a plain int."""
+    """Basic indexing that records no slice for a `:`. torch skips one only along an axis whose size
+    is a plain int."""
     spare, result, axis = _spare_axes(tensor, parts), tensor, 0
     for part in parts:
         if part is None:
@@ -76,7 +78,8 @@ def _assign(target: Proxy, value: torch.Tensor) -> None:
     target.copy_(value)
 
 
-def _symbolic_part(trace: Trace, part: Any) -> Any:
+def _kept_symbolic(trace: Trace, part: Any) -> object:
+    """One part of an index, in a form whose symbolic values torch will not specialise."""
     if type(part) is Bool:  # torch would take it for position 0 or 1, where a bool is a mask
         return bool(part)
     if type(part) in (list, tuple) and Bool in map(type, part):
@@ -110,7 +113,8 @@ def _spare_axes(tensor: torch.Tensor, parts: tuple[object, ...]) -> int:
 def _select_positions(
     tensor: torch.Tensor, parts: tuple[object, ...]
 ) -> tuple[torch.Tensor, tuple[object, ...]]:
-    """Apply the symbolic positions first, as torch does with plain ones. Gives the rest too."""
+    """Apply the symbolic integers of an index first, as torch does with plain ones. Gives the
+    result and the rest of the index."""
     spare, axis = _spare_axes(tensor, parts), 0
     for part in parts:
         if type(part) is Int:

@@ -91,12 +91,12 @@ class MeteredTrace(Trace):
         )
         tensor.memory = Storage(self.ledger, block)
 
-    def reform(self, tensor: Proxy, form: Form, node: Node, memory: Memory) -> None:
+    def change_form(self, tensor: Proxy, form: Form, node: Node, memory: Memory) -> None:
         allocates, self.allocates = self.allocates, False
         grows = memory is tensor.memory and _C.statically_known_true(
             bytes_of(form) > bytes_of(tensor.form)
         )
-        super().reform(tensor, form, node, memory)
+        super().change_form(tensor, form, node, memory)
         self.allocates = allocates
         if grows:
             self.allocate(tensor)
@@ -133,8 +133,8 @@ class MeteredTrace(Trace):
 class _Residents(State):
     _trace: MeteredTrace
 
-    def stand_in(self, node: Node, real: torch.Tensor) -> Proxy:
-        proxy, trace = super().stand_in(node, real), self._trace
+    def input_proxy(self, node: Node, real: torch.Tensor) -> Proxy:
+        proxy, trace = super().input_proxy(node, real), self._trace
         if id(real) not in self._sources:
             axes = zip(proxy.form.shape, proxy.form.strides, strict=True)
             count = numel(size for size, stride in axes if type(stride) is not int or stride)

@@ -1,4 +1,4 @@
-"""Tensors that the function makes from Python data, or lays over a NumPy array's memory."""
+"""Tensors that the function makes from Python data, or that share a NumPy array's memory."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class Constants:
         self._borrowed: list[tuple[torch.Tensor, torch.Tensor, Memory]] = []
 
     def lift(self, real: torch.Tensor) -> Proxy:
-        """Each run gets a copy of what `real` holds by then, since it may write to it."""
+        """The proxy for a constant. Each replay clones `real`, since the graph may write to it."""
         trace = self._trace
         with private.eager():
             copy = real.clone()
@@ -53,5 +53,5 @@ class Constants:
 
 
 def _bytes(tensor: torch.Tensor) -> torch.Tensor:
-    """NaNs compare equal in this form."""
+    """Its contents as bytes, in which NaNs compare equal."""
     return tensor.clone(memory_format=torch.contiguous_format).view(-1).view(torch.uint8)

@@ -17,8 +17,8 @@ from shapeguard.graph.recorder import Recorder
 
 class _Fold(NamedTuple):
     inner: list[Node]
-    # The results' nodes stay the same objects. This is what each of them was.
-    originals: list[tuple[Node, Any, Any, Any]]
+    # Folding changes the results' nodes in place. Each, with its earlier target, args and kwargs.
+    originals: list[tuple[Node, Target, tuple[object, ...], dict[str, object]]]
 
 
 class Folds:
@@ -77,15 +77,16 @@ class Folds:
         for node in self._recorder.nodes:
             if (fold := self._folds.get(node)) is not None:
                 nodes += fold.inner
-                for each, *original in fold.originals:
-                    each.target, each.args, each.kwargs = original
+                for each, target, args, kwargs in fold.originals:
+                    each.target, each.args, each.kwargs = target, args, kwargs
             elif node not in replaced:
                 nodes.append(node)
         self._recorder.nodes[:] = nodes
         self._folds.clear()
 
     def drop_redone_views(self) -> None:
-        """Autograd wanted them only for their derivatives."""
+        """Remove the views that autograd redid from a folded node. It needed only their
+        derivatives."""
         if self.views_may_be_redone and self._hidden:
             nodes = self._recorder.nodes
             gone = self._hidden.difference(nodes)

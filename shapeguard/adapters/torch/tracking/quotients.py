@@ -1,6 +1,7 @@
 """Sizes that a model works out in tensors of one element, as audio codecs do their padding.
 
-Only a proof follows them through floats and comparisons, since it takes buffers as they are.
+Only a proof follows them through floats and comparisons, since only a proof may assume that buffers
+keep their contents.
 """
 
 from __future__ import annotations
@@ -48,7 +49,7 @@ def extreme(is_greatest: bool, tensors: list[Any]) -> object:
     return result
 
 
-def _quotient(value: object) -> Quotient | None:
+def _quotient(value: Any) -> Quotient | None:
     if type(value) is not Proxy:
         return Quotient(size, 1) if type(size := lower(value)) in (int, _C.SymInt) else None
     if (found := values.known_of(value)) is None:

@@ -40,6 +40,7 @@ class _History(torch.autograd.Function):
 
 
 def with_history(leaf: Proxy) -> Proxy:
+    """A proxy of the same node that autograd does not take for a leaf."""
     with torch.enable_grad():
         made = [leaf.tracing.proxy(leaf.node, leaf.form, leaf.memory)]
         return private.bare_apply(_History)(made, leaf)  # type: ignore[no-any-return]
@@ -73,7 +74,7 @@ class State:
         self._sources: dict[int, tuple[Source, torch.Tensor]] = {}
         self._generators: dict[int, tuple[Node, torch.Generator]] = {}
 
-    def stand_in(self, node: Node, real: torch.Tensor) -> Proxy:
+    def input_proxy(self, node: Node, real: torch.Tensor) -> Proxy:
         meta = array_meta(node)
         assert meta.strides is not None
         form = Form(meta.shape, meta.strides, meta.offset, meta.dtype, meta.device)
@@ -87,7 +88,7 @@ class State:
                 proxy = with_history(proxy)
             if isinstance(real, torch.nn.Parameter):
                 private.flag_as_parameter(proxy)
-            subclasses.expect_particulars(self._recorder, node.meta["source"], real)
+            subclasses.expect_sharding(self._recorder, node.meta["source"], real)
         self.given[node], self.examples[node] = proxy, real
         return proxy
 
@@ -117,6 +118,7 @@ class State:
         return found
 
     def meet(self, source: Source, real: torch.Tensor) -> torch.Tensor:
+        """Note where a real tensor was read from. It gets a proxy only when an operator uses it."""
         self._sources[id(real)] = source, real
         self._trace.capture.outside.hold(source, real, real)
         return real
@@ -127,7 +129,7 @@ class State:
             if key not in self._proxies:
                 self._recorder.expect("type", source, type(real))
 
-    def made_for(self, real: object) -> Proxy | None:
+    def existing_proxy(self, real: object) -> Proxy | None:
         return self._proxies.get(id(real))
 
     def proxy_for(self, real: torch.Tensor) -> Proxy:
@@ -146,7 +148,7 @@ class State:
             recorder.bind_layout(node)
             if not recorder.any_layout:
                 recorder.expect_strides(node)
-            found = self._proxies[id(real)] = self.stand_in(node, real)
+            found = self._proxies[id(real)] = self.input_proxy(node, real)
             # An in-place operation gives the proxy back, where eager gives the tensor itself.
             self._trace.capture.outside.originals[id(found)] = found, real
             if recorder.any_layout and type(real) in subclasses.PLAIN:

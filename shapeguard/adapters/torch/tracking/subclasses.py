@@ -16,7 +16,7 @@ from shapeguard.inputs import Source
 from shapeguard.marks import marks_of
 
 PLAIN = (torch.Tensor, torch.nn.Parameter)
-_PARTICULARS = ("device_mesh", "placements")
+_SHARDING = ("device_mesh", "placements")
 
 
 def is_dtensor(tensor: object) -> bool:
@@ -56,14 +56,14 @@ def refuse_sharded_module(value: object) -> None:
         raise unsupported("FullyShardedDataParallel cannot be traced; use fully_shard")
 
 
-def expect_particulars(recorder: Recorder, source: Source, tensor: torch.Tensor) -> None:
+def expect_sharding(recorder: Recorder, source: Source, tensor: torch.Tensor) -> None:
     if type(tensor) not in PLAIN:
-        for name in _PARTICULARS:
+        for name in _SHARDING:
             recorder.expect("value", source.attribute(name), getattr(tensor, name))
 
 
 def dtensor_member(tensor: Proxy, example: torch.Tensor | None, name: str) -> object:
-    if name in _PARTICULARS and example is not None:
+    if name in _SHARDING and example is not None:
         return getattr(example, name)
     if name not in ("full_tensor", "redistribute", "to_local"):
         raise unsupported(f"`{name}` of a DTensor that the function computes is not traced")

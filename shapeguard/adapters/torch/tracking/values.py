@@ -13,7 +13,8 @@ from shapeguard import _C
 from shapeguard._C import statically_known_true as known
 from shapeguard.adapters.torch.proxy import Proxy
 from shapeguard.adapters.torch.rules.factories import arange_bounds
-from shapeguard.adapters.torch.scalars import lower
+from shapeguard.adapters.torch.scalars import TorchSize, lower
+from shapeguard.adapters.torch.tensor_meta import last_offset
 from shapeguard.containers import leaves
 from shapeguard.inputs import Condition, Size
 from shapeguard.ops import ranges
@@ -33,20 +34,21 @@ class Values(NamedTuple):
     """What is known of a tensor's elements, until its memory is written to."""
 
     ends: Range | None = None
-    # The element at storage offset `i` is `line[0] + line[1] * i`, so every view's range is known.
-    line: tuple[Size, Size] | None = None
-    # As `tolist` would give them, for a tensor written out in the program.
+    # A start and a step: the element at storage offset `i` is `start + step * i`. That gives the
+    # range of every view.
+    progression: tuple[Size, Size] | None = None
+    # What `tolist` would give, for a tensor that was made from a literal.
     literal: object = None
-    # Its one element. Only in a proof may that rest on a buffer, whose contents no guard holds.
+    # Its only element. Only a proof takes that from a buffer, as no guard covers a buffer's data.
     size: Size | None = None
     quotient: Quotient | None = None
     truth: Condition | None = None
 
 
-def known_of(tensor: torch.Tensor) -> Values | None:
+def known_of(tensor: object) -> Values | None:
     if type(tensor) is not Proxy or tensor.memory.writes:
         return None
-    found: Values | None = tensor.known_values
+    found = tensor.known_values
     if found and found.literal is not None and found.ends is None and tensor.dtype in _WIDE:
         elements = np.array(found.literal)
         if elements.size:
@@ -79,10 +81,10 @@ def _within(ends: Range | None) -> Values | None:
     return None if ends is None else Values(ends)
 
 
-def _on_line(tensor: Proxy, start: Size, step: Size) -> Values:
+def _of_progression(tensor: Proxy, start: Size, step: Size) -> Values:
     form = tensor.form
-    span = _C.sym_sum([(n - 1) * s for n, s in zip(form.shape, form.strides, strict=True)])
-    first, last = start + step * form.offset, start + step * (form.offset + span)
+    first = start + step * form.offset
+    last = start + step * last_offset(form.shape, form.strides, form.offset)
     if known(step < 0):
         first, last = last, first
     is_unit = type(step) is int and abs(step) == 1 and form.is_row_major
@@ -97,31 +99,33 @@ def of_buffer(tensor: Proxy, real: torch.Tensor) -> Values | None:
     start, step = int(flat[0]), int(flat[1] - flat[0])
     evenly_spaced = bool((flat.diff() == step).all()) and (real.is_contiguous() or not step)
     return (
-        _on_line(tensor, start - step * int(real.storage_offset()), step) if evenly_spaced else None
+        _of_progression(tensor, start - step * int(real.storage_offset()), step)
+        if evenly_spaced
+        else None
     )
 
 
 def _arange(result: Proxy, *args: object, **options: object) -> Values | None:
     start, _, step = map(lower, arange_bounds(*args))
-    return _on_line(result, start, step) if range_of(start) and type(step) is int else None
+    return _of_progression(result, start, step) if range_of(start) and type(step) is int else None
 
 
-def _filled(result: Proxy, value: object) -> Values | None:
-    return _on_line(result, lower(value), 0) if range_of(value) else None
+def _filled(result: Proxy, value: TorchSize) -> Values | None:
+    return _of_progression(result, lower(value), 0) if range_of(value) else None
 
 
-def _part(result: Proxy, x: Proxy, *args: object, **options: object) -> Values | None:
+def _some_elements(result: Proxy, x: Proxy, *args: object, **options: object) -> Values | None:
     found = known_of(x)
-    return _on_line(result, *found.line) if found and found.line else None
+    return _of_progression(result, *found.progression) if found and found.progression else None
 
 
-def _whole(result: Proxy, x: Proxy, *args: object, **options: object) -> Values | None:
-    """Every element of `x` is in the result, unless that is empty."""
+def _every_element(result: Proxy, x: Proxy, *args: object, **options: object) -> Values | None:
+    """For an operator whose result, unless it is empty, holds every element of `x`."""
     found = known_of(x)
     if found is None:
         return None
-    on_line = result.memory is x.memory and result.form.exact and x.form.is_row_major
-    return Values(found.ends, found.line if on_line else None)
+    same_storage_order = result.memory is x.memory and result.form.exact and x.form.is_row_major
+    return Values(found.ends, found.progression if same_storage_order else None)
 
 
 def _elementwise(step: ranges.Step) -> Callable[..., Values | None]:
@@ -157,8 +161,8 @@ def _clamped(result: Proxy, x: Proxy, low: object = None, high: object = None) -
     return _within(ends)
 
 
-def _order(result: Proxy, x: Proxy, *args: object, **options: object) -> Values | None:
-    """Sorting names each position along its axis once."""
+def _sort_indices(result: Proxy, x: Proxy, *args: object, **options: object) -> Values | None:
+    """They hold each position along the sorted axis once."""
     axis = args[0] if args else options.get("dim", -1)
     return Values(ranges.positions(x.form.shape[axis])) if x.ndim and type(axis) is int else None
 
@@ -181,19 +185,27 @@ _FOLLOWERS: dict[str, Callable[..., Values | None]] = {
     "remainder": _elementwise(ranges.remainder),
     "neg": _elementwise(ranges.negative),
     "abs": _elementwise(ranges.absolute),
-    **dict.fromkeys(("sort", "argsort"), _order),
+    **dict.fromkeys(("sort", "argsort"), _sort_indices),
     "cumsum": _accumulated,
     **dict.fromkeys(("cat", "stack"), _joined),
     "clamp": _clamped,
-    **dict.fromkeys(("slice", "select", "narrow"), _part),
-    **dict.fromkeys(("view", "reshape", "flatten", "unsqueeze", "squeeze", "expand"), _whole),
-    **dict.fromkeys(("expand_as", "view_as", "repeat", "permute", "transpose", "t"), _whole),
-    **dict.fromkeys(("alias", "detach", "clone", "contiguous", "to", "_to_copy", "flip"), _whole),
-    **dict.fromkeys(("roll", "tile", "unflatten", "type_as"), _whole),
+    **dict.fromkeys(("slice", "select", "narrow"), _some_elements),
+    **dict.fromkeys(
+        ("view", "reshape", "flatten", "unsqueeze", "squeeze", "expand"), _every_element
+    ),
+    **dict.fromkeys(
+        ("expand_as", "view_as", "repeat", "permute", "transpose", "t"), _every_element
+    ),
+    **dict.fromkeys(
+        ("alias", "detach", "clone", "contiguous", "to", "_to_copy", "flip"), _every_element
+    ),
+    **dict.fromkeys(("roll", "tile", "unflatten", "type_as"), _every_element),
 }
 
 
-def follower_of(family: str) -> Callable[[Any, Any, Any], None] | None:
+def follower_of(
+    family: str,
+) -> Callable[[object, Sequence[object], Mapping[str, object]], None] | None:
     """What to call with an operator's result and arguments, to pass on what is known."""
     follow = _FOLLOWERS.get(family)
     if follow is None:
