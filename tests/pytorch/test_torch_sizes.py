@@ -406,3 +406,43 @@ def test_a_distributions_checks_of_its_arguments_are_runtime_asserts():
     assert_replays(traced, fn, torch.ones(4))
     with pytest.raises(sg.RuntimeAssertError):
         traced(-torch.ones(4))
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda size: size * 6364136223846793005 + 1442695040888963407,
+        lambda size: size * 2**62 * 4 // 2**62,
+        lambda size: -size - (2**63 - 2),
+    ],
+)
+def test_a_size_in_a_tensor_wraps_around_as_in_eager(step):
+    def f(x):
+        return step(torch.full((), x.shape[0])).item()
+
+    traced = trace(f, torch.ones(6))
+    assert [traced(torch.ones(n)) for n in (6, 9)] == [f(torch.ones(n)) for n in (6, 9)]
+
+
+def test_a_size_in_a_tensor_is_guarded_only_if_it_could_wrap_around():
+    def scaled(x, factor):
+        return x.new_ones((torch.full((), x.shape[0]) * factor // factor + 1).item())
+
+    plain = trace(lambda x: scaled(x, 1000), torch.ones(6))
+    assert sg.produce_guards(plain) == ["2 <= L['x'].size()[0]"]
+    assert list(map(str, plain.output_shapes[0])) == ["s0 + 1"]
+    near = trace(lambda x: scaled(x, 2**60), torch.ones(6))
+    assert [near.check(torch.ones(n)) for n in (7, 8)] == [True, False]
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda x: torch.equal(input=x, other=x + 1),
+        lambda x: torch.allclose(input=x, other=x + 1, atol=2.0),
+        lambda x: torch.nn.functional.one_hot(input=x.long(), num_classes=x.shape[0]),
+        lambda x: torch._check(cond=x.shape[0] > 2),
+    ],
+)
+def test_intercepted_functions_take_torchs_keywords(fn):
+    assert_replays(trace(fn, torch.ones(6)), fn, torch.ones(4))

@@ -97,6 +97,8 @@ def _compare(trace: Trace, func: Callable[..., object], *args: object, **kwargs:
             broadcast_shapes(*(trace.adopt(each).form.shape for each in tensors))
         except ShapeMismatch as error:
             raise RuntimeError(f"allclose: {error}") from None
+    if "input" in kwargs:  # the operator calls it `self`
+        args = (kwargs.pop("input"), *args)
     answer = unknown_scalar(torch.bool)
     args, kwargs = map_leaves((args, kwargs), trace.argument)
     trace.bind(answer, trace.record(getattr(aten, func.__name__).default, args, answer, kwargs))

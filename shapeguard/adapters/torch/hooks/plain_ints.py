@@ -134,12 +134,12 @@ def _interpolate(
 
 
 def _one_hot(
-    trace: Trace, func: Callable[..., object], tensor: Proxy, num_classes: TorchSize = -1
+    trace: Trace, func: Callable[..., object], input: Proxy, num_classes: TorchSize = -1
 ) -> object:
     if type(num_classes) is not Int:
         return NotImplemented
     try:
-        return composites.one_hot(tensor, num_classes)
+        return composites.one_hot(input, num_classes)
     except ShapeMismatch:
         return NotImplemented  # torch then says what is wrong
 

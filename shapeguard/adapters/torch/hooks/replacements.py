@@ -155,13 +155,13 @@ def _refuse_change(getter: Callable[[], object], what: str) -> Intercept:
 def _check(
     trace: Trace,
     original: Callable[..., object],
-    condition: object,
+    cond: object,
     message: Callable[[], str] | None = None,
 ) -> None:
     """torch hands the condition to its `SymNode` without the message."""
     before, asking.message = asking.message, message
     try:
-        original(condition, message)
+        original(cond, message)
     finally:
         asking.message = before
 

@@ -19,6 +19,7 @@ from shapeguard.containers import leaves
 from shapeguard.inputs import Condition, Size
 from shapeguard.ops import ranges
 from shapeguard.ops.ranges import Range
+from shapeguard.ops.sizes import LONGEST_AXIS_BITS
 
 _WIDE = (torch.int64, torch.int32)
 _SIZES = (int, _C.SymInt)
@@ -203,6 +204,19 @@ _FOLLOWERS: dict[str, Callable[..., Values | None]] = {
 }
 
 
+def _fits_int64(value: Size) -> bool:
+    """A tensor's arithmetic wraps around where Python's does not. This adds a guard, unless it
+    would take an impossibly long axis to get that far."""
+    fits = (value >= -(2**63)) & (value < 2**63)
+    if type(fits) is not _C.SymBool:
+        return bool(fits)
+    fits_or_impossible: Condition = fits
+    for symbol in _C.env_of(fits)._symbols:
+        if symbol.hint is not None and symbol.min is not None:  # not data, nor an int argument
+            fits_or_impossible |= symbol.value > 2**LONGEST_AXIS_BITS
+    return known(fits_or_impossible) or _C.guard_or_false(fits)
+
+
 def follower_of(
     family: str,
 ) -> Callable[[object, Sequence[object], Mapping[str, object]], None] | None:
@@ -216,10 +230,11 @@ def follower_of(
         if result.form.dtype in _WIDE and result.known_values is None:
             result.known_values = found = follow(result, *args, **kwargs)
             if found and found.ends and not result.form.shape and result.form.dtype is torch.int64:
-                operands = (x for x in leaves((args, kwargs)) if isinstance(x, torch.Tensor))
-                least, greatest, _ = found.ends
-                if all(type(x) is Proxy and size_of(x) is not None for x in operands):
-                    size = least if known(least == greatest) else None
-                    result.known_values = found._replace(size=size)
+                operands = [x for x in leaves((args, kwargs)) if isinstance(x, torch.Tensor)]
+                are_sizes = all(type(x) is Proxy and size_of(x) is not None for x in operands)
+                if are_sizes and found.ends.is_constant:
+                    size = found.ends.least
+                    is_exact = not operands or _fits_int64(size)
+                    result.known_values = found._replace(size=size) if is_exact else None
 
     return apply
