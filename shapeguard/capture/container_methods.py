@@ -127,7 +127,7 @@ def ordering(
 def _looping(iterables: slice, takes_function: bool = False) -> Replacement:
     def call(
         capture: Capture, real: Callable[..., object], /, *args: object, **kwargs: object
-    ) -> Any:
+    ) -> object:
         given = list(args)
         given[iterables] = map(capture.iterate, given[iterables])
         if takes_function and given and given[0] is not None:
@@ -191,7 +191,7 @@ def _folding(name: str, first: int) -> Replacement:
     ) -> object:
         if start is MISSING and (result := _reduction(capture, real, values)) is not NotImplemented:
             return result
-        total, plain = first if start is MISSING else start, list[Any]()
+        total, plain = first if start is MISSING else start, list[object]()
         # As in Python, a generator's items are not all alive at once.
         for item in capture.iterate(values):
             if {int, float, bool, str}.issuperset((type(total), type(item))):

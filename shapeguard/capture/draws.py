@@ -69,7 +69,7 @@ class _NewGenerator(Leaf):
     def __init__(self, capture: Capture, node: Node) -> None:
         self._capture, self._node = capture, node
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         getattr(random.Random, name)
         return lambda *args, **kwargs: _record(self._capture, self._node, name, *args, **kwargs)
 

@@ -100,21 +100,21 @@ class Callback(Leaf):
     def target(self) -> Any:
         return self._target
 
-    def __call__(self, /, *args: object, **kwargs: object) -> Any:
+    def __call__(self, /, *args: object, **kwargs: object) -> object:
         return hooks.callee(self._target)(*args, **kwargs)
 
     def __get__(self, instance: object, owner: object = None) -> MethodType | Callback:
         binds = instance is not None and type(self._target) is FunctionType
         return MethodType(self, instance) if binds else self
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         return getattr(self._target, name)
 
 
 class PlainCallback(Callback):
     __slots__ = ()
 
-    def __call__(self, /, *args: object, **kwargs: object) -> Any:
+    def __call__(self, /, *args: object, **kwargs: object) -> object:
         result, capture = super().__call__(*args, **kwargs), hooks.capture
         return result if capture is None else capture.plain(capture.exposed(result))
 
@@ -136,7 +136,7 @@ def as_callback(capture: Capture, value: Any) -> object:
 
 
 def _prepared(
-    capture: Capture, args: tuple[Any, ...], kwargs: dict[str, object], *, calls_back: bool
+    capture: Capture, args: tuple[object, ...], kwargs: dict[str, object], *, calls_back: bool
 ) -> tuple[Any, dict[str, Any]]:
     inert = capture.inert
     if inert.issuperset(map(type, args)) and inert.issuperset(map(type, kwargs.values())):
@@ -197,5 +197,5 @@ def _giving_plain_values(capture: Capture, value: object) -> object:
 def _call_compiled(
     capture: Capture, function: Function, /, *args: object, **kwargs: object
 ) -> object:
-    call: Callable[..., Any] = capture.libraries[-1].call_compiled
+    call: Callable[..., object] = capture.libraries[-1].call_compiled
     return call(function, *_prepared(capture, args, kwargs, calls_back=True))

@@ -52,8 +52,8 @@ class Holder(_C.Holder):
 
     def _find_attributes(self) -> Entries:
         outside, source, real = self.outside, self.source, self.real
-        workers = outside.capture.threads.workers
-        if isinstance(real, threading.local) and (own := workers.local_entries(self)):
+        is_local = isinstance(real, threading.local)
+        if is_local and (own := outside.capture.threads.workers.local_entries(self)):
             found = own
         elif isinstance(real, type):
             found = Entries(outside, source, real, "class")

@@ -14,6 +14,7 @@ from shapeguard.missing import MISSING
 
 if TYPE_CHECKING:
     from shapeguard.capture.expression_rewriting import Nesting
+    from shapeguard.capture.library import Function
     from shapeguard.capture.session import Capture
 
 _BUILT_IN = frozenset((list, dict, GeneratorType, type({}.items()), type({}.values())))
@@ -94,16 +95,16 @@ def unpack(capture: Capture, value: object, nesting: tuple[Any, ...]) -> object:
 def mapping(capture: Capture, value: object) -> object:
     """What to unpack with `**`."""
     if type(value) is not dict and capture.special(value, "__getitem__") is not None:
-        keys: Iterable[Any] = iterate(capture, capture.call_method(value, "keys"))
+        keys: Iterable[object] = iterate(capture, capture.call_method(value, "keys"))
         return {key: capture.call_method(value, "__getitem__", key) for key in keys}
-    found: Mapping[Any, Any] = capture.contents_of(value)
+    found: Mapping[object, object] = capture.contents_of(value)
     return found
 
 
 class _Context:
     __slots__ = ("_enter", "_exit")
 
-    def __init__(self, enter: Any, exit: Any) -> None:
+    def __init__(self, enter: Function, exit: Function) -> None:
         self._enter, self._exit = enter, exit
 
     def __enter__(self) -> object:

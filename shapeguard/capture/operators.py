@@ -174,7 +174,7 @@ def same(capture: Capture, a: Any, b: object) -> bool:
 
 def subscript(capture: Capture, name: str, holder: object, key: object, *value: object) -> object:
     """`name` is the special method that reads, stores or deletes."""
-    operation: Callable[..., Any] = getattr(operator, name)
+    operation: Callable[..., object] = getattr(operator, name)
     if (library := capture.array_library(holder)) is not None:
         if type(key) not in capture.own_operands:
             key = _array_index(capture, library, key)
@@ -228,7 +228,7 @@ def distinct(capture: Capture, items: object, outer: object, inner: object) -> o
     sizes = list(map(capture.symbol, items))
     if not {int, _C.SymInt}.issuperset(map(type, sizes)) or _C.SymInt not in map(type, sizes):
         return items
-    kept: list[Any] = []
+    kept: list[object] = []
     for size in sizes:
         if not any(size == each for each in kept):
             kept.append(size)

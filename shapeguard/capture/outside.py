@@ -202,7 +202,7 @@ class Outside(_C.Outside):
             self._expect_same(source, holder.source)
         return holder
 
-    def _tuple(self, source: Source, value: tuple[Any, ...]) -> object:
+    def _tuple(self, source: Source, value: tuple[object, ...]) -> object:
         if getattr(value, "__dict__", None):
             self.add(Holder(self, self.pinned(source, value), value))
         if type(value) is not tuple and are_constants(value):
@@ -428,7 +428,7 @@ class Outside(_C.Outside):
             for _, each, _ in self.arguments.values():
                 self.note_compared(each)
         self._expect_distinct(list(self._compared.values()))
-        written: defaultdict[type, set[Any]] = defaultdict(
+        written: defaultdict[type, set[object]] = defaultdict(
             set, {x: set() for x in changed_arguments}
         )
         for _, holder, args in stores:

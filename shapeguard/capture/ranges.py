@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from shapeguard import _C
 from shapeguard.containers import Leaf
@@ -38,5 +38,5 @@ class SymbolicRange(Leaf):
         start, _, step = self.bounds
         return (start + step * position for position in range(len(self)))
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         return getattr(self.fixed(), name)

@@ -149,7 +149,9 @@ class Reach:
             self._mentions |= dict.fromkeys(codes_in(code), mentions)
         variables, names = mentions.variables, mentions.names
         has_state = owner_of(dict.get(namespace, "__name__")).has_state
-        pending: list[Any] = [Place("global", namespace, x) for x in sorted(variables) if has_state]
+        pending: list[object] = [
+            Place("global", namespace, x) for x in sorted(variables) if has_state
+        ]
         pending += values
         for each in pending:
             if type(each) is Place:

@@ -93,7 +93,9 @@ def _type_hints(
     return dict(outside.query(f"{real.__name__}()", lambda: tuple(ask().items())))
 
 
-def _type(capture: Capture, real: Callable[..., object], /, *args: Any, **kwargs: object) -> type:
+def _type(
+    capture: Capture, real: Callable[..., object], /, *args: object, **kwargs: object
+) -> type:
     if len(args) == 1 and not kwargs:
         return capture.exact_class(*args)
     return _new_class(capture, real, *args, **kwargs)

@@ -97,7 +97,7 @@ def _through(
 
 
 def _operator(name: str, *, is_mirrored: bool) -> Callable[..., object]:
-    def apply(*operands: object) -> Any:
+    def apply(*operands: object) -> object:
         hook = hooks.binary if operands[1:] else hooks.unary
         return _viewed(hook(name, *_bare(operands[::-1] if is_mirrored else operands)))
 

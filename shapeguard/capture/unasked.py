@@ -82,7 +82,7 @@ class Unasked:
     def on(self, value: object, method: Function) -> Function:
         """For a method that is not followed, and may call the value's other methods."""
 
-        def call(*args: object, **kwargs: object) -> Any:
+        def call(*args: object, **kwargs: object) -> object:
             self.may_call(value)
             return method(*args, **kwargs)
 
@@ -91,7 +91,7 @@ class Unasked:
     def for_syntax(self, hook: Function) -> Function:
         """For a hook whose result Python itself works on, until the followed function returns."""
 
-        def call(*args: object) -> Any:
+        def call(*args: object) -> object:
             result = hook(*args)
             if self._until is sys._getframe():
                 caller = sys._getframe(1)  # a generator goes on after it has returned

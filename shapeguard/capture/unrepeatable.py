@@ -59,7 +59,7 @@ class Unrepeatable(Leaf):
             return lambda *args, **kwargs: self._derived(made, *args, **kwargs)
         return None if made is None else Unrepeatable(self._maker, made)
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         return self._derived(getattr, self, name)
 
     def _text(self, write: Callable[..., str], *spec: str) -> str:
@@ -104,7 +104,7 @@ def call_pure(
     """Given a date, a clock's reading or a text that holds one, it gives another unrepeatable."""
     makers: list[str] = []
 
-    def sample(leaf: Any) -> object:
+    def sample(leaf: object) -> object:
         if type(leaf) is Unrepeatable:
             makers.append(leaf._maker)
             return leaf._sample

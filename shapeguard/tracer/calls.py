@@ -106,7 +106,7 @@ def library_of(
 
 def _reaches_torch(pending: list[object]) -> bool:
     """Whether anything that these values hold or their code names comes from torch."""
-    seen: dict[int, Any] = {}
+    seen: dict[int, object] = {}
     while pending and len(seen) < _MOST_OBJECTS_SEARCHED:
         if id(value := pending.pop(0)) in seen:
             continue

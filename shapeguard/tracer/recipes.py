@@ -294,7 +294,7 @@ def is_foreign_array(value: object) -> bool:
     return hasattr(type(value), "__dlpack__") and not isinstance(value, np.generic)
 
 
-def _of_opaque(value: Any) -> Recipe | None:
+def _of_opaque(value: object) -> Recipe | None:
     cls, owner = type(value), owner_of(type(value).__module__)
     is_array = is_foreign_array(value)
     is_generator = hasattr(cls, "manual_seed")  # one of torch's
@@ -319,7 +319,7 @@ def _of_opaque(value: Any) -> Recipe | None:
     return _refuse(value)
 
 
-def _of_standard(value: Any) -> Recipe | None:
+def _of_standard(value: object) -> Recipe | None:
     cls = type(value)
     held = {name: slot_of(name, value) for name in slots_of(cls)}
     held |= vars(value) if cls.__dictoffset__ else {}

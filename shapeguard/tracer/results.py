@@ -86,7 +86,7 @@ class ResultWalker:
         *keys, value = args
         is_held = id(value) in self._capture.outside.holders
         if type(value) is list and not (keys or is_held) and function is not ContextVar.set:
-            made: Any = [self._argument(each, 0) for each in value]
+            made: object = [self._argument(each, 0) for each in value]
         else:
             made = self._argument(value, 0)
         self._refuse_new_keys(keys)
@@ -102,7 +102,7 @@ class ResultWalker:
             self._held[holder] = self._recorder.reach(holder.source, None)
         return self._held[holder]
 
-    def _leaf(self, value: object) -> Any:
+    def _leaf(self, value: object) -> object:
         """The graph argument for a constant, a symbol, an array or an object from outside; else
         NotImplemented."""
         if type(value) in _CONSTANTS or value is MISSING:
@@ -112,7 +112,7 @@ class ResultWalker:
             self._leaves[id(value)] = self._new_leaf(value)
         return self._leaves[id(value)]
 
-    def _new_leaf(self, value: object) -> Any:
+    def _new_leaf(self, value: object) -> object:
         made = self._capture.control.outcome(value, partial(self._argument, depth=0))
         if made is not NotImplemented:
             return made
@@ -155,7 +155,7 @@ class ResultWalker:
         return [shape for item in items for shape in self._survey(item, depth + 1)]
 
     def _record_change(
-        self, container: PassedContainer, layout: Layout, children: list[Any]
+        self, container: PassedContainer, layout: Layout, children: list[object]
     ) -> None:
         target = self._argument(container.passed, 0)
         self._refuse_new_keys(layout.keys or ())
@@ -194,7 +194,7 @@ class ResultWalker:
         parts = layout.cls, *(layout.keys or ())
         return parts if any(map(self._recipes.is_new, parts)) else ()
 
-    def _children(self, layout: Layout, children: list[Any], depth: int) -> list[Any]:
+    def _children(self, layout: Layout, children: list[object], depth: int) -> list[object]:
         # A symbol that became a key has been fixed by its hash, but is still no int.
         for key in layout.keys or ():
             if type(key) in self._capture.numbers or self._capture.is_array(key):
@@ -204,7 +204,7 @@ class ResultWalker:
                 self._refuse_passing_text(str(real))
         return [self._argument(child, depth + 1) for child in children]
 
-    def _opaque(self, value: object, depth: int) -> Any:
+    def _opaque(self, value: object, depth: int) -> object:
         if isinstance(value, (str, PurePath)):
             self._refuse_passing_text(str(value))
         if type(value) is slice:

@@ -6,7 +6,7 @@ Later calls take another path through the function, which can be traced only onc
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Literal
 
 from shapeguard.errors import GuardFailure
 from shapeguard.tracer.program import TracedProgram
@@ -39,7 +39,7 @@ class WarmUpProgram(TracedProgram):
                 return True
         return False
 
-    def __call__(self, /, *args: object, **kwargs: object) -> Any:
+    def __call__(self, /, *args: object, **kwargs: object) -> object:
         tried = self._warm
         try:
             result = (super().__call__ if tried is None else tried)(*args, **kwargs)
