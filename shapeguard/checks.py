@@ -6,7 +6,7 @@ import inspect
 import sys
 from collections.abc import Callable, Sequence
 from types import EllipsisType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from shapeguard import _C
 from shapeguard.failures import Explainer, Failure
@@ -27,7 +27,7 @@ class ArrayPattern(NamedTuple):
     cls: type | None = None
     # A dtype instance or a device; or a predicate on one, whose `str` says what it accepts.
     dtype: object = None
-    device: Any = None
+    device: object = None
     requires_grad: bool | None = None
     # Whether `cls` is tested by `isinstance`, or has to be the very class.
     takes_subclasses: bool = True
@@ -91,7 +91,7 @@ class _ArrayOperand(NamedTuple):
     cls: type | None
     takes_subclasses: bool
     dtype: object
-    device: Any
+    device: object
     layout: torch.layout | None
     requires_grad: bool | None
     shape: tuple[Size | EllipsisType | None, ...]
@@ -112,7 +112,8 @@ def _array_operand(text: str, array: ArrayMeta | ArrayPattern) -> _ArrayOperand:
 
 
 class _Steps(_C.Steps):
-    """`steps` lists each step's kind, slot and operand. Its origin is what it serves."""
+    """`steps` is a flat list of each step's kind, slot and operand. `origins` has the expectation
+    or source that each step came from."""
 
     def __init__(self, signature: inspect.Signature) -> None:
         parameters = {name: slot for slot, name in enumerate(signature.parameters)}

@@ -107,7 +107,7 @@ def take_apart(value: Any) -> tuple[Layout, list[object]] | None:
     if base is None:
         return None
     keys = None
-    items: list[Any] = []
+    items: list[object] = []
     if issubclass(base, dict):
         keys, items = tuple(base.keys(value)), list(base.values(value))
     elif base in (list, tuple, deque):

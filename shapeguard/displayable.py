@@ -1,4 +1,4 @@
-"""What a notebook can show. The displays import the features, so the features only ask here."""
+"""The base of what a notebook can show. `display` imports those classes, so they reach it here."""
 
 from collections.abc import Callable
 from typing import ClassVar
@@ -6,7 +6,7 @@ from typing import ClassVar
 
 class Displayable:
     __slots__ = ()
-    # Set by the package's `__init__`, which stands above both.
+    # Set by the package's `__init__`, which may import both.
     _render: ClassVar[Callable[["Displayable"], str]]
 
     def _repr_html_(self) -> str:

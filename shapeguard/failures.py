@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from shapeguard import _C
 from shapeguard.errors import UnsupportedError
-from shapeguard.inputs import Expectation, Source
+from shapeguard.inputs import Expectation, Scalar, Source
 from shapeguard.missing import MISSING
 
 _MOST_VALUES = 8
@@ -34,7 +34,7 @@ class Reading(NamedTuple):
     axis: int  # negative if it follows a run of axes
     text: str
     value: int | float
-    expected: Any  # the expression that stands for it
+    expected: Scalar  # the expression that stands for it
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -93,7 +93,11 @@ class Explainer:
         return self._worded(Failure(kind, reason, source, expected, actual, axis))
 
     def guard_failed(
-        self, text: str, kind: str, index: int, inputs: Mapping[int, tuple[Any, ...]]
+        self,
+        text: str,
+        kind: str,
+        index: int,
+        inputs: Mapping[int, tuple[int, str, int, str, float]],
     ) -> Failure:
         order = sorted(inputs, key=lambda each: kind != "input" or each != index)
         readings = [self._reading(*inputs[each]) for each in order]

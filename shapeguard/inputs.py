@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -64,12 +65,12 @@ class Source(_C.Source):
         return Source("object", None, held, text)
 
     @staticmethod
-    def call(getter: Callable[[], Any], text: str) -> Source:
+    def call(getter: Callable[[], builtins.object], text: str) -> Source:
         """What `getter()` gives at the time of the check, such as the grad mode."""
         return Source("call", None, getter, text)
 
-    def item(self, key: Any, position: int = 0) -> Source:
-        """`position` spells a dict key that has no literal."""
+    def item(self, key: builtins.object, position: int = 0) -> Source:
+        """A key that has no literal is shown in the text by its `position` in the dict."""
         if key is None or type(key) in (str, int, bool, bytes):
             return Source("item", self, key, f"{self.text}[{key!r}]")
         return Source("item", self, key, f"list({self.text}.values())[{position}]")
@@ -78,17 +79,17 @@ class Source(_C.Source):
         text = f"{self.text}.{name}" if is_plain_name(name) else f"getattr({self.text}, {name!r})"
         return Source("attribute", self, name, text)
 
-    def apply(self, function: Callable[[Any], Any], text: str = "") -> Source:
+    def apply(self, function: Callable[[Any], builtins.object], text: str = "") -> Source:
         return Source("apply", self, function, text or self.text)
 
-    def read(self, arguments: Mapping[str, Any]) -> Any:
+    def read(self, arguments: Mapping[str, builtins.object]) -> Any:
         if self.parent is not None:
             return _STEPS[self.kind](self.parent.read(arguments), self.key)
         if self.kind == "argument":
             return arguments[self.key]
         return self.key() if self.kind == "call" else self.key
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[builtins.object, ...]:
         return Source, (self.kind, self.parent, self.key, self.text)
 
     def __repr__(self) -> str:

@@ -10,7 +10,7 @@ _all: weakref.WeakSet[ForkSafeLock] = weakref.WeakSet()
 
 
 class ForkSafeLock:
-    """Use `with lock.current`, which gives back the very lock that it took."""
+    """Use `with lock.current`, which releases the lock that it took even if a fork replaced it."""
 
     def __init__(self) -> None:
         self.current = threading.RLock()

@@ -20,7 +20,8 @@ class Owner(NamedTuple):
     has_state: bool = False
     # Its lines are the ones that guards, nodes and reports name.
     is_program: bool = False
-    # Its loops and branches may be regions. torch's layers decide as they do for an unbacked size.
+    # Its loops and branches may become regions. Without that, a branch on data is decided as one
+    # on an unbacked size is.
     has_regions: bool = False
 
 
@@ -28,7 +29,7 @@ PROJECT = Owner("the user's project", True, True, True, True)
 PACKAGE = Owner("an installed package", True, True, True, True)
 LAYERS = Owner("torch's layers", True, True)
 OPTIMISERS = Owner("torch's optimisers", True, True, has_regions=True)
-# Its globals and caches hold only what it could work out again.
+# Its globals are only caches, so they need neither guards nor replayed stores.
 HELPERS = Owner("a helper", True)
 SUBSTITUTES = Owner("what runs in place of a library's function", True, has_regions=True)
 ARRAYS = Owner("an array library, which takes stand-ins")
@@ -100,7 +101,7 @@ def package_of(module_name: object) -> str:
 
 
 def caller_of(stack: Iterable[tuple[FrameType, int]]) -> tuple[str, int] | None:
-    """If the first of these frames is in a library's helper, the line that it was called for.
+    """If the innermost of these frames is in a library's helper, the line to report in its place.
 
     That is the nearest one in the user's own code or in a module's `forward`.
     """

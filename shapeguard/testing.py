@@ -24,10 +24,11 @@ class Fixture:
         self._compiled: dict[int, tuple[str, Any]] = {}
 
     def __getattr__(self, name: str) -> Any:
-        """The fixture hides the package's name inside a test, so it lends the rest of it."""
+        """Inside a test the fixture shadows the name `shapeguard`, so it forwards the package's
+        API."""
         return getattr(shapeguard, name)
 
-    def compile(self, fn: Callable[..., Any], **options: Any) -> Any:
+    def compile(self, fn: Callable[..., object], **options: Any) -> Any:
         """As `shapeguard.compile`. A function that is compiled already is given back."""
         compiled: Callable[..., Any]
         if not isinstance(fn, (cache.CompiledFunction, cache.CompiledModule)):
@@ -40,7 +41,7 @@ class Fixture:
         return compiled
 
     def assert_traces(
-        self, fn: Callable[..., object], batches: Iterable[Any], at_most: int, **options: object
+        self, fn: Callable[..., object], batches: Iterable[object], at_most: int, **options: object
     ) -> Any:
         """Call `fn` on each batch, and fail if that takes more than `at_most` traces.
 

@@ -41,7 +41,7 @@ from shapeguard.capture.whole_calls import WholeCalls
 from shapeguard.containers import inherits, map_contents
 from shapeguard.errors import ShapeGuardError
 from shapeguard.graph.recorder import SYMBOLIC_TYPES, Recorder
-from shapeguard.inputs import ExpectationKind, Source
+from shapeguard.inputs import PLAIN_CLASS, ExpectationKind, Source
 from shapeguard.missing import MISSING
 from shapeguard.ownership import OWNERS, owner_of
 
@@ -52,7 +52,6 @@ Observer: TypeAlias = Callable[[str, int, str, Any], object]
 NumberPolicy: TypeAlias = Callable[[Source, int | float, bool], object]
 
 observer: contextvars.ContextVar[Observer | None] = contextvars.ContextVar("observer", default=None)
-_PLAIN_CLASS: dict[type, type] = {_C.SymInt: int, _C.SymFloat: float, _C.SymBool: bool}
 # Their true values are worked out, or refused, only when something needs them.
 _DEFERRED = (texts.Text, SymbolicRange, Unrepeatable)
 _HOOKS_IN_C = ("attribute", "binary", "callee", "cell", "item", "library_callee", "load", "truth")
@@ -360,13 +359,13 @@ class Capture(_C.Capture):
         kind = type(value)
         return (
             value.__shapeguard_value__()
-            if kind in self.numbers and kind not in _PLAIN_CLASS
+            if kind in self.numbers and kind not in PLAIN_CLASS
             else value
         )
 
     def presented(self, value: object) -> object:
         """The inverse of `symbol`."""
-        return self._main.present(value) if type(value) in _PLAIN_CLASS else value
+        return self._main.present(value) if type(value) in PLAIN_CLASS else value
 
     def simplified(self, number: object) -> object:
         symbol = self.symbol(number)
@@ -378,7 +377,7 @@ class Capture(_C.Capture):
 
     def _fixed(self, value: object) -> object:
         symbol = self.symbol(value)
-        return _PLAIN_CLASS[type(symbol)](symbol) if type(symbol) in _PLAIN_CLASS else symbol
+        return PLAIN_CLASS[type(symbol)](symbol) if type(symbol) in PLAIN_CLASS else symbol
 
     def concrete(self, value: object) -> object:
         """What eager would have in its place, with guards, or a refusal."""
@@ -394,7 +393,7 @@ class Capture(_C.Capture):
             return value.cls  # type: ignore[no-any-return]
         if cls is Unrepeatable:
             return type(value._sample)
-        return str if cls is texts.Text else _PLAIN_CLASS.get(cls, cls)
+        return str if cls is texts.Text else PLAIN_CLASS.get(cls, cls)
 
     def exact_class(self, value: object) -> type:
         is_array = type(value) in self.library_of and type(value) not in self.numbers

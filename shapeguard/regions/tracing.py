@@ -17,7 +17,7 @@ from shapeguard.failures import describe_place
 from shapeguard.graph import control
 from shapeguard.graph.graph import Node
 from shapeguard.graph.recorder import Note, Recorder, unsupported, user_place
-from shapeguard.inputs import ArrayMeta, Condition, Description, Size
+from shapeguard.inputs import PLAIN_CLASS, ArrayMeta, Condition, Description, Size
 from shapeguard.missing import MISSING
 from shapeguard.regions import requirements
 from shapeguard.regions.branches import Arm, Branch
@@ -34,8 +34,7 @@ T = TypeVar("T")
 # One of the capture's hooks, or what it calls in place of a function.
 Hook = Callable[..., object]
 _PLACE = re.compile(r"  (at )?\S.*?:\d+\b")
-_CLASSES: dict[type, type] = {_C.SymInt: int, _C.SymFloat: float, _C.SymBool: bool}
-_CLASSES |= {each: each for each in _CLASSES.values()}
+PLAIN_CLASS |= {each: each for each in PLAIN_CLASS.values()}
 
 
 class _StartAgain(BaseException):
@@ -80,7 +79,7 @@ class Tracing:
     # Values.
 
     def number_class(self, value: object) -> type | None:
-        return _CLASSES.get(type(self.capture.symbol(value)))
+        return PLAIN_CLASS.get(type(self.capture.symbol(value)))
 
     def array_type(self, value: object) -> ArrayType | None:
         return next(filter(None, (each.type_of(value) for each in self.joins)), None)

@@ -16,7 +16,6 @@ import numpy as np
 
 from shapeguard import _C
 from shapeguard.adapters.numpy import custom, scalar_union, validation
-from shapeguard.adapters.numpy.operands import PLAIN_CLASS
 from shapeguard.adapters.numpy.proxy import PROXIES, RandomProxy, ScalarProxy
 from shapeguard.adapters.numpy.rules import ANSWERED_WHILE_TRACING, UFUNC_METHODS
 from shapeguard.adapters.numpy.rules.random import RANDOM_METAS
@@ -26,7 +25,7 @@ from shapeguard.capture import Capture, files, unrepeatable
 from shapeguard.errors import DataDependentError
 from shapeguard.graph.graph import leaves_in
 from shapeguard.graph.recorder import unsupported
-from shapeguard.inputs import Size, Source
+from shapeguard.inputs import PLAIN_CLASS, Size, Source
 
 _NUMBERS = frozenset((bool, int, float, complex, *np.sctypeDict.values()))
 _TRACED = PROXIES | PLAIN_CLASS.keys()
@@ -70,7 +69,7 @@ def replacement(trace: Trace, capture: Capture, function: Any) -> Callable[..., 
         return partial(_call_ufunc, trace, capture, owner, function.__name__)
     if type(owner) in RANDOM_METAS and trace.has_real_generators and owner is not _GLOBAL:
         return partial(_draw_for_real, function)
-    if type(owner) in RANDOM_METAS:  # one that code that is not followed has handed over
+    if type(owner) in RANDOM_METAS:  # a generator that came from code that is not followed
         held = RandomProxy.capturing(
             trace, Source.object(owner, "generator"), RANDOM_METAS[type(owner)]
         )
@@ -84,7 +83,12 @@ def _runs_for_real(capture: Capture, args: tuple[object, ...], kwargs: dict[str,
 
 
 def _call(
-    trace: Trace, capture: Capture, function: Callable[..., Any], /, *args: object, **kwargs: object
+    trace: Trace,
+    capture: Capture,
+    function: Callable[..., object],
+    /,
+    *args: object,
+    **kwargs: object,
 ) -> object:
     if type(function) is type and issubclass(function, np.generic) and _all_numbers(args):
         return function(*args, **kwargs)
@@ -112,7 +116,7 @@ def _draw_for_real(method: Callable[..., object], /, *args: object, **kwargs: ob
     return method(*args, **kwargs)
 
 
-def _make_date(capture: Capture, /, *args: object) -> Any:
+def _make_date(capture: Capture, /, *args: Any) -> object:
     if args and isinstance(args[0], str) and args[0].lower() in unrepeatable.PRESENT:
         return unrepeatable.call(capture, np.datetime64, *args)
     return np.datetime64(*args)

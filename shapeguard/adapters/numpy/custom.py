@@ -59,7 +59,7 @@ def call(
     function: Callable[..., object],
     args: Sequence[object],
     kwargs: dict[str, object],
-) -> Any:
+) -> object:
     if id(function) not in _rules:
         return rule(function, args, kwargs)  # ours record the call themselves
     if (capture := hooks.capture) is not None and capture.follows(function):
@@ -84,8 +84,8 @@ def _refuse_earlier_stores(capture: Capture, name: str) -> None:
         )
 
 
-def _is_shape(value: Any) -> bool:
-    return type(value) in (tuple, list) and all(
+def _is_shape(value: object) -> bool:
+    return (type(value) is tuple or type(value) is list) and all(
         size is None or (hasattr(type(size), "__index__") and not getattr(size, "ndim", 0))
         for size in value
     )

@@ -15,12 +15,11 @@ from typing import Any
 import numpy as np
 
 from shapeguard import _C
-from shapeguard.adapters.numpy.operands import PLAIN_CLASS
 from shapeguard.adapters.numpy.runtime import bare_target
 from shapeguard.adapters.numpy.table import BY_TARGET, Op
 from shapeguard.graph.graph import Node, call_target, map_leaves
 from shapeguard.graph.recorder import Recorder
-from shapeguard.inputs import ArrayMeta, Description
+from shapeguard.inputs import PLAIN_CLASS, ArrayMeta, Description, Symbolic
 
 # Larger arrays are never computed while tracing.
 MAX_CONSTANT_SIZE = 1 << 22
@@ -28,10 +27,10 @@ MAX_CONSTANT_SIZE = 1 << 22
 
 @dataclass
 class Plan:
-    """The nodes that give a value, in order, and what they take from outside."""
+    """How to compute a node while tracing: the nodes to run, in order, and their inputs."""
 
     nodes: list[Node] = field(default_factory=list)
-    symbols: list[Any] = field(default_factory=list)
+    symbols: list[Symbolic] = field(default_factory=list)
     # Captured arrays and NumPy scalar arguments: known now, but free to differ in a later call.
     outside: list[Node] = field(default_factory=list)
 
@@ -84,9 +83,9 @@ class Dataflow:
         self._writes: defaultdict[Node, list[Node]] = defaultdict(list)
         self._owners: dict[Node, tuple[Node, ...]] = {}
         self._positions: dict[Node, int] = {}
-        self._variable: set[Node] = set()
-        # Results of a loop or a branch, any two of which may share memory.
-        self._joined: set[Node] = set()
+        self._not_computable: set[Node] = set()
+        # They have entered or left a region, so any two of them may share memory.
+        self._crossing_regions: set[Node] = set()
 
     def owners(self, node: Node) -> tuple[Node, ...]:
         """The nodes in whose memory this one may lie."""
@@ -111,7 +110,7 @@ class Dataflow:
     def note_write(self, written: Node, by: Node) -> None:
         for owner in self.owners(written):
             self._writes[owner].append(by)
-            if not owner.op.startswith("call") or owner in self._joined:
+            if not owner.op.startswith("call") or owner in self._crossing_regions:
                 # Arguments and captured arrays may overlap one another in any call.
                 self._writes[_SHARED].append(by)
 
@@ -123,20 +122,20 @@ class Dataflow:
     def is_written(self, node: Node) -> bool:
         return bool(self._writes.get(node))
 
-    def lose_track(self, node: Node) -> None:
+    def note_untracked_alias(self, node: Node) -> None:
         """From now on its memory may be written to through an alias that is not tracked."""
-        self._joined.update(owners := self.owners(node))
-        self._variable.update(owners)
+        self._crossing_regions.update(owners := self.owners(node))
+        self._not_computable.update(owners)
         self._writes[_SHARED].append(node)
 
     def add_unknown(self, node: Node) -> None:
         self._owners[node] = (node,)
         if not is_scalar(node):
-            self.lose_track(node)
+            self.note_untracked_alias(node)
 
     def leave_region(self, nodes: list[Node]) -> None:
         """The region's nodes may run any number of times, or not at all."""
-        self._variable.update(node for node in nodes if node.op != "get_attr")
+        self._not_computable.update(node for node in nodes if node.op != "get_attr")
         self._positions.clear()
 
     def write_count(self, node: Node) -> int:
@@ -150,13 +149,13 @@ class Dataflow:
 
     def _memory(self, owner: Node) -> Node:
         private = owner.op.startswith("call") or owner in self.frozen or is_scalar(owner)
-        return owner if private and owner not in self._joined else _SHARED
+        return owner if private and owner not in self._crossing_regions else _SHARED
 
     def plan(self, node: Node) -> Plan | None:
         """None if the node's present value depends on data, or is too large to compute."""
         plan = self._plan(node)
         if plan is None:
-            self._variable.add(node)
+            self._not_computable.add(node)
         return plan
 
     def _plan(self, last: Node) -> Plan | None:
@@ -164,7 +163,7 @@ class Dataflow:
         # A scalar cannot change, so later writes have no bearing on it.
         horizon = self._position(last) if is_scalar(last) else math.inf
 
-        def visit(leaf: object) -> None:
+        def visit(leaf: Any) -> None:
             if type(leaf) is Node and leaf not in seen:
                 seen.add(leaf)
                 pending.append(leaf)
@@ -173,7 +172,7 @@ class Dataflow:
 
         while pending:
             node = pending.pop()
-            if node in self._variable or not self._can_compute(node):
+            if node in self._not_computable or not self._can_compute(node):
                 return None
             if node in self.outside:
                 plan.outside.append(node)
@@ -205,7 +204,7 @@ class Dataflow:
 
     def compute(self, plan: Plan, last: Node) -> Any:
         """The value of `last` at the hints. Adds no guard."""
-        values: dict[Node, Any] = {}
+        values: dict[Node, object] = {}
 
         def real(leaf: object) -> object:
             if type(leaf) is Node:
@@ -232,4 +231,5 @@ class Dataflow:
         return None if plan is None else self.compute(plan, node)
 
 
+# Stands for all memory that may overlap: arguments, captured arrays and what crosses a region.
 _SHARED = Node("placeholder", "shared memory", (), {}, {})

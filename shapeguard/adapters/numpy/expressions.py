@@ -13,11 +13,10 @@ import numpy as np
 
 from shapeguard import _C
 from shapeguard.adapters.numpy.dataflow import Dataflow, is_scalar
-from shapeguard.adapters.numpy.operands import PLAIN_CLASS
 from shapeguard.adapters.numpy.runtime import bare_target
 from shapeguard.capture.numbers import converted
 from shapeguard.graph.graph import Node, Target, array_meta
-from shapeguard.inputs import ArrayMeta, Condition, Size
+from shapeguard.inputs import PLAIN_CLASS, ArrayMeta, Condition, Size
 from shapeguard.ops.sizes import numel
 
 if TYPE_CHECKING:
@@ -204,9 +203,9 @@ class Derivation:
         """A new symbol, or the one that the same mask gave before."""
         low, high, mask = _bounds(node)
         if mask is None or self._dataflow.write_count(mask):
-            return self._values.leaf(node, low, high)
+            return self._values.symbol_for(node, low, high)
         if (mask, 0) not in self._values.counts:
-            self._values.counts[mask, 0] = self._values.leaf(node, low, high)
+            self._values.counts[mask, 0] = self._values.symbol_for(node, low, high)
         return self._values.counts[mask, 0]
 
 

@@ -20,6 +20,7 @@ from shapeguard.adapters.numpy.proxy import (
     CapturedProxy,
     RandomProxy,
     ScalarProxy,
+    is_traced,
     running,
 )
 from shapeguard.adapters.numpy.real_arrays import refuse_array
@@ -99,7 +100,7 @@ class NumpyFrontend(Frontend):
         node = self.recorder.add_input(source, None)
         return RandomProxy(self.trace, node, RANDOM_METAS[type(value)])
 
-    def unwrap(self, value: Any) -> Any:
+    def unwrap(self, value: Any) -> object:
         if type(value) in PROXIES:
             return self.trace.node_of(value)
         if issubclass(type(value), np.ndarray):
@@ -115,8 +116,8 @@ class NumpyFrontend(Frontend):
         return value if type(value) in PROXIES else self._outside.lift(source, value)
 
     def has_traced_constants(self) -> bool:
-        is_a_guest = self.capture.libraries[0] is not self
-        return self.trace.has_recorded and (is_a_guest or self.capture.has_entered_package)
+        is_beside_torch = self.capture.libraries[0] is not self
+        return self.trace.has_recorded and (is_beside_torch or self.capture.has_entered_package)
 
     def is_written(self, array: Any) -> bool:
         is_array = issubclass(type(array), ArrayProxy)
@@ -139,7 +140,7 @@ class NumpyFrontend(Frontend):
         record = partial(self.trace.call_function, INDEXERS[id(holder)])
         return lambda key: self.capture.call_library(self, lambda *args: record(args, {}), key)
 
-    def call(self, function: Function, args: Sequence[object], kwargs: dict[str, object]) -> Any:
+    def call(self, function: Function, args: Sequence[object], kwargs: dict[str, object]) -> object:
         capture = self.capture
         if capture.direct_library is self:
             return function(*args, **kwargs)
@@ -155,20 +156,21 @@ class NumpyFrontend(Frontend):
             )
         return self.trace.untraced.call_compiled(function, *self.capture.plain((args, kwargs)))
 
-    def operands(self, left: object, right: object) -> tuple[Any, Any] | None:
+    def operands(self, left: object, right: object) -> tuple[object, object] | None:
         if not any(
             type(each) in PROXIES or isinstance(each, (np.ndarray, np.generic))
             for each in (left, right)
         ):
             return None
-        return _lowered(self.capture, (left, right))  # type: ignore[no-any-return]
+        return _lowered(self.capture, (left, right))
 
     def eager_class(self, stand_in: object) -> type:
         return stand_in.__class__
 
-    def exact_class(self, stand_in: Any) -> type:
-        is_derived = type(stand_in) is ArrayProxy and stand_in._node.op.startswith("call")
-        return self.trace.layouts.class_of(stand_in) if is_derived else self.eager_class(stand_in)
+    def exact_class(self, stand_in: object) -> type:
+        if type(stand_in) is ArrayProxy and stand_in._node.op.startswith("call"):
+            return self.trace.layouts.class_of(stand_in)
+        return self.eager_class(stand_in)
 
     def has_attribute(self, stand_in: object, name: str) -> bool:
         if type(stand_in) not in VALUE_PROXIES:
@@ -184,16 +186,16 @@ class NumpyFrontend(Frontend):
     def number(self, array: object, convert: Callable[[object], object]) -> object:
         return self.trace.values.converted(array, convert)
 
-    def condition(self, array: Any) -> Condition:
-        return self.trace.values.condition(array) if type(array) in VALUE_PROXIES else bool(array)
+    def condition(self, array: object) -> Condition:
+        return self.trace.values.condition(array) if is_traced(array) else bool(array)
 
-    def contents(self, array: Any) -> object:
-        if type(array) not in VALUE_PROXIES:
+    def contents(self, array: object) -> object:
+        if not is_traced(array):
             raise unsupported("the text of this traced value cannot be worked out")
         self.trace.settings_read.add(np.get_printoptions)
         return self.trace.values.array(array)
 
-    def as_of_now(self, array: Any) -> object:
+    def as_of_now(self, array: object) -> object:
         known = self.trace.values.constant(array) if type(array) is ArrayProxy else None
         if known is None:
             return array
@@ -218,11 +220,12 @@ class NumpyFrontend(Frontend):
     spell = staticmethod(names.spell)
 
 
-def _lowered(capture: Capture, values: object) -> Any:
-    """With our own symbolic numbers in place of another library's, which its shapes cannot hold."""
+def _lowered(capture: Capture, values: T) -> T:
+    """With our own symbolic numbers in place of torch's, which NumPy's rules do not take."""
 
     def lower(leaf: Any) -> object:
         is_shape = isinstance(leaf, tuple) and not capture.numbers.isdisjoint(map(type, leaf))
         return tuple(map(capture.symbol, leaf)) if is_shape else capture.symbol(leaf)
 
-    return map_leaves(values, lower)
+    lowered: T = map_leaves(values, lower)
+    return lowered

@@ -15,15 +15,14 @@ import numpy as np
 
 from shapeguard import _C
 from shapeguard.adapters.numpy import opaque_calls
-from shapeguard.adapters.numpy.operands import PLAIN_CLASS
-from shapeguard.adapters.numpy.proxy import PROXIES, VALUE_PROXIES, current
+from shapeguard.adapters.numpy.proxy import PROXIES, VALUE_PROXIES, current, is_traced
 from shapeguard.adapters.numpy.real_arrays import checksum
 from shapeguard.adapters.numpy.reruns import Rerun, at_other_sizes, hints_of
 from shapeguard.adapters.numpy.table import NoRule, label_of
 from shapeguard.errors import UnsupportedError
 from shapeguard.graph.graph import leaves_in, map_leaves
 from shapeguard.graph.recorder import unsupported
-from shapeguard.inputs import Size
+from shapeguard.inputs import PLAIN_CLASS, Size
 from shapeguard.ops.sizes import greater
 
 _OPTIONS = type(None), bool, int, float, complex, str, type, np.dtype, np.generic, np.ndarray, slice
@@ -47,7 +46,7 @@ def applies_to(args: Sequence[object], kwargs: Mapping[str, object]) -> bool:
 
 def call(
     function: Callable[..., object], args: Sequence[object], kwargs: Mapping[str, object]
-) -> Any:
+) -> object:
     """Records it as one call. Raises UnsupportedError if the runs do not agree on its result."""
     trace, name = current(), label_of(function)
     given = leaves_in((args, kwargs))
@@ -82,7 +81,7 @@ def _refusal(name: str, why: str) -> UnsupportedError:
 def _runs(
     function: Callable[..., object], args: Sequence[object], kwargs: Mapping[str, object]
 ) -> list[_Run]:
-    """The one at the hints comes first. One that fails at other sizes or data is left out."""
+    """The run at the hints, then those at other sizes or on other data that do not fail."""
     trace = current()
     first, *others = trace.reruns or [Rerun(trace, hints_of(trace))]
     others = [each for each in others if each.is_on_path()]
@@ -109,7 +108,7 @@ def _run(
     kwargs: Mapping[str, object],
 ) -> _Run:
     trace = current()
-    untraced: list[tuple[Any, int]] = []
+    untraced: list[tuple[np.ndarray, int]] = []
 
     def real(leaf: Any) -> object:
         if type(leaf) in PROXIES:
@@ -133,13 +132,14 @@ def _run(
     return _Run(rerun, result, shapes, repr(opaque_calls.described(result, rank_alone)))
 
 
-def _sizes_of(leaf: Any) -> Sequence[Size]:
-    sizes = leaf.shape if type(leaf) in VALUE_PROXIES else (leaf,)
+def _sizes_of(leaf: object) -> Sequence[Size]:
+    sizes = leaf.shape if is_traced(leaf) else (leaf,)
     return [size for size in sizes if type(size) is _C.SymInt]
 
 
 def _fitted(sizes: list[Size], runs: list[_Run], seen: Sequence[int]) -> Size | None:
-    """The simplest expression that gives what was seen. None if there is none: data decides."""
+    """The simplest expression in `sizes` that gives the size seen in each run. None if there is
+    none, and the size is then taken to depend on data."""
 
     def fits(size: Size) -> bool:
         return all(each.rerun.real(size) == n for each, n in zip(runs, seen, strict=True))

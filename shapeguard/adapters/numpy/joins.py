@@ -11,11 +11,14 @@ import numpy as np
 from shapeguard import _C
 from shapeguard._C import statically_known_true as known
 from shapeguard.adapters.joins import ArrayType, Cut, Joins
-from shapeguard.adapters.numpy import validation
-from shapeguard.adapters.numpy.proxy import VALUE_PROXIES, ScalarUnionProxy, ValueProxy
+from shapeguard.adapters.numpy.proxy import (
+    VALUE_PROXIES,
+    ScalarUnionProxy,
+    ValueProxy,
+    is_traced,
+)
 from shapeguard.adapters.numpy.trace import Trace
 from shapeguard.adapters.numpy.values import ITEM_CLASS
-from shapeguard.capture.operators import is_settled
 from shapeguard.graph.graph import Node
 from shapeguard.inputs import ArrayMeta, Condition, Size
 from shapeguard.ops.axes import spliced
@@ -47,16 +50,16 @@ class NumpyJoins(Joins):
             return ArrayType(self, (type(value), value.dtype, 0, None), ())
         return None
 
-    def handed_over(self, array: Any) -> Any:
+    def handed_over(self, array: Any) -> object:
         if issubclass(type(array), np.generic):
             return array
         node = self.node_of(array)
         if not issubclass(array._meta.cls, np.generic):
             self._trace.untraced.refuse_write(node)
-            self._trace.dataflow.lose_track(node)
+            self._trace.dataflow.note_untracked_alias(node)
         return node
 
-    def stand_in(self, kind: ArrayType, node_for: Callable[[ArrayMeta], Node]) -> Any:
+    def stand_in(self, kind: ArrayType, node_for: Callable[[ArrayMeta], Node]) -> object:
         cls, dtype, _, plain = kind.signature
         meta = self._trace.interned(ArrayMeta("numpy", kind.shape, dtype, cls=cls))
         node = node_for(meta)
@@ -67,24 +70,19 @@ class NumpyJoins(Joins):
     def node_of(self, array: Any) -> Node:
         return self._trace.node_of(array)
 
-    def condition(self, array: Any) -> Condition:
+    def condition(self, array: object) -> Condition:
         if type(array) is ScalarUnionProxy:
             array = array.scalar
-        if type(array) not in VALUE_PROXIES:
-            return bool(array)
-        cond = self._trace.values.condition(array)
-        is_open = _C.hint(cond) is None and not is_settled(cond)
-        answer = validation.taken_as_finite(array._node, cond) if is_open else None
-        return cond if answer is None else answer
+        return self._trace.values.branch_condition(array) if is_traced(array) else bool(array)
 
     def index(self, array: Any) -> Size | None:
         if type(array) is ScalarUnionProxy:
-            array = array.scalar if array.is_integer_either_way() else None
+            array = array.scalar if array.is_always_integer() else None
         if array is None or array.ndim or array.dtype.kind not in "iu":
             return None
         return self._trace.values.index(array) if type(array) in VALUE_PROXIES else int(array)
 
-    def as_indices(self, item: ArrayType | type) -> Callable[[list[Any]], Any] | None:
+    def as_indices(self, item: ArrayType | type) -> Callable[[list[object]], object] | None:
         is_whole = item is int or (
             isinstance(item, ArrayType) and not item.shape and item.signature[1].kind == "i"
         )
@@ -97,7 +95,7 @@ class NumpyJoins(Joins):
             return partial(self._listed, function.__self__)  # type: ignore[attr-defined]
         return None
 
-    def _listed(self, array: Any) -> Cut | None:
+    def _listed(self, array: ValueProxy) -> Cut | None:
         cls = ITEM_CLASS.get(array.dtype.kind) if array.dtype.itemsize <= 8 else None
         if cls is None or array.ndim != 1 or array._meta.cls is not np.ndarray:
             return None
@@ -105,7 +103,11 @@ class NumpyJoins(Joins):
         return Cut(array.shape[0], lambda: call((self.node_of(array),), {}, None), lambda _: cls)
 
     def _sections(
-        self, function: Callable[..., Any], ary: Any, indices_or_sections: Any, axis: Any = 0
+        self,
+        function: Callable[..., object],
+        ary: object,
+        indices_or_sections: object,
+        axis: int = 0,
     ) -> Cut | None:
         kind, count = self.type_of(ary), indices_or_sections
         is_plain = kind and type(axis) is int and -len(kind.shape) <= axis < len(kind.shape)

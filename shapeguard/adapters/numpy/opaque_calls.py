@@ -29,7 +29,7 @@ _MAX_ITEMS = 64
 IGNORED = object()
 
 
-class ResultSequence(tuple[Any, ...]):
+class ResultSequence(tuple[object, ...]):
     """Describes results in any sequence, which the trace gives as a tuple."""
 
     __slots__ = ()
@@ -59,7 +59,7 @@ def record(
     """The call's node, and what the user's code gets for its result."""
     trace = current()
 
-    def argument(leaf: Any) -> Any:
+    def argument(leaf: Any) -> object:
         if issubclass(type(leaf), np.ndarray):
             leaf = trace.untraced.adopt(leaf)
         return trace.node_of(leaf) if type(leaf) in PROXIES else leaf

@@ -1,4 +1,7 @@
-"""Arguments as the rules see them, and the real stand-ins on which NumPy is asked about them.
+"""Converts a call's arguments for its rule, and for its tiny run.
+
+The tiny run is the same call on real arrays of one element, from which NumPy gives the result's
+dtype. The type of each of the rule's parameters chooses the conversion:
 
 | Type       | The rule gets                          | The tiny run gets                  |
 |------------|----------------------------------------|------------------------------------|
@@ -28,12 +31,11 @@ from shapeguard import _C
 from shapeguard.adapters.numpy.proxy import VALUE_PROXIES, RandomProxy, ScalarProxy, current
 from shapeguard.adapters.numpy.table import NoRule, Op
 from shapeguard.graph.graph import leaves_in, map_leaves
-from shapeguard.inputs import ArrayMeta, Shape, Size
+from shapeguard.inputs import PLAIN_CLASS, ArrayMeta, Shape, Size
 from shapeguard.ops.axes import same_shape
 from shapeguard.ops.operation import Slot
 from shapeguard.ops.sizes import ShapeMismatch, assume, need, numel
 
-PLAIN_CLASS: dict[type, type] = {_C.SymInt: int, _C.SymFloat: float, _C.SymBool: bool}
 NO_VALUE: Any = np._NoValue
 _NUMBERS = frozenset((bool, int, float, complex))
 
@@ -60,7 +62,7 @@ class Array:
     def dtype(self) -> Any:
         if type(self.value) in VALUE_PROXIES:
             return self.value._meta.dtype
-        return np.asarray(map_leaves(self.value, _dtype_witness)).dtype
+        return np.asarray(map_leaves(self.value, _with_same_dtype)).dtype
 
     @property
     def meta(self) -> ArrayMeta:
@@ -116,7 +118,7 @@ def _scalar_like(proxy: ScalarProxy, fill: int) -> object:
     )
 
 
-def _dtype_witness(leaf: Any) -> object:
+def _with_same_dtype(leaf: Any) -> object:
     return np.ones((), leaf._meta.dtype) if type(leaf) in VALUE_PROXIES else tiny_leaf(leaf)
 
 
@@ -168,7 +170,7 @@ def need_storable(value: Any, dtype: DTypeLike | None) -> None:
 
 
 def assume_of(what: str, *given: Array | None) -> None:
-    """List a requirement on the values of these arguments, unless all are written out."""
+    """List an assumption about the values of these arguments, unless all are literals."""
     leaves = leaves_in([each.value for each in given if each is not None])
     if any(type(leaf) in VALUE_PROXIES or type(leaf) in PLAIN_CLASS for leaf in leaves):
         assume(what)

@@ -25,7 +25,7 @@ class OutsideArrays:
     def __init__(self, frontend: NumpyFrontend) -> None:
         self._frontend, self._trace = frontend, frontend.trace
         self._recorder, self._outside = frontend.recorder, frontend.capture.outside
-        # Those that no proxy can stand for, each with a copy and a name.
+        # The arrays that have no proxy and are guarded by their contents, with a copy and a name.
         self._untraceable: list[tuple[np.ndarray, np.ndarray, str]] = []
 
     @property
@@ -34,7 +34,7 @@ class OutsideArrays:
 
     def lift(self, source: Source, value: Any) -> object:
         cls = type(value)
-        seen: Any
+        seen: object
         if cls in RANDOM_METAS:
             self._recorder.expect("type", source, cls)
             seen = RandomProxy.capturing(self._trace, source, RANDOM_METAS[cls])
@@ -86,7 +86,7 @@ class OutsideArrays:
         self.guard_contents(source.text, array)
 
     def guard_contents(self, name: str, array: object) -> None:
-        """What is computed from such an array alone becomes a constant."""
+        """For an array that has no proxy: what is computed from it alone becomes a constant."""
         plain = np.asarray(array)
         before = plain.copy()
         self._untraceable.append((plain, before, name))
@@ -117,7 +117,8 @@ class OutsideArrays:
             raise UnsupportedError("the function writes to an argument, which may be a constant")
 
     def refuse_kept(self, array: np.ndarray) -> None:
-        """For a real array that outlives the call. A replay gives a copy of it."""
+        """For a real array that the function returns or stores. A replay gives a copy, which is
+        wrong if it shares memory with an outside array."""
         if self._are_constants and any(np.may_share_memory(array, x[0]) for x in self._untraceable):
             raise UnsupportedError("the function keeps an array from outside that is a constant")
 

@@ -11,7 +11,6 @@ from shapeguard import _C
 from shapeguard.adapters.numpy import operands
 from shapeguard.adapters.numpy.operands import (
     NO_VALUE,
-    PLAIN_CLASS,
     Array,
     BadValueShape,
     parameters,
@@ -21,7 +20,7 @@ from shapeguard.adapters.numpy.ranges import value_range
 from shapeguard.adapters.numpy.real_arrays import is_traceable
 from shapeguard.adapters.numpy.table import NoRule, Op
 from shapeguard.graph.graph import call_target, map_leaves
-from shapeguard.inputs import ArrayMeta
+from shapeguard.inputs import PLAIN_CLASS, ArrayMeta
 from shapeguard.ops.axes import same_shape
 from shapeguard.ops.sizes import ShapeMismatch
 
@@ -66,7 +65,8 @@ def predict(op: Op, args: tuple[object, ...], kwargs: dict[str, object]) -> Pred
 
 
 def _note_assumptions(error: Exception) -> None:
-    """Eager may get past this point by breaking an assert, as when a count of 1 broadcasts."""
+    """Name the runtime asserts so far. Eager may break one and get past this error, as when a count
+    of 1 broadcasts."""
     if asserts := current().recorder.env.runtime_asserts:
         error.add_note(f"The trace has come here assuming {' and '.join(map(str, asserts[-4:]))}")
 
@@ -211,7 +211,7 @@ def run_at_hints(
         with np.errstate(all="ignore"):
             return call_target(op.dry_run or op.target, *real)
     except Exception as raised:
-        # Without a rule there is no telling whether the stand-ins' values were at fault.
+        # Without a rule, the error may be due to the stand-ins' made-up values.
         if type(error) is NoRule and not isinstance(raised, TypeError):
             raise error from None
         raise

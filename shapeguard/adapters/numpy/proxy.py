@@ -60,7 +60,7 @@ class Proxy(_C.NumpyProxy, Leaf):
 
 
 class RandomProxy(Proxy):
-    """A generator, bit generator or seed sequence. Of its description only `cls` has a meaning."""
+    """A generator, bit generator or seed sequence. Only `cls` of its `ArrayMeta` is meaningful."""
 
     __slots__ = ("_source",)
     _source: Source
@@ -72,7 +72,7 @@ class RandomProxy(Proxy):
         proxy._trace, proxy._source, proxy._meta = trace, source, meta
         return proxy
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         if name == "_node":
             self._node = self._trace.recorder.reach(self._source, None)
             return self._node
@@ -90,9 +90,11 @@ class RandomProxy(Proxy):
 
 
 class ValueProxy(Proxy):
-    """What arrays and scalars have in common. Operators and methods are added below."""
+    """What arrays and scalars have in common. `_add_operators` adds operators and methods."""
 
     __slots__ = ()
+    __getitem__: _C.ProxyMethod
+    take: _C.ProxyMethod
     __array_priority__ = 0.0
     device = "cpu"
 
@@ -192,10 +194,10 @@ class ValueProxy(Proxy):
         size = self._trace.values.index(self)
         return self.__int__() if _C.hint(size) is None else operator.index(size)
 
-    def __shapeguard_value__(self) -> Any:
+    def __shapeguard_value__(self) -> object:
         return self._trace.values.item(self)
 
-    def __shapeguard_wrap__(self, result: Scalar) -> Any:
+    def __shapeguard_wrap__(self, result: Scalar) -> object:
         return self._trace.values.wrapped(result, self._meta.dtype)
 
     def __copy__(self) -> object:
@@ -255,10 +257,10 @@ class CapturedProxy(ArrayProxy):
         self._array = array
         self._meta = meta
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> Node:
         if name != "_node":
             raise AttributeError(f"'numpy.ndarray' object has no attribute {name!r}")
-        self._node = self._trace.hold(self._source, self._array, self._meta)
+        self._node = self._trace.captured_node(self._source, self._array, self._meta)
         return self._node
 
 
@@ -285,7 +287,7 @@ class ScalarProxy(ValueProxy):
             return other * operator.index(self)
         return _MULTIPLY_REFLECTED(self, other)
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         if name.startswith("_") or not hasattr(self.__class__, name):
             raise AttributeError(f"'numpy.{self.dtype}' object has no attribute {name!r}")
         if (value := self._trace.values.if_pinned(self)) is None:
@@ -314,11 +316,11 @@ class ScalarUnionProxy(Proxy):
     __slots__ = ("plain", "scalar")
 
     def __init__(self, scalar: ScalarProxy, plain: frozenset[type]) -> None:
-        # A description of its own, so that no prediction for the scalar is taken for it.
+        # The memo is keyed by the identity of the `ArrayMeta`, and must not confuse the two.
         super().__init__(scalar._trace, scalar._node, copy.copy(scalar._meta))
         self.scalar, self.plain = scalar, plain
 
-    def is_integer_either_way(self) -> bool:
+    def is_always_integer(self) -> bool:
         return self.plain == {int} and self._meta.dtype.kind in "iu"
 
     def refuse(self, *args: object, **kwargs: object) -> NoReturn:
@@ -350,7 +352,7 @@ class ScalarUnionProxy(Proxy):
 
 
 class OpaqueProxy(Proxy):
-    """A value that only a replay has. It can be handed on and returned, but not used."""
+    """A value that exists only in a replay. The program may pass or return it, but not use it."""
 
     __slots__ = ("_owner", "_what")
 
@@ -368,13 +370,13 @@ class OpaqueProxy(Proxy):
 class Flat:
     __slots__ = ("_array",)
 
-    def __init__(self, array: Any) -> None:
+    def __init__(self, array: ValueProxy) -> None:
         self._array = array
 
-    def __getitem__(self, index: Any) -> object:
+    def __getitem__(self, index: object) -> object:
         return self._array._trace.call_function(runtime.read_flat, (self._array, index), {})
 
-    def __setitem__(self, index: object, value: Any) -> None:
+    def __setitem__(self, index: object, value: object) -> None:
         self._array._trace.call_function(runtime.write_flat, (self._array, index, value), {})
 
     def __iter__(self) -> Iterator[object]:
@@ -406,7 +408,7 @@ _MULTIPLY = _recording("binary", operator.mul)
 _MULTIPLY_REFLECTED = _recording("reflected", operator.mul)
 
 
-def _part(function: Callable[..., np.ndarray]) -> property:
+def _complex_part(function: Callable[..., np.ndarray]) -> property:
     def assign(self: object, value: object) -> None:
         function(self)[...] = value
 
@@ -423,7 +425,7 @@ def _refused(name: str) -> property:
 ARITHMETIC = "add sub mul truediv floordiv mod pow matmul lshift rshift and or xor"
 COMPARISONS = "eq ne lt le gt ge"
 # Not `**`, where the values decide whether Python gives an int, a float or a complex number.
-_ON_EITHER = f"add sub mul truediv floordiv mod neg pos abs {COMPARISONS}".split()
+_UNION_OPERATORS = f"add sub mul truediv floordiv mod neg pos abs {COMPARISONS}".split()
 
 
 def _add_operators() -> None:
@@ -439,12 +441,12 @@ def _add_operators() -> None:
     for name, member in {
         "__divmod__": _recording("binary", divmod),
         "__rdivmod__": _recording("reflected", divmod),
-        "real": _part(np.real),
-        "imag": _part(np.imag),
+        "real": _complex_part(np.real),
+        "imag": _complex_part(np.imag),
     }.items():
         setattr(ValueProxy, name, member)
     for name, member in vars(ValueProxy).items():
-        if name.strip("_").removeprefix("r") in _ON_EITHER:
+        if name.strip("_").removeprefix("r") in _UNION_OPERATORS:
             setattr(ScalarUnionProxy, name, member)
         is_method = type(member) in (FunctionType, _C.ProxyMethod)
         if is_method and name.startswith("__") and "shapeguard" not in name:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TypeGuard
 
 import numpy as np
 
@@ -30,11 +30,11 @@ _KEEP_EVERY_ELEMENT = {
 }
 
 
-def _is_size(value: object) -> bool:
+def _is_size(value: object) -> TypeGuard[Size]:
     return type(value) is int or type(value) is _C.SymInt
 
 
-def value_range(dataflow: Dataflow, value: Any, depth: int = 0) -> Range | None:
+def value_range(dataflow: Dataflow, value: object, depth: int = 0) -> Range | None:
     if _is_size(value):
         return ranges.constant(value)
     if type(value) is list and len(value) == 1:

@@ -1,4 +1,4 @@
-"""NumPy in a run on real arrays that must leave no mark: what is from outside is copied."""
+"""Runs a program on real arrays with no lasting effect: outside state is copied first."""
 
 from __future__ import annotations
 

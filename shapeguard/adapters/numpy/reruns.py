@@ -10,13 +10,15 @@ import numpy as np
 
 from shapeguard import _C
 from shapeguard.adapters.numpy.dataflow import op_of
-from shapeguard.adapters.numpy.operands import PLAIN_CLASS, scratch_generator
+from shapeguard.adapters.numpy.operands import scratch_generator
 from shapeguard.graph.graph import Node, array_meta, call_target, map_leaves
+from shapeguard.inputs import PLAIN_CLASS
 from shapeguard.ops import has_effects
 from shapeguard.ops.sample_data import data_like
 
 if TYPE_CHECKING:
     from shapeguard.adapters.numpy.trace import Trace
+    from shapeguard.graph.recorder import Binding
 
 MAX_ELEMENTS = 1 << 24
 _OTHER_SIZES = 7
@@ -42,9 +44,9 @@ class Rerun:
         return self._results[leaf]
 
     def catch_up(self) -> None:
-        """Raises whatever a call does."""
+        """Run the nodes recorded since the last time. Raises whatever one of them raises."""
         recorder = self._trace.recorder
-        read_from: dict[Node, list[Any]] = {}
+        read_from: dict[Node, list[Binding]] = {}
         for each in recorder.bindings[self._bindings_read :]:
             read_from.setdefault(each.node, []).append(each)
         self._bindings_read = len(recorder.bindings)
@@ -60,7 +62,8 @@ class Rerun:
         self._results[node] = result
 
     def is_on_path(self) -> bool:
-        """As far as the symbols that it knows can tell."""
+        """Whether its sizes meet the guards so far, skipping those on symbols it has no value
+        for."""
         for guard in self._trace.recorder.env._records:
             try:
                 if not _C.evaluate(guard.expr, self.symbols):

@@ -1,7 +1,7 @@
 """Numbers whose class the data decides, such as `max(x.std(), 1e-8)`.
 
-That is a NumPy scalar or a Python number. The replay calls the builtin and gets the right one, so
-the trace can go on for as long as nothing that it relies on tells the two apart.
+That is either a NumPy scalar or a Python number. The replay calls the builtin and gets the right
+one, so the trace can go on as long as each use gives the same kind of result for both.
 """
 
 from __future__ import annotations
@@ -10,12 +10,11 @@ import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from shapeguard.adapters.numpy.operands import PLAIN_CLASS
 from shapeguard.adapters.numpy.prediction import Prediction, predict
 from shapeguard.adapters.numpy.proxy import ScalarProxy, ScalarUnionProxy
 from shapeguard.adapters.numpy.table import Op
 from shapeguard.graph.graph import leaves_in, map_leaves
-from shapeguard.inputs import ArrayMeta
+from shapeguard.inputs import PLAIN_CLASS, ArrayMeta
 
 if TYPE_CHECKING:
     from shapeguard.adapters.numpy.trace import Trace
@@ -40,7 +39,7 @@ def extreme(
     return ScalarUnionProxy(ScalarProxy(trace, node, meta), frozenset(plain))
 
 
-def among(arguments: object) -> list[ScalarUnionProxy]:
+def unions_in(arguments: object) -> list[ScalarUnionProxy]:
     leaves = leaves_in(arguments)
     return list({id(each): each for each in leaves if type(each) is ScalarUnionProxy}.values())
 
@@ -48,7 +47,7 @@ def among(arguments: object) -> list[ScalarUnionProxy]:
 def predict_for_each_class(
     op: Op, args: Sequence[object], kwargs: Mapping[str, object]
 ) -> Prediction:
-    numbers = among((args, kwargs))
+    numbers = unions_in((args, kwargs))
 
     def with_these(*chosen: object) -> Prediction:
         replacements = dict(zip(map(id, numbers), chosen, strict=True))
@@ -79,7 +78,7 @@ def predict_for_each_class(
 
 def _cases(number: ScalarUnionProxy) -> list[object]:
     """The NumPy scalar comes first. An integer may be used as a size, so it keeps its value."""
-    if number.is_integer_either_way():
+    if number.is_always_integer():
         return [number.scalar, number.scalar.item()]
     return [number.scalar, *(cls(1) for cls in number.plain)]
 

@@ -18,7 +18,7 @@ from shapeguard import _C
 from shapeguard.adapters.numpy import rules, scalar_union
 from shapeguard.adapters.numpy.dataflow import Dataflow
 from shapeguard.adapters.numpy.layouts import Layouts
-from shapeguard.adapters.numpy.operands import NO_VALUE, PLAIN_CLASS
+from shapeguard.adapters.numpy.operands import NO_VALUE
 from shapeguard.adapters.numpy.prediction import (
     Prediction,
     describe_real,
@@ -45,7 +45,7 @@ from shapeguard.adapters.scanning import Scanning
 from shapeguard.capture.sourceless import View
 from shapeguard.graph.graph import Node, Target, call_target, leaves_in, map_leaves
 from shapeguard.graph.recorder import Recorder, unsupported
-from shapeguard.inputs import ArrayMeta, Description, Source
+from shapeguard.inputs import PLAIN_CLASS, ArrayMeta, Description, Source
 
 _PLAIN = frozenset[type]((int, float, bool, complex, str, type(None), type(Ellipsis), type, range))
 _USUAL_OPERANDS = _PLAIN.union(VALUE_PROXIES, PLAIN_CLASS)
@@ -78,11 +78,12 @@ class Trace(_C.NumpyTrace):
         self.values = Values(self)
         self.layouts = Layouts(self)
         self.untraced = Untraced(self)
-        # Cleared by whatever makes a prediction depend on more than types, sizes and options.
+        # Whether the prediction being made may go in the memo. Cleared by whatever makes it depend
+        # on more than types, sizes and options.
         self.repeatable = True
         # How many operators have had a temporary, as `elision` describes. After the trace, 0.
         self.moment = 0
-        # Set once a result was taken for complex that is real for some values.
+        # A result was predicted as complex, though NumPy makes it real for some values.
         self.complex_may_be_real = False
         # The argument that each placeholder stands for, and the runs that infer shapes from them.
         self.examples: dict[Node, Any] = {}
@@ -119,14 +120,15 @@ class Trace(_C.NumpyTrace):
     def has_recorded(self) -> bool:
         return bool(self._metas)
 
-    def hold(self, source: Source, array: np.ndarray, meta: ArrayMeta) -> Node:
+    def captured_node(self, source: Source, array: np.ndarray, meta: ArrayMeta) -> Node:
         """The node for a captured array."""
         node = self.recorder.reach(source, meta)
         self.dataflow.outside[node] = array
         return node
 
     def confirm_dtype(self, proxy: Proxy) -> None:
-        """The user's code is about to rely on the dtype of a complex array."""
+        """Have the replay check the dtype of a complex array, which the program is about to
+        read."""
         meta = proxy._meta
         arguments = (proxy._node, (-1,) * meta.ndim, meta.dtype, "np.linalg.eig")
         self.recorder.call(expect_result, arguments, {}, None)
@@ -164,7 +166,8 @@ class Trace(_C.NumpyTrace):
         return tuple(made if out is None else out for out, made in pairs)
 
     def _scan_other(self, value: Any) -> tuple[Hashable, object]:
-        """Its key in the memo, which covers all that a rule can see, and a node's argument."""
+        """For an argument that the C does not handle: its memo key, which covers all that a rule
+        can see of it, and what the node holds for it."""
         cls = type(value)
         if cls in PLAIN_CLASS:
             if _C.env_of(value) is not self.recorder.env:
@@ -196,7 +199,7 @@ class Trace(_C.NumpyTrace):
         is_usual = _USUAL_OPERANDS.issuperset(map(type, leaves_in((args, kwargs))))
         args, kwargs = map_leaves((args, kwargs), self._as_operand, () if is_usual else None)
         self.repeatable = True
-        if not is_usual and scalar_union.among((args, kwargs)):
+        if not is_usual and scalar_union.unions_in((args, kwargs)):
             prediction = scalar_union.predict_for_each_class(op, args, kwargs)
         elif op.varies and (real := self._constants((args, kwargs))) is not None:
             prediction = Prediction(describe_real(call_target(op.target, *real)))
@@ -207,7 +210,7 @@ class Trace(_C.NumpyTrace):
         prediction = Prediction(val, written, returned, not self.repeatable, plain)
         if self.repeatable:
             self._predictions[key] = prediction
-        # A rule may itself record calls, and its own result must not be taken for theirs.
+        # If a rule made this call, the prediction of that rule must not go in the memo.
         self.repeatable = False
         return prediction
 
@@ -244,7 +247,7 @@ class Trace(_C.NumpyTrace):
     def _wrap_other(self, node: Node, val: Any, is_new: bool) -> object:
         if type(val) in PLAIN_CLASS:
             self.values.bind(val, node)
-            return self.values.settled(val, node)
+            return self.values.plain_if_constant(val, node)
         if isinstance(val, (tuple, list)):
             call = self.recorder.call
             node.meta["val"] = val if type(val) is list else tuple(val)
@@ -282,7 +285,8 @@ class Trace(_C.NumpyTrace):
             kwargs = {**kwargs, "out": out[0]}
         if (
             kwargs
-            and (made := self.untraced.fill(getattr(ufunc, method), inputs, kwargs)) is not None
+            and (made := self.untraced.call_with_real_out(getattr(ufunc, method), inputs, kwargs))
+            is not None
         ):
             return made
         return self.call(rules.ufunc_op(ufunc, method), inputs, kwargs)

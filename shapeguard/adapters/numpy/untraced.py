@@ -11,7 +11,12 @@ import numpy as np
 
 from shapeguard.adapters.numpy.operands import plain
 from shapeguard.adapters.numpy.prediction import describe_real
-from shapeguard.adapters.numpy.proxy import PROXIES, VALUE_PROXIES, ArrayProxy, RandomProxy
+from shapeguard.adapters.numpy.proxy import (
+    PROXIES,
+    VALUE_PROXIES,
+    ArrayProxy,
+    RandomProxy,
+)
 from shapeguard.adapters.numpy.real_arrays import checksum, is_traceable, refuse_array
 from shapeguard.adapters.numpy.table import BY_TARGET, label_of
 from shapeguard.capture.foreign_calls import Callback
@@ -45,7 +50,8 @@ class Untraced:
         return self._adopted[id(array)][1]
 
     def refuse_write(self, written: Node) -> None:
-        """The call that was recorded last writes to this node. A refusal takes it back."""
+        """Raise if the last call recorded, which writes to this node, writes to an adopted array.
+        That call is then removed."""
         if self._adopted and any(
             map(self._dataflow.frozen.__contains__, self._dataflow.owners(written))
         ):
@@ -63,7 +69,7 @@ class Untraced:
                     "trace had used it. Copy it with np.array first."
                 )
 
-    def call(self, function: Target, args: object, kwargs: object, what: str) -> Any:
+    def call(self, function: Target, args: object, kwargs: object, what: str) -> object:
         """Run a call that has no rule, which is possible if no argument depends on data."""
 
         def real(leaf: Any) -> object:
@@ -84,7 +90,7 @@ class Untraced:
             raise
         return map_leaves(result, self._fresh_copy)
 
-    def fill(
+    def call_with_real_out(
         self, function: Callable[..., object], args: object, kwargs: dict[str, object]
     ) -> object:
         """Run for real a package's call whose `out` is real, and whose inputs need no data.
@@ -140,7 +146,8 @@ class Untraced:
     def _called_back(
         self, callback: Callable[..., object], /, *args: object, **kwargs: object
     ) -> object:
-        """A solver that cannot read a result may print the refusal, and raise its own error."""
+        """Gives a callback's result as real arrays. A compiled solver that failed to convert a
+        proxy might print our refusal and raise an error of its own."""
         values = self._trace.values
         result = callback(*args, **kwargs)
         return map_contents(

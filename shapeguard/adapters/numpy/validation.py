@@ -21,23 +21,14 @@ from shapeguard.ownership import is_installed
 _OF_FINITE_DATA = {np.isfinite: True, np.isnan: False, np.isinf: False}
 _KEEPING = (np.any, np.all, "any", "all")
 _NEGATING = (np.logical_not, np.invert, operator.invert)
-_COMPARING = frozenset(
-    f"assert_{name}"
-    for name in [
-        "allclose",
-        "equal",
-        "almost_equal",
-        "array_equal",
-        "array_almost_equal",
-        "array_less",
-    ]
-)
+_COMPARISONS = "allclose equal almost_equal array_equal array_almost_equal array_less"
+_COMPARING = frozenset(f"assert_{name}" for name in _COMPARISONS.split())
 
 
 def taken_as_finite(node: Node, condition: Condition) -> bool | None:
-    """A package's test for NaN or infinity finds none, and a replay raises if it does.
+    """Assume that a package's test for NaN or infinity finds none. A replay raises if it does.
 
-    Gives the test's answer, or None if it is no such test.
+    Gives the test's answer, or None if `node` is no such test.
     """
     answer = _for_finite_data(node)
     if answer is not None and is_installed(_C.user_location()[0].co_filename):

@@ -17,7 +17,7 @@ import numpy as np
 from shapeguard import _C
 from shapeguard.adapters.numpy import expressions, runtime, validation
 from shapeguard.adapters.numpy.dataflow import Plan, is_scalar
-from shapeguard.adapters.numpy.operands import PLAIN_CLASS, array
+from shapeguard.adapters.numpy.operands import array
 from shapeguard.adapters.numpy.proxy import ScalarProxy, ScalarUnionProxy, ValueProxy
 from shapeguard.adapters.numpy.table import BY_TARGET
 from shapeguard.capture.numbers import converted
@@ -25,7 +25,7 @@ from shapeguard.capture.operators import is_settled
 from shapeguard.capture.texts import TRACED_TEXT
 from shapeguard.graph.graph import Node, array_meta
 from shapeguard.graph.recorder import unsupported, user_place
-from shapeguard.inputs import Scalar, Size, Symbolic
+from shapeguard.inputs import PLAIN_CLASS, Condition, Scalar, Size, Symbolic
 from shapeguard.ops.sizes import item_count, unbacked_between
 from shapeguard.symbols.messages import branch_on_contents
 
@@ -39,6 +39,10 @@ MAX_LISTED = 100_000
 ITEM_CLASS: dict[str, type] = {"b": bool, "i": int, "u": int, "f": float}
 
 
+def _depends_on_data(condition: Condition) -> bool:
+    return _C.hint(condition) is None and not is_settled(condition)
+
+
 class Values:
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
@@ -46,8 +50,8 @@ class Values:
         self._dataflow = trace.dataflow
         self.scalars: dict[Node, object] = {}
         self._guarded: set[Node] = set()
-        # Set where NumPy only helps another library, as a table of rates does. A number that
-        # Python takes from captured arrays is then a plain one, which the program may branch on.
+        # Set in a PyTorch trace, where a NumPy array is typically a table of settings. A number
+        # read from a captured array is then plain and guarded, so the program may branch on it.
         self.pins_captured = False
         # The number of true elements of a mask, by its node and its count of writes.
         self.counts: dict[tuple[Node, int], Size] = {}
@@ -72,7 +76,7 @@ class Values:
             node = self._recorder.call(int, (node,), {}, value)
         self._recorder.bind(value, node)
 
-    def settled(self, value: object, node: Node) -> object:
+    def plain_if_constant(self, value: object, node: Node) -> object:
         """The Python scalar that `node` gives, as a plain one if it depends on no data."""
         plan = self._dataflow.plan(node)
         if plan is None or plan.outside or not all(map(expressions.has_fixed_shape, plan.nodes)):
@@ -80,7 +84,8 @@ class Values:
         return self.pinned(node, plan)
 
     def _from_captured(self, node: Node) -> Plan | None:
-        """Its plan, if it is to be pinned. Sizes, counters and scalars that vary must stay free."""
+        """Its plan, if `pins_captured` applies. Sizes, counters and scalar arguments stay
+        symbolic."""
         plan = self._dataflow.plan(node) if self.pins_captured else None
         if plan is None or plan.symbols or not plan.outside or any(map(is_scalar, plan.outside)):
             return None
@@ -98,7 +103,7 @@ class Values:
         return self._dataflow.constant(self._trace.node_of(proxy))
 
     def pinned(self, node: Node, plan: Plan) -> Any:
-        """The value that `plan` gives now, with the guards under which it stays so."""
+        """The value that `plan` gives now. Guards, or a check in the replay, pin it to that."""
         value = self._computed(node, plan)
         if not all(map(is_scalar, plan.outside)):
             value = copy.copy(value)
@@ -174,14 +179,14 @@ class Values:
             self.scalars[node] = expressions.Derivation(self, self._dataflow).checked(node)
         return self.scalars[node]
 
-    def leaf(self, node: Node, low: Size | None = None, high: Size | None = None) -> Any:
+    def symbol_for(self, node: Node, low: Size | None = None, high: Size | None = None) -> Any:
         """The unbacked symbol for a scalar made from data."""
         if node not in self.scalars:
             cls = ITEM_CLASS[array_meta(node).dtype.kind]
             self.scalars[node] = self.read(cls, (node,), self.fresh(cls, low, high))
         return self.scalars[node]
 
-    def _only_element(self, proxy: Any) -> ScalarProxy:
+    def _only_element(self, proxy: ValueProxy) -> ScalarProxy:
         if type(proxy) is ScalarProxy:
             return proxy
         if not _C.require(proxy.size == 1, "the array must have one element"):
@@ -189,7 +194,7 @@ class Values:
         element: ScalarProxy = proxy[(0,) * proxy.ndim]
         return element
 
-    def item(self, proxy: Any, *index: object, may_pin: bool = True) -> Any:
+    def item(self, proxy: ValueProxy, *index: object, may_pin: bool = True) -> Any:
         self._trace.repeatable = False
         if len(index) == 1 and type(index[0]) is tuple:
             index = index[0]
@@ -207,7 +212,7 @@ class Values:
             return self.pinned(node, plan).item()
         return self._scalar(node)
 
-    def tolist(self, proxy: Any) -> Any:
+    def tolist(self, proxy: Any) -> object:
         if not proxy.ndim:
             return self.item(proxy)
         if (value := self.constant(proxy)) is not None:
@@ -222,7 +227,7 @@ class Values:
         size: Size = self.item(proxy)
         return size
 
-    def condition(self, proxy: ValueProxy) -> Any:
+    def condition(self, proxy: ValueProxy) -> Condition:
         """Its truth, which is symbolic if it depends on sizes or on data."""
         if (value := self.constant(proxy)) is not None:
             return bool(value)
@@ -232,25 +237,28 @@ class Values:
         ):
             return bool(np.zeros(min(_C.hint(size), 2)))
         scalar: Any = self._only_element(proxy)
-        condition = self.item(scalar if scalar.dtype.kind == "b" else scalar != 0)
-        if (
-            _C.hint(condition) is None
-            and not is_settled(condition)
-            and (value := self.if_pinned(scalar)) is not None
-        ):
+        condition: Condition = self.item(scalar if scalar.dtype.kind == "b" else scalar != 0)
+        if _depends_on_data(condition) and (value := self.if_pinned(scalar)) is not None:
             return bool(value)
         return condition
 
-    def truth(self, proxy: ValueProxy) -> bool:
+    def branch_condition(self, proxy: ValueProxy) -> Condition:
+        """As `condition`, but a package's test for NaN or infinity is assumed to find none."""
         condition = self.condition(proxy)
-        is_open = _C.hint(condition) is None and not is_settled(condition)
-        if is_open and (answer := validation.taken_as_finite(proxy._node, condition)) is not None:
-            return answer
-        if is_open and not expressions.compares_integers(self._only_element(proxy)._node):
+        if not _depends_on_data(condition):
+            return condition
+        answer = validation.taken_as_finite(proxy._node, condition)
+        return condition if answer is None else answer
+
+    def truth(self, proxy: ValueProxy) -> bool:
+        condition = self.branch_condition(proxy)
+        if _depends_on_data(condition) and not expressions.compares_integers(
+            self._only_element(proxy)._node
+        ):
             raise branch_on_contents(user_place(), "np.where")
         return bool(condition)
 
-    def converted(self, proxy: Any, convert: Callable[[Any], Any], *, pin: bool = False) -> Any:
+    def converted(self, proxy: Any, convert: Callable[[Any], object], *, pin: bool = False) -> Any:
         """`convert(proxy)`, for `int`, `float` and the functions that round.
 
         With `pin`, the caller needs a plain number, so guards are better than an unbacked symbol.

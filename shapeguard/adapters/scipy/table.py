@@ -23,13 +23,13 @@ from numpy.typing import DTypeLike
 
 from shapeguard import _C
 from shapeguard.adapters.numpy import inference, opaque_calls, operands
-from shapeguard.adapters.numpy.operands import CONVERSIONS, PLAIN_CLASS, Array, refuse_unless
+from shapeguard.adapters.numpy.operands import CONVERSIONS, Array, refuse_unless
 from shapeguard.adapters.numpy.prediction import run_at_hints
 from shapeguard.adapters.numpy.proxy import PROXIES, VALUE_PROXIES, ArrayProxy, ScalarProxy, current
 from shapeguard.adapters.numpy.table import NoRule, Op, label_of
 from shapeguard.capture.hooks import hooks
 from shapeguard.graph.graph import Node, leaves_in, map_leaves, nodes_in, target_name
-from shapeguard.inputs import Shape, Size
+from shapeguard.inputs import PLAIN_CLASS, Shape, Size
 from shapeguard.ops.axes import same_shape
 from shapeguard.ops.operation import EVERY, Operation, register
 from shapeguard.ops.sizes import ShapeMismatch, assume, need

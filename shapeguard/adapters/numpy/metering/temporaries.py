@@ -11,7 +11,7 @@ from shapeguard import _C
 from shapeguard.adapters.numpy.metering.views import Views, bytes_of, function_name, same_sizes
 from shapeguard.adapters.numpy.table import Op
 from shapeguard.graph.graph import Node, array_meta, array_of, leaves_in
-from shapeguard.inputs import ArrayMeta, Size
+from shapeguard.inputs import PLAIN_CLASS, ArrayMeta, Size
 from shapeguard.ops.sizes import numel
 
 _COMMUTATIVE = ("add", "mul", "and_", "or_", "xor")
@@ -22,7 +22,6 @@ _REUSING = (
 )
 # The only powers that are computed in place.
 _QUICK_POWERS = (-1, 0.5, 2)
-_PLAIN_DTYPES = {_C.SymInt: int, _C.SymFloat: float, _C.SymBool: bool}
 
 
 def reusable_operands(op: Op, node: Node, views: Views) -> list[Node]:
@@ -47,9 +46,7 @@ def reusable_operands(op: Op, node: Node, views: Views) -> list[Node]:
 def _suits(other: Any, temporary: ArrayMeta) -> bool:
     if (meta := array_of(other)) is None:
         is_number = type(other) not in (list, tuple, Node)
-        return is_number and np.can_cast(
-            _PLAIN_DTYPES.get(type(other), type(other)), temporary.dtype
-        )
+        return is_number and np.can_cast(PLAIN_CLASS.get(type(other), type(other)), temporary.dtype)
     fits = not meta.ndim or same_sizes(meta.shape, temporary.shape)
     return fits and bool(np.can_cast(meta.dtype, temporary.dtype))
 

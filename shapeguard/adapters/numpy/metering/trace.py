@@ -48,8 +48,8 @@ class MeteredTrace(Trace):
         # The instruction of the user's code whose operator may write over an operand.
         self._instruction: tuple[int, int] | None = None
 
-    def hold(self, source: Source, array: np.ndarray, meta: ArrayMeta) -> Node:
-        node, whole = super().hold(source, array, meta), array
+    def captured_node(self, source: Source, array: np.ndarray, meta: ArrayMeta) -> Node:
+        node, whole = super().captured_node(source, array, meta), array
         while isinstance(whole.base, np.ndarray):
             whole = whole.base
         if id(whole) not in self._captured:

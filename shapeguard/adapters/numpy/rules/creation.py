@@ -14,7 +14,7 @@ from shapeguard.adapters.numpy.proxy import VALUE_PROXIES, current
 from shapeguard.adapters.numpy.rules.axes import broadcast, itself_if, need_rank
 from shapeguard.adapters.numpy.rules.indexing import need_assignable
 from shapeguard.adapters.numpy.table import NoRule, label_of, older_than, rule
-from shapeguard.inputs import ArrayMeta, Shape, Size
+from shapeguard.inputs import PLAIN_CLASS, ArrayMeta, Shape, Size
 from shapeguard.ops.axes import at_least, checked, inserted
 from shapeguard.ops.rearranging import reinterpreted
 from shapeguard.ops.sizes import greater, need
@@ -117,7 +117,7 @@ def _number(value: Any) -> Any:
             return constant[()]
         return value.item() if value.dtype == np.int64 else None
     refuse_unless(
-        isinstance(value, (int, float, np.integer, np.floating, *operands.PLAIN_CLASS)),
+        isinstance(value, (int, float, np.integer, np.floating, *PLAIN_CLASS)),
         "a bound of this kind",
     )
     return value
@@ -143,12 +143,12 @@ def _arange(
     ]
     if any(each is None for each in bounds):
         return (operands.fresh_size(),)
-    if any(type(each) in operands.PLAIN_CLASS for each in bounds):
+    if any(type(each) in PLAIN_CLASS for each in bounds):
         if any(isinstance(each, np.generic) and each.itemsize != 8 for each in bounds):
             return (operands.fresh_size(),)
         bounds = [each.item() if isinstance(each, np.generic) else each for each in bounds]
     first, last, stride = bounds
-    need(stride != 0 if type(stride) in operands.PLAIN_CLASS else bool(stride), "step cannot be 0")
+    need(stride != 0 if type(stride) in PLAIN_CLASS else bool(stride), "step cannot be 0")
     if all(type(each) in (int, _C.SymInt) for each in bounds):
         return (range_length(first, last, stride),)
     return (greater(math.ceil((last - first) / stride), 0),)

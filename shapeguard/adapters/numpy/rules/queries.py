@@ -11,14 +11,14 @@ from shapeguard.adapters.numpy.operands import Axes
 from shapeguard.adapters.numpy.proxy import VALUE_PROXIES, current
 from shapeguard.adapters.numpy.rules.axes import axes_of
 from shapeguard.graph.graph import map_leaves
-from shapeguard.inputs import Shape, Size
+from shapeguard.inputs import PLAIN_CLASS, Shape, Size
 from shapeguard.ops.axes import checked
 from shapeguard.ops.broadcasting import broadcast_shapes
 from shapeguard.ops.sizes import ShapeMismatch, numel
 
 
 def _shape(a: Any) -> Shape:
-    traced = operands.is_sequence(a) or type(a) in operands.PLAIN_CLASS or type(a) in VALUE_PROXIES
+    traced = operands.is_sequence(a) or type(a) in PLAIN_CLASS or type(a) in VALUE_PROXIES
     shape: Shape = operands.array(a).shape if traced else np.shape(a)
     return shape
 

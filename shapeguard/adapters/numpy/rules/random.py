@@ -11,7 +11,7 @@ from shapeguard.adapters.numpy import operands
 from shapeguard.adapters.numpy.operands import Array, Raw, refuse_unless
 from shapeguard.adapters.numpy.rules.axes import broadcast, need_rank
 from shapeguard.adapters.numpy.table import Op, RuleT, add
-from shapeguard.inputs import ArrayMeta, Shape, Size
+from shapeguard.inputs import PLAIN_CLASS, ArrayMeta, Shape, Size
 from shapeguard.ops.axes import checked, same_shape, spliced
 from shapeguard.ops.broadcasting import need_broadcast_to
 from shapeguard.ops.sizes import axis_index, equal_size, need, numel
@@ -148,7 +148,7 @@ def _integers(
 ) -> Shape:
     shape = _sized(size, low, high)
     ends = [0 if high is None else low.value, (high or low).value]
-    if all(operands.PLAIN_CLASS.get(type(end), type(end)) is int for end in ends):
+    if all(PLAIN_CLASS.get(type(end), type(end)) is int for end in ends):
         need((ends[0] < ends[1] + endpoint) | (numel(shape) == 0), "the range must not be empty")
         if dtype is not None and np.dtype(dtype).itemsize < 4:
             operands.assume_of(f"the range fits {np.dtype(dtype)}", low, high)
