@@ -95,6 +95,7 @@ class ValueProxy(Proxy):
     __slots__ = ()
     __getitem__: _C.ProxyMethod
     take: _C.ProxyMethod
+    copy: _C.ProxyMethod
     __array_priority__ = 0.0
     device = "cpu"
 
@@ -206,7 +207,7 @@ class ValueProxy(Proxy):
     def __deepcopy__(self, memo: object) -> object:
         return self.__copy__()
 
-    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[object, ...]:
         if (value := self._trace.values.if_pinned(self)) is None:
             raise unsupported("a traced array cannot be pickled")
         return value.copy("K").__reduce_ex__(protocol)

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import zlib
+from typing import TypeAlias
 
 import numpy as np
 
 from shapeguard.graph.recorder import unsupported
+
+# What an array's or a scalar's proxy stands for.
+RealValue: TypeAlias = np.ndarray | np.generic
 
 ARRAY_CLASSES = (np.ndarray, np.memmap)
 _TRACEABLE_KINDS = "biufcmMV"
@@ -16,7 +20,7 @@ def is_traceable(dtype: np.dtype) -> bool:
     return dtype.kind in _TRACEABLE_KINDS and not dtype.hasobject
 
 
-def refuse_array(array: np.ndarray | np.generic, what: str) -> None:
+def refuse_array(array: RealValue, what: str) -> None:
     cls = type(array)
     if isinstance(array, np.ndarray) and cls not in ARRAY_CLASSES:
         raise unsupported(

@@ -37,7 +37,7 @@ class Untraced:
         # What is running on proxies without being followed, for messages.
         self.callee = "a text, a function or an index of a real array"
 
-    def adopt(self, array: np.ndarray) -> Any:
+    def adopt(self, array: np.ndarray) -> ArrayProxy:
         """The proxy for a real array that untraced code made. It must stay as it is."""
         if id(array) not in self._adopted:
             refuse_array(array, "an operand")

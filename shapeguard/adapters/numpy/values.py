@@ -19,6 +19,7 @@ from shapeguard.adapters.numpy import expressions, runtime, validation
 from shapeguard.adapters.numpy.dataflow import Plan, is_scalar
 from shapeguard.adapters.numpy.operands import array
 from shapeguard.adapters.numpy.proxy import ScalarProxy, ScalarUnionProxy, ValueProxy
+from shapeguard.adapters.numpy.real_arrays import RealValue
 from shapeguard.adapters.numpy.table import BY_TARGET
 from shapeguard.capture.numbers import converted
 from shapeguard.capture.operators import is_settled
@@ -152,7 +153,7 @@ class Values:
     def expect(self, node: Node, value: object) -> None:
         self._recorder.call(runtime.expect_value, (node, value, user_place()), {}, None)
 
-    def if_pinned(self, proxy: ValueProxy) -> Any:
+    def if_pinned(self, proxy: ValueProxy) -> RealValue | None:
         """The real value, with guards; None if it depends on data."""
         self._trace.repeatable = False
         node = self._trace.node_of(proxy)

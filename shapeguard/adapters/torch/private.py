@@ -170,8 +170,8 @@ def schema_of(op: Overload) -> torch.FunctionSchema:
     return op._schema
 
 
-def fastest_call(op: Overload) -> Callable[..., Any]:
-    call: Callable[..., Any] = op._op
+def fastest_call(op: Overload) -> Callable[..., object]:
+    call: Callable[..., object] = op._op
     return call
 
 
@@ -186,21 +186,21 @@ def has_python_autocast(op: Overload) -> bool:
     return _Key.AutocastCPU in op.py_kernels
 
 
-def native_decomposition(op: Overload) -> Callable[..., Any]:
+def native_decomposition(op: Overload) -> Callable[..., object]:
     return lambda *args, **kwargs: op._op_dk(_Key.CompositeImplicitAutograd, *args, **kwargs)
 
 
-def python_decomposition(op: Overload) -> Callable[..., Any] | None:
+def python_decomposition(op: Overload) -> Callable[..., object] | None:
     found: Callable[..., Any] | None = op.py_kernels.get(_Key.CompositeImplicitAutograd)
     return found or op.py_kernels.get(_Key.Meta)
 
 
-def python_meta_kernel(op: Overload) -> Callable[..., Any] | None:
+def python_meta_kernel(op: Overload) -> Callable[..., object] | None:
     found: Callable[..., Any] | None = op.py_kernels.get(_Key.Meta)
     return found
 
 
-def fake_kernel(op: Overload) -> Callable[..., Any] | None:
+def fake_kernel(op: Overload) -> Callable[..., object] | None:
     """What `torch.library.register_fake` registered."""
     found: Callable[..., Any] | None = simple_registry.singleton.find(op._name).fake_impl.kernel
     return found

@@ -135,8 +135,9 @@ def default_group() -> torch.distributed.ProcessGroup:
     return torch.distributed.distributed_c10d._get_default_group()
 
 
-def group_named(name: str) -> Any:
-    return _torch._distributed_c10d._resolve_process_group(name)
+def group_named(name: str) -> torch.distributed.ProcessGroup:
+    group: torch.distributed.ProcessGroup = _torch._distributed_c10d._resolve_process_group(name)
+    return group
 
 
 def have_dynamo_call(*functions: Any) -> None:

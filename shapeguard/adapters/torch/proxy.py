@@ -212,7 +212,7 @@ class Proxy(torch.Tensor):
     def grad(self, gradient: torch.Tensor | None) -> None:
         self.tracing.gradients.write(self, gradient)
 
-    def register_hook(self, hook: Callable[..., object]) -> Any:
+    def register_hook(self, hook: Callable[..., object]) -> object:
         self.tracing.gradients.note_hook(self)
         return super().register_hook(hook)  # type: ignore[no-untyped-call]
 

@@ -149,7 +149,7 @@ class SymNode(private.SymNodeBase):
     def bool_(self, *place: object) -> bool:
         return bool(self.value)
 
-    def guard_bool(self, *place: Any) -> bool:
+    def guard_bool(self, *place: object) -> bool:
         return decided_by_library(self.value)
 
     def expect_true(self, file: builtins.str, line: int) -> bool:
