@@ -3,6 +3,7 @@
 import importlib.util
 import linecache
 import math
+import operator
 
 import numpy as np
 import pytest
@@ -173,3 +174,13 @@ def test_the_data_may_decide_the_class_of_a_result():
 def test_what_tells_the_two_classes_apart_is_refused(use):
     with pytest.raises(sg.DataDependentError):
         trace(lambda x: use(max(x.sum(), 0.0), x), floats(3))
+
+
+@pytest.mark.parametrize("name", ["eq", "ne", "lt", "le", "gt", "ge"])
+@pytest.mark.parametrize("size", [1, 4])
+def test_flat_compares_each_element(name, size):
+    def f(x):
+        return getattr(operator, name)(x.flat, 2.0)
+
+    x = np.arange(size, dtype=float).reshape(1, size)
+    assert_same(trace(f, x)(x + 1), f(x + 1))

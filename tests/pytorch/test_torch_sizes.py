@@ -446,3 +446,16 @@ def test_a_size_in_a_tensor_is_guarded_only_if_it_could_wrap_around():
 )
 def test_intercepted_functions_take_torchs_keywords(fn):
     assert_replays(trace(fn, torch.ones(6)), fn, torch.ones(4))
+
+
+def test_a_lazy_negation_is_never_taken_for_a_plain_tensor():
+    pair = torch.ones(4, dtype=torch.complex64)
+    traced = trace(lambda x: x[1:].is_neg(), pair.imag)
+    assert traced(pair.imag) is False
+    assert not traced.check(pair.conj().imag)
+    for fn, x in [
+        (lambda x: x.is_neg(), pair.conj().imag),
+        (lambda z: z.conj().imag.is_neg(), pair),
+    ]:
+        with pytest.raises(sg.UnsupportedError, match="lazy negation"):
+            trace(fn, x)

@@ -368,7 +368,13 @@ class OpaqueProxy(Proxy):
     __call__ = __getattr__ = __hash__ = __iter__ = __setitem__ = _refuse
 
 
+def _on_elements(compare: Callable[..., object]) -> Callable[..., Any]:
+    return lambda flat, other: compare(flat[:], other)
+
+
 class Flat:
+    """An array's `.flat`."""
+
     __slots__ = ("_array",)
 
     def __init__(self, array: ValueProxy) -> None:
@@ -386,8 +392,9 @@ class Flat:
     def __len__(self) -> int:
         return int(self._array.size)
 
-    def __eq__(self, other: object) -> Any:
-        return self[:] == other
+    __eq__, __ne__ = _on_elements(operator.eq), _on_elements(operator.ne)
+    __lt__, __le__ = _on_elements(operator.lt), _on_elements(operator.le)
+    __gt__, __ge__ = _on_elements(operator.gt), _on_elements(operator.ge)
 
 
 VALUE_PROXIES = frozenset((ArrayProxy, CapturedProxy, ScalarProxy))

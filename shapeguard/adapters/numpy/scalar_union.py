@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from shapeguard.adapters.numpy.prediction import Prediction, predict
 from shapeguard.adapters.numpy.proxy import ScalarProxy, ScalarUnionProxy

@@ -141,6 +141,20 @@ class Proxy(torch.Tensor):
             raise unsupported("whether a complex tensor is a lazy conjugate is not traced")
         return False
 
+    def is_neg(self) -> bool:
+        """Only the imaginary part of a lazy conjugate is, and that may also come as an argument."""
+        trace = self.tracing
+        if self.dtype.is_floating_point and not trace.depth:
+            for given in _inputs_sharing(self):
+                source = given.node.meta["source"]
+                text = f"{source.text}.is_neg()"
+                trace.recorder.expect("value", source.apply(torch.Tensor.is_neg, text), False)
+            with private.eager():
+                has_one = any(example.is_neg() for example in trace.state.examples.values())
+            if has_one or trace.forms.has_complex():
+                raise unsupported("whether a tensor is a lazy negation is not traced")
+        return False
+
     def is_inference(self) -> bool:
         raise unsupported("whether a tensor was made in inference mode is not traced")
 
@@ -194,7 +208,7 @@ class Proxy(torch.Tensor):
         """Caches use it to tell that a weight has changed."""
         self.tracing.layouts.forbid_writes(self, "a tensor whose _version the function reads")
         outside = self.tracing.capture.outside
-        given = [x for x in self.tracing.state.given.values() if x.memory is self.memory]
+        given = _inputs_sharing(self)
         if not given:
             return 0
         source = given[0].node.meta["source"].attribute("_version")
@@ -228,6 +242,11 @@ class Proxy(torch.Tensor):
     is_set_to = _refusal("is_set_to()")
     apply_ = map_ = map2_ = _refusal("mapping a Python function over elements")
     register_post_accumulate_grad_hook = _refusal("a hook on accumulated gradients")
+
+
+def _inputs_sharing(tensor: Proxy) -> list[Proxy]:
+    """The arguments and outside tensors whose memory it may share."""
+    return [x for x in tensor.tracing.state.given.values() if x.memory is tensor.memory]
 
 
 def _axis(dim: int, tensor: Proxy) -> int:

@@ -132,6 +132,9 @@ class FormTable:
     def __init__(self) -> None:
         self._forms: dict[Hashable, Form] = {}
 
+    def has_complex(self) -> bool:
+        return any(form.dtype.is_complex for form in self._forms.values())
+
     def intern(self, form: Form) -> Form:
         sizes = (*form.shape, *form.strides, form.offset)
         key = (
