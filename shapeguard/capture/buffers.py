@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import logging
 import pprint
 import sys
 from contextlib import suppress
@@ -15,6 +16,7 @@ from shapeguard.capture.library import BoundMethod, Function, Replacement
 from shapeguard.capture.unrepeatable import Unrepeatable
 from shapeguard.containers import Leaf
 from shapeguard.errors import DataDependentError, UnsupportedError
+from shapeguard.graph.recorder import unsupported
 
 if TYPE_CHECKING:
     from shapeguard.capture.session import Capture
@@ -30,6 +32,7 @@ class Buffer(Leaf):
         self._capture, self._real = capture, real
         # Each with the position at which it belongs.
         self._waiting: list[tuple[int, str]] = []
+        self.handlers: list[logging.Handler] = []
 
     def add(self, text: str) -> None:
         real = self._real
@@ -45,9 +48,22 @@ class Buffer(Leaf):
             with suppress(UnsupportedError, DataDependentError):
                 return len(self._capture.contents_of(*args))
             return Unrepeatable("the length of this text", len(*args))
+        if name in _LOOKING_BACK and self.handlers:
+            self._refuse_logged_names()
         if name in _LOOKING_BACK and self._waiting:
             self._catch_up()
         return self._capture.call_standard(getattr(io.StringIO, name), self._real, *args)
+
+    def _refuse_logged_names(self) -> None:
+        """A log line shows a symbol's name, or the date of the trace."""
+        capture, formatters = self._capture, [each.formatter for each in self.handlers]
+        if capture.recorder is not None and (
+            capture.has_unrepeatables
+            or capture.recorder.env._symbol_count
+            or texts.TRACED_TEXT in io.StringIO.getvalue(self._real)
+            or any(each is not None and each.usesTime() for each in formatters)
+        ):
+            raise unsupported("the function reads its own log, whose text a replay cannot know")
 
     def _catch_up(self) -> None:
         real, whole = self._real, io.StringIO.getvalue(self._real)
@@ -64,7 +80,7 @@ def method(capture: Capture, bound: BoundMethod) -> Function | None:
     value = bound.__self__
     if (buffer := capture.buffers.get(id(value))) is not None:
         return partial(buffer.call, bound.__name__)
-    if type(value) is io.StringIO:
+    if isinstance(value, io.StringIO):
         return partial(capture.call_standard, bound)
     return bound if type(value) is Buffer else None
 
@@ -73,6 +89,13 @@ def _new(capture: Capture, real: Function, /, *args: object, **kwargs: object) -
     made = capture.call_standard(real, *args, **kwargs)
     if not args[1:] and "newline" not in kwargs:  # else writing a text again would change it
         capture.buffers[id(made)] = Buffer(capture, made)
+    return made
+
+
+def _new_handler(capture: Capture, real: Function, /, stream: object = None) -> object:
+    made = real(stream)
+    if (buffer := capture.buffers.get(id(stream))) is not None:
+        buffer.handlers.append(made)
     return made
 
 
@@ -91,7 +114,7 @@ def _print(capture: Capture, real: Function, /, *values: object, **options: Any)
         for each in [x for word in words for x in (" " if sep is None else sep, word)][1:]:
             buffer.add(each)
         buffer.add("\n" if end is None else end)
-    elif type(file) is io.StringIO and not capture.outside.origin(file):
+    elif isinstance(file, io.StringIO) and not capture.outside.origin(file):
         real(*map(capture.contents_of, words), **options, file=file)
     else:
         real(*words, **options, file=file)
@@ -111,6 +134,7 @@ def _pretty_print(
 
 REPLACEMENTS: dict[object, Replacement] = {
     io.StringIO: _new,
+    logging.StreamHandler: _new_handler,
     print: _print,
     pprint.pprint: _pretty_print,
     pprint.pp: _pretty_print,

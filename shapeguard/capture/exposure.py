@@ -86,7 +86,12 @@ class _Exposure:
                 return value
             layout, children = take_apart(value)  # type: ignore[misc]
             made = list(map(self._outer, children))
-            return value if _are_same(made, children) else rebuild(layout, *made)
+            if _are_same(made, children):
+                return value
+            again = rebuild(layout, *made)
+            if all(map(capture.outside.are_aliases, made, children)):  # else it would seem a store
+                capture.outside.originals[id(again)] = again, capture.outside.original(value)
+            return again
         is_collection = issubclass(kind, (dict, list, deque))
         if not (is_collection or self._is_opened(value)):
             if not capture.is_array(value):

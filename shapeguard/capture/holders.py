@@ -57,7 +57,7 @@ class Holder(_C.Holder):
             found = own
         elif isinstance(real, type):
             found = Entries(outside, source, real, "class")
-        elif not type(real).__dictoffset__:  # a thread's own dict
+        elif is_local or not type(real).__dictoffset__:  # a thread's own dict
             found = outside.entries(source.attribute("__dict__"), real.__dict__)
         else:
             place = Source("vars", source, None, f"vars({source.text})")

@@ -94,6 +94,7 @@ class Capture(_C.Capture):
         self.buffers: dict[int, buffers.Buffer] = {}
         # What each clock gave while tracing, by the name of its symbol.
         self.clock_readings: dict[str, object] = {}
+        self.has_unrepeatables = False
         # The refusals that the function caught by their own class.
         self.caught: list[BaseException] = []
         # An installed package's function is running; and it was given nothing that is traced.

@@ -95,6 +95,7 @@ def call(capture: Capture, real: Callable[..., object], /, *args: object, **kwar
     if capture.control.is_for_proof:
         capture.recorder.assume(f"what {_name_of(real)} gives {HAS_NO_SAY}")
         return capture.call_standard(real, *args, **kwargs)
+    capture.has_unrepeatables = True
     return Unrepeatable(_name_of(real), capture.call_standard(real, *args, **kwargs))
 
 

@@ -4,6 +4,7 @@ import copy
 import csv
 import datetime
 import io
+import logging
 import pprint
 from contextlib import redirect_stdout
 
@@ -70,3 +71,34 @@ def test_a_text_keeps_the_contents_that_an_array_had():
     assert sg.compile(lambda x: fn(np.zeros(2)))(np.ones(1)) == "[0. 0.]"
     with pytest.raises(sg.UnsupportedError, match="changed since this text"):
         sg.compile(lambda x: fn(table))(np.ones(1))
+
+
+def test_a_subclass_gets_the_digits_of_a_size(xp):
+    class Kept(io.StringIO):
+        pass
+
+    def fn(x):
+        print(len(x), file=(buffer := Kept()))
+        return buffer.getvalue()
+
+    assert sg.compile(fn, dynamic=True)(xp.ones(3)) == "3\n"
+
+
+def test_a_log_is_read_back_only_if_it_is_the_same_in_each_call(xp):
+    def fn(x, layout, shown):
+        (handler := logging.StreamHandler(buffer := io.StringIO())).setFormatter(
+            logging.Formatter(layout)
+        )
+        (logger := logging.Logger("own")).addHandler(handler)
+        logger.warning("%s", shown(x))
+        return buffer.getvalue()
+
+    assert sg.compile(fn)(xp.ones(3), "%(message)s", len) == "3\n"
+    for dynamic, layout, shown in (
+        (True, "%(message)s", len),
+        (False, "%(message)s", abs),
+        (False, "%(message)s", lambda x: datetime.datetime.now()),
+        (False, "%(asctime)s", len),
+    ):
+        with pytest.raises(sg.UnsupportedError, match="its own log"):
+            sg.compile(fn, dynamic=dynamic)(xp.ones(3), layout, shown)

@@ -1,5 +1,7 @@
 """Installed packages at work on constants, each held against eager."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -56,3 +58,10 @@ def test_a_function_that_replaces_its_code_and_a_class_that_fills_a_cache(xp):
 
     traced = sg.minimal_fx_tracer(fn)(xp.ones(1))
     assert Table.cache is None and [traced(xp.ones(1)).item() for _ in range(3)] == [14, 13, 13]
+
+
+def test_showing_a_list_of_tuples_to_compiled_code_is_no_store(xp):
+    table = [([1], 2)]
+    first = table[0]
+    traced = sg.minimal_fx_tracer(lambda x: x * len(json.dumps(table)))(xp.ones(1))
+    assert traced(xp.ones(1)).item() == 10 and table[0] is first

@@ -293,3 +293,15 @@ def test_an_event_is_not_set_for_an_arm_that_is_not_taken(xp):
 def test_a_pool_from_outside_is_refused(xp):
     with ThreadPoolExecutor(1) as pool, pytest.raises(sg.UnsupportedError, match="another thread"):
         sg.export(lambda x: x * pool.submit(abs, 1).result(), (xp.ones(1),))
+
+
+def test_a_subclass_of_a_threads_locals_is_guarded_and_replayed(xp):
+    local = Initialised()
+
+    def fn(x):
+        local.seen = local.k
+        return x * local.k
+
+    compiled = sg.compile(fn)
+    for local.k in (1, 2):
+        assert compiled(xp.ones(1)).item() == local.seen == local.k
