@@ -34,7 +34,7 @@ T = TypeVar("T")
 # One of the capture's hooks, or what it calls in place of a function.
 Hook = Callable[..., object]
 _PLACE = re.compile(r"  (at )?\S.*?:\d+\b")
-PLAIN_CLASS |= {each: each for each in PLAIN_CLASS.values()}
+_NUMBER_CLASS = PLAIN_CLASS | {each: each for each in PLAIN_CLASS.values()}
 
 
 class _StartAgain(BaseException):
@@ -79,7 +79,7 @@ class Tracing:
     # Values.
 
     def number_class(self, value: object) -> type | None:
-        return PLAIN_CLASS.get(type(self.capture.symbol(value)))
+        return _NUMBER_CLASS.get(type(self.capture.symbol(value)))
 
     def array_type(self, value: object) -> ArrayType | None:
         return next(filter(None, (each.type_of(value) for each in self.joins)), None)
