@@ -30,7 +30,8 @@ def cost(
     Args:
         fn: A function over NumPy arrays or tensors, such as a training step, or an `nn.Module`.
         args, kwargs: An example call, which may be small.
-        dynamic_shapes: Which axes vary, as in `("batch seq",)`. By default, those of its contract.
+        dynamic_shapes: Which axes vary, as in `("batch seq",)`, or `"auto"`. By default, those of
+            its contract.
         where: Conditions on the names, as in `["seq <= 8192"]`.
 
     Returns:

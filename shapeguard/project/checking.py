@@ -29,7 +29,7 @@ from shapeguard.project.verdicts import (
 )
 from shapeguard.spec.nesting import is_array
 from shapeguard.verifier import Region, Verification
-from shapeguard.verifier.places import place_of
+from shapeguard.verifier.places import error_lines, place_of
 
 # Raised at every size, these point to the machine or to missing state, and not to shapes.
 _NOT_OF_SHAPES = (AttributeError, ImportError, KeyError, NotImplementedError, OSError)
@@ -140,7 +140,7 @@ def _failure(
     result, lines = trial.result, lines_in(error, target.file)
     inside = [line for line in lines if target.line <= line <= target.end]
     head = f"is invalid at {point_text(region.example)}".removesuffix(" at ")
-    details = [error_text(error)]
+    details = error_lines(error)
     place = None if is_mismatch(error) else place_of(error)
     if place and not (inside and place.startswith(f"{target.file.name}:{inside[-1]} ")):
         details.append(f"Raised at {place}")

@@ -124,8 +124,10 @@ def argument_specs(
         named = whole | {source.key: (source, value) for source, value in slots[positional:]}
         for name, spec in dynamic_shapes.items():
             if name not in named:
+                advice = ". For one argument's axes write (spec,)" if type(name) is int else ""
                 raise ValueError(
                     f"the spec names {name!r:.60}, but the arguments are {_listed(list(named))}"
+                    + advice
                 )
             yield Leaf(*named[name], spec)
     elif isinstance(dynamic_shapes, (tuple, list)):

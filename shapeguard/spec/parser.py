@@ -31,7 +31,10 @@ _TOKEN = re.compile(r"\.\.\.|//|\*\*|[=!<>]=|[0-9]+\.[0-9]+|[^\s!-/:-@\[-^`{-~]+
 _BINARY = PRECEDENCE.keys() - {"if", "not", "neg", "**"}
 _ADVICE = {"/": "use //", "=": "use ==", "&": "use and", "|": "use or", "!": "use not"}
 _ADVICE_IN = {
-    "shape": dict.fromkeys(",[", "write axes without brackets, as in 'b n'"),
+    "shape": {
+        **dict.fromkeys(",[", "write axes without brackets, as in 'b n'"),
+        "*": "write ... for any number of axes",
+    },
     "condition": {
         ",": "give each condition a string of its own",
         "in": "write 2 <= n <= 8 for a range, or n in (2, 8) for two values",
@@ -235,7 +238,8 @@ class _Parser:
         if not self._peek().text:
             self._fail("this ( is never closed", opening, opening)
         if not self._accept(")"):
-            self._unexpected("an operator or )")
+            is_group = is_name(self._peek().text)  # einops' way to write a product
+            self._unexpected("an operator or )", "write a product as h*d" if is_group else None)
 
     def _peek(self) -> _Token:
         return self._tokens[self._position]
@@ -249,10 +253,10 @@ class _Parser:
         self._position += found
         return found
 
-    def _unexpected(self, expected: str) -> NoReturn:
+    def _unexpected(self, expected: str, advice: str | None = None) -> NoReturn:
         token = self._peek()
         found = repr(token.text[:_SHOWN]) if token.text else "the end"
-        advice = (_ADVICE | _ADVICE_IN[self._what]).get(token.text)
+        advice = advice or (_ADVICE | _ADVICE_IN[self._what]).get(token.text)
         self._fail(f"expected {expected}, found {found}{f'; {advice}' if advice else ''}", token)
 
     def _fail(self, problem: str, first: _Token, last: _Token | None = None) -> NoReturn:

@@ -41,7 +41,7 @@ from shapeguard.suite.pasting import contract_line
 from shapeguard.suite.recording import owner_name
 from shapeguard.tracer.calls import signature_of
 from shapeguard.verifier import Region, Verification
-from shapeguard.verifier.places import argument_name, place_of
+from shapeguard.verifier.places import argument_name, error_lines, place_of
 
 if TYPE_CHECKING:
     from shapeguard.spec.patterns import Spec
@@ -209,4 +209,4 @@ def _failure(
     if result.precondition not in (None, "False"):
         verdict += f"; it works exactly when {result.precondition}"
     place = None if is_mismatch(error) else place_of(error)
-    return Inference(verdict, [*filter(None, [place]), error_text(error), *details], fails=True)
+    return Inference(verdict, [*filter(None, [place]), *error_lines(error), *details], fails=True)

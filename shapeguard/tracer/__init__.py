@@ -53,7 +53,10 @@ def minimal_fx_tracer(
     if not callable(fn):
         raise TypeError(f"fn must be a function or an nn.Module, not {type(fn).__name__}")
     if module is not None and not is_module(module):
-        raise TypeError(f"module must be an nn.Module or None, not {type(module).__name__}")
+        raise TypeError(
+            f"module must be an nn.Module or None, not {type(module).__name__}. "
+            "The example goes in a second call: minimal_fx_tracer(fn)(x)"
+        )
     _C.ShapeEnv(**shape_env_settings)  # a misspelt setting fails here, not at the first call
 
     def recorded(args: tuple[object, ...], kwargs: dict[str, object]) -> Recording:

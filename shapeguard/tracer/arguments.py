@@ -205,6 +205,11 @@ class ArgumentWalker:
             return self._outside.lift(
                 self._policy.root(self._frontend.capture, source, value), value
             )
+        if isinstance(value, np.ndarray):  # the NumPy front end takes or refuses each earlier
+            raise UnsupportedError(
+                f"{source.text} is a NumPy array, in a call of a PyTorch module or with tensors. "
+                "Pass arrays of one library: torch.from_numpy converts it."
+            )
         stateful = isinstance(value, _STATEFUL) or hasattr(value, "bit_generator")
         if stateful or not isinstance(value, Hashable):
             cls = type(value)

@@ -16,6 +16,7 @@ from shapeguard.ownership import caller_of, is_installed, owner_of
 from shapeguard.tracer.calls import is_module
 
 _MAX_ERROR_LINES = 4
+_MAX_ERROR_WIDTH = 500
 
 
 def short_place(filename: str, lineno: int) -> str:
@@ -92,10 +93,15 @@ def _layer_of(error: BaseException) -> str | None:
     return next((f"{name} ({type(modules[-1]).__name__})" for name in names), None)
 
 
+def error_lines(error: BaseException) -> list[str]:
+    """The start of its message. One line is too few: einops gives the cause on its third."""
+    lines = f"{type(error).__name__}: {error}".removesuffix(": ").splitlines()
+    return [line.strip()[:_MAX_ERROR_WIDTH] for line in lines if line.strip()][:_MAX_ERROR_LINES]
+
+
 def describe_error(error: BaseException, place: str | None = None) -> list[str]:
     """Its place, then the start of its message, indented."""
-    lines = f"{type(error).__name__}: {error}".removesuffix(": ").splitlines()
-    lines = [line.strip() for line in lines if line.strip()][:_MAX_ERROR_LINES]
+    lines = error_lines(error)
     place = place_of(error) or place
     if place is not None and not any(line.endswith(place) for line in lines):
         lines.insert(0, place)

@@ -1,3 +1,4 @@
+import argparse
 import copy
 import math
 
@@ -159,6 +160,11 @@ def test_refusals(tmp_path):
         (lambda x: x + 1, np.ones(3), "NumPy"),
         (lambda x: layer(x).backward(), x, r"(?s)\.grad.*test_conversions.py"),
         (counts, x, "calls"),
+        (
+            lambda x: argparse.Namespace(y=x + 1),
+            x,
+            "argparse.Namespace in its result.*use_cache=False",
+        ),
         (grows, x, "changes the shape"),
         (lambda x: (torch.manual_seed(0), x + 1)[1], x, "seed"),
     ):

@@ -23,6 +23,18 @@ def double(x: Float[A, "n"]) -> Float[A, "n"]:
 """
 
 
+def test_a_cause_on_a_later_line_of_the_error_is_shown(project):
+    source = """
+def halves(x: Float[A, "n"]):
+    if len(x) % 2:
+        raise ValueError("Could not split it.\\n The length is odd.")
+    return x
+"""
+    project.write("ops.py", source)
+    lines = project.run("check", ".")[1].splitlines()
+    assert lines[1:3] == ["  ValueError: Could not split it.", "  The length is odd."]
+
+
 def test_a_finding_in_each_format(project):
     project.write("a,b/ops.py", f"{PAIRS}{DOUBLE}print('noise')")
     path = str(Path("a,b/ops.py"))

@@ -31,6 +31,9 @@ def doubled(levels):
         ((Model, (X,)), {}, TypeError, "Pass an instance"),
         ((pairs, (X,)), {"dynamic_shapes": sg.watch(pairs)}, TypeError, r"dynamic_shapes\(\)"),
         ((pairs, (X,)), {"dynamic_shapes": ("(n, 2)",)}, ValueError, "without brackets"),
+        ((pairs, (X,)), {"dynamic_shapes": ("*batch",)}, ValueError, r"write \.\.\. for any"),
+        ((pairs, (X,)), {"dynamic_shapes": ("(n two)",)}, ValueError, "write a product as"),
+        ((pairs, (X,)), {"dynamic_shapes": {0: "n"}}, ValueError, r"axes write \(spec,\)"),
         ((pairs, (X,)), {"dynamic_shapes": (("n",) * 10**6,)}, ValueError, "limit is 64"),
         ((pairs, (X,)), {"dynamic_shapes": ("n",), "where": "n > 1, n < 9"}, ValueError, "its own"),
     ],
@@ -38,6 +41,17 @@ def doubled(levels):
 def test_the_error_says_what_to_write(entry, call, options, error, message):
     with pytest.raises(error, match=message):
         entry(*call, **options)
+
+
+def test_an_example_beside_the_function_is_sent_to_the_second_call():
+    with pytest.raises(TypeError, match=r"minimal_fx_tracer\(fn\)\(x\)"):
+        sg.minimal_fx_tracer(pairs, X)
+
+
+def test_a_numpy_array_for_a_module_is_named_as_the_cause():
+    torch = pytest.importorskip("torch")
+    with pytest.raises(sg.UnsupportedError, match=r"L\['input'\] is a NumPy array.*from_numpy"):
+        sg.verify(torch.nn.Linear(4, 2), (X,))
 
 
 def test_containers_shared_at_every_level_are_refused_and_do_not_hang():

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from shapeguard.errors import UnsupportedError
 from shapeguard.failures import describe_place
 from shapeguard.graph.graph import Node
@@ -14,4 +16,9 @@ def refuse(node: Node, what: str) -> UnsupportedError:
 
 def summary(error: Exception) -> str:
     """torch's messages go on for pages."""
+    if unknown := re.search(r"Found <class '(.*?)'> in output", str(error)):
+        return (
+            f"torch cannot flatten the {unknown[1]} in its result. Return tensors in "
+            "tuples, lists and dicts; for a model of transformers, pass use_cache=False"
+        )
     return "\n  ".join(str(error).strip().splitlines()[:3])
