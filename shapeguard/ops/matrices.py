@@ -10,7 +10,15 @@ from string import ascii_letters
 from shapeguard.inputs import Shape, Size
 from shapeguard.ops.axes import checked
 from shapeguard.ops.broadcasting import broadcast_shapes, broadcast_size
-from shapeguard.ops.sizes import ShapeMismatch, equal_size, greater, lesser, need, simplified
+from shapeguard.ops.sizes import (
+    ShapeMismatch,
+    axis_index,
+    equal_size,
+    greater,
+    lesser,
+    need,
+    simplified,
+)
 
 # For the axes of an ellipsis, where an equation leaves too few letters.
 _MORE_LABELS = "".join(map(chr, range(0x100, 0x140)))
@@ -52,6 +60,16 @@ def einsum_labels(equation: str, ranks: Sequence[int]) -> tuple[list[str], str]:
     is_valid = len({*result}) == len(result) and {*result} <= {*"".join(terms)}
     need(is_valid, "each output subscript must stand once, and in an operand")
     return terms, result
+
+
+def tensordot_equation(rank: int, other: int, first: Sequence[int], second: Sequence[int]) -> str:
+    """The einsum that sums the axes `first` of one operand with the axes `second` of the other."""
+    letters = list(ascii_letters[: rank + other])
+    for i, j in zip(first, second, strict=True):
+        letters[rank + axis_index(j, other)] = letters[axis_index(i, rank)]
+    labels = "".join(letters)
+    kept = "".join(letter for letter in labels if labels.count(letter) == 1)
+    return f"{labels[:rank]},{labels[rank:]}->{kept}"
 
 
 def einsum_shape(terms: Sequence[str], result: str, shapes: Sequence[Shape]) -> Shape:

@@ -28,6 +28,11 @@ def assert_same(actual, expected, **tolerances):
             assert_same(a, b, **tolerances)
 
 
+def long_strides(x):
+    """The strides that decide where an element lies."""
+    return [step for step, size in zip(x.stride(), x.shape, strict=True) if size > 1 and x.numel()]
+
+
 def assert_replays(traced, fn, *args, **kwargs):
     """The same result, the same changes to the arguments, and the same random numbers drawn."""
     outcomes = []

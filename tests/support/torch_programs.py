@@ -6,7 +6,7 @@ import warnings
 from collections import Counter
 
 import torch
-from support.torch_checks import FAILED_CHECKS
+from support.torch_checks import FAILED_CHECKS, long_strides
 
 import shapeguard as sg
 
@@ -161,10 +161,8 @@ def _verdict(program, traced, sizes):
         return "call refused"
     if isinstance(actual, Exception):
         raise actual
-    # The backward pass of an einsum sums in another order than eager's.
-    reorders = program.differentiates and "einsum" in str(program)
-    tolerances = {"rtol": 1e-5, "atol": 1e-5} if reorders else {}
-    torch.testing.assert_close(actual, expected, equal_nan=True, **tolerances)
+    torch.testing.assert_close(actual, expected, equal_nan=True, rtol=0, atol=0)
+    assert [*map(long_strides, actual[0])] == [*map(long_strides, expected[0])]
     return "equal"
 
 

@@ -75,7 +75,7 @@ def operation_named(name: str) -> Any:
         return inner and UnderSettings(inner, dict(map(known.__getitem__, flags)))
     how, colon, rest = name.partition(":")
     if colon:
-        inner = operation_named(rest) if how in runtime.WRAPPERS and name.count(":") < 3 else None
+        inner = operation_named(rest) if how in runtime.WRAPPERS and name.count(":") < 8 else None
         return inner and runtime.wrapped(how, inner)
     if (op := private.find_operator(name)) is None:
         return saved_target(name, "torch")

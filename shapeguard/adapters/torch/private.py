@@ -30,6 +30,8 @@ TensorBase: Any = _torch.TensorBase
 FunctionBase: Any = _torch._FunctionBase
 # The C++ files that ask about sizes only to find out whether a tensor is contiguous.
 CONTIGUITY_SOURCES = ("Contiguity.h", "SymbolicShapeMeta.cpp", "MemoryFormat.h", "TensorImpl.h")
+# The one that asks whether each broadcast axis has a size other than 1, and then sums those.
+SUMMING_SOURCE = "ExpandUtils.h"
 # A dict on a tensor, or None until it has had a hook.
 GRADIENT_HOOKS = "_backward_hooks"
 bindings: Any = _torch._VariableFunctions
@@ -319,6 +321,12 @@ def bare_apply(function: type) -> Callable[..., Any]:
     """An autograd.Function's `apply`, without the Python layers around it."""
     apply: Callable[..., Any] = FunctionBase.__dict__["apply"].__get__(None, function)
     return apply
+
+
+def is_real(tensor: torch.Tensor) -> bool:
+    """False for a compiler's tensor, which may not know its strides or whether a size is 1."""
+    is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter)
+    return is_plain and not torch.compiler.is_dynamo_compiling()
 
 
 def take_metadata(tensor: torch.Tensor, other: torch.Tensor) -> None:

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
-from typing import Any
+from typing import Any, TypeGuard, TypeVar
 
 import torch
 
-from shapeguard.adapters.torch import private
+from shapeguard.adapters.torch import private, products
 from shapeguard.errors import RuntimeAssertError, UnsupportedError
 from shapeguard.graph.graph import map_leaves
 from shapeguard.ops import EVERY, Operation, describe, operation_for
+
+aten = torch.ops.aten
+T = TypeVar("T")
 
 
 class Wrapped:
@@ -20,10 +23,18 @@ class Wrapped:
     def __init__(self, how: str, op: Any) -> None:
         self.how, self.op = how, op
         self.__name__ = f"{how}_{op.__name__}"
+        self.differentiates = how in ("backward", "gradients")
+        # A derivative's keyword for `autocast_state()`, as it was in the backward pass.
+        self.autocast_keyword = f"autocast_of_{self.__name__}".replace(".", "_")
         self._run = WRAPPERS[how]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._run(self.op, args, kwargs)
+        if not self.differentiates:
+            return self._run(self.op, args, kwargs)
+        autocasting = partial(_autocasting, kwargs.pop(self.autocast_keyword, ()))
+        # FX has a class of its own for lists, into which our walks do not look.
+        plain = [list(each) if isinstance(each, list) else each for each in args]
+        return self._run(self.op, plain, kwargs, autocasting)
 
     def __repr__(self) -> str:
         return f"{self.how}({self.op})"
@@ -32,7 +43,9 @@ class Wrapped:
 @operation_for.register(Wrapped)
 def _describe_wrapped(wrapper: Wrapped) -> Operation:
     inner = operation_for(wrapper.op)
-    if wrapper.how != "backward":
+    if wrapper.how == "unless_idle":
+        return Operation(wrapper.__name__, wrapper, aliases=(0,))
+    if not wrapper.differentiates:
         return inner
     # Its arguments are not the operator's, and a gradient may pass through as it is.
     return Operation(
@@ -71,17 +84,30 @@ def _without_autocast(op: Any, args: Any, kwargs: Any) -> Any:
     return op(*args, **kwargs)
 
 
-def is_differentiable(value: Any) -> bool:
+def _autocasting(state: Sequence[tuple[str, torch.dtype]], run: Callable[[], T]) -> T:
+    if not state:
+        return run()
+    with torch.autocast(*state[0]):
+        return _autocasting(state[1:], run)
+
+
+def is_differentiable(value: object) -> TypeGuard[torch.Tensor]:
     return isinstance(value, torch.Tensor) and (
         value.dtype.is_floating_point or value.dtype.is_complex
     )
 
 
-def _backward(op: Any, args: Any, kwargs: Any) -> Any:
+def _backward(
+    op: Callable[..., object],
+    args: Sequence[Any],
+    kwargs: Mapping[str, object],
+    autocasting: products.Autocasting,
+) -> tuple[torch.Tensor, ...]:
     """Run `op` again and differentiate it. The first argument holds its results' gradients."""
-    grads, inputs, histories = args[0], [], [each.requires_grad for each in args[0]]
+    inputs: list[torch.Tensor] = []
+    histories = [each.requires_grad for each in args[0] if each is not None]
 
-    def as_input(value: Any) -> Any:
+    def as_input(value: object) -> object:
         if is_differentiable(value):
             histories.append(value.requires_grad)
             value = value.view_as(value) if value.requires_grad else value.detach().requires_grad_()
@@ -90,12 +116,16 @@ def _backward(op: Any, args: Any, kwargs: Any) -> Any:
 
     keeps_history = torch.is_grad_enabled()
     with torch.enable_grad():
-        results = op(*map_leaves(args[1:], as_input), **kwargs)
-    results = results if isinstance(results, (list, tuple)) else [results]
-    pairs = zip(filter(is_differentiable, results), grads, strict=True)
-    outputs, grads = zip(*[pair for pair in pairs if pair[0].requires_grad], strict=True)
+        made = op(*map_leaves(args[1:], as_input), **kwargs)
+    results = filter(is_differentiable, made if isinstance(made, (list, tuple)) else [made])
+    given = zip(results, args[0], strict=True)
+    pairs = [(x, grad) for x, grad in given if grad is not None and x.requires_grad]
     has_history = keeps_history and any(histories)
-    found = torch.autograd.grad(outputs, inputs, grads, create_graph=has_history, allow_unused=True)
+    differentiate = partial(torch.autograd.grad, create_graph=has_history, allow_unused=True)
+    found: Sequence[torch.Tensor | None] = [None] * len(inputs)
+    if pairs:
+        outputs, grads = zip(*pairs, strict=True)
+        found = autocasting(partial(differentiate, outputs, inputs, grads))
     # Before torch 2.10, the zeros of `materialize_grads` always require grad.
     return tuple(
         torch.zeros_like(x, requires_grad=has_history) if grad is None else grad
@@ -103,11 +133,47 @@ def _backward(op: Any, args: Any, kwargs: Any) -> Any:
     )
 
 
-WRAPPERS = {
+def _planned(op: Any, args: Any, kwargs: Any) -> Any:
+    """`einsum`, in the order that eager picks for these sizes."""
+    return torch.einsum(*args) if private.is_real(args[1][0]) else op(*args, **kwargs)
+
+
+def _unless_idle(op: Any, args: Any, kwargs: Any) -> Any:
+    """The derivative of a broadcast or of a slice. Eager takes none where the shape stays."""
+    x, sizes = args[:2]
+    if not private.is_real(x):
+        return op(*args, **kwargs)
+    is_sum = op is aten.sum.dim_IntList
+    is_idle = all(x.size(axis) == 1 for axis in sizes) if is_sum else list(x.shape) == list(sizes)
+    return x if is_idle else op(*args, **kwargs)
+
+
+def _if_fused(op: Any, args: Any, kwargs: Any) -> Any:
+    """The CPU's fused attention or its derivative, or what eager runs for rows that have gaps."""
+    at = op is not aten._scaled_dot_product_flash_attention_for_cpu.default
+    inputs = args[at : at + 3]
+    if not private.is_real(args[0]):
+        return op(*args[:at], *[each.contiguous() for each in inputs], *args[at + 3 :], **kwargs)
+    if all(each.stride(-1) == 1 for each in inputs):
+        return op(*args, **kwargs)
+    # The dispatcher leaves out the trailing arguments that have their defaults.
+    options = dict(zip(("dropout_p", "is_causal"), args[6 if at else 3 :], strict=False))
+    options |= kwargs | {"enable_gqa": inputs[0].size(1) != inputs[1].size(1)}
+    whole = aten.scaled_dot_product_attention.default
+    if at:
+        return wrapped("backward", whole)(args[:1], *inputs, **options)
+    return whole(*inputs, **options), inputs[0].new_empty(inputs[0].shape[:-1])
+
+
+WRAPPERS: dict[str, Callable[..., object]] = {
+    "if_fused": _if_fused,
+    "planned": _planned,
+    "unless_idle": _unless_idle,
     "with_grad": _with_grad,
     "without_grad": _without_grad,
     "without_autocast": _without_autocast,
     "backward": _backward,
+    "gradients": products.gradients,
 }
 
 

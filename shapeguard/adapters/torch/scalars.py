@@ -46,6 +46,8 @@ class _Asking(threading.local):
     who = Asker.USER
     # The message of the `torch._check` that is running.
     message: str | Callable[[], str] | None = None
+    # How many axes of the sum that autograd is about to make may have a size of 1.
+    doubtful_axes = 0
 
 
 asking = _Asking()
@@ -182,7 +184,11 @@ class SymNode(private.SymNodeBase):
         return self.value if type(self.value) is bool else self._decide_for_cpp(False, file)
 
     def guard_or_true(self, file: builtins.str, line: int) -> bool:
-        return self.value if type(self.value) is bool else self._decide_for_cpp(True, file)
+        if type(self.value) is bool:
+            return self.value
+        if asking.who is Asker.DERIVATIVE and file.endswith(private.SUMMING_SOURCE):
+            asking.doubtful_axes += self.proved() is None
+        return self._decide_for_cpp(True, file)
 
     def guard_size_oblivious(self, *place: object) -> bool:
         return _C.guard_size_oblivious(self.value)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import torch
@@ -72,6 +73,7 @@ class Trace:
         # A meta kernel is running, whose operators are no part of the graph.
         self.discarding = False
         self.differentiating = False
+        self.variant: runtime.Wrapped | None = None
         self.pending_call: PendingCall | None = None
         # By node, the node of its `detach()`.
         self.detached: dict[Node, Node] = {}
@@ -103,6 +105,18 @@ class Trace:
             return Node("call_function", target, args, {}, {"val": val})
         target = self.under_settings(target) if self.settings else target
         return self.recorder.call(target, args, kwargs or {}, val)
+
+    @contextmanager
+    def recording_as(self, how: str, op: private.Overload) -> Iterator[None]:
+        """Inside, `op` is recorded in a wrapper that leaves some choice to the replay."""
+        before, self.variant = self.variant, runtime.wrapped(how, op)
+        try:
+            yield
+        finally:
+            self.variant = before
+
+    def as_replayed(self, op: private.Overload) -> Callable[..., object]:
+        return self.variant if self.variant is not None and self.variant.op is op else op
 
     def under_settings(self, target: Target) -> Target:
         if self.settings and isinstance(target, (private.Overload, runtime.Wrapped)):

@@ -126,6 +126,8 @@ class Call:
         # torch's own code calls `view` where the predicted strides allow it, and these may be off.
         if self._is_internal and target in _STRICT_VIEWS:
             target = aten.reshape.default
+        elif trace.variant is not None:
+            target = trace.as_replayed(self.operator.op)
         if trace.began_with_autocast and (self.is_autocast or self.operator.is_composite):
             target = runtime.wrapped("without_autocast", target)
         if self.needs_grad and not trace.began_with_grad:

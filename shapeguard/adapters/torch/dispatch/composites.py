@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from itertools import pairwise
 from string import ascii_letters
@@ -26,6 +27,7 @@ from shapeguard.adapters.torch.strides import is_one, prefers_channels_last, sam
 from shapeguard.inputs import Shape
 from shapeguard.ops.axes import same_shape, spliced
 from shapeguard.ops.broadcasting import broadcast_shapes
+from shapeguard.ops.matrices import tensordot_equation
 from shapeguard.ops.sizes import (
     axis_index,
     ceil_div,
@@ -147,9 +149,9 @@ def _fits_flash_kernel(query: Proxy, key: Proxy, value: Proxy, mask: torch.Tenso
     if {len(q), len(k), len(v)} != {4} or (mask is not None and mask.ndim not in (2, 4)):
         return False
     alike = same(q[0], k[0]) and same(q[3], k[3]) and all(map(same, k, v))
-    spaced = any(known(each.form.strides[-1] != 1) for each in (query, key, value))
+    has_rows = all(known(each.form.strides[-1] == 1) for each in (query, key, value))
     is_filled = all(known(size > 0) for size in (*q, *k))
-    return alike and not spaced and is_filled and known(q[1] % k[1] == 0)
+    return alike and has_rows and is_filled and known(q[1] % k[1] == 0)
 
 
 def has_known_attention_kernel(
@@ -183,13 +185,15 @@ def _attention(
         return aten._scaled_dot_product_attention_math.default(
             query, key, value, mask, dropout, is_causal, scale=scale, enable_gqa=enable_gqa
         )[0]
-    rows = [
-        each if each.form.exact and known(each.form.strides[-1] == 1) else each.contiguous()
-        for each in (query, key, value)
-    ]
-    return aten._scaled_dot_product_flash_attention_for_cpu.default(
-        *rows, 0.0, is_causal, attn_mask=mask, scale=scale
-    )[0]
+    fused = aten._scaled_dot_product_flash_attention_for_cpu.default
+    with recording_fused_attention(fused, query, key, value):
+        return fused(query, key, value, 0.0, is_causal, attn_mask=mask, scale=scale)[0]
+
+
+def recording_fused_attention(op: private.Overload, *inputs: Proxy) -> AbstractContextManager[None]:
+    """Eager fuses only rows that lie together, which a replay checks unless that is certain."""
+    is_certain = all(x.form.exact and known(x.form.shape[-1] > 1) for x in inputs)
+    return nullcontext() if is_certain else inputs[0].tracing.recording_as("if_fused", op)
 
 
 def _scaled_size(size: int, factor: float) -> int:
@@ -305,14 +309,8 @@ def _distances(x: Proxy, y: Proxy, p: float = 2.0, compute_mode: int | None = No
 def _tensordot(a: Proxy, b: Proxy, first: list[int], second: list[int]) -> object:
     if len(first) != len(second) or a.ndim + b.ndim > len(ascii_letters) or a.dtype != b.dtype:
         return NotImplemented
-    letters = list(ascii_letters[: a.ndim + b.ndim])
-    for i, j in zip(first, second, strict=True):
-        letters[a.ndim + axis_index(j, b.ndim)] = letters[axis_index(i, a.ndim)]
-    labels = "".join(letters)
-    kept = "".join(letter for letter in labels if labels.count(letter) == 1)
-    return aten.einsum.default(
-        f"{labels[: a.ndim]},{labels[a.ndim :]}->{kept}", [a, b]
-    ).contiguous()
+    equation = tensordot_equation(a.ndim, b.ndim, first, second)
+    return aten.einsum.default(equation, [a, b]).contiguous()
 
 
 def _ctc_loss(

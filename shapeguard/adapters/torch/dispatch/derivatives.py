@@ -6,13 +6,14 @@ torch differentiates these through decompositions that branch on strides and on 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from string import ascii_lowercase, ascii_uppercase
 from typing import Any
 
 import torch
 
 from shapeguard import _C
+from shapeguard._C import statically_known_true as known
 from shapeguard.adapters.torch import private
+from shapeguard.adapters.torch.dispatch import product_derivatives
 from shapeguard.adapters.torch.dispatch.composites import has_known_attention_kernel
 from shapeguard.adapters.torch.dispatch.rerun import (
     Draws,
@@ -20,129 +21,14 @@ from shapeguard.adapters.torch.dispatch.rerun import (
     read_random_state,
     with_rerun_derivative,
 )
-from shapeguard.adapters.torch.operators import Operator, aten
+from shapeguard.adapters.torch.operators import Operator
 from shapeguard.adapters.torch.proxy import Proxy, proxies_in
-from shapeguard.adapters.torch.rules.einsum import labels_of
-from shapeguard.adapters.torch.scalars import TorchSize, lower
-from shapeguard.adapters.torch.strides import is_one, same
+from shapeguard.adapters.torch.scalars import TorchSize, asking, lower
+from shapeguard.adapters.torch.strides import is_one
 
 # Takes the operator, a function that records it, and its arguments. It gives the result with its
 # history, or NotImplemented, before recording, for arguments that it does not cover.
 Derivative = Callable[..., object]
-
-
-def _product(a: Proxy, b: Proxy, column_major: bool) -> torch.Tensor:
-    return b.t().mm(a.t()).t() if column_major else a.matmul(b)
-
-
-def _product_over_rows(a: Proxy, b: Proxy, column_major: bool) -> Any:
-    """`a.T @ b`, where every axis but the last counts as rows."""
-    if column_major:
-        return _product_over_rows(b, a, False).t()
-    outer = list(range(a.ndim - 1))
-    return aten.tensordot.default(a, b, outer, outer)
-
-
-def _is_column_major(x: Proxy) -> bool:
-    """Eager lays the gradient of such a factor out in the same way."""
-    form = x.form
-    return form.ndim == 2 and is_one(form.strides[0]) and same(form.strides[1], form.shape[0])
-
-
-def _sum_over_rows(x: Proxy) -> torch.Tensor:
-    return x.sum(list(range(x.ndim - 1))) if x.ndim > 1 else x
-
-
-class _Linear(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        ctx: Any, made: list[Proxy], x: Proxy, weight: Proxy, bias: Proxy | None
-    ) -> torch.Tensor:
-        wanted = ctx.needs_input_grad
-        ctx.save_for_backward(x if wanted[2] else None, weight if wanted[1] else None)
-        ctx.flipped = _is_column_major(x), _is_column_major(weight)
-        return made[0]
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Proxy) -> Gradients:
-        (grad,), (x, weight) = grads, ctx.saved_tensors
-        return (
-            None,
-            None if weight is None else _product(grad, weight, ctx.flipped[0]),
-            None if x is None else _product_over_rows(grad, x, ctx.flipped[1]),
-            _sum_over_rows(grad) if ctx.needs_input_grad[3] else None,
-        )
-
-
-class _Matmul(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, made: list[Proxy], a: Proxy, b: Proxy) -> torch.Tensor:
-        wanted = ctx.needs_input_grad
-        ctx.save_for_backward(a if wanted[2] else None, b if wanted[1] else None)
-        ctx.shared_matrix = b.ndim == 2
-        ctx.shared_left = wanted[1] and a.ndim == 2 < b.ndim
-        ctx.flipped = _is_column_major(a), _is_column_major(b)
-        return made[0]
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Any) -> Gradients:
-        # Autograd itself sums a gradient over the axes that were broadcast.
-        (grad,), (a, b) = grads, ctx.saved_tensors
-        if ctx.shared_left:  # eager takes the batch of transposes for rows
-            rows = grad.transpose(-1, -2)
-            left = _product_over_rows(rows, b.transpose(-1, -2), ctx.flipped[0])
-            return None, left, None if a is None else rows.matmul(a).transpose(-1, -2)
-        left = None if b is None else _product(grad, b.transpose(-1, -2), ctx.flipped[0])
-        if a is not None and ctx.shared_matrix:
-            return None, left, _product_over_rows(a, grad, ctx.flipped[1])
-        return None, left, None if a is None else a.transpose(-1, -2).matmul(grad)
-
-
-class _Einsum(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, call: tuple[object, ...], *operands: Proxy) -> object:
-        made, ctx.terms, ctx.result = call
-        wanted = ctx.needs_input_grad[1:]
-        ctx.shapes = [each.shape for each in operands]
-        needed = [sum(wanted) > own for own in wanted]
-        ctx.save_for_backward(
-            *[x if keep else None for x, keep in zip(operands, needed, strict=True)]
-        )
-        return made
-
-    @staticmethod
-    def backward(ctx: Any, *grads: object) -> Gradients:
-        factors = list(zip(ctx.terms, ctx.saved_tensors, strict=True))
-        found: list[Any] = [None] * len(factors)
-        for index, (term, shape) in enumerate(zip(ctx.terms, ctx.shapes, strict=True)):
-            if ctx.needs_input_grad[1 + index]:
-                others = [(ctx.result, grads[0]), *factors[:index], *factors[index + 1 :]]
-                if len(factors) == 2 and _is_right_factor(ctx.terms, ctx.result, index):
-                    others.reverse()
-                found[index] = _einsum_gradient(term, shape, others, ctx.result)
-        return None, *found
-
-
-def _is_right_factor(terms: list[str], result: str, index: int) -> bool:
-    """Eager swaps two factors if the second one's own axes all come first in the result."""
-    own = [[at for at, letter in enumerate(result) if letter not in other] for other in terms[::-1]]
-    return bool(index) != (all(own) and own[1][-1] < own[0][0])
-
-
-def _einsum_gradient(
-    term: str, shape: torch.Size, others: list[tuple[str, object]], result: str
-) -> object:
-    given = ",".join(labels for labels, _ in others)
-    shared = "".join(letter for letter in term if letter in given)
-    # The axes are ordered as in eager's product, so that the gradient gets eager's layout.
-    places = result + ascii_uppercase + ascii_lowercase
-    ordered = sorted(shared, key=lambda letter: (letter not in others[0][0], places.index(letter)))
-    grad = aten.einsum.default(f"{given}->{''.join(ordered)}", [factor for _, factor in others])
-    grad = grad.permute([ordered.index(letter) for letter in shared])
-    # It is the same all along an axis that no other factor varies in.
-    grad = grad[tuple(slice(None) if letter in given else None for letter in term)]
-    sizes = zip(grad.form.shape, shape, strict=True)
-    return grad.expand([size if is_one(own) else -1 for own, size in sizes])
 
 
 class _Repeat(torch.autograd.Function):
@@ -159,48 +45,40 @@ class _Repeat(torch.autograd.Function):
             _C.require(lower(count != 0), "there must be a copy") for count in ctx.repeats
         ):
             return None, grads[0].new_zeros(ctx.shape)
-        shape = (1,) * (len(ctx.repeats) - len(ctx.shape)) + tuple(ctx.shape)
-        copies = grads[0].reshape(
-            [n for pair in zip(ctx.repeats, shape, strict=True) for n in pair]
-        )
-        return None, copies.sum(tuple(range(0, copies.ndim, 2))).reshape(ctx.shape)
+        grad, added = grads[0], len(ctx.repeats) - len(ctx.shape)
+        for _ in range(added):
+            grad = grad.sum(0)
+        split: list[TorchSize] = []
+        axes = []
+        for count, size in zip(ctx.repeats[added:], ctx.shape, strict=True):
+            if not is_one(lower(count)):
+                axes.append(len(split))
+                split.append(count)
+            split.append(size)
+        if axes:
+            copies = grad.reshape(split)
+            asking.doubtful_axes = sum(not known(lower(split[at]) != 1) for at in axes)
+            grad = copies.sum(axes, keepdim=True).reshape(ctx.shape)
+        return None, grad
 
 
-_apply_linear = private.bare_apply(_Linear)
-_apply_matmul = private.bare_apply(_Matmul)
+class _Extreme(torch.autograd.Function):
+    """For a subclass such as ours, torch multiplies by a mask, where the CPU fills in zeros."""
+
+    @staticmethod
+    def forward(ctx: Any, made: list[Proxy], x: Proxy) -> Proxy:
+        ctx.save_for_backward(x, made[0])
+        return made[0]
+
+    @staticmethod
+    def backward(ctx: Any, *grads: torch.Tensor) -> Gradients:
+        x, value = ctx.saved_tensors
+        ties = ((x == value) | (x.isnan() & value.isnan())).contiguous()
+        return None, torch.where(ties, grads[0] / ties.sum(), 0)
 
 
-def _linear(
-    operator: Operator,
-    record: Callable[..., object],
-    x: Proxy,
-    weight: Proxy,
-    bias: Proxy | None = None,
-) -> object:
-    if weight.ndim != 2 or x.dtype.is_complex:
-        return NotImplemented
-    if bias is not None and not (bias.ndim == 1 and same(bias.form.shape[0], weight.form.shape[0])):
-        return NotImplemented
-    return _apply_linear([record()], x, weight, bias)
-
-
-def _matmul(operator: Operator, record: Callable[..., object], a: Proxy, b: Proxy) -> object:
-    if min(a.ndim, b.ndim) < 2 or a.dtype.is_complex:
-        return NotImplemented
-    return _apply_matmul([record()], a, b)
-
-
-def _einsum(
-    operator: Operator,
-    record: Callable[..., object],
-    equation: str,
-    operands: list[Proxy],
-    path: Sequence[int] | None = None,
-) -> object:
-    labels = labels_of(equation, [each.form for each in operands])
-    if labels is None or operands[0].dtype.is_complex:
-        return NotImplemented
-    return private.bare_apply(_Einsum)((record(), *labels), *operands)
+def _extreme(operator: Operator, record: Callable[..., object], x: Proxy) -> object:
+    return private.bare_apply(_Extreme)([record()], x) if x.is_cpu else NotImplemented
 
 
 def _repeat(
@@ -251,22 +129,24 @@ def _attention(
     return with_rerun_derivative(record(), operator.op, inputs, options, draws)
 
 
-# torch's formulas for these fix a size, or branch on one.
+# torch's formulas for these fix a size, branch on one, or take another way for a subclass.
 _RERUN = """
     prod.default prod.dim_int cumprod.default masked_select.default block_diag.default
     affine_grid_generator.default kron.default linalg_multi_dot.default cov.default
     corrcoef.default linalg_lstsq.default _pack_padded_sequence.default trace.default
+    ormqr.default
 """
+_PRODUCTS = "linear.default matmul.default mm.default bmm.default tensordot.default"
 DERIVATIVES: dict[str, Derivative] = {
-    "linear.default": _linear,
-    "matmul.default": _matmul,
-    "einsum.default": _einsum,
+    **dict.fromkeys(_PRODUCTS.split(), product_derivatives.product),
+    "addmm.default": product_derivatives.addmm,
+    "einsum.default": product_derivatives.einsum,
+    "masked_fill.Tensor": product_derivatives.masked_fill,
     "repeat.default": _repeat,
+    **{f"{name}.default": _extreme for name in ("max", "min", "median", "nanmedian")},
     "scaled_dot_product_attention.default": _attention,
     "native_batch_norm_backward.default": _batch_norm_backward,
     **dict.fromkeys(_RERUN.split(), _by_rerun),
-    "mm.default": _matmul,
-    "bmm.default": _matmul,
     **{
         f"{layer}.{overload}": _recurrent
         for layer in ("lstm", "gru", "rnn_tanh", "rnn_relu")

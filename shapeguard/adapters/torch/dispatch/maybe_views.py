@@ -13,7 +13,7 @@ from shapeguard.adapters.torch.dispatch.calls import Call
 from shapeguard.adapters.torch.dispatch.plans import Plan, plan_from_forms
 from shapeguard.adapters.torch.operators import Operator, aten, operator_of
 from shapeguard.adapters.torch.proxy import Proxy
-from shapeguard.adapters.torch.scalars import TORCH_SCALARS
+from shapeguard.adapters.torch.scalars import TORCH_SCALARS, asking
 from shapeguard.adapters.torch.strides import prefers_channels_last
 
 if TYPE_CHECKING:
@@ -97,6 +97,42 @@ def to(
     is_last = prefers_channels_last(x.form.shape, x.form.strides)
     is_same = is_last != (memory_format == torch.contiguous_format)
     return dispatcher.trace.layouts.guess_identity(x, result, is_same)
+
+
+def sum_to_size(
+    dispatcher: Dispatcher, operator: Operator, args: Sequence[Any], kwargs: Mapping[str, object]
+) -> object:
+    """Autograd hands a gradient on as it is, if each axis that it would sum has a size of 1."""
+    count, asking.doubtful_axes = asking.doubtful_axes, 0
+    if not count or len(args) < 2 or count != len(args[1]):
+        return NotImplemented
+    return _maybe_skipped(dispatcher, Call.of(dispatcher.trace, operator, args, kwargs))
+
+
+def slice_backward(
+    dispatcher: Dispatcher, operator: Operator, args: Sequence[object], kwargs: Mapping[str, object]
+) -> object:
+    """A subscript leaves out a slice that turns out to take a whole axis."""
+    gradients = dispatcher.trace.gradients
+    may_be_whole, gradients.slice_may_be_whole = gradients.slice_may_be_whole, False
+    if not may_be_whole:
+        return NotImplemented
+    return _maybe_skipped(dispatcher, Call.of(dispatcher.trace, operator, args, kwargs))
+
+
+def _maybe_skipped(dispatcher: Dispatcher, call: Call) -> Proxy:
+    """A step of a backward pass that eager takes only where it changes the gradient's shape."""
+    trace, op = dispatcher.trace, call.operator.op
+    form = trace.forms.intern(dispatcher.plan(call).val.with_doubted_strides())
+    emit = partial(dispatcher.emit, call, plan_from_forms(form, False))
+    with trace.recording_as("unless_idle", op):
+        made: Proxy = (
+            dispatcher.through_autograd(op, call.args, call.kwargs, emit)
+            if call.needs_grad
+            else emit()
+        )
+    trace.gradients.note_maybe_same(call.operands[0], made)
+    return made
 
 
 def resolve(

@@ -11,7 +11,7 @@ import torch
 from shapeguard.adapters.torch import private, runtime
 from shapeguard.adapters.torch.dispatch.plans import PlannedTensor, realise
 from shapeguard.adapters.torch.proxy import Proxy, proxies_in
-from shapeguard.adapters.torch.tensor_meta import CPU, fresh
+from shapeguard.adapters.torch.tensor_meta import CPU, Form, fresh
 from shapeguard.graph.graph import map_leaves
 from shapeguard.graph.recorder import unsupported
 
@@ -65,12 +65,15 @@ class _Rerun(torch.autograd.Function):
         ctx.has_gradient = list(map(runtime.is_differentiable, results))
         ctx.settings = dict(inputs[0].tracing.settings)
         ctx.save_for_backward(*inputs)
+        ctx.set_materialize_grads(False)  # zeros would have a say in the layout of a sum
         return made
 
     @staticmethod
-    def backward(ctx: Any, *grads: Proxy) -> Gradients:
+    def backward(ctx: Any, *grads: Proxy | None) -> Gradients:
         inputs = ctx.saved_tensors
         given = [grad for grad, has in zip(grads, ctx.has_gradient, strict=True) if has]
+        if not proxies_in(given):
+            return (None,) * (1 + len(inputs))
         # The forward's settings chose its kernel, and another kernel would draw other numbers.
         trace = inputs[0].tracing
         settings, trace.settings = trace.settings, ctx.settings
@@ -82,19 +85,36 @@ class _Rerun(torch.autograd.Function):
         return None, *[next(found) if runtime.is_differentiable(x) else None for x in inputs]
 
 
-def _gradients(ctx: Any, given: list[Proxy], inputs: tuple[Proxy, ...]) -> Any:
-    trace, keeps_history = inputs[0].tracing, private.is_grad_enabled()
-    target = backward = runtime.wrapped("backward", ctx.op)
+def _gradients(ctx: Any, given: list[Proxy | None], inputs: tuple[Proxy, ...]) -> Sequence[Proxy]:
+    forms = [
+        fresh(x.form.shape, x.dtype, exact=False, device=x.device)
+        for x in inputs
+        if runtime.is_differentiable(x)
+    ]
+    backward = runtime.wrapped("backward", ctx.op)
+    return record_gradients(backward, (given, *ctx.args), ctx.kwargs, forms, ctx.draws)
+
+
+def record_gradients(
+    function: runtime.Wrapped,
+    args: Sequence[object],
+    kwargs: Mapping[str, object],
+    forms: list[Form],
+    draws: Draws | None = None,
+) -> Sequence[Proxy]:
+    """Record a call in a backward pass, which gives a new tensor for each of `forms`."""
+    trace, keeps_history = proxies_in(args[0])[0].tracing, private.is_grad_enabled()
+    target = function
     if trace.began_with_autocast:
         target = runtime.wrapped("without_autocast", target)
     if keeps_history != trace.began_with_grad:
         target = runtime.wrapped("with_grad" if keeps_history else "without_grad", target)
-    forms = [
-        trace.forms.intern(fresh(x.form.shape, x.dtype, exact=False, device=x.device))
-        for x in filter(runtime.is_differentiable, inputs)
-    ]
-    args = (given, *ctx.args)
-    node_args, node_kwargs = map_leaves((args, ctx.kwargs), trace.argument)
+    if private.is_autocast_on():
+        kwargs = {**kwargs, function.autocast_keyword: runtime.autocast_state()}
+    forms = list(map(trace.forms.intern, forms))
+    node_args, node_kwargs = map_leaves((args, kwargs), trace.argument)
     node = trace.record(target, node_args, [*forms], node_kwargs)
     made = realise(trace, tuple(map(PlannedTensor, forms)), node, [])
-    return with_rerun_derivative(made, backward, args, ctx.kwargs, ctx.draws)
+    if keeps_history:
+        made = with_rerun_derivative(made, function, args, kwargs, draws)
+    return proxies_in(made)

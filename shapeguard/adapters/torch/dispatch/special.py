@@ -11,6 +11,7 @@ from shapeguard import _C
 from shapeguard.adapters.torch import private, runtime
 from shapeguard.adapters.torch.dispatch import maybe_views
 from shapeguard.adapters.torch.dispatch.calls import Call
+from shapeguard.adapters.torch.dispatch.composites import recording_fused_attention
 from shapeguard.adapters.torch.operators import Operator
 from shapeguard.adapters.torch.proxy import Proxy
 from shapeguard.adapters.torch.rules.table import RULES, unknowns
@@ -100,6 +101,16 @@ def _norm_backward(
     return dispatcher.emit(call, dispatcher.plan(call))
 
 
+def _attention_backward(
+    dispatcher: Dispatcher, operator: Operator, args: Sequence[Any], kwargs: Mapping[str, object]
+) -> object:
+    call = Call.of(dispatcher.trace, operator, args, kwargs)
+    if call.needs_grad:
+        return NotImplemented
+    with recording_fused_attention(operator.op, *call.operands[1:4]):
+        return dispatcher.emit(call, dispatcher.plan(call))
+
+
 def _conjugate(
     dispatcher: Dispatcher, operator: Operator, args: Sequence[object], kwargs: Mapping[str, object]
 ) -> object:
@@ -172,6 +183,8 @@ _HANDLERS: dict[str, Handler] = {
     "reshape": maybe_views.reshape,
     "contiguous": maybe_views.contiguous,
     "to": maybe_views.to,
+    "slice_backward": maybe_views.slice_backward,
+    "sum": maybe_views.sum_to_size,
     "resolve_conj": maybe_views.resolve,
     "resolve_neg": maybe_views.resolve,
     "detach": _detach,
@@ -185,6 +198,7 @@ _HANDLERS: dict[str, Handler] = {
     **dict.fromkeys(("conj", "_conj"), _conjugate),
     **dict.fromkeys(("mvlgamma", "_safe_softmax"), _autocast_within),
     **dict.fromkeys(("pinverse", "linalg_pinv"), _autocast_narrows),
+    "_scaled_dot_product_flash_attention_for_cpu_backward": _attention_backward,
     "is_same_size": _same_size,
     **dict.fromkeys(("item", "_local_scalar_dense", "is_nonzero", "equal", "allclose"), _read),
     **dict.fromkeys(("_make_dual", "_unpack_dual"), _refusal("forward-mode AD is not recorded")),

@@ -108,8 +108,7 @@ def _compare(trace: Trace, func: Callable[..., object], *args: object, **kwargs:
 def _einsum(
     trace: Trace, func: Callable[..., object], equation: object, *operands: object
 ) -> object:
-    """opt_einsum would specialise every size. The order that it picks at the hints is valid at all
-    sizes, so that is recorded."""
+    """opt_einsum would specialise every size. Its order for the hints serves only a compiler."""
     tensors, planner = proxies_in(operands), torch.backends.opt_einsum
     if type(equation) is not str or len(tensors) < 3 or not planner.enabled:
         return NotImplemented
@@ -120,7 +119,8 @@ def _einsum(
         )
     except ValueError:
         return aten.einsum.default(equation, tensors)
-    return aten.einsum.default(equation, tensors, path=[each for pair in pairs for each in pair])
+    with trace.recording_as("planned", aten.einsum.default):
+        return aten.einsum.default(equation, tensors, path=[at for pair in pairs for at in pair])
 
 
 def _backward(trace: Trace, func: Callable[..., object], *args: Any, **kwargs: Any) -> None:

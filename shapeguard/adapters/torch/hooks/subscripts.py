@@ -7,11 +7,12 @@ from typing import Any
 
 import torch
 
+from shapeguard._C import statically_known_true as known
 from shapeguard.adapters.torch.hooks.literals import tensor_from_data
 from shapeguard.adapters.torch.operators import aten
 from shapeguard.adapters.torch.proxy import Proxy
 from shapeguard.adapters.torch.rules.indexing import MASK_DTYPES
-from shapeguard.adapters.torch.scalars import TORCH_SCALARS, Bool, Int
+from shapeguard.adapters.torch.scalars import TORCH_SCALARS, Bool, Int, lower
 from shapeguard.adapters.torch.trace import Trace
 
 _BASIC = frozenset((int, Int, slice, type(None), type(Ellipsis)))
@@ -30,11 +31,12 @@ def index_tensor(
     if Int in map(type, parts):
         tensor, index = _select_positions(tensor, parts)
     if is_basic and not value and type(index) is tuple and _has_only_plain_slices(index):
-        return _sliced(tensor, index)
+        return _sliced(trace, tensor, index)
     if value and type(value[0]) in TORCH_SCALARS:
         value = (torch.full((), value[0], dtype=tensor.dtype, device=tensor.device),)
     if value and type(value[0]) is Proxy and is_basic:
-        _assign(tensor[index], value[0])
+        is_whole = all(map(_is_whole, parts)) and 0 < len(parts) <= tensor.ndim
+        _assign(tensor if is_whole else tensor[index], value[0])
         return None
     return func(tensor, index, *value)
 
@@ -43,18 +45,28 @@ def _has_only_plain_slices(parts: tuple[object, ...]) -> bool:
     slices = [part for part in parts if type(part) is slice]
     bounds = [bound for each in slices for bound in (each.start, each.stop)]
     return (
-        any(each.start is each.stop is None for each in slices)
+        any(map(_is_from_the_start, slices))
         and all(each.step is None for each in slices)
         and all(each is None or type(each) is Int or _is_short_int(each) for each in bounds)
         and sum(part is Ellipsis for part in parts) < 2
     )
 
 
+def _is_from_the_start(part: slice) -> bool:
+    return part.start is None or (type(part.start) is int and part.start == 0)
+
+
+def _is_whole(part: object) -> bool:
+    if type(part) is not slice:
+        return part is Ellipsis
+    return part.stop is None and part.step is None and _is_from_the_start(part)
+
+
 def _is_short_int(value: object) -> bool:
     return type(value) is int and value.bit_length() < 63
 
 
-def _sliced(tensor: torch.Tensor, parts: tuple[Any, ...]) -> torch.Tensor:
+def _sliced(trace: Trace, tensor: torch.Tensor, parts: tuple[Any, ...]) -> torch.Tensor:
     """Basic indexing that records no slice for a `:`. torch skips one only along an axis whose size
     is a plain int."""
     spare, result, axis = _spare_axes(tensor, parts), tensor, 0
@@ -65,8 +77,13 @@ def _sliced(tensor: torch.Tensor, parts: tuple[Any, ...]) -> torch.Tensor:
             result, axis = result.select(axis, part), axis - 1
         elif part is Ellipsis:
             axis += spare - 1
-        elif part.start is not None or part.stop is not None:
-            result = aten.slice.Tensor(result, axis, part.start, part.stop)
+        elif not _is_whole(part):
+            size = lower(result.size(axis))
+            is_short = not _is_from_the_start(part) or known(lower(part.stop) < size)
+            if is_short or not known(lower(part.stop) >= size):
+                result = aten.slice.Tensor(result, axis, part.start, part.stop)
+                if not is_short:
+                    trace.gradients.note_maybe_whole(result)
         axis += 1
     return aten.alias.default(tensor) if result is tensor else result
 

@@ -20,7 +20,7 @@ def _max_pool1d(x: torch.Tensor, *settings: Any, **named: Any) -> torch.Tensor:
 
 
 def _substitute(target: Any) -> Any:
-    if type(target) is runtime.Wrapped and target.how != "backward":
+    if type(target) is runtime.Wrapped and not target.differentiates:
         inner = _substitute(target.op)
         return inner and runtime.wrapped(target.how, inner)
     return _max_pool1d if target is aten.max_pool1d.default else None

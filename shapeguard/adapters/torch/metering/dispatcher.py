@@ -30,7 +30,7 @@ from shapeguard.graph.recorder import user_place
 from shapeguard.inputs import Size
 
 # A replay calls these whole, but their cost is that of their decompositions.
-_DECOMPOSED = frozenset(("linear", "matmul", "einsum", "kron", "linalg_multi_dot"))
+_DECOMPOSED = frozenset(("linear", "matmul", "einsum", "tensordot", "kron", "linalg_multi_dot"))
 _READING = ("item", "_local_scalar_dense", "is_nonzero")
 _UNDECLARED_VIEWS = ("_unsafe_view", "unsafe_split", "unsafe_split_with_sizes")
 # For a plain tensor that nothing else holds, autograd calls these in place.
@@ -116,7 +116,7 @@ class MeteredDispatcher(Dispatcher):  # type: ignore[no-untyped-call]
     def _primitive(self, handling: _Handling, call: Call) -> object:
         if call.operator.family == "unbind":
             self._take_every_turn(*call.args)
-        if call.operator.family in ("mm", "bmm"):
+        if call.operator.family in ("mm", "bmm", "addmm"):
             # Autograd saves the factors first, which lets a checkpoint stop before the product.
             handling = copy.copy(handling)
             handling.derivative = None

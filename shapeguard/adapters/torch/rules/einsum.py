@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
+from string import ascii_letters
 
 from shapeguard.adapters.torch.rules.table import rule
 from shapeguard.adapters.torch.tensor_meta import Form, fresh
-from shapeguard.ops.matrices import einsum_labels, einsum_shape
+from shapeguard.ops.matrices import einsum_labels, einsum_shape, tensordot_equation
 from shapeguard.ops.sizes import ShapeMismatch
 
 
@@ -25,9 +25,16 @@ def labels_of(equation: str, operands: list[Form]) -> tuple[list[str], str] | No
 
 
 @rule("einsum")
-def einsum(equation: str, operands: list[Form], path: Any = None) -> Any:
+def einsum(equation: str, operands: list[Form], path: list[int] | None = None) -> object:
     labels = labels_of(equation, operands)
     if labels is None:
         return NotImplemented
     shape = einsum_shape(*labels, [x.shape for x in operands])
     return fresh(shape, operands[0].dtype, exact=False)
+
+
+@rule("tensordot.default")
+def tensordot(a: Form, b: Form, first: list[int], second: list[int]) -> object:
+    if len(first) != len(second) or a.ndim + b.ndim > len(ascii_letters):
+        return NotImplemented
+    return einsum(tensordot_equation(a.ndim, b.ndim, first, second), [a, b])

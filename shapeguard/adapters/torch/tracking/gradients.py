@@ -56,6 +56,8 @@ class Gradients:
         self.open_regions, self.passes_a_region = 0, False
         # A tensor is said to require grad that on some paths does not.
         self.may_be_overstated = False
+        # The derivative that is about to run is that of a slice which eager may have left out.
+        self.slice_may_be_whole = False
         # Autograd derives a proxy's views by redoing them, which goes wrong for these.
         self.reshaped_views: list[Proxy] = []
         # Each is shown the tensors whose `.grad` a backward pass sums into, and may refuse.
@@ -116,6 +118,17 @@ class Gradients:
         nodes = [[each.node for each in side] for side in zip(*pairs, strict=True)]
         self._trace.record(runtime.accumulate_gradients, (*nodes, owned))
         self.known.update(dict.fromkeys(nodes[0], _UNREAD))
+
+    def note_maybe_whole(self, sliced: torch.Tensor) -> None:
+        if sliced.grad_fn is not None:
+            sliced.grad_fn.register_prehook(self._before_maybe_whole)
+
+    def _before_maybe_whole(self, gradients: Sequence[torch.Tensor | None]) -> None:
+        self.slice_may_be_whole = gradients[0] is not None
+
+    def note_maybe_same(self, given: Proxy, made: Proxy) -> None:
+        """Neither gradient can then become a `.grad` without a copy."""
+        given.memory.is_gradient = made.memory.is_gradient = False
 
     def expect_leafness(self, node: Node) -> None:
         source, example = node.meta["source"], self._trace.state.examples[node]
