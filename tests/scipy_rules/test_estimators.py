@@ -71,7 +71,7 @@ def test_a_rule_agrees_with_scikit_learn_at_every_size(name):
 
 
 def test_the_manual_lists_the_estimators():
-    page = (Path(__file__).parents[2] / "docs" / "scipy.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "supported.md").read_text(encoding="utf-8")
     assert set(KINDS) <= set(re.findall(r"`(\w+)`", page))
 
 

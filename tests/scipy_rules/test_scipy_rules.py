@@ -184,7 +184,7 @@ def test_the_manual_lists_the_rules_and_each_is_tested(name):
     module = pytest.importorskip(PATHS[name])
     rules = {each: rule_for(getattr(module, each)) for each in sorted(module.__all__)}
     ruled = [each for each, rule in rules.items() if rule not in (None, without_rule)]
-    page = (Path(__file__).parents[2] / "docs" / "scipy.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "supported.md").read_text(encoding="utf-8")
     row = next(line for line in page.splitlines() if line.startswith(f"| `{PATHS[name]}` |"))
     assert [n for n in re.findall(r"`(\w+)`", row.split("|")[2]) if hasattr(module, n)] == ruled
     assert [each for each in ruled if f"{name}.{each}(" not in " ".join(LINES)] == []

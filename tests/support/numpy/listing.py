@@ -1,7 +1,7 @@
-"""Writes docs/numpy-functions.md from the tables: `python -m tests.support.numpy.listing`."""
+"""Updates the NumPy table of docs/supported.md: `python -m tests.support.numpy.listing`."""
 
+import re
 import sys
-import textwrap
 from collections import defaultdict
 from pathlib import Path
 
@@ -10,17 +10,8 @@ import numpy as np
 from shapeguard.adapters.numpy.rules import UFUNC_METHODS, callbacks, queries
 from shapeguard.adapters.numpy.table import BY_NAME
 
-PAGE = Path(__file__).parents[3] / "docs" / "numpy-functions.md"
-INTRODUCTION = """\
-# Supported NumPy functions
-
-This page is generated from the rule tables by `python -m tests.support.numpy.listing`.
-[Tracing NumPy](numpy.md) says how tracing works and what it refuses.
-
-A name that starts with a dot is a method of arrays. Every Python operator and every kind of index
-is supported too, as are the `reduce`, `accumulate`, `reduceat`, `outer` and `at` methods of each
-ufunc. A function of `np.random` is also supported as a method of `RandomState` and `Generator`.
-"""
+PAGE = Path(__file__).parents[3] / "docs" / "supported.md"
+ROWS = re.compile(r"(?<=\| Kind \| Functions \|\n\|---\|---\|\n)(?:\|.*\n)+")
 
 
 def families():
@@ -44,13 +35,12 @@ def _heading(module):
     return module.__doc__.partition(".")[0]
 
 
-def page():
-    sections = [
-        f"## {heading}\n\n{textwrap.fill(', '.join(f'`{name}`' for name in sorted(names)), 100)}\n"
+def rows():
+    return "".join(
+        f"| {heading} | {', '.join(f'`{name}`' for name in sorted(names))} |\n"
         for heading, names in sorted(families().items())
-    ]
-    return "\n".join([INTRODUCTION, *sections])
+    )
 
 
 if __name__ == "__main__":
-    PAGE.write_text(page())
+    PAGE.write_text(ROWS.sub(rows(), PAGE.read_text(encoding="utf-8")), encoding="utf-8")
