@@ -14,6 +14,7 @@ from support import torch_models as models
 from support.torch_checks import assert_same
 
 import shapeguard as sg
+from shapeguard.adapters.torch.lowering import private, self_test
 from shapeguard.adapters.torch.lowering.private import Compilation
 
 OBLIVIOUS = {"dynamic": True, "automatic_dynamic_shapes_mark_as": "oblivious"}
@@ -22,6 +23,7 @@ needs_cpp = pytest.mark.skipif(not shutil.which("c++"), reason="Inductor needs a
 
 @pytest.fixture
 def compilations(monkeypatch):
+    assert self_test.serves_sizes_of_1()  # which compiles too
     made, run = [], Compilation.run
     monkeypatch.setattr(Compilation, "run", lambda *args: made.append(args[2]) or run(*args))
     return made
@@ -275,6 +277,44 @@ def test_a_compiler_that_needs_guards_is_allowed_them(monkeypatch):
     fast = compiled(fn, dynamic=True)
     for length in (9, 5, 2):
         torch.testing.assert_close(fast(x := torch.randn(length)), fn(x))
+
+
+@pytest.mark.parametrize("rows", [1, 5])
+@pytest.mark.parametrize("kind", [OSError, TypeError, AssertionError])
+def test_a_failure_that_is_not_about_sizes_is_not_tried_again(kind, rows, monkeypatch):
+    def fail(*args):
+        attempts.append(args)
+        raise kind("the compiler is broken")
+
+    assert self_test.serves_sizes_of_1()
+    attempts = []
+    monkeypatch.setattr(Compilation, "run", fail)
+    with pytest.raises(kind, match="is broken"):
+        compiled(lambda x: x.sin() + 1, **OBLIVIOUS)(torch.ones(rows))
+    assert len(attempts) == 1
+
+
+def test_sizes_that_fit_only_with_a_guard_or_only_at_1_compile():
+    x, y = (sg.mark_oblivious(torch.randn(shape), 0) for shape in ((1, 4), (2, 4)))
+    for fn in (lambda x, y: (x + y[1:]) * 2, lambda x, y: (x.reshape(-1) + y[0]) * 2):
+        assert_same(compiled(fn)(x, y), fn(x, y))
+
+
+def test_where_a_guard_on_1_is_wrongly_dropped_that_size_gets_its_own_code(monkeypatch, request):
+    def fn(x):
+        return x.sin() + 1
+
+    request.addfinalizer(self_test.serves_sizes_of_1.cache_clear)
+    self_test.serves_sizes_of_1.cache_clear()
+    with monkeypatch.context() as patch:
+        patch.setattr(private._Sizes, "_takes_1_alike", lambda self: True)
+        assert not self_test.serves_sizes_of_1()
+    made, run = [], Compilation.run
+    monkeypatch.setattr(Compilation, "run", lambda *args: made.append(args) or run(*args))
+    fast = compiled(fn, **OBLIVIOUS)
+    for rows, count in ((5, 1), (7, 1), (1, 2), (1, 2)):
+        assert_same(fast(x := torch.randn(rows)), fn(x))
+        assert len(made) == count
 
 
 @pytest.mark.skipif(torch.__version__ < "2.13", reason="torch asks more about sizes of 1")

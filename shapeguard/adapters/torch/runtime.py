@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
-from typing import Any, TypeGuard, TypeVar
+from typing import Any, NoReturn, TypeAlias, TypeGuard, TypeVar
 
 import torch
 
@@ -15,12 +15,14 @@ from shapeguard.ops import EVERY, Operation, describe, operation_for
 
 aten = torch.ops.aten
 T = TypeVar("T")
+Function: TypeAlias = Callable[..., object]
+Keywords: TypeAlias = Mapping[str, object]
 
 
 class Wrapped:
     """An operator, called in a setting that differs from the graph's own."""
 
-    def __init__(self, how: str, op: Any) -> None:
+    def __init__(self, how: str, op: Function) -> None:
         self.how, self.op = how, op
         self.__name__ = f"{how}_{op.__name__}"
         self.differentiates = how in ("backward", "gradients")
@@ -28,7 +30,7 @@ class Wrapped:
         self.autocast_keyword = f"autocast_of_{self.__name__}".replace(".", "_")
         self._run = WRAPPERS[how]
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: object, **kwargs: Any) -> object:
         if not self.differentiates:
             return self._run(self.op, args, kwargs)
         autocasting = partial(_autocasting, kwargs.pop(self.autocast_keyword, ()))
@@ -59,21 +61,21 @@ def _describe_wrapped(wrapper: Wrapped) -> Operation:
 
 
 @cache
-def wrapped(how: str, op: Any) -> Wrapped:
+def wrapped(how: str, op: Function) -> Wrapped:
     return Wrapped(how, op)
 
 
-def _with_grad(op: Any, args: Any, kwargs: Any) -> Any:
+def _with_grad(op: Function, args: Sequence[object], kwargs: Keywords) -> object:
     with torch.enable_grad():
         return op(*args, **kwargs)
 
 
-def _without_grad(op: Any, args: Any, kwargs: Any) -> Any:
+def _without_grad(op: Function, args: Sequence[object], kwargs: Keywords) -> object:
     with torch.no_grad():
         return op(*args, **kwargs)
 
 
-def _without_autocast(op: Any, args: Any, kwargs: Any) -> Any:
+def _without_autocast(op: Function, args: Sequence[object], kwargs: Keywords) -> object:
     if not torch.compiler.is_dynamo_compiling():
         with private.no_autocast():
             return op(*args, **kwargs)
@@ -133,12 +135,12 @@ def _backward(
     )
 
 
-def _planned(op: Any, args: Any, kwargs: Any) -> Any:
+def _planned(op: Function, args: Sequence[Any], kwargs: Keywords) -> object:
     """`einsum`, in the order that eager picks for these sizes."""
     return torch.einsum(*args) if private.is_real(args[1][0]) else op(*args, **kwargs)
 
 
-def _unless_idle(op: Any, args: Any, kwargs: Any) -> Any:
+def _unless_idle(op: Function, args: Sequence[Any], kwargs: Keywords) -> object:
     """The derivative of a broadcast or of a slice. Eager takes none where the shape stays."""
     x, sizes = args[:2]
     if not private.is_real(x):
@@ -148,7 +150,7 @@ def _unless_idle(op: Any, args: Any, kwargs: Any) -> Any:
     return x if is_idle else op(*args, **kwargs)
 
 
-def _if_fused(op: Any, args: Any, kwargs: Any) -> Any:
+def _if_fused(op: Function, args: Sequence[Any], kwargs: Keywords) -> object:
     """The CPU's fused attention or its derivative, or what eager runs for rows that have gaps."""
     at = op is not aten._scaled_dot_product_flash_attention_for_cpu.default
     inputs = args[at : at + 3]
@@ -158,7 +160,7 @@ def _if_fused(op: Any, args: Any, kwargs: Any) -> Any:
         return op(*args, **kwargs)
     # The dispatcher leaves out the trailing arguments that have their defaults.
     options = dict(zip(("dropout_p", "is_causal"), args[6 if at else 3 :], strict=False))
-    options |= kwargs | {"enable_gqa": inputs[0].size(1) != inputs[1].size(1)}
+    options |= {**kwargs, "enable_gqa": inputs[0].size(1) != inputs[1].size(1)}
     whole = aten.scaled_dot_product_attention.default
     if at:
         return wrapped("backward", whole)(args[:1], *inputs, **options)
@@ -186,7 +188,7 @@ class _Feed(torch.autograd.Function):
         return torch.empty(())
 
     @staticmethod
-    def backward(ctx: Any, *unused: Any) -> Any:
+    def backward(ctx: Any, *unused: object) -> tuple[torch.Tensor | None, ...]:
         gradients, ctx.gradients = ctx.gradients, None
         return None, *gradients
 
@@ -209,14 +211,14 @@ class _Underivable(torch.autograd.Function):
         return result.detach()
 
     @staticmethod
-    def backward(ctx: Any, *unused: Any) -> Any:
+    def backward(ctx: Any, *unused: object) -> NoReturn:
         raise UnsupportedError(
             f"the traced graph holds the forward of {ctx.function_name} but not its backward. "
             "Trace the whole training step to differentiate through it."
         )
 
 
-def underivable(name: str, result: torch.Tensor, *inputs: torch.Tensor) -> Any:
+def underivable(name: str, result: torch.Tensor, *inputs: torch.Tensor) -> object:
     """`result`, with a derivative that refuses, in place of one that would be wrong."""
     return _Underivable.apply(name, result, *inputs)  # type: ignore[no-untyped-call]
 
@@ -248,7 +250,7 @@ def laid_out_like(tensor: torch.Tensor, model: torch.Tensor) -> torch.Tensor:
     return torch.empty_like(model, dtype=tensor.dtype).copy_(tensor)
 
 
-def to_list(tensor: torch.Tensor) -> Any:
+def to_list(tensor: torch.Tensor) -> object:
     return tensor.flatten().tolist()
 
 
@@ -284,7 +286,7 @@ def expect_identity(source: torch.Tensor, result: torch.Tensor, is_same: bool) -
     _expect((source is result) == is_same, "whether a call gives its argument back is other")
 
 
-def autocast_state() -> tuple[Any, ...]:
+def autocast_state() -> tuple[tuple[str, torch.dtype], ...]:
     devices = filter(torch.is_autocast_enabled, private.AUTOCAST_DEVICES)
     return tuple((device, torch.get_autocast_dtype(device)) for device in devices)
 

@@ -7,22 +7,24 @@ what it assumed is checked, once for each new set of sizes, and a call that fail
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeAlias
 
 import torch
 
 from shapeguard import _C
-from shapeguard.adapters.torch.lowering import private
+from shapeguard.adapters.torch.lowering import private, self_test
 from shapeguard.adapters.torch.lowering.copies import changed_memory, memory_of
 from shapeguard.adapters.torch.lowering.fx_nodes import function_of
 from shapeguard.adapters.torch.lowering.segments import is_tensor, with_segments
 from shapeguard.adapters.torch.outlining import Segment
+from shapeguard.adapters.torch.scalars import TorchSize
 from shapeguard.graph.graph import Graph, Node, array_meta
 
-Function: TypeAlias = Callable[..., Any]
+Function: TypeAlias = Callable[..., object]
+# A tensor's dtype, and whether it requires grad.
+_Kind: TypeAlias = tuple[torch.dtype, bool]
 
 _MOST_VARIANTS = 8
 _MOST_SIZES_REMEMBERED = 4096
@@ -32,7 +34,7 @@ _compiling = threading.RLock()
 
 class _Variant(NamedTuple):
     run: Function
-    kinds: list[Any]
+    kinds: list[_Kind]
     accepts: Callable[[list[int]], bool]
     # The positions, in a layout, of the sizes and strides that it takes before its inputs.
     passed: list[int]
@@ -60,14 +62,14 @@ def _is_guarded(node: Node) -> bool:
 
 
 def _strides_like(
-    real: torch.Tensor, sizes: Sequence[Any], symbol: Callable[[int], Any]
-) -> list[Any]:
+    real: torch.Tensor, sizes: Sequence[TorchSize], symbol: Callable[[int], TorchSize]
+) -> list[TorchSize]:
     """Each in terms of the sizes where the layout is dense, and a symbol where it has gaps."""
     order = list(reversed(range(real.ndim)))
     if not real.is_contiguous():
         order.sort(key=real.stride)
-    strides: list[Any] = [0] * real.ndim
-    dense: Any = 1
+    strides: list[TorchSize] = [0] * real.ndim
+    dense: TorchSize = 1
     actual = 1
     for axis in order:
         if real.shape[axis] != 1 and real.stride(axis) != actual:
@@ -93,13 +95,13 @@ class CompiledSegment:
         self._varying = [index for index in self._tensors if not _is_guarded(inputs[index])]
         self._written = _written_inputs(segment)
         self._variants: list[_Variant] = []
-        self._by_layout: dict[tuple[Any, ...], Function] = {}
+        self._by_layout: dict[tuple[object, ...], Function] = {}
 
     @cached_property
     def _eager(self) -> Function:
         return function_of(*self._segment).forward
 
-    def __call__(self, *inputs: Any) -> Any:
+    def __call__(self, *inputs: Any) -> object:
         if self._written and self._writes_shared_memory(inputs):
             return self._eager(*inputs)
         tensors = [inputs[index] for index in self._varying]
@@ -123,14 +125,16 @@ class CompiledSegment:
     def _choose(self, inputs: Sequence[Any]) -> Function:
         if any(not inputs[index].numel() for index in self._varying):
             return self._eager
-        for variant in self._variants:
+        has_a_1 = 1 in self._symbolic_values(inputs)
+        shares_code = not has_a_1 or self_test.serves_sizes_of_1()
+        for variant in self._variants if shares_code else ():
             if self._fits(variant, inputs):
                 return variant.bound_to(self._layout(inputs))
         if len(self._variants) >= _MOST_VARIANTS:
             return self._eager
-        if 1 in self._symbolic_values(inputs):
+        if has_a_1 and shares_code:
             # Code made for a size of 2 usually takes 1 as well. The reverse is seldom so.
-            with suppress(Exception):  # the sizes may not fit each other any more
+            with private.unless_sizes_fail():  # they may not fit each other any more
                 self._variants.append(variant := self._compile(inputs, smallest=2))
                 if self._fits(variant, inputs):
                     return variant.bound_to(self._layout(inputs))
@@ -146,16 +150,16 @@ class CompiledSegment:
             found += [value for size, value in axes if type(size) is not int]
         return found
 
-    def _kinds(self, inputs: Sequence[Any]) -> list[Any]:
+    def _kinds(self, inputs: Sequence[Any]) -> list[_Kind]:
         return [(inputs[index].dtype, inputs[index].requires_grad) for index in self._varying]
 
     def _fits(self, variant: _Variant, inputs: Sequence[object]) -> bool:
         return variant.kinds == self._kinds(inputs) and variant.accepts(self._layout(inputs))
 
-    def _compile(self, inputs: Sequence[Any], smallest: int) -> _Variant:
+    def _compile(self, inputs: Sequence[object], smallest: int) -> _Variant:
         """Oblivious to sizes, Inductor may not guard, and fails where it has to compare two."""
         start = partial(private.Compilation, keeps_layouts=self._takes_a_size_of_1())
-        with suppress(Exception):
+        with private.unless_sizes_fail():
             return self._compile_in(start(is_oblivious=True), inputs, smallest)
         return self._compile_in(start(is_oblivious=False), inputs, smallest)
 
@@ -165,11 +169,11 @@ class CompiledSegment:
         return any(type(n) is not int and not _C.statically_known_true(n != 1) for n in sizes)
 
     def _compile_in(
-        self, compilation: private.Compilation, inputs: Sequence[Any], smallest: int
+        self, compilation: private.Compilation, inputs: Sequence[object], smallest: int
     ) -> _Variant:
-        symbols: dict[Any, Any] = {}
+        symbols: dict[Hashable, TorchSize] = {}
 
-        def symbolic(size: Any, value: int) -> Any:
+        def symbolic(size: Any, value: int) -> TorchSize:
             size = self._env.simplify(size)
             if type(size) is int or value < 1:
                 return value
@@ -177,7 +181,7 @@ class CompiledSegment:
                 symbols[_C.key(size)] = compilation.positive_symbol(max(value, smallest))
             return symbols[_C.key(size)]
 
-        def fake(node: Node, real: Any) -> Any:
+        def fake(node: Node, real: Any) -> torch.Tensor | TorchSize:
             if not is_tensor(node):
                 size = symbolic(node.meta["val"], real)
                 return compilation.signed_symbol(real) if type(size) is int else size

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Container
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import torch
@@ -20,7 +20,7 @@ _Parameter = inspect.Parameter
 Spelling: TypeAlias = tuple[int, tuple[str, ...]]
 
 
-def example_sizes(recording: Recording) -> dict[str, Any]:
+def example_sizes(recording: Recording) -> dict[str, int | float]:
     """The sizes of the trace, but raised to 2 where it allows, as torch would fix 0 and 1."""
     env = recording.env
     point = {each.name: each.hint for each in env._symbols if each.hint is not None}
@@ -37,11 +37,11 @@ def example_sizes(recording: Recording) -> dict[str, Any]:
     return point
 
 
-def is_known(value: object, symbols: Mapping[str, Any]) -> bool:
+def is_known(value: object, symbols: Container[str]) -> bool:
     return all(_C.structure(each)[1] in symbols for each in _C.free_symbols(value))
 
 
-def example_arguments(recording: Recording, point: Mapping[str, Any]) -> dict[str, Any]:
+def example_arguments(recording: Recording, point: dict[str, int | float]) -> dict[str, object]:
     """By parameter name. The tensors hold zeros."""
     expected: dict[Source, dict[str, Any]] = {}
     children: dict[Source | None, dict[Any, Source]] = {}
@@ -51,7 +51,7 @@ def example_arguments(recording: Recording, point: Mapping[str, Any]) -> dict[st
             if source.kind in ("argument", "item"):
                 children.setdefault(source.parent, {}).setdefault(source.key, source)
 
-    def build(source: Source) -> Any:
+    def build(source: Source) -> object:
         facts, items = expected[source], children.get(source, {})
         if "array" in facts and (meta := facts["array"]).library == "torch":
             shape, strides = (
@@ -80,13 +80,13 @@ def example_arguments(recording: Recording, point: Mapping[str, Any]) -> dict[st
 
 def spell_call(
     signature: inspect.Signature, arguments: dict[str, Any], spelling: Spelling | None
-) -> tuple[dict[str, Any], dict[str, Any]]:
+) -> tuple[dict[str, object], dict[str, object]]:
     """The positional arguments and the keyword ones, both by name.
 
     Without a spelling, what has no default goes by position, and what differs from it by keyword.
     """
-    positional: dict[str, Any] = {}
-    keywords: dict[str, Any] = {}
+    positional: dict[str, object] = {}
+    keywords: dict[str, object] = {}
     for index, (name, parameter) in enumerate(signature.parameters.items()):
         value = arguments.get(name, parameter.default)
         if spelling is None:

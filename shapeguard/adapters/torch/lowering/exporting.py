@@ -11,7 +11,7 @@ import inspect
 import operator
 from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import torch
 from torch.export import Dim, ExportedProgram, ShapesCollection
@@ -28,6 +28,7 @@ from shapeguard.adapters.torch.lowering.refusals import summary
 from shapeguard.adapters.torch.lowering.regions.operators import as_tensor, fresh
 from shapeguard.adapters.torch.lowering.saving import make_loadable, spell_out_arithmetic
 from shapeguard.adapters.torch.private import is_autocast_on
+from shapeguard.adapters.torch.scalars import TorchSize
 from shapeguard.errors import GuardFailure, ShapeGuardError, UnsupportedError
 from shapeguard.graph.graph import Node, array_meta
 
@@ -101,7 +102,7 @@ class Conversion:
     def _dynamic_shapes(self) -> Any:
         first, examples = self._paths[0], self._examples()
         declared = {each.name: each for each in first.recording.env._symbols}
-        axes: dict[int, dict[int, Any]] = {}
+        axes: dict[int, dict[int, object]] = {}
         for index, axis, size in first.axes():
             info = declared.get(str(size))
             low, high = (None, None) if info is None else (info.min, info.max)
@@ -113,7 +114,7 @@ class Conversion:
         return shapes
 
     def _module(self, counts_axes: bool, until_done: ExitStack) -> torch.nn.Module:
-        def forward(module: torch.nn.Module, /, *args: object, **kwargs: object) -> Any:
+        def forward(module: torch.nn.Module, /, *args: object, **kwargs: object) -> object:
             arguments = self._signature.bind(*args, **kwargs)
             arguments.apply_defaults()
             sources = (node.meta["source"] for node in self._paths[0].inputs)
@@ -141,7 +142,7 @@ class Conversion:
             self._names[node] = held[id(tensor)]
         return module
 
-    def _run(self, module: torch.nn.Module, tensors: list[torch.Tensor]) -> Any:
+    def _run(self, module: torch.nn.Module, tensors: list[torch.Tensor]) -> object:
         weights: dict[str, Any] = {
             name: functools.reduce(getattr, name.split("."), module)
             for name in self._names.values()
@@ -192,8 +193,11 @@ class Conversion:
             private.assert_tensor(count == torch_value(size, symbols), f"an axis must be {size}")
 
     def _run_branches(
-        self, tensors: list[torch.Tensor], weights: dict[str, Any], symbols: dict[str, Any]
-    ) -> Any:
+        self,
+        tensors: list[torch.Tensor],
+        weights: dict[str, torch.Tensor],
+        symbols: dict[str, TorchSize],
+    ) -> object:
         paths = self._paths
         taken = functools.reduce(operator.or_, [each.takes(symbols) for each in paths])
         # On a tensor: torch would bring a condition to a normal form, in exponential time.
@@ -201,9 +205,9 @@ class Conversion:
         for each in paths:
             each.drop_asserts_on(symbols)
         # Of each path's result: its nesting, and its leaves with `...` for those that are traced.
-        forms: list[tuple[Any, list[Any]]] = []
+        forms: list[tuple[Any, list[object]]] = []
 
-        def arm(path: Path, *operands: torch.Tensor) -> tuple[Any, ...]:
+        def arm(path: Path, *operands: torch.Tensor) -> tuple[object, ...]:
             if path.rebound:
                 raise UnsupportedError("torch.cond cannot hold a path that rebinds a buffer")
             inputs = list(operands[: len(tensors)])
@@ -218,7 +222,7 @@ class Conversion:
                 raise UnsupportedError("torch.cond cannot hold paths whose results differ in form")
             return tuple(_fresh(each) for each in leaves if isinstance(each, _TRACED))
 
-        def choose(start: int, *operands: torch.Tensor) -> Any:
+        def choose(start: int, *operands: torch.Tensor) -> tuple[object, ...]:
             path = paths[start]
             if start == len(paths) - 1:
                 return arm(path, *operands)
@@ -226,21 +230,23 @@ class Conversion:
             arms = [_plain(arm, path), _plain(choose, start + 1)]
             if type(holds) is bool:
                 return arms[not holds](*operands)
-            return private.cond(holds, *arms, operands)
+            chosen: tuple[object, ...] = private.cond(holds, *arms, operands)
+            return chosen
 
         results = iter(choose(0, *tensors, *weights.values()))
         nesting, leaves = forms[0]
         return nesting.unflatten([next(results) if each is ... else each for each in leaves])
 
 
+_Arm: TypeAlias = Callable[..., tuple[object, ...]]
 _TRACED = (torch.Tensor, torch.SymInt)
 
 
-def _plain(function: Callable[..., object], first: object) -> Callable[..., Any]:
+def _plain(function: _Arm, first: object) -> _Arm:
     return lambda *operands: function(first, *operands)
 
 
-def _fresh(value: object) -> Any:
+def _fresh(value: object) -> object:
     return fresh(value) if isinstance(value, torch.Tensor) else value
 
 

@@ -50,7 +50,7 @@ _TENSOR_READS: dict[Target, Target] = {
 }
 
 
-def _as_function(target: Any) -> Callable[..., Any]:
+def _as_function(target: Any) -> Callable[..., object]:
     """FX names a target by its module, which a bound method or a callable object may lack."""
     is_named = isinstance(target, FunctionType) or (
         getattr(target, "__module__", None) in ("_operator", "builtins", "math", "torch", "numpy")
@@ -58,7 +58,7 @@ def _as_function(target: Any) -> Callable[..., Any]:
     if is_named or isinstance(target, private.Overload):
         return target  # type: ignore[no-any-return]
 
-    def call(*args: object, **kwargs: object) -> Any:
+    def call(*args: object, **kwargs: object) -> object:
         return target(*args, **kwargs)
 
     call.__name__ = call.__qualname__ = re.sub(r"\W", "_", target_name(target))
@@ -89,7 +89,7 @@ class Builder:
         else:
             self.nodes[node] = self.graph.create_node(node.op, node.target, args, kwargs)
 
-    def _argument(self, leaf: object) -> Any:
+    def _argument(self, leaf: object) -> object:
         if type(leaf) is Node:
             return self.nodes[leaf]
         if type(leaf) in _LITERALS or type(leaf) is primitives.Assertion:

@@ -8,10 +8,12 @@ from __future__ import annotations
 
 import importlib.util
 import os
+from collections.abc import Callable
 from typing import Any
 
 import torch
 import torch.fx
+from torch.fx.node import Argument
 
 from shapeguard.adapters.torch.lowering import private
 from shapeguard.adapters.torch.lowering.exporting import Conversion
@@ -29,7 +31,7 @@ def _gate_results(module: torch.fx.GraphModule) -> None:
     output = graph.output_node()
     fake_mode = private.fake_mode_of([node.meta.get("val") for node in graph.nodes])
 
-    def call(target: Any, *args: Any, **kwargs: Any) -> torch.fx.Node:
+    def call(target: Callable[..., object], *args: Argument, **kwargs: Argument) -> torch.fx.Node:
         node = graph.call_function(target, args, kwargs)
         node.meta["val"] = target(*torch.fx.map_arg(args, lambda x: x.meta["val"]), **kwargs)
         return node

@@ -27,18 +27,20 @@ from shapeguard.adapters.torch.lowering.regions.converting import without_region
 from shapeguard.adapters.torch.lowering.segments import is_tensor
 from shapeguard.adapters.torch.operators import aten
 from shapeguard.adapters.torch.outlining import copies_of
+from shapeguard.adapters.torch.scalars import TorchSize
 from shapeguard.containers import rebuild, write_back
 from shapeguard.errors import UnsupportedError
 from shapeguard.graph import control
-from shapeguard.graph.graph import Node, array_meta, target_name
+from shapeguard.graph.graph import Node, Target, array_meta, target_name
 from shapeguard.graph.recorder import SYMBOLIC_TYPES
+from shapeguard.inputs import Scalar
 from shapeguard.ops import describe, operation_of
 from shapeguard.symbols import OPERATORS, ite
 
 if TYPE_CHECKING:
     from shapeguard.tracer import Recording
 
-_REASONS: dict[Any, str] = {
+_REASONS: dict[object, str] = {
     write_back: "changes a container among its arguments",
     runtime.underivable: "calls an autograd.Function; export it under torch.no_grad()",
     **dict.fromkeys(
@@ -91,19 +93,19 @@ def _check_call(node: Node) -> None:
 
 
 # torch's `item` fails for an element that is picked by a symbol.
-_SUBSTITUTES = {aten.item.default: read_number, **RNN_SUBSTITUTES}
+_SUBSTITUTES: dict[Target, Target] = {aten.item.default: read_number, **RNN_SUBSTITUTES}
 
 
-def _as_exported(target: Any) -> Any:
+def _as_exported(target: Target) -> Target:
     # A functional graph keeps no switch of the grad mode, and torch loses nested regions at one.
     if type(target) is runtime.Wrapped and target.how in ("with_grad", "without_grad"):
         target = target.op
     return _SUBSTITUTES.get(target, target)
 
 
-def torch_value(value: Any, symbols: Mapping[str, Any]) -> Any:
+def torch_value(value: Scalar, symbols: Mapping[str, TorchSize]) -> Any:
     """One of our expressions, over torch's symbolic values."""
-    if type(value) not in SYMBOLIC_TYPES:
+    if not isinstance(value, SYMBOLIC_TYPES):
         return value
     op, *operands = _C.structure(value)
     if op in ("symbol", "const"):
@@ -176,18 +178,18 @@ class Path:
             if is_seen or id(old.meta["source"].read({})) in tied:
                 raise refuse(new, f"rebinds {old.meta['source'].text} and shares its tensor")
 
-    def axes(self) -> list[tuple[int, int, Any]]:
+    def axes(self) -> list[tuple[int, int, _C.SymInt]]:
         """The input, the axis and the size of each axis that is symbolic."""
         return [
             (index, axis, size)
             for index, node in enumerate(self.inputs)
             for axis, size in enumerate(array_meta(node).shape)
-            if type(size) is not int
+            if isinstance(size, _C.SymInt)
         ]
 
-    def symbols(self, tensors: list[torch.Tensor]) -> dict[str, Any]:
+    def symbols(self, tensors: list[torch.Tensor]) -> dict[str, TorchSize]:
         """Each is read from an axis of its own, or else solved from one such as `3*d + 1`."""
-        found: dict[str, Any] = {}
+        found: dict[str, TorchSize] = {}
         for index, axis, size in sorted(
             self.axes(), key=lambda x: _C.structure(x[2])[0] != "symbol"
         ):
@@ -201,14 +203,14 @@ class Path:
                     )
         return found
 
-    def guards(self, symbols: Mapping[str, Any]) -> list[_C.Guard]:
+    def guards(self, symbols: Mapping[str, TorchSize]) -> list[_C.Guard]:
         guards = self.recording.env.guards
         for value in (*(size for _, _, size in self.axes()), *(each.expr for each in guards)):
             if not is_known(value, symbols):
                 raise UnsupportedError(f"{value} cannot be worked out from the inputs' sizes")
         return guards
 
-    def drop_asserts_on(self, symbols: Mapping[str, Any]) -> None:
+    def drop_asserts_on(self, symbols: Mapping[str, TorchSize]) -> None:
         """`takes` tests them. Inside a branch, torch would take them to hold for all branches."""
         graph = self.function.graph
         nodes = graph.find_nodes(op="call_function", target=private.assert_scalar)
@@ -217,14 +219,14 @@ class Path:
                 graph.erase_node(node)
         self.function.recompile()
 
-    def takes(self, symbols: Mapping[str, Any]) -> Any:
+    def takes(self, symbols: Mapping[str, TorchSize]) -> bool | torch.SymBool:
         """Whether its guards hold, and those of its asserts that the sizes decide."""
         asserts = [each for each in self.recording.runtime_asserts if is_known(each.expr, symbols)]
         conditions = [torch_value(each.expr, symbols) for each in self.guards(symbols) + asserts]
         return functools.reduce(operator.and_, conditions) if conditions else True
 
 
-def _same(result: Any) -> Any:
+def _same(result: object) -> object:
     return result
 
 

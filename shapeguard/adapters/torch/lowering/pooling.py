@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import torch
 
@@ -12,14 +11,14 @@ from shapeguard.adapters.torch.operators import aten
 from shapeguard.graph.graph import Node
 
 
-def _max_pool1d(x: torch.Tensor, *settings: Any, **named: Any) -> torch.Tensor:
+def _max_pool1d(x: torch.Tensor, *settings: object, **named: object) -> torch.Tensor:
     pooled: torch.Tensor = aten.max_pool1d_with_indices.default(x, *settings, **named)[0]
     # Where no gradient is needed, the CPU's kernel does not keep its operand's layout.
     is_row_major = x.is_cpu and not pooled.requires_grad
     return pooled.clone(memory_format=torch.contiguous_format) if is_row_major else pooled
 
 
-def _substitute(target: Any) -> Any:
+def _substitute(target: object) -> Callable[..., object] | None:
     if type(target) is runtime.Wrapped and not target.differentiates:
         inner = _substitute(target.op)
         return inner and runtime.wrapped(target.how, inner)

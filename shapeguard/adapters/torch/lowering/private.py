@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from importlib import import_module
 from itertools import islice
 from types import FrameType
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 import torch._dynamo
@@ -18,7 +18,7 @@ import torch.fx.experimental._config
 from torch._dynamo.source import ConstantSource
 from torch._guards import TracingContext, detect_fake_mode, tracing
 from torch._subclasses.fake_tensor import FakeTensorMode
-from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
+from torch.fx.experimental.symbolic_shapes import DimDynamic, GuardOnDataDependentSymNode, ShapeEnv
 from torch.fx.experimental.symbolic_shapes import constrain_range as constrain_range
 from torch.utils._pytree import tree_flatten
 from torch.utils._sympy.functions import FloatPow
@@ -26,6 +26,8 @@ from torch.utils._sympy.functions import FloatPow
 from shapeguard.ops.sizes import LONGEST_AXIS_BITS
 
 _torch: Any = torch
+_Patch: TypeAlias = Callable[..., AbstractContextManager[object]]
+_Symbolic: TypeAlias = torch.SymInt | torch.SymFloat | torch.SymBool
 
 cond: Any = _torch.ops.higher_order.cond
 while_loop: Any = _torch.ops.higher_order.while_loop
@@ -36,6 +38,7 @@ TENSOR_ASSERTS = (assert_tensor, _torch.ops.aten._assert_async.default)
 _check: Any = _torch._check
 flatten: Any = tree_flatten
 _aten: Any = _torch.ops.aten
+_WRAPPING = ("torch._inductor.exc", "torch._dynamo.exc")
 # These ask whether a size is 1 only to spare a copy.
 _ASKING_FOR_LAYOUT = (
     *(_aten.linear, _aten.matmul, _aten.einsum, _aten.copy_, _aten.copy),
@@ -43,15 +46,16 @@ _ASKING_FOR_LAYOUT = (
 )
 
 
-def require(holds: Any, message: str) -> None:
+def require(holds: bool | torch.SymBool, message: str) -> None:
     """An assert in the graph, which torch's solver may also rely on."""
     if holds is not True:
         _torch.ops.aten._assert_scalar.default(holds, message)
 
 
-def oblivious_sizes(is_on: bool = True) -> Any:
+def oblivious_sizes(is_on: bool = True) -> AbstractContextManager[object]:
     """Inside, torch takes the general case where a size may be 1, and does not guard on it."""
-    return _torch.fx.experimental._config.patch(backed_size_oblivious=is_on)
+    patch: _Patch = _torch.fx.experimental._config.patch
+    return patch(backed_size_oblivious=is_on)
 
 
 @contextmanager
@@ -66,7 +70,7 @@ def exporting() -> Iterator[None]:
         yield
 
 
-def write_roots_as_powers(size: Any) -> None:
+def write_roots_as_powers(size: _Symbolic) -> None:
     """Changes how a symbolic value is described, in every tensor that has it as a size."""
     node = size.node
     node._expr = node.expr.replace(
@@ -76,7 +80,7 @@ def write_roots_as_powers(size: Any) -> None:
     node._expr_cache = None
 
 
-def has_bitwise_part(size: Any) -> bool:
+def has_bitwise_part(size: _Symbolic) -> bool:
     return "BitwiseFn_" in str(size.node.expr)
 
 
@@ -90,11 +94,11 @@ def rename_onnx_axes(program: Any, names: dict[Any, str]) -> None:
     rename_axis(program.model, names)
 
 
-def onnx_translations() -> dict[Any, Callable[..., Any]]:
+def onnx_translations() -> dict[Callable[..., object], Callable[..., object]]:
     """torch's `Loop` calls its test with a version that clashes with an `If` in its body."""
     from torch.onnx._internal.exporter._torchlib.ops import hop
 
-    def loop(test: Any, body: Any, carried: Any, operands: Any) -> Any:
+    def loop(test: Any, body: Any, carried: Any, operands: Any) -> object:
         results: Any = hop.higher_order_while_loop(test, body, carried, operands)
         results[0].producer().inputs[1].producer().version = None
         return results
@@ -106,11 +110,27 @@ def storage_id(tensor: torch.Tensor) -> int:
     return int(tensor.untyped_storage()._cdata)
 
 
+@contextmanager
+def unless_sizes_fail() -> Iterator[None]:
+    """Ends quietly if torch could not decide about sizes with no guard, or rejected them."""
+    try:
+        yield
+    except Exception as error:
+        cause: BaseException = error
+        # Inductor wraps an error in classes of its own.
+        while type(cause).__module__ in _WRAPPING and (inner := cause.__context__) is not None:
+            cause = inner
+        is_undecided = isinstance(cause, GuardOnDataDependentSymNode) or "unbacked" in str(cause)
+        # `torch._check` and its kin raise just these, where a compiler's errors are of subclasses.
+        if not (is_undecided or type(cause) in (RuntimeError, IndexError, ValueError)):
+            raise
+
+
 def _frames() -> Iterator[FrameType]:
     return (frame for frame, _ in traceback.walk_stack(sys._getframe(1)))
 
 
-def _operator_called(frame: FrameType) -> Any:
+def _operator_called(frame: FrameType) -> object:
     callee = frame.f_locals.get("self") if frame.f_code.co_name == "__call__" else None
     return callee.overloadpacket if isinstance(callee, _torch._ops.OpOverload) else None
 
@@ -215,20 +235,21 @@ class Compilation:
         self.fake_mode = FakeTensorMode(shape_env=self._env)
         self._count = 0
 
-    def positive_symbol(self, hint: int) -> Any:
+    def positive_symbol(self, hint: int) -> torch.SymInt:
         self._count += 1
         source = ConstantSource(f"size{self._count}")
         symbol = self._env.create_symbol(hint, source, DimDynamic.DYNAMIC)
         # With a bound, torch can tell that a size is less than the end of an open slice.
         self._env.constrain_symbol_range(symbol, 1, max(hint, 2**LONGEST_AXIS_BITS))
-        return self._env.create_symintnode(symbol, hint=hint, source=source)
+        made: torch.SymInt = self._env.create_symintnode(symbol, hint=hint, source=source)
+        return made
 
-    def signed_symbol(self, hint: int) -> Any:
+    def signed_symbol(self, hint: int) -> torch.SymInt:
         """Fixed at its hint unless that is negative. torch would make its own of a plain int."""
         self._count += 1
         source = ConstantSource(f"number{self._count}")
         symbol = self._env.create_symbol(hint, source, DimDynamic.DYNAMIC, positive=None)
-        made = self._env.create_symintnode(symbol, hint=hint, source=source)
+        made: torch.SymInt = self._env.create_symintnode(symbol, hint=hint, source=source)
         _check(made < 0 if hint < 0 else made == hint)
         return made
 
@@ -253,7 +274,7 @@ class Compilation:
             compiled: Callable[..., Any] = _torch._dynamo.lookup_backend(name)(module, inputs)
         return compiled
 
-    def guard(self, sizes: list[Any]) -> Callable[[list[int]], bool]:
+    def guard(self, sizes: Sequence[int | torch.SymInt]) -> Callable[[list[int]], bool]:
         """Whether these values of `sizes` meet all that the compiler has assumed."""
         env = self._env
         code = env.produce_guards_expression(sizes, ignore_static=False)

@@ -68,8 +68,8 @@ def _layers(
     return x.transpose(0, 1) if is_batch_first else x, torch.cat(lasts)
 
 
-def _at_any_length(whole: Any, activation: Activation) -> Callable[..., Any]:
-    def rnn(x: Tensor, *rest: Any) -> Any:
+def _at_any_length(whole: Callable[..., object], activation: Activation) -> Callable[..., object]:
+    def rnn(x: Tensor, *rest: Any) -> object:
         is_batch_first = rest[-1]
         if type(x.shape[is_batch_first]) is int:
             return whole(x, *rest)

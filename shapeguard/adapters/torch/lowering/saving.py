@@ -9,37 +9,38 @@ from typing import Any
 
 import torch
 import torch.fx
+from torch.fx.node import Argument, Node
 
 from shapeguard.adapters.torch.lowering import private
 from shapeguard.errors import UnsupportedError
 
-Call = Callable[..., torch.fx.Node]
+Call = Callable[..., Node]
 _SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
 
-def _sum(call: Call, terms: list[Any]) -> Any:
+def _sum(call: Call, terms: list[Node]) -> Node:
     total, *others = terms
     for term in others:
         total = call(operator.add, total, term)
     return total
 
 
-def _plus_one_if(call: Call, number: Any, condition: Any, step: Any = operator.add) -> Any:
+def _plus_one_if(call: Call, number: Node, condition: Node, step: object = operator.add) -> Node:
     return call(torch.sym_ite, condition, call(step, number, 1), number)
 
 
-def _floor(call: Call, x: Any) -> Any:
+def _floor(call: Call, x: Node) -> Node:
     whole = call(math.trunc, x)
     is_above = call(operator.lt, x, call(torch.sym_float, whole))
     return _plus_one_if(call, whole, is_above, operator.sub)
 
 
-def _ceil(call: Call, x: Any) -> Any:
+def _ceil(call: Call, x: Node) -> Node:
     whole = call(math.trunc, x)
     return _plus_one_if(call, whole, call(operator.gt, x, call(torch.sym_float, whole)))
 
 
-def _round(call: Call, x: Any) -> Any:
+def _round(call: Call, x: Node) -> Node:
     below = _floor(call, x)
     rest = call(operator.sub, x, call(torch.sym_float, below))
     is_odd = call(operator.eq, call(operator.mod, below, 2), 1)
@@ -47,11 +48,11 @@ def _round(call: Call, x: Any) -> Any:
     return _plus_one_if(call, below, call(operator.or_, call(operator.gt, rest, 0.5), is_odd_tie))
 
 
-def _abs(call: Call, x: Any) -> Any:
+def _abs(call: Call, x: Node) -> Node:
     return call(torch.sym_max, x, call(operator.neg, x))
 
 
-_SPELLINGS: dict[Any, Callable[[Call, Any], Any]] = {
+_SPELLINGS: dict[object, Call] = {
     torch.sym_sum: _sum,
     math.floor: _floor,
     math.ceil: _ceil,
@@ -93,7 +94,9 @@ def _spell_out(module: torch.fx.GraphModule) -> None:
         if any(each is not None for each in node.args[1:]):  # it rounds to some digits
             continue
 
-        def call(target: Any, *args: Any, meta: dict[str, Any] = node.meta) -> torch.fx.Node:
+        def call(
+            target: Callable[..., object], *args: Argument, meta: dict[str, Any] = node.meta
+        ) -> Node:
             made = graph.call_function(target, args)
             made.meta = meta | {"val": target(*torch.fx.map_arg(args, lambda x: x.meta["val"]))}
             return made

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import operator
-from typing import Any
+from collections.abc import Hashable
 
 import torch
 
@@ -50,7 +50,7 @@ def _can_pass(node: Node) -> bool:
     return type(node.meta.get("val")) in (int, _C.SymInt)
 
 
-def _symbols(node: Node) -> set[Any]:
+def _symbols(node: Node) -> set[Hashable]:
     sizes: list[object] = []
     for each in leaves_in(node.meta.get("val")):
         sizes += each.shape if isinstance(each, ArrayMeta) else [each]
@@ -58,7 +58,7 @@ def _symbols(node: Node) -> set[Any]:
     return {_C.key(symbol) for size in symbolic for symbol in _C.free_symbols(size)}
 
 
-def _is_operator(node: Node, known: set[Any]) -> bool:
+def _is_operator(node: Node, known: set[Hashable]) -> bool:
     target = node.target
     while type(target) is runtime.Wrapped:
         target = target.op
@@ -78,7 +78,7 @@ def _runs(graph: Graph) -> list[Step]:
     """The nodes in an order that may run, with each run of operators as a list."""
     steps: list[Step] = []
     run: dict[Node, None] = {}
-    known: set[Any] = set()
+    known: set[Hashable] = set()
     for node in graph:
         operands = node.all_input_nodes
         if node.op == "get_attr" or (node.meta.get("sizes") and run.keys().isdisjoint(operands)):
