@@ -189,6 +189,6 @@ def test_attention_is_differentiated_by_the_kernel_that_the_function_chose():
         return torch.autograd.grad(result.sum(), x)
 
     traced = trace(step, randn(2, 3, 5, 8))
-    calls = [each for each in targets(traced) if "attention" in each]
+    calls = [each for each in targets(traced) if "scaled_dot_product" in each]
     assert len(calls) == 2 and all("Settings" in each for each in calls), calls
     assert_replays(traced, step, randn(2, 3, 6, 8))

@@ -16,7 +16,7 @@ def attention(q, k, v):
 
 def assigned(x, y):
     made = x * 2
-    made[:] = y
+    made[: len(x), ..., 0:] = y
     return made
 
 
@@ -57,6 +57,10 @@ CASES = {
         lambda *xs: F.scaled_dot_product_attention(*xs, dropout_p=0.25),
         "bcak bcnk bcnk",
     ),
+    "matmul with itself": (lambda x: x.sin() + x @ x + x.cos(), "bkk"),
+    "mm with itself": (lambda x: x.sin() + x @ x + x.cos(), "kk"),
+    "einsum with itself": (lambda x: torch.einsum("ab,cb->ca", x, x) + x.cos(), "kk"),
+    "attention to itself": (lambda x: attention(x, x, x) + x.cos(), "ak"),
     "max": (torch.max, "abk"),
     "median": (torch.median, "abk"),
     "masked_fill": (lambda x, v: x.masked_fill(x > 0, v.sum()), "abk n"),
@@ -68,6 +72,7 @@ CASES = {
     "slicing": (lambda x, y: x[:, : len(y)] * y[0], "nak c"),
     "slicing past the end": (lambda x: x[:2, 0:40], "bkn"),
     "assigning to all": (assigned, "abk abk"),
+    "cross entropy of sequences": (lambda x: F.cross_entropy(x, x.argmin(1)) ** 2, "abk"),
     "cross entropy": (lambda x: F.cross_entropy(x, x.argmin(1)), "abkn"),
 }
 EXAMPLE = {"a": 19, "b": 3, "c": 4, "k": 33, "n": 17, "1": 1}
@@ -150,7 +155,7 @@ def test_gradients_have_eagers_bits_and_strides(name):
     assert sum(served)
 
 
-# Fused attention has none, and those through three factors are a known difference.
+# Fused attention has none, and the others are known differences.
 _LEFT_OUT = (
     "attention",
     "attention of computed heads",
@@ -159,7 +164,9 @@ _LEFT_OUT = (
 )
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if name not in _LEFT_OUT])
+@pytest.mark.parametrize(
+    "name", [name for name in CASES if name not in _LEFT_OUT and "itself" not in name]
+)
 def test_so_do_second_derivatives(name):
     for seed in range(3):
         check(name, seed, order=2)

@@ -8,7 +8,14 @@ pytest.importorskip("einops")
 
 import torch
 from support import torch_models as models
-from support.torch_checks import assert_replays, assert_same, targets, trace, trace_marked
+from support.torch_checks import (
+    assert_replays,
+    assert_replays_but_for_rounding,
+    assert_same,
+    targets,
+    trace,
+    trace_marked,
+)
 
 import shapeguard as sg
 
@@ -165,8 +172,10 @@ def test_torchs_encoder_with_padding_as_its_fast_path_gives_it():
 
     with torch.no_grad():
         traced, other = trace(model, **inputs(3, 5)), inputs(4, 9)
-        assert_replays(traced, model, **other)
-        assert_replays(traced, model, **{key: x.flip(1) for key, x in other.items()})
+        assert_replays_but_for_rounding(traced, model, **other)
+        assert_replays_but_for_rounding(
+            traced, model, **{key: x.flip(1) for key, x in other.items()}
+        )
 
 
 def test_torchs_encoder_with_a_causal_mask():

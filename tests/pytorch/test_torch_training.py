@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from support.escaping import in_another_thread
 from support.torch_checks import (
     assert_replays,
+    assert_replays_but_for_rounding,
     assert_right_at_sizes_0_and_1,
     assert_same,
     refusing,
@@ -574,7 +575,9 @@ def test_two_derivatives_keep_the_sizes_dynamic(forward):
         (first,) = torch.autograd.grad(forward(x).sin().sum(), x, create_graph=True)
         return first, torch.autograd.grad(first.square().sum(), x)
 
-    assert_replays(trace(fn, torch.randn(5, 4).double()), fn, torch.randn(3, 6).double())
+    assert_replays_but_for_rounding(
+        trace(fn, torch.randn(5, 4).double()), fn, torch.randn(3, 6).double()
+    )
     assert_right_at_sizes_0_and_1(fn, torch.randn(5, 4).double(), forward)
 
 

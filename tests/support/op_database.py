@@ -9,12 +9,15 @@ from unittest import mock
 
 import torch
 from support.effects import check_effects, memory_of
+from support.torch_checks import EXACTLY, long_strides
 from torch.utils import _pytree as pytree
 
 import shapeguard as sg
 
 # Their results hold whatever was in memory.
 UNINITIALISED = ("empty", "new_empty", "resize_", "resize_as_")
+# Their last bits differ between two eager calls.
+UNREPEATABLE = ("linalg.lstsq",)
 # Resized, their samples make eager read memory that it never wrote, or crash.
 UNSAFE_TO_RESIZE = (
     "nn.functional.embedding_bag",
@@ -67,7 +70,11 @@ class Sample:
         actual = self.run(traced, _copies(tensors))
         if self._name.startswith(UNINITIALISED):
             actual, expected = torch.zeros_like(actual), torch.zeros_like(expected)
-        torch.testing.assert_close(actual, expected, equal_nan=True)
+        is_exact = all(x.is_cpu for x in tensors) and self._name not in UNREPEATABLE
+        torch.testing.assert_close(actual, expected, equal_nan=True, **EXACTLY if is_exact else {})
+        for ours, theirs in zip(*map(pytree.tree_leaves, (actual, expected)), strict=True):
+            if is_exact and isinstance(theirs, torch.Tensor) and theirs.layout is torch.strided:
+                assert long_strides(ours) == long_strides(theirs), "the strides differ"
         _compare_predictions(traced, tensors, expected)
 
 

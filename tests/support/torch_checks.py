@@ -5,11 +5,14 @@ import copy
 import pytest
 import torch
 import torch.utils.checkpoint
+from torch.utils._pytree import tree_leaves
 
 import shapeguard as sg
 from shapeguard.containers import take_apart
 
 DEVICES = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
+# Some kernels of a GPU add in an order that changes from call to call.
+EXACTLY = {"rtol": 0, "atol": 0}
 FAILED_CHECKS = (sg.GuardFailure, sg.RuntimeAssertError)
 
 
@@ -33,15 +36,26 @@ def long_strides(x):
     return [step for step, size in zip(x.stride(), x.shape, strict=True) if size > 1 and x.numel()]
 
 
-def assert_replays(traced, fn, *args, **kwargs):
-    """The same result, the same changes to the arguments, and the same random numbers drawn."""
-    outcomes = []
+def _outcomes(traced, fn, args, kwargs):
     for function in (traced, fn):
         given = copy.deepcopy((args, kwargs))
         torch.manual_seed(0)
         result = function(*given[0], **given[1])
-        outcomes.append((result, given, [torch.rand(1, device=each) for each in DEVICES]))
-    assert_same(*outcomes)
+        yield result, given, [torch.rand(1, device=each) for each in DEVICES]
+
+
+def assert_replays(traced, fn, *args, **kwargs):
+    """The same bits and strides, changes to the arguments, and random numbers drawn."""
+    outcomes = list(_outcomes(traced, fn, args, kwargs))
+    assert_same(*outcomes, **({} if torch.cuda.is_available() else EXACTLY))
+    for ours, theirs in zip(*map(tree_leaves, outcomes), strict=True):
+        if isinstance(theirs, torch.Tensor) and theirs.layout is torch.strided:
+            assert long_strides(ours) == long_strides(theirs)
+
+
+def assert_replays_but_for_rounding(traced, fn, *args, **kwargs):
+    """For the cases that the promise lists as known differences."""
+    assert_same(*_outcomes(traced, fn, args, kwargs))
 
 
 def refusing(shape, fn):

@@ -9,7 +9,7 @@ import torch
 
 from shapeguard._C import statically_known_true as known
 from shapeguard.adapters.torch import private, products, runtime
-from shapeguard.adapters.torch.dispatch.rerun import Gradients, record_gradients
+from shapeguard.adapters.torch.dispatch.rerun import Gradients, last_first, record_gradients
 from shapeguard.adapters.torch.operators import Operator, aten
 from shapeguard.adapters.torch.proxy import Proxy, proxies_in
 from shapeguard.adapters.torch.rules.einsum import labels_of
@@ -94,7 +94,10 @@ _apply = private.bare_apply(_Product)
 def product(
     operator: Operator, record: Callable[[], Proxy], *args: object, **kwargs: object
 ) -> object:
-    return _apply((record(), operator.op, args, kwargs), *proxies_in(args))
+    operands = proxies_in(args)
+    if operator.family == "tensordot" or (operator.family == "matmul" and operands[0].ndim > 2):
+        operands = last_first(operands)
+    return _apply((record(), operator.op, args, kwargs), *operands)
 
 
 def addmm(
@@ -116,7 +119,7 @@ def einsum(
     if labels_of(equation, [each.form for each in operands]) is None:
         return NotImplemented
     op = operands[0].tracing.as_replayed(operator.op)
-    return _apply((record(), op, (equation, operands), options), *operands)
+    return _apply((record(), op, (equation, operands), options), *last_first(operands))
 
 
 def masked_fill(operator: Operator, record: Callable[[], Proxy], *args: Proxy) -> object:

@@ -10,6 +10,7 @@ import torch
 
 from shapeguard.adapters.torch import private, runtime
 from shapeguard.adapters.torch.dispatch.plans import PlannedTensor, realise
+from shapeguard.adapters.torch.operators import aten
 from shapeguard.adapters.torch.proxy import Proxy, proxies_in
 from shapeguard.adapters.torch.tensor_meta import CPU, Form, fresh
 from shapeguard.graph.graph import map_leaves
@@ -54,7 +55,15 @@ def with_rerun_derivative(
     draws: Draws | None = None,
 ) -> object:
     """Give `made`, the result of `op`, an autograd history. Keyword arguments get no gradient."""
-    return private.bare_apply(_Rerun)((made, op, args, kwargs, draws), *proxies_in(args))
+    inputs = last_first(proxies_in(args))
+    return private.bare_apply(_Rerun)((made, op, args, kwargs, draws), *inputs)
+
+
+def last_first(inputs: list[Proxy]) -> list[Proxy]:
+    """A tensor that is given twice gets its last gradient first, as it does from a composite."""
+    if len(set(map(id, inputs))) == len(inputs):
+        return inputs
+    return [aten.alias.default(each) if each.requires_grad else each for each in inputs]
 
 
 class _Rerun(torch.autograd.Function):

@@ -14,6 +14,7 @@ from shapeguard.adapters.torch.proxy import Proxy
 from shapeguard.adapters.torch.rules.indexing import MASK_DTYPES
 from shapeguard.adapters.torch.scalars import TORCH_SCALARS, Bool, Int, lower
 from shapeguard.adapters.torch.trace import Trace
+from shapeguard.inputs import Size
 
 _BASIC = frozenset((int, Int, slice, type(None), type(Ellipsis)))
 
@@ -35,8 +36,7 @@ def index_tensor(
     if value and type(value[0]) in TORCH_SCALARS:
         value = (torch.full((), value[0], dtype=tensor.dtype, device=tensor.device),)
     if value and type(value[0]) is Proxy and is_basic:
-        is_whole = all(map(_is_whole, parts)) and 0 < len(parts) <= tensor.ndim
-        _assign(tensor if is_whole else tensor[index], value[0])
+        _assign(tensor if _takes_all(tensor, parts) else tensor[index], value[0])
         return None
     return func(tensor, index, *value)
 
@@ -56,10 +56,20 @@ def _is_from_the_start(part: slice) -> bool:
     return part.start is None or (type(part.start) is int and part.start == 0)
 
 
-def _is_whole(part: object) -> bool:
-    if type(part) is not slice:
-        return part is Ellipsis
-    return part.stop is None and part.step is None and _is_from_the_start(part)
+def _is_whole(part: object, size: Size) -> bool:
+    """Whether it is a slice that certainly takes all of an axis."""
+    if type(part) is not slice or part.step is not None or not _is_from_the_start(part):
+        return False
+    is_number = type(part.stop) is Int or _is_short_int(part.stop)
+    return part.stop is None or (is_number and known(lower(part.stop) >= size))
+
+
+def _takes_all(tensor: torch.Tensor, parts: tuple[object, ...]) -> bool:
+    if not all(type(part) is slice or part is Ellipsis for part in parts):
+        return False
+    at = parts.index(Ellipsis) if Ellipsis in parts else len(parts)
+    filled = (*parts[:at], *[slice(None)] * _spare_axes(tensor, parts), *parts[at + 1 :])
+    return len(filled) == tensor.ndim and all(map(_is_whole, filled, map(lower, tensor.shape)))
 
 
 def _is_short_int(value: object) -> bool:
@@ -77,13 +87,14 @@ def _sliced(trace: Trace, tensor: torch.Tensor, parts: tuple[Any, ...]) -> torch
             result, axis = result.select(axis, part), axis - 1
         elif part is Ellipsis:
             axis += spare - 1
-        elif not _is_whole(part):
-            size = lower(result.size(axis))
-            is_short = not _is_from_the_start(part) or known(lower(part.stop) < size)
-            if is_short or not known(lower(part.stop) >= size):
-                result = aten.slice.Tensor(result, axis, part.start, part.stop)
-                if not is_short:
-                    trace.gradients.note_maybe_whole(result)
+        elif not _is_whole(part, size := lower(result.size(axis))):
+            result = aten.slice.Tensor(result, axis, part.start, part.stop)
+            if (
+                result.requires_grad
+                and _is_from_the_start(part)
+                and not known(lower(part.stop) < size)
+            ):
+                trace.gradients.note_maybe_whole(result)
         axis += 1
     return aten.alias.default(tensor) if result is tensor else result
 
