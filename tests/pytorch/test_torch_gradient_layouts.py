@@ -72,6 +72,7 @@ CASES = {
     "slicing": (lambda x, y: x[:, : len(y)] * y[0], "nak c"),
     "slicing past the end": (lambda x: x[:2, 0:40], "bkn"),
     "assigning to all": (assigned, "abk abk"),
+    "assigning a number": (lambda x, y: assigned(x, y.sum()), "abk n"),
     "cross entropy of sequences": (lambda x: F.cross_entropy(x, x.argmin(1)) ** 2, "abk"),
     "cross entropy": (lambda x: F.cross_entropy(x, x.argmin(1)), "abkn"),
 }

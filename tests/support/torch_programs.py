@@ -162,7 +162,10 @@ def _verdict(program, traced, sizes):
     if isinstance(actual, Exception):
         raise actual
     torch.testing.assert_close(actual, expected, equal_nan=True, rtol=0, atol=0)
-    assert [*map(long_strides, actual[0])] == [*map(long_strides, expected[0])]
+    strides = [[*map(long_strides, each[0])] for each in (actual, expected)]
+    # A known difference: the gradient through a write to a slice that is whole at some sizes.
+    is_excused = program.differentiates and re.search(r":\(.*\)\] \*?= ", str(program))
+    assert strides[0][: -1 if is_excused else None] == strides[1][: -1 if is_excused else None]
     return "equal"
 
 

@@ -103,7 +103,10 @@ def _assign(target: Proxy, value: torch.Tensor) -> None:
     """torch would branch on whether the sizes are equal, where it only needs them to fit."""
     while value.ndim > target.ndim and value.shape[0] == 1:
         value = value.squeeze(0)
-    target.copy_(value)
+    if target.requires_grad and target.ndim and value.is_cpu and not value.ndim:
+        target.fill_(value)  # as in eager; its derivative has another layout
+    else:
+        target.copy_(value)
 
 
 def _kept_symbolic(trace: Trace, part: Any) -> object:
