@@ -46,7 +46,7 @@ _BY_PREFIX = {
         (
             HELPERS,
             """einops contextlib functools collections _collections_abc _weakrefset unittest.mock
-            configparser
+            configparser sympy.core.assumptions
             torch.nn torch.distributions torch.functional torch._tensor torch.random
             torch._refs torch._decomp torch._meta_registrations torch._functorch.functional_call
             torch.utils.checkpoint torch.utils.hooks torch.utils._contextlib

@@ -17,6 +17,7 @@ nothing to see and an interrupt leaves nothing to undo.
 | `reach`, `mentions`           | What a function that runs without hooks can get at         |
 | `draws`, `unrepeatable`       | What differs from call to call                             |
 | `texts`, `buffers`            | Text that is made from traced values                       |
+| `streams`                     | Output that is redirected, or read again                   |
 | `whole_calls`                 | Functions that the graph calls                             |
 | `threads`, `workers`          | Other threads, and those that the function makes           |
 """

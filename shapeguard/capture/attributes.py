@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 import traceback
 from collections.abc import Callable
@@ -40,6 +41,8 @@ def by_fallback(
     capture: Capture, fallback: object, value: object, name: str, holder: Holder | None
 ) -> object:
     """`fallback` is its class's `__getattr__`, or MISSING."""
+    if name == "__dict__" and isinstance(value, threading.local):  # it has no descriptor for it
+        return value.__dict__ if holder is None else holder.attributes.real
     if fallback is MISSING:
         raise absent(value, name)
     if holder is not None and not (capture.follows(fallback) or _is_borrowed(fallback)):
@@ -187,6 +190,8 @@ def assign(capture: Capture, value: object, name: str, new: object = MISSING) ->
     elif issubclass(cls, type):
         outside.store_member(holder, name, new)
     elif issubclass(cls, ModuleType):
+        if value is sys:
+            capture.streams.note_store(name)
         outside.namespace(vars(value)).set(name, new)
     else:
         holder.attributes.set(name, new)

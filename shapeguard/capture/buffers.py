@@ -4,25 +4,24 @@ from __future__ import annotations
 
 import io
 import logging
-import pprint
-import sys
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from shapeguard.capture import texts
-from shapeguard.capture.holders import Entries
 from shapeguard.capture.library import BoundMethod, Function, Replacement
 from shapeguard.capture.unrepeatable import Unrepeatable
 from shapeguard.containers import Leaf
 from shapeguard.errors import DataDependentError, UnsupportedError
 from shapeguard.graph.recorder import unsupported
+from shapeguard.ownership import PROJECT, owner_of
 
 if TYPE_CHECKING:
     from shapeguard.capture.session import Capture
 
 # What is added at the end of a buffer can be seen only after a call of one of these.
 _LOOKING_BACK = ("getvalue", "seek", "tell", "truncate", "__getstate__")
+WRITING = ("write", "writelines")
 
 
 class Buffer(Leaf):
@@ -33,6 +32,8 @@ class Buffer(Leaf):
         # Each with the position at which it belongs.
         self._waiting: list[tuple[int, str]] = []
         self.handlers: list[logging.Handler] = []
+        # Code that is not followed has had it as `sys.stderr`, where warnings go.
+        self.has_messages = False
 
     def add(self, text: str) -> None:
         real = self._real
@@ -48,7 +49,7 @@ class Buffer(Leaf):
             with suppress(UnsupportedError, DataDependentError):
                 return len(self._capture.contents_of(*args))
             return Unrepeatable("the length of this text", len(*args))
-        if name in _LOOKING_BACK and self.handlers:
+        if name in _LOOKING_BACK and (self.handlers or self.has_messages):
             self._refuse_logged_names()
         if name in _LOOKING_BACK and self._waiting:
             self._catch_up()
@@ -82,7 +83,18 @@ def method(capture: Capture, bound: BoundMethod) -> Function | None:
         return partial(buffer.call, bound.__name__)
     if isinstance(value, io.StringIO):
         return partial(capture.call_standard, bound)
+    if isinstance(value, io.TextIOBase) and bound.__name__ in WRITING:
+        return partial(write, capture, bound)
+    if bound.__name__ == "seek":
+        capture.streams.refuse_if_written(value, "seek()")
     return bound if type(value) is Buffer else None
+
+
+def write(capture: Capture, bound: BoundMethod, given: object, /) -> object:
+    """`write` and `writelines` of a file."""
+    text_for = partial(capture.streams.text_for, bound.__self__)
+    is_one = bound.__name__ == "write"
+    return bound(text_for(given) if is_one else map(text_for, capture.iterate(given)))
 
 
 def _new(capture: Capture, real: Function, /, *args: object, **kwargs: object) -> object:
@@ -93,49 +105,43 @@ def _new(capture: Capture, real: Function, /, *args: object, **kwargs: object) -
 
 
 def _new_handler(capture: Capture, real: Function, /, stream: object = None) -> object:
-    made = real(stream)
-    if (buffer := capture.buffers.get(id(stream))) is not None:
-        buffer.handlers.append(made)
+    made = real(stream := capture.streams.chosen(stream, "stderr"))
+    _note_handler(capture, made, stream)
     return made
 
 
-def _output(capture: Capture, given: object) -> object:
-    """A store to `sys.stdout`, as by `redirect_stdout`, is only in the journal."""
-    entries = capture.outside.holders.get(id(vars(sys)))
-    is_redirected = isinstance(entries, Entries) and entries.has_changed("stdout")
-    return capture.attribute(sys, "stdout") if given is None and is_redirected else given
+def _set_stream(capture: Capture, real: Function, /, handler: Any, stream: object) -> object:
+    _note_handler(capture, handler, stream)
+    return real(handler, stream)
+
+
+def _note_handler(capture: Capture, handler: logging.Handler, stream: object) -> None:
+    if (buffer := capture.buffers.get(id(stream))) is not None:
+        buffer.handlers.append(handler)
 
 
 def _print(capture: Capture, real: Function, /, *values: object, **options: Any) -> None:
     words: list[Any] = [texts.formatted(capture, str, each) for each in values]
-    file = _output(capture, options.pop("file", None))
-    if (buffer := capture.buffers.get(id(file))) is not None:
-        sep, end = options.get("sep"), options.get("end")
-        for each in [x for word in words for x in (" " if sep is None else sep, word)][1:]:
-            buffer.add(each)
-        buffer.add("\n" if end is None else end)
-    elif isinstance(file, io.StringIO) and not capture.outside.origin(file):
-        real(*map(capture.contents_of, words), **options, file=file)
-    else:
+    file = capture.streams.chosen(options.pop("file", None), "stdout")
+    is_users = owner_of(type(file).__module__) is PROJECT
+    if file is None or (capture.outside.origin(file) is not None and not is_users):
+        capture.streams.note_output(file)
         real(*words, **options, file=file)
-
-
-def _pretty_print(
-    capture: Capture,
-    real: Function,
-    /,
-    object: object,
-    stream: object = None,
-    *args: object,
-    **options: object,
-) -> object:
-    return capture.call_standard(real, object, _output(capture, stream), *args, **options)
+        return
+    real(file=io.StringIO(), **options)  # it raises for a bad option
+    sep, end = options.get("sep"), options.get("end")
+    pieces = [x for word in words for x in (" " if sep is None else sep, word)][1:]
+    buffer = capture.buffers.get(id(file))
+    write = capture.callee(capture.attribute(file, "write")) if buffer is None else buffer.add
+    for each in (*pieces, "\n" if end is None else end):
+        write(each)
+    if options.get("flush"):
+        capture.call_method(file, "flush")
 
 
 REPLACEMENTS: dict[object, Replacement] = {
     io.StringIO: _new,
     logging.StreamHandler: _new_handler,
     print: _print,
-    pprint.pprint: _pretty_print,
-    pprint.pp: _pretty_print,
+    logging.StreamHandler.setStream: _set_stream,
 }

@@ -14,7 +14,7 @@ from shapeguard.capture.texts import Text
 from shapeguard.capture.unasked import stale_read
 from shapeguard.containers import inherits, leaves
 from shapeguard.graph.recorder import unsupported
-from shapeguard.ownership import HELPERS, owner_of
+from shapeguard.ownership import HELPERS, owner_of, package_of
 
 if TYPE_CHECKING:
     from functools import _lru_cache_wrapper
@@ -26,9 +26,9 @@ def call(
     capture: Capture, cached: _lru_cache_wrapper[object], /, *args: object, **kwargs: object
 ) -> Any:
     outside, given = capture.outside, (*args, *kwargs.values())
-    is_bypassed = (
-        cached.cache_parameters()["maxsize"] == 0 or owner_of(cached.__module__) is HELPERS
-    )
+    # SymPy's caches change no result: it runs without them too.
+    is_optional = owner_of(home := cached.__module__) is HELPERS or package_of(home) == "sympy"
+    is_bypassed = is_optional or cached.cache_parameters()["maxsize"] == 0
     # Hashing a symbolic size would fix it, and a proof need not fill the cache.
     if is_bypassed or (capture.control.is_for_proof and _has_symbols(capture, given)):
         return capture.callee(cached.__wrapped__)(*args, **kwargs)

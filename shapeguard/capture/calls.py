@@ -41,6 +41,7 @@ from shapeguard.capture.foreign_calls import (
 from shapeguard.capture.holders import Entries, Items
 from shapeguard.capture.library import BoundMethod, Function
 from shapeguard.capture.rewriting import is_rewritten, rewritten
+from shapeguard.capture.threads import WAITING
 from shapeguard.containers import leaves
 from shapeguard.missing import MISSING
 from shapeguard.ownership import OUTPUT, PACKAGE, owner_of, package_of
@@ -107,7 +108,7 @@ def enter_package(
     """Call an installed package's function. With no traced argument, it computes for real."""
     given = (*args, *kwargs.values())
     before = capture.in_package, capture.is_concrete
-    capture.in_package = capture.has_entered_package = True
+    capture.in_package = capture.may_need_real_arrays = True
     capture.is_concrete = not any(
         type(each) in capture.numbers or capture.is_array(each)
         for found in (given, leaves(given))
@@ -137,8 +138,17 @@ def _unreplaced(capture: Capture, function: Function) -> Function:
             (cell,) = function.__closure__ or ()  # a method that only calls its checked function
             capture.outside.pin(function)
             return callee(capture, capture.outside.meet(cell.cell_contents))
+        if package_of(home) in WAITING and function.__code__.co_varnames[:1] == ("self",):
+            return partial(_as_method, capture, function)
         return foreign(capture, _with_followed_cells(capture, function), home)
     return foreign(capture, function, function.__module__)
+
+
+def _as_method(
+    capture: Capture, function: Function, value: object, /, *args: object, **kwargs: object
+) -> object:
+    """`Thread.start(thread)` means what `thread.start()` does."""
+    return _foreign_method(capture, MethodType(function, value))(*args, **kwargs)
 
 
 def followed(capture: Capture, function: FunctionType) -> Function:

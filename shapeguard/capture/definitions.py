@@ -34,6 +34,7 @@ class Definition(NamedTuple):
     text: str
     # The innermost class around it, which private names are mangled with.
     class_name: str | None
+    defaults: list[ast.expr | None]
 
 
 def codes_in(code: CodeType) -> Iterator[CodeType]:
@@ -49,9 +50,12 @@ def find_definition(code: CodeType, namespace: dict[str, object]) -> Definition 
     try:
         for syntax, text in _candidates(code, lines):
             if getattr(syntax, "name", "<lambda>") == code.co_name:
+                defaults = [*syntax.args.defaults, *syntax.args.kw_defaults]
                 module = _in_scopes_of(code, _with_bare_parameters(syntax))
                 if _compiles_to(code, module, lines, namespace):
-                    return Definition(syntax, module, text, classes[-1] if classes else None)
+                    return Definition(
+                        syntax, module, text, classes[-1] if classes else None, defaults
+                    )
     except (SyntaxError, ValueError, RecursionError):  # the file has changed, or nests too deeply
         pass
     return None

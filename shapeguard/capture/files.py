@@ -28,6 +28,7 @@ _READERS = (
 def note(capture: Capture, path: object) -> None:
     if isinstance(path, (str, bytes, os.PathLike)):
         name = os.fspath(capture.exposed(path))
+        capture.streams.refuse_if_unknown(os.fsdecode(name))
         if not capture.names_a_temporary(os.fsdecode(name)):
             capture.outside.query(f"the size and date of {name!r}", _stamp, name)
 

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 _BUILT_IN = frozenset((list, dict, GeneratorType, type({}.items()), type({}.values())))
 
+_ENDLESS = (itertools.count, itertools.repeat, itertools.cycle, type(iter(int, 1)))
+
 
 def iterate(capture: Capture, value: object, nesting: tuple[Nesting, ...] | None = None) -> Any:
     """What to loop over in place of `value`. `nesting` is how the loop unpacks each item."""
@@ -57,7 +59,9 @@ def _iterator(capture: Capture, iterator: object) -> Any:
             f"{holder.source.text} is {what} from outside the function, and a replay cannot "
             "advance it. Take the item first, and pass it as an argument."
         )
-    return iterator
+    workers = capture.threads.workers
+    is_polled = type(iterator) in _ENDLESS and workers.is_busy
+    return map(workers.note_turn, iterator) if is_polled else iterator  # type: ignore[call-overload]
 
 
 def advance(capture: Capture, iterator: object, *default: object) -> object:

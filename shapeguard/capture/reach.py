@@ -7,6 +7,7 @@ counts for every object that the function has.
 from __future__ import annotations
 
 import heapq
+import sys
 import threading
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping
@@ -152,6 +153,7 @@ class Reach:
         pending: list[object] = [
             Place("global", namespace, x) for x in sorted(variables) if has_state
         ]
+        pending += [sys.modules.get(name) for name in sorted(mentions.modules) if has_state]
         pending += values
         for each in pending:
             if type(each) is Place:

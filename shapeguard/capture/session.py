@@ -34,6 +34,7 @@ from shapeguard.capture.library import Function, Library
 from shapeguard.capture.outside import Outside
 from shapeguard.capture.ranges import SymbolicRange
 from shapeguard.capture.sourceless import View
+from shapeguard.capture.streams import Streams
 from shapeguard.capture.threads import Threads
 from shapeguard.capture.unasked import Unasked
 from shapeguard.capture.unrepeatable import Unrepeatable
@@ -92,6 +93,7 @@ class Capture(_C.Capture):
         self.cached_results: dict[tuple[object, ...], tuple[object, ...]] = {}
         self.temporary_names: set[str] = set()
         self.buffers: dict[int, buffers.Buffer] = {}
+        self.streams = Streams(self)
         # What each clock gave while tracing, by the name of its symbol.
         self.clock_readings: dict[str, object] = {}
         self.has_unrepeatables = False
@@ -99,7 +101,8 @@ class Capture(_C.Capture):
         self.caught: list[BaseException] = []
         # An installed package's function is running; and it was given nothing that is traced.
         self.in_package = self.is_concrete = False
-        self.has_entered_package = False
+        # Code has run that may take no stand-in, as a package's or an `__array__`.
+        self.may_need_real_arrays = False
         # NumPy's arrays from outside are constants, and what they alone decide is computed.
         self.computes_constants = False
         # Code that has no source is running, and would compute with the name of a symbol.
@@ -157,7 +160,7 @@ class Capture(_C.Capture):
             vars(hooks).clear()
             vars(hooks).update(outer)
 
-        restores += code_cache.save, restore, self.unasked.stop
+        restores += code_cache.save, restore, self.unasked.stop, self.streams.restore
         vars(hooks).update(self._hooks())
         with self._main.around_run():
             return self.final_context.run(
@@ -224,7 +227,7 @@ class Capture(_C.Capture):
 
     def repeating(self, test: bool) -> bool:
         self.control.note_loop()
-        return test
+        return self.threads.workers.note_turn(test)
 
     def counting(self, key: T) -> T:
         self.outside.is_counting = True

@@ -9,6 +9,7 @@ import copy
 import datetime
 import functools
 import importlib
+import io
 import itertools
 import logging
 import operator
@@ -136,7 +137,10 @@ def method_replacement(capture: Capture, method: BoundMethod) -> Function | None
         if type(value) in _KEEPING_QUEUES:
             return partial(capture.threads.may_wait, method, method)
         return buffers.method(capture, method)
+    if name in buffers.WRITING and isinstance(value, io.IOBase):
+        return partial(buffers.write, capture, method)
     if getattr(method, "__func__", None) in _QUERIES or name in _ASKING:
+        capture.streams.refuse_if_written(value, f"{holder.source.text}.{name}()")
         capture.outside.pin(value)
         return partial(capture.outside.query, f"{holder.source.text}.{name}()", method)
     changes_array = isinstance(value, (array.array, memoryview)) and name not in _ARRAY_READS

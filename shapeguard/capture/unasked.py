@@ -30,6 +30,7 @@ from shapeguard.capture import draws, files, unrepeatable
 from shapeguard.capture.holders import CONSTANTS, Entries, Holder, Items, slot_of
 from shapeguard.capture.hooks import hooks
 from shapeguard.capture.library import Function
+from shapeguard.capture.mentions import mentions_of
 from shapeguard.capture.reach import Place, Reach
 from shapeguard.capture.rewriting import is_rewritten
 from shapeguard.containers import leaves, map_contents
@@ -162,11 +163,21 @@ class Unasked:
                 self._on_call(frame, owner)
         elif event == "return":
             if self._call is not None and frame is self._call.frames[0]:
+                if (
+                    frame.f_code.co_name == "__array__"
+                    and type(argument) in self._capture.library_of
+                ):
+                    self._refuse_stand_in(self._call)
                 self._finish_call()
             elif frame is self._until:
                 self._until = None
                 if not hasattr(type(argument), "__next__"):  # that may do its work later
                     self.stop()
+
+    def _refuse_stand_in(self, call: _Call) -> None:
+        """NumPy takes only a real array. One from outside will be real in the next trace."""
+        self._capture.may_need_real_arrays = True
+        self._refusal = self._refusal or call.refusal("gives NumPy a traced array")
 
     def _on_call(self, frame: FrameType, owner: Owner) -> None:
         call = self._call
@@ -202,10 +213,11 @@ class Unasked:
         return _is_interruption(frame) or owner_of(caller) is OUTPUT
 
     def _functions_of(self, frame: FrameType) -> list[FunctionType]:
-        """The closures that `frame` may be running. A frame names its code, not its function."""
+        """Those with cells or defaults that `frame` may be running. It names only their code."""
         code, values = frame.f_code, frame.f_locals
         is_inner = any(code is each for each in (frame.f_back or frame).f_code.co_consts)
-        if is_inner or {"__class__"}.issuperset(code.co_freevars):
+        has_cells = not {"__class__"}.issuperset(code.co_freevars)
+        if is_inner or not (has_cells or mentions_of(code, frame.f_globals).has_defaults):
             return []
         if code not in self._closures:
             self._closures[code] = [x for x in gc.get_referrers(code) if type(x) is FunctionType]
@@ -246,11 +258,17 @@ class _Call:
         self._found: list[_Found] = []
 
     def enter(self, frame: FrameType, functions: Iterable[FunctionType]) -> None:
-        outside, values = self._capture.outside, list(frame.f_locals.values())
+        outside = self._capture.outside
         self.frames.append(frame)
+        values: list[object] = []
         for each in functions:
-            outside.enter_function(each)
+            source = outside.enter_function(each).source
             values += each.__closure__ or ()
+            for name in ("__defaults__", "__kwdefaults__"):
+                if held := getattr(each, name):
+                    self._capture.contents_of(outside.lift(source.attribute(name), held))
+        # They come last, since only a cell shows that what it holds is from outside.
+        values += frame.f_locals.values()
         known = len(self._reach.values)
         for place in self._reach.of_code(frame.f_code, frame.f_globals, values):
             if (holder := place.holder(outside)) is not None:
@@ -362,6 +380,8 @@ def stale_read(capture: Capture, function: object, given: Iterable[Any]) -> str 
         functions = [
             x for x in filter(capture.follows, reach.values.values()) if id(x) not in entered
         ]
+    if any(isinstance(each, threading.local) for each in reach.values.values()):
+        capture.threads.workers.refuse_in_work("a cached function that reads a threading.local")
     written = (outside.origin(x) for x in reach.values.values() if _is_written(capture, x))
     return next((source.text for source, _ in filter(None, written)), None)
 

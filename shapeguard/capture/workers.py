@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import numpy as np
 
@@ -30,6 +30,10 @@ if TYPE_CHECKING:
     from multiprocessing.pool import ThreadPool
 
     from shapeguard.capture.session import Capture
+
+T = TypeVar("T")
+# A loop that takes more turns, while other work is held up, is taken to poll for that work.
+_MOST_TURNS = 10_000
 
 
 class OtherThreadError(UnsupportedError):
@@ -66,6 +70,21 @@ class _Applied(Leaf):
         return self._workers.finished(self._future).exception() is None
 
 
+class _InOrder(Leaf):
+    """What `ThreadPool.imap` gives."""
+
+    def __init__(self, results: list[object]) -> None:
+        self._results = iter(results)
+
+    def __iter__(self) -> _InOrder:
+        return self
+
+    def __next__(self, timeout: float | None = None) -> object:
+        return next(self._results)
+
+    next = __next__
+
+
 class Workers:
     def __init__(self, capture: Capture) -> None:
         self._capture = capture
@@ -75,7 +94,7 @@ class Workers:
         # The thread or pool whose work is running. One worker does all of a pool's.
         self.current: object = None
         self._pending: deque[tuple[object, Callable[[], object], Future[object]]] = deque()
-        self._locks_held = 0
+        self._locks_held = self._turns = 0
         self._unjoined: set[threading.Thread] = set()
         self._locals: defaultdict[object, dict[Holder, Entries | None]] = defaultdict(dict)
         self._local_holders: set[Holder] = set()
@@ -88,6 +107,13 @@ class Workers:
     def refuse_in_work(self, what: str) -> None:
         if self.current is not None:
             _refuse(what)
+
+    def note_turn(self, item: T) -> T:
+        """Of a loop that has no set end."""
+        self._turns = self._turns + 1 if self.is_busy else 0
+        if self._turns > _MOST_TURNS:
+            _refuse(f"a loop that is still polling after {_MOST_TURNS} turns")
+        return item
 
     def finish(self) -> None:
         if self._unjoined or self._pending:
@@ -133,6 +159,7 @@ class Workers:
         while self._pending and not self._locks_held:
             worker, work, future = self._pending.popleft()
             if future.set_running_or_notify_cancel():
+                self._turns = 0
                 with self._in_thread(worker):
                     try:
                         future.set_result(work())
@@ -140,6 +167,10 @@ class Workers:
                         raise
                     except Exception as error:
                         future.set_exception(error)
+                    except SystemExit:
+                        _refuse("work that exits")
+                if self._locks_held > 0:
+                    _refuse("work that keeps a lock")
                 if self.has_own_local:
                     _refuse("a threading.local that the function has made")
 
@@ -162,7 +193,10 @@ class Workers:
                 stack.enter_context(manager)
             stack.callback(self._switch_to, self.current)
             self._switch_to(worker)
+            modes = _modes()
             yield
+            if id(worker) in self.pools and _modes() != modes:
+                _refuse("work that leaves a mode to the pool's next work")
 
     def _switch_to(self, worker: object) -> None:
         for holder in self._local_holders:
@@ -258,7 +292,11 @@ class Workers:
         return self._starmap(pool, func, zip(self._capture.iterate(iterable)))
 
     def _imap(self, pool: ThreadPool, /, *args: Any, **kwargs: Any) -> Iterator[object]:
-        return iter(self._map_pool(pool, *args, **kwargs))
+        return _InOrder(self._map_pool(pool, *args, **kwargs))
+
+
+def _modes() -> object:
+    return np.geterr(), "torch" in sys.modules and sys.modules["torch"].is_grad_enabled()
 
 
 def _infallible(work: Callable[[], object]) -> Callable[[], object]:
@@ -295,4 +333,5 @@ _OF_THREAD_POOL: dict[str, Function] = {
 BY_NAME: dict[tuple[str, str], Replacement] = {
     ("concurrent.futures.thread", "ThreadPoolExecutor"): _new_pool,
     ("multiprocessing.pool", "ThreadPool"): _new_pool,
+    ("multiprocessing.dummy", "Pool"): _new_pool,
 }

@@ -34,6 +34,7 @@ def remade_error(
     cls: type[BaseException], args: tuple[object, ...], attributes: dict[str, object]
 ) -> BaseException:
     made = cls.__new__(cls, *args)
+    made.args = args
     vars(made).update(attributes)
     return made
 

@@ -51,6 +51,9 @@ class Repeating(Branching):
 
             return self._settled(self._tracing.for_each_option(over, iterable, roots=roots))
         sequence, reason = self.sequences.of(iterable), self._plan.reason(place)
+        if sequence and not sequence.has_end and (workers := self._capture.threads.workers).is_busy:
+            # It may poll for another thread, and would be a region with no end.
+            sequence, iterable = None, map(workers.note_turn, self._capture.iterate(iterable))
         if sequence and not reason and (sequence.is_worth_a_region or place in self._plan.rolled):
             for each in sequence.with_parts():
                 each.used_by = place
@@ -193,20 +196,20 @@ class Repeating(Branching):
         self, site: Site, test: Callable[[], object], body: Body, otherwise: Body | None
     ) -> Jump | None:
         place, plan = self._place(site, body), self._plan
-        turns, jump = 0, None
+        turns, jump, workers = 0, None, self._capture.threads.workers
         while jump is None:
             if place in plan.rolled and plan.reason(place) is None:
                 jump = self._while_region(place, site, test, body)
                 break
             records = self._tracing.recorder.env._record_count
-            cond, turns = self.truth(test()), turns + 1
+            cond, turns = workers.note_turn(self.truth(test())), turns + 1
             if cond is not False and type(cond) is bool:
                 jump = self._left(body())
             is_open = type(cond) is not bool or (jump is not None and jump.ends_loop is not True)
             is_guarded = self._tracing.recorder.env._record_count > records and turns > 2
-            if plan.reason(place) is None and (
-                is_open or is_guarded or turns > MOST_UNROLLED_TURNS
-            ):
+            # A loop that polls for another thread would be a region with no end.
+            is_long = turns > MOST_UNROLLED_TURNS and not workers.is_busy
+            if plan.reason(place) is None and (is_open or is_guarded or is_long):
                 plan.rolled.add(place)
                 plan.retrace()
             if type(cond) is not bool:

@@ -16,6 +16,7 @@ import sys
 import threading
 import weakref
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterator, Mapping
+from concurrent.futures import Executor, Future
 from contextlib import suppress
 from functools import partial
 from types import (
@@ -27,6 +28,7 @@ from types import (
     MappingProxyType,
     MemberDescriptorType,
     MethodType,
+    MethodWrapperType,
     ModuleType,
     NoneType,
     NotImplementedType,
@@ -39,6 +41,8 @@ from shapeguard.capture import Capture
 from shapeguard.capture.holders import CONSTANTS, are_constants, slot_of
 from shapeguard.capture.mentions import is_generated
 from shapeguard.capture.sourceless import Globals
+from shapeguard.capture.texts import Text
+from shapeguard.capture.workers import other_thread_error
 from shapeguard.containers import Layout, Leaf, inherits, rebuild, slots_of, take_apart
 from shapeguard.errors import UnsupportedError
 from shapeguard.graph.stores import remade_error, store_attribute
@@ -71,6 +75,7 @@ _RECORDS = (dataclasses.Field, functools.cached_property, functools.partialmetho
 _CACHED = type(functools.cache(len))
 _NEEDED_FIRST = ("__module__", "__slots__", "__orig_bases__")
 _DESCRIBING = ("__name__", "__qualname__", "__module__", "__doc__", "__type_params__")
+_DEEPEST_PART = 4
 
 
 class Recipe(NamedTuple):
@@ -142,7 +147,7 @@ def _new_partial(function: Callable[..., object], args: list[object], named: Any
 
 class Recipes:
     def __init__(self, capture: Capture) -> None:
-        self._outside = capture.outside
+        self._capture, self._outside = capture, capture.outside
         # By id. Each keeps its object alive.
         self._known: dict[int, tuple[object, Recipe | None]] = {}
         # The ids of the methods that `dataclass` has written for a new class, and of their cells.
@@ -174,10 +179,14 @@ class Recipes:
             return self._class(value) if value in outside.new_classes else None
         if isinstance(value, ModuleType):
             return _module(value) if id(value) in outside.new_modules else None
-        if cls in outside.new_classes and not _is_plain_error(value):
+        if isinstance(value, BaseException):
+            return _error(value)
+        if cls in outside.new_classes:
             _refuse(value)
-        if cls is weakref.ref or cls is BuiltinMethodType:
-            held = value() if cls is weakref.ref else value.__self__
+        if self._is_method_in_c(value):
+            return _made_by(getattr, value.__self__, value.__name__)
+        if cls is weakref.ref:
+            held = value()
             is_mutable = self.is_new(held) or not (
                 isinstance(held, tuple) or take_apart(held) is None
             )
@@ -187,7 +196,37 @@ class Recipes:
             return None
         if cls is frozenset:
             return _made_by(cls, list(value)) if self.is_new(value) else None
-        return _of_parts(value) or _of_opaque(value)
+        recipe = _of_parts(value) or _of_opaque(value)
+        if recipe is None and self._holds_something_new(value):
+            _refuse(value)
+        return recipe
+
+    def _is_method_in_c(self, value: Any) -> bool:
+        """A stand-in's methods stand for such ones too."""
+        if type(value) not in (BuiltinMethodType, MethodWrapperType, MethodType):
+            return False
+        if type(owner := value.__self__) in self._capture.library_of:
+            return True
+        is_function = isinstance(owner, (NoneType, ModuleType, type))
+        return not (type(value) is MethodType or is_function or self._capture.is_replaced(value))
+
+    def _holds_something_new(self, value: object) -> bool:
+        """Whether an object that cannot be taken apart, as `itemgetter(n)`, is tied to the call."""
+        capture, level = self._capture, [value]
+        for _ in range(_DEEPEST_PART):
+            level = gc.get_referents(*(x for x in level if not self._is_lasting(x)))
+            if any(
+                type(each) in capture.library_of
+                or capture.eager_class(each) is not type(each)
+                or (isinstance(each, type) and each in self._outside.new_classes)
+                for each in level
+            ):
+                return True
+        return False
+
+    def _is_lasting(self, value: object) -> bool:
+        is_shared = isinstance(value, (*_SHARED, type, ModuleType, enum.Enum, Maker))
+        return is_shared or id(value) in self._outside.holders or _is_importable(value)
 
     def _class(self, cls: type) -> Recipe:
         if isinstance(cls, enum.EnumType):
@@ -216,6 +255,8 @@ def _made_by(maker: Callable[..., object], /, *args: object, **attributes: objec
 def _refuse(value: object) -> NoReturn:
     cls = type(value)
     what = f"class {value.__name__}" if isinstance(value, type) else cls.__qualname__
+    if isinstance(value, (threading.Thread, Executor, Future)):
+        raise other_thread_error(f"a new {what} that outlasts the call")
     raise UnsupportedError(
         f"the result holds a new {what}, which no replay can make. Make it outside the function."
     )
@@ -240,6 +281,7 @@ def _function(function: FunctionType) -> Recipe:
     texts = {name: getattr(function, name) for name in names if hasattr(function, name)}
     held = {name: getattr(function, name) for name in ("__defaults__", "__kwdefaults__")}
     held = {name: each for name, each in (held | {"__annotate__": annotate}).items() if each}
+    held |= {name: texts.pop(name) for name in list(texts) if type(texts[name]) is Text}
     namespace = function.__globals__
     namespace = namespace.real if type(namespace) is Globals else namespace
     maker = partial(_new_function, function.__code__, namespace, texts)
@@ -278,14 +320,17 @@ def _of_parts(value: Any) -> Recipe | None:
         maker = functools.lru_cache(**value.cache_parameters())
         held = {name: each for name, each in vars(value).items() if name != "cache_parameters"}
         return _made_by(maker, value.__wrapped__, **held)
-    if _is_plain_error(value):
-        return Recipe(remade_error, (cls, value.args, dict(vars(value))))
-    return _made_by(partial(copy.copy, value)) if isinstance(value, BaseException) else None
+    return None
 
 
-def _is_plain_error(value: object) -> bool:
-    """The others keep fields of their own."""
-    return isinstance(value, BaseException) and not isinstance(value, (OSError, UnicodeError))
+def _error(error: BaseException) -> Recipe:
+    """With the fields that its class keeps in C, as `errno`. Those of a group are read-only."""
+    classes = (each for each in type(error).__mro__ if each is not BaseExceptionGroup)
+    members = (pair for each in classes for pair in vars(each).items())
+    names = [name for name, each in members if type(each) is MemberDescriptorType]
+    fields = {name: getattr(error, name, None) for name in ("__cause__", "__context__", *names)}
+    fields = {name: each for name, each in fields.items() if each is not None}
+    return Recipe(remade_error, (type(error), error.args, dict(vars(error))), fields)
 
 
 def is_foreign_array(value: object) -> bool:

@@ -1,12 +1,17 @@
 """What a function writes into its own `StringIO` matters only if it reads that back."""
 
+import calendar
 import copy
 import csv
 import datetime
+import functools
 import io
 import logging
 import pprint
-from contextlib import redirect_stdout
+import sys
+import threading
+import traceback
+from contextlib import redirect_stderr, redirect_stdout
 
 import numpy as np
 import pytest
@@ -102,3 +107,68 @@ def test_a_log_is_read_back_only_if_it_is_the_same_in_each_call(xp):
     ):
         with pytest.raises(sg.UnsupportedError, match="its own log"):
             sg.compile(fn, dynamic=dynamic)(xp.ones(3), layout, shown)
+
+
+def test_code_that_is_not_followed_writes_to_a_redirected_stream(xp):
+    def fn(x):
+        with redirect_stdout(None):
+            print(x)
+        with redirect_stdout(buffer := io.StringIO()):
+            print(len(x))
+            calendar.prmonth(2020, 2)
+            pprint.PrettyPrinter().pprint([1])
+        with redirect_stderr(buffer):
+            traceback.print_exception(ValueError("why"))
+        return buffer.getvalue()
+
+    before = sys.stdout, sys.stderr
+    assert sg.export(fn, (xp.ones(3),))(xp.ones(3)) == fn(xp.ones(3))
+    assert (sys.stdout, sys.stderr) == before
+    with pytest.raises(sg.UnsupportedError, match="its own log"):
+        sg.compile(fn, dynamic=True)(xp.ones(3))
+
+
+def test_other_threads_do_not_see_the_redirection(capsys):
+    @functools.cache
+    def elsewhere():
+        (thread := threading.Thread(target=print, args=("other",))).start()
+        thread.join()
+
+    def fn(x):
+        with redirect_stdout(io.StringIO()):
+            elsewhere()
+
+    sg.minimal_fx_tracer(fn)(np.ones(1))
+    assert capsys.readouterr().out == "other\n"
+
+
+def test_print_calls_the_programs_own_write(xp):
+    class Pieces:
+        def __init__(self):
+            self.seen = []
+
+        def write(self, text):
+            self.seen.append(text)
+
+    pieces = Pieces()
+    compiled = sg.compile(lambda x: print(len(x), 1, file=pieces), dynamic=True)
+    for n in (3, 3, 4):
+        compiled(xp.ones(n))
+    assert "".join(pieces.seen) == "3 1\n3 1\n4 1\n"
+
+
+def test_a_file_that_is_read_back(tmp_path):
+    path, log = tmp_path / "size", io.StringIO()
+
+    def fn(x, mode):
+        with open(path, mode) as file:
+            print(len(x), file=file)
+            file.write(f"{len(x) + 1}")
+        return path.read_text()
+
+    compiled = sg.compile(fn, dynamic=True)
+    assert compiled(np.ones(3), "w+") == "3\n4"
+    with pytest.raises(sg.UnsupportedError, match="has written a traced value"):
+        compiled(np.ones(3), "w")
+    with pytest.raises(sg.UnsupportedError, match="reads the function's output"):
+        sg.compile(lambda x: (log.write("a"), log.getvalue()))(np.ones(1))

@@ -65,3 +65,13 @@ def test_showing_a_list_of_tuples_to_compiled_code_is_no_store(xp):
     first = table[0]
     traced = sg.minimal_fx_tracer(lambda x: x * len(json.dumps(table)))(xp.ones(1))
     assert traced(xp.ones(1)).item() == 10 and table[0] is first
+
+
+def test_sympy_inside_the_function():
+    sympy = pytest.importorskip("sympy")
+
+    def fn(x):
+        s = sympy.Symbol("s")
+        return x + float((s**2).subs(s, 1))
+
+    assert sg.minimal_fx_tracer(fn)(np.ones(2))(np.arange(2.0)).tolist() == [1, 2]

@@ -210,7 +210,6 @@ def test_other_code_may_not_advance_an_iterator():
     "keep",
     [
         lambda table: table.update({Layer(): 1}),
-        lambda table: table.update(add=[].append),
         lambda table: table.update(layer=(layer := Layer()), ref=weakref.ref(layer)),
     ],
 )

@@ -2,8 +2,12 @@
 
 import asyncio
 import contextvars
+import functools
+import itertools
+import multiprocessing.dummy
 import operator
 import queue
+import sys
 import threading
 import time
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
@@ -71,11 +75,22 @@ def under_a_lock(work):
         [each.result() for each in as_completed(futures)]
 
 
+def by_unbound_methods(work):
+    threading.Thread.start(thread := threading.Thread(target=work))
+    list(map(threading.Thread.join, [thread]))
+
+
+def by_dummy_pool(work):
+    with multiprocessing.dummy.Pool(1) as pool:
+        pool.imap(lambda _: work(), [0]).next()
+
+
 def by_joblib(work):
     joblib.Parallel(2, prefer="threads")([joblib.delayed(work)()])
 
 
 OWN = [by_thread, by_executor, by_pool, by_subclass, by_queue, by_callback, under_a_lock]
+OWN += [by_unbound_methods, by_dummy_pool]
 
 
 @pytest.mark.parametrize("give", OWN + [by_joblib] * bool(joblib))
@@ -305,3 +320,77 @@ def test_a_subclass_of_a_threads_locals_is_guarded_and_replayed(xp):
     compiled = sg.compile(fn)
     for local.k in (1, 2):
         assert compiled(xp.ones(1)).item() == local.seen == local.k
+
+
+def by_flag(jobs):
+    while not jobs:
+        pass
+
+
+def by_counting(jobs):
+    for _ in itertools.count():
+        if jobs:
+            break
+
+
+@pytest.mark.parametrize("poll", [by_flag, by_counting])
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_thread_that_polls_is_refused(poll, dynamic):
+    def fn(x):
+        for row in x:
+            x = x + row
+        jobs = []
+        (thread := threading.Thread(target=poll, args=(jobs,))).start()
+        jobs.append(x)
+        thread.join()
+        return jobs[0]
+
+    with pytest.warns(UserWarning, match="still polling"):
+        assert sg.compile(fn, dynamic=dynamic)(np.ones(2)).tolist() == [3, 3]
+
+
+def test_work_with_a_long_loop_is_followed():
+    def fn(x):
+        def work(turns=0):
+            while turns < 100:
+                turns += 1
+            return x * turns
+
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(work).result()
+
+    assert sg.export(fn, (np.ones(1),))(np.ones(1)) == 100
+
+
+def leave_a_mode():
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(lambda: sys.modules["torch"].set_grad_enabled(False))
+
+
+@pytest.mark.parametrize(
+    ("fn", "cause"),
+    [
+        (lambda: by_thread(sys.exit), "exits"),
+        (lambda: by_thread(threading.RLock().acquire), "keeps a lock"),
+        (leave_a_mode, "leaves a mode"),
+        (lambda: ThreadPoolExecutor(1), "outlasts the call"),
+        (lambda: by_thread(functools.cache(lambda: INITIALISED.k)), "threading.local"),
+    ],
+)
+def test_what_a_real_thread_would_keep_is_refused(fn, cause):
+    torch = pytest.importorskip("torch")
+    with pytest.raises(sg.UnsupportedError, match=cause):
+        sg.export(lambda x: fn(), (torch.ones(1),))
+    assert torch.is_grad_enabled()
+
+
+def test_the_dict_of_a_threads_locals(xp):
+    local = threading.local()
+
+    def fn(x):
+        vars(local).setdefault("calls", 0)
+        local.__dict__["calls"] += 1
+        return x * local.calls
+
+    compiled = sg.compile(fn)
+    assert [compiled(xp.ones(1)).item() for _ in range(3)] == [1, 2, 3]

@@ -11,7 +11,7 @@ import operator
 import random
 import sys
 import time
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 
 import numpy as np
 import pytest
@@ -310,6 +310,16 @@ def test_a_kernel_density_of_constants():
 
     traced = sg.minimal_fx_tracer(fn)(np.ones(2))
     assert all(np.array_equal(traced(np.ones(2)), fn(np.ones(2))) for _ in range(2))
+    # These may add to SciPy's memo of LAPACK functions.
+    for dtype in (np.float32, np.longdouble):
+        stats.gaussian_kde([1.0, 2.0, 4.0]).logpdf(np.ones(2, dtype))
+        stats.gaussian_kde([1.0, 2.0, 4.0])(np.ones(2, dtype))
+    if (verdict := traced.check_verbose(np.ones(2))) is True:
+        assert np.array_equal(traced(np.ones(2)), fn(np.ones(2)))
+    else:
+        assert "memo" in verdict
+        with pytest.raises(sg.GuardFailure, match="memo"):
+            traced(np.ones(2))
 
 
 def test_an_attribute_is_not_taken_for_the_global_of_that_name():
@@ -439,3 +449,60 @@ def test_what_a_lazy_import_runs_is_no_part_of_the_trace(tmp_path, monkeypatch):
             return lazily_imported.ZERO
 
     assert sg.compile(lambda x: x * [2][Key()])(np.ones(1)) == 2
+
+
+def ways_to_read(held):
+    def through_a_cell(self):
+        return held.k
+
+    def through_a_default(self, given=held):
+        return given.k
+
+    def through_a_path(self):
+        return operator.attrgetter("a.k")(SimpleNamespace(a=held))
+
+    def through_a_format(self):
+        return int("{0.k}".format(held))  # noqa: UP030, UP032
+
+    def through_a_pattern(self):
+        match held:
+            case SimpleNamespace(k=found):
+                return found
+
+    def through_globals(self):
+        return globals()["SETTINGS"].k
+
+    def through_an_import(self):
+        from own_settings import k
+
+        return k
+
+    return [each for each in locals().values() if each is not held]
+
+
+@pytest.mark.parametrize("way", range(7))
+def test_what_only_it_can_reach_is_guarded(way, monkeypatch):
+    held, module = SimpleNamespace(k=1), ModuleType("own_settings")
+    monkeypatch.setitem(sys.modules, "own_settings", module)
+    position = type("Position", (), {"__index__": ways_to_read(held)[way]})()
+    compiled = sg.compile(lambda x: x * len(range(position)))
+    for k in (1, 2):
+        held.k = module.k = SETTINGS.k = k
+        assert compiled(np.ones(1)) == k
+
+
+class Wrapped:
+    def __init__(self, data):
+        self.data = data
+
+    def __array__(self, dtype=None, copy=None):
+        return self.data
+
+
+def test_an_array_inside_a_wrapper():
+    wrapped = Wrapped(np.ones(1))
+    compiled = sg.compile(lambda x: x * np.asarray(wrapped))
+    for wrapped.data[0] in (2, 3):
+        assert compiled(np.ones(1)) == wrapped.data
+    with pytest.raises(sg.UnsupportedError, match="gives NumPy a traced array"):
+        sg.compile(lambda x: np.asarray(Wrapped(x)))(np.ones(1))

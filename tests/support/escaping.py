@@ -1,14 +1,15 @@
 """A way out of a trace, for tests of what a stand-in does once its trace has ended."""
 
 import gc
+import sys
 import threading
 
 from shapeguard.adapters.numpy.proxy import ArrayProxy
 
 
 def escape(found, *values):
-    """A trace does not look into `threading`, so it does not see this change to `found`."""
-    threading.Thread.run(threading.Thread(target=list.extend, args=(found, values)))
+    """A trace does not look into `sys`, so it does not see this change to `found`."""
+    sys.call_tracing(list.extend, (found, values))
 
 
 def in_another_thread(work):

@@ -5,6 +5,7 @@ import collections
 import dataclasses
 import enum
 import functools
+import operator
 import types
 import typing
 
@@ -240,3 +241,48 @@ def test_a_compiled_object_is_copied():
 def test_what_cannot_be_made_again_is_refused(make):
     with pytest.raises(sg.UnsupportedError, match="no replay can make"):
         sg.compile(lambda x: make())(np.ones(1))
+
+
+def test_an_error_keeps_its_cause_and_its_fields(xp):
+    def fn(x):
+        try:
+            raise OSError(2, f"size {len(x)}", "path") from StopIteration(x * 2)
+        except OSError as error:
+            return error
+
+    error = sg.compile(fn, dynamic=True)(xp.ones(3))
+    assert (type(error), str(error)) == (FileNotFoundError, "[Errno 2] size 3: 'path'")
+    assert error.__cause__.value.tolist() == [2, 2, 2]
+
+
+def test_a_compiled_method_is_bound_anew(xp):
+    state = types.SimpleNamespace(log=[])
+    traced = sg.minimal_fx_tracer(lambda x: ((x * 2).sum, [1].__iadd__, state.log.append))(
+        xp.ones(2)
+    )
+    for k in (1, 2):
+        state.log = []
+        total, grow, append = traced(xp.ones(2) * k)
+        append(k)
+        assert (total(), grow([2]), state.log) == (4 * k, [1, 2], [k])
+
+
+def test_a_functions_name_has_the_digits_of_a_size(xp):
+    def fn(x):
+        made = a_function()
+        made.__name__ = f"of_{len(x)}"
+        return made
+
+    assert sg.compile(fn, dynamic=True)(xp.ones(3)).__name__ == "of_3"
+
+
+@pytest.mark.parametrize("make", [lambda x: operator.itemgetter(len(x)), lambda x: list[a_class()]])
+def test_a_closed_object_that_is_tied_to_the_call_is_refused(make):
+    with pytest.raises(sg.UnsupportedError, match="no replay can make"):
+        sg.compile(make, dynamic=True)(np.ones(2))
+
+
+def test_saving_names_the_new_object(tmp_path):
+    program = sg.export(lambda x: a_function(), (np.ones(1),))
+    with pytest.raises(sg.UnsupportedError, match="each call makes anew"):
+        program.save(tmp_path / "program")

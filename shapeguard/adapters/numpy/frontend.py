@@ -117,7 +117,7 @@ class NumpyFrontend(Frontend):
 
     def has_traced_constants(self) -> bool:
         is_beside_torch = self.capture.libraries[0] is not self
-        return self.trace.has_recorded and (is_beside_torch or self.capture.has_entered_package)
+        return self.trace.has_recorded and (is_beside_torch or self.capture.may_need_real_arrays)
 
     def is_written(self, array: Any) -> bool:
         is_array = issubclass(type(array), ArrayProxy)

@@ -22,7 +22,7 @@ from shapeguard.graph.primitives import Assertion
 from shapeguard.graph.recorder import SYMBOLIC_TYPES
 from shapeguard.inputs import ArrayMeta, Expectation, Source, Symbolic
 from shapeguard.missing import MISSING
-from shapeguard.tracer import Recording
+from shapeguard.tracer import Recording, recipes
 
 
 def save_recordings(recordings: Sequence[Recording], file: IO[bytes]) -> None:
@@ -160,6 +160,11 @@ class _GraphWriter:
             is_into_table = node.target is stores.store_attribute and node.args[0].op == "get_attr"
             target = stores.store_entry if is_into_table else node.target
             form["target"] = names.operation_name(target, self._values.library)
+            if target is recipes.made_by or target is stores.remade_error:
+                raise UnsupportedError(
+                    "the program returns or stores a function, class or other such object that "
+                    "each call makes anew, and a file holds no code"
+                )
             if form["target"] is None:
                 raise UnsupportedError(
                     f"the program calls {target_name(node.target)}, which is not one of the "
