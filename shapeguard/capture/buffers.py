@@ -120,6 +120,20 @@ def _note_handler(capture: Capture, handler: logging.Handler, stream: object) ->
         buffer.handlers.append(handler)
 
 
+def _as_output(text: texts.Text) -> texts.Text:
+    """A `write` may look at its text, as to skip blank lines. Where the true text cannot be known,
+    it gets one that no result or store may hold."""
+
+    def resolve(*args: object) -> str:
+        with suppress(UnsupportedError, DataDependentError):
+            return text.resolve(*args)
+        return text[:] if texts.TRACED_TEXT in text else f"{texts.TRACED_TEXT}{text}>"
+
+    made = texts.Text(text)
+    made.resolve = resolve
+    return made
+
+
 def _print(capture: Capture, real: Function, /, *values: object, **options: Any) -> None:
     words: list[Any] = [texts.formatted(capture, str, each) for each in values]
     file = capture.streams.chosen(options.pop("file", None), "stdout")
@@ -134,7 +148,7 @@ def _print(capture: Capture, real: Function, /, *values: object, **options: Any)
     buffer = capture.buffers.get(id(file))
     write = capture.callee(capture.attribute(file, "write")) if buffer is None else buffer.add
     for each in (*pieces, "\n" if end is None else end):
-        write(each)
+        write(_as_output(each) if buffer is None and type(each) is texts.Text else each)
     if options.get("flush"):
         capture.call_method(file, "flush")
 

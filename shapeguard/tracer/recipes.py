@@ -207,8 +207,9 @@ class Recipes:
             return False
         if type(owner := value.__self__) in self._capture.library_of:
             return True
-        is_function = isinstance(owner, (NoneType, ModuleType, type))
-        return not (type(value) is MethodType or is_function or self._capture.is_replaced(value))
+        if type(value) is MethodType or isinstance(owner, (NoneType, ModuleType, type)):
+            return False
+        return hasattr(type(owner), value.__name__) and not self._capture.is_replaced(value)
 
     def _holds_something_new(self, value: object) -> bool:
         """Whether an object that cannot be taken apart, as `itemgetter(n)`, is tied to the call."""

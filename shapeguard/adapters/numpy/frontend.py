@@ -107,7 +107,9 @@ class NumpyFrontend(Frontend):
             self._outside.refuse_kept(value)
             return self.trace.node_of(self.trace.untraced.adopt(value).copy("K"))
         if type(value).__module__.startswith(__package__):
-            raise UnsupportedError("the result holds an array's .flat or .flags")
+            raise UnsupportedError(
+                "the result holds an array's .flat or .flags, or a generator's method"
+            )
         return value if issubclass(type(value), np.generic) else NotImplemented
 
     # What the capture asks.
