@@ -45,6 +45,7 @@ class Carried:
         self._symbols, self._span, self._since = symbols, span, since
         self.leaf, self.first = leaf, first
         self.guess: Guess | None = None
+        self._candidates: list[Guess] = []
         self._tried: set[tuple[bool, str]] = set()
         self.is_of_data = bool(symbols.of_data(first))
         self.is_of_contents = bool(symbols.of_contents(first))
@@ -64,16 +65,19 @@ class Carried:
 
     def guess_again(self, before: Scalar | None, after: Scalar) -> None:
         """Picks the next untried guess, from the number's values before and after a turn that is
-        not the last."""
+        not the last. One that goes from a symbol to a constant has been reset, and does not grow.
+        """
         candidates = []
         if before is not None and self.first is not None:
             if known(are_equal(before, after)):
                 candidates.append(Guess(True, 0))
-            elif self.leaf.cls is int:
+            elif self.leaf.cls is int and (type(before) is int or type(after) is not int):
                 candidates.append(Guess(True, self._symbols.simplified(after - before)))
         if self.leaf.cls is not float:
             candidates.append(Guess(False, after))
-        fresh = (x for x in candidates if (x.grows, repr(x.value)) not in self._tried)
+        # A wrong guess can spoil the values that its pass gives, so earlier ones stay in line.
+        self._candidates[:0] = candidates
+        fresh = (x for x in self._candidates if (x.grows, repr(x.value)) not in self._tried)
         self.guess = next((each for each in fresh if self.is_outer(each.value)), None)
         if len(self._tried) >= 3:
             self.guess = None
