@@ -17,6 +17,19 @@ def test_random_programs_replay_as_eager_runs_or_are_refused():
     assert totals["call refused"] <= 0.34 * totals["equal"], totals
 
 
+def test_an_assigned_value_needs_its_spare_axes_to_be_of_size_one():
+    def fn(x, row):
+        x = x.clone()
+        x[0] = row
+        return x
+
+    x, row = torch.zeros(2, 3), torch.arange(3.0)[None]
+    traced = sg.minimal_fx_tracer(fn)(x, sg.mark_unbacked(row, 0))
+    assert torch.equal(traced(x, row), fn(x, row))
+    with pytest.raises(sg.RuntimeAssertError, match="must have size 1"):
+        traced(x, torch.ones(2, 3))
+
+
 def test_take_along_an_empty_axis():
     def fn(x):
         return x.take_along_dim(x.argsort(0), 0)

@@ -15,7 +15,9 @@ from shapeguard.adapters.torch.rules.indexing import MASK_DTYPES
 from shapeguard.adapters.torch.scalars import TORCH_SCALARS, Bool, Int, lower
 from shapeguard.adapters.torch.trace import Trace
 from shapeguard.inputs import Size
+from shapeguard.ops.sizes import meets
 
+_SPARE_AXES = "the axes that an assigned value has beyond its target must have size 1"
 _BASIC = frozenset((int, Int, slice, type(None), type(Ellipsis)))
 
 
@@ -101,7 +103,7 @@ def _sliced(trace: Trace, tensor: torch.Tensor, parts: tuple[Any, ...]) -> torch
 
 def _assign(target: Proxy, value: torch.Tensor) -> None:
     """torch would branch on whether the sizes are equal, where it only needs them to fit."""
-    while value.ndim > target.ndim and value.shape[0] == 1:
+    while value.ndim > target.ndim and meets(lower(value.shape[0]) == 1, _SPARE_AXES):
         value = value.squeeze(0)
     if target.requires_grad and target.ndim and value.is_cpu and not value.ndim:
         target.fill_(value)  # as in eager; its derivative has another layout
