@@ -272,7 +272,8 @@ def _is_importable(value: object) -> bool:
 
 def _is_own_slot(cls: type, member: object) -> bool:
     is_slot = isinstance(member, (MemberDescriptorType, GetSetDescriptorType))
-    return is_slot and getattr(member, "__objclass__", None) is cls
+    # From Python 3.15 all classes share the descriptors of `__dict__` and `__weakref__`.
+    return is_slot and getattr(member, "__objclass__", None) in (cls, object)
 
 
 def _function(function: FunctionType) -> Recipe:

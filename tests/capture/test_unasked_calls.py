@@ -311,7 +311,7 @@ def test_a_kernel_density_of_constants():
     traced = sg.minimal_fx_tracer(fn)(np.ones(2))
     assert all(np.array_equal(traced(np.ones(2)), fn(np.ones(2))) for _ in range(2))
     # These may add to SciPy's memo of LAPACK functions.
-    for dtype in (np.float32, np.longdouble):
+    for dtype in (np.float32, np.int16):
         stats.gaussian_kde([1.0, 2.0, 4.0]).logpdf(np.ones(2, dtype))
         stats.gaussian_kde([1.0, 2.0, 4.0])(np.ones(2, dtype))
     if (verdict := traced.check_verbose(np.ones(2))) is True:
