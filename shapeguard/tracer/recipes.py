@@ -354,8 +354,7 @@ def _of_opaque(value: object) -> Recipe | None:
         _refuse(value)
     if not inherits(value, "__eq__") or isinstance(value, (*_SHARED, enum.Enum, Maker)):
         return None
-    home = getattr(sys.modules.get(cls.__module__), "__dict__", {})
-    if any(each is value for each in home.values()):  # a sentinel
+    if _is_sentinel(value):
         return None
     if owner is OUTPUT or package_of(cls.__module__) in sys.stdlib_module_names:
         return _of_standard(value)
@@ -364,6 +363,13 @@ def _of_opaque(value: object) -> Recipe | None:
     with suppress(Exception):  # compiled code that knows how to copy itself
         return _made_by(partial(copy.deepcopy, copy.deepcopy(value)))
     return _refuse(value)
+
+
+def _is_sentinel(value: object) -> bool:
+    """A global of its class's module. A bare object may be one of any standard module."""
+    names = sys.stdlib_module_names if type(value) is object else [type(value).__module__]
+    homes = (getattr(sys.modules.get(name), "__dict__", {}) for name in names)
+    return any(each is value for home in homes for each in list(home.values()))
 
 
 def _of_standard(value: object) -> Recipe | None:
