@@ -66,6 +66,8 @@ class Unasked:
         self._finalised: set[type] = set()
         self._class_names: set[str] = set()
         self._refusal: Exception | None = None
+        # What the objects that NumPy has converted still hold. The result may be one of these.
+        self.kept_arrays: list[Any] = []
 
     def may_call(self, value: object) -> None:
         """Code that is not followed is about to get the value."""
@@ -163,21 +165,22 @@ class Unasked:
                 self._on_call(frame, owner)
         elif event == "return":
             if self._call is not None and frame is self._call.frames[0]:
-                if (
-                    frame.f_code.co_name == "__array__"
-                    and type(argument) in self._capture.library_of
-                ):
-                    self._refuse_stand_in(self._call)
+                if frame.f_code.co_name == "__array__":
+                    self._note_array(self._call, argument)
                 self._finish_call()
             elif frame is self._until:
                 self._until = None
                 if not hasattr(type(argument), "__next__"):  # that may do its work later
                     self.stop()
 
-    def _refuse_stand_in(self, call: _Call) -> None:
+    def _note_array(self, call: _Call, array: object) -> None:
         """NumPy takes only a real array. One from outside will be real in the next trace."""
-        self._capture.may_need_real_arrays = True
-        self._refusal = self._refusal or call.refusal("gives NumPy a traced array")
+        if type(array) in self._capture.library_of:
+            self._capture.may_need_real_arrays = True
+            self._refusal = self._refusal or call.refusal("gives NumPy a traced array")
+        frame = call.frames[0]
+        receiver = [frame.f_locals.get(name) for name in frame.f_code.co_varnames[:1]]
+        self.kept_arrays += (each for each in leaves(receiver) if type(each) is type(array))
 
     def _on_call(self, frame: FrameType, owner: Owner) -> None:
         call = self._call

@@ -506,3 +506,27 @@ def test_an_array_inside_a_wrapper():
         assert compiled(np.ones(1)) == wrapped.data
     with pytest.raises(sg.UnsupportedError, match="gives NumPy a traced array"):
         sg.compile(lambda x: np.asarray(Wrapped(x)))(np.ones(1))
+
+
+class Lazy:
+    array = None
+
+    def __array__(self, dtype=None, copy=None):
+        if self.array is None:
+            self.array = np.ones(2)
+        return self.array.copy() if copy else self.array[:]
+
+
+@pytest.mark.parametrize("is_outside", [True, False])
+def test_a_write_to_an_array_that_its_object_keeps_is_refused(is_outside):
+    outside = Lazy()
+
+    def bump(x, convert):
+        lazy = outside if is_outside else Lazy()
+        array = convert(lazy)
+        array += 1
+        return x * array + np.asarray(lazy)
+
+    with pytest.raises(sg.UnsupportedError, match="a write to an array made by code"):
+        sg.minimal_fx_tracer(bump)(np.ones(2), np.asarray)
+    assert sg.minimal_fx_tracer(bump)(np.ones(2), np.array)(np.ones(2), np.array).tolist() == [3, 3]

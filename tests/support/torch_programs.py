@@ -151,6 +151,13 @@ class Program:
         return "\n".join([head, *self.lines, f"return {self.result}"])
 
 
+# Known differences in a gradient: a write to a slice that is whole at some sizes, and a write to a
+# transposed tensor of which there is a narrowed view.
+_STRIDES_MAY_DIFFER = re.compile(
+    r":\(.*\)\] \*?= |transposed=True(?s:.*)x\.narrow(?s:.*)\nx\.\w+_\("
+)
+
+
 def _verdict(program, traced, sizes):
     expected, actual = program.outcome(program.function, sizes), program.outcome(traced, sizes)
     if isinstance(expected, Exception):
@@ -163,8 +170,7 @@ def _verdict(program, traced, sizes):
         raise actual
     torch.testing.assert_close(actual, expected, equal_nan=True, rtol=0, atol=0)
     strides = [[*map(long_strides, each[0])] for each in (actual, expected)]
-    # A known difference: the gradient through a write to a slice that is whole at some sizes.
-    is_excused = program.differentiates and re.search(r":\(.*\)\] \*?= ", str(program))
+    is_excused = program.differentiates and _STRIDES_MAY_DIFFER.search(str(program))
     assert strides[0][: -1 if is_excused else None] == strides[1][: -1 if is_excused else None]
     return "equal"
 

@@ -156,5 +156,8 @@ class Untraced:
 
     def _fresh_copy(self, leaf: object) -> object:
         if type(leaf) is np.ndarray and leaf.flags.writeable and is_traceable(leaf.dtype):
+            kept = hooks.capture.unasked.kept_arrays if hooks.capture else ()
+            if any(np.may_share_memory(leaf, each) for each in kept):
+                return self.adopt(leaf)
             return self._trace.call(BY_TARGET["copy"], (leaf, "K"), {})
         return leaf
