@@ -15,7 +15,7 @@ from collections.abc import Callable, Container
 
 import numpy as np
 
-from shapeguard.adapters.numpy.runtime import UnderErrstate, bare_target
+from shapeguard.adapters.numpy.runtime import ARITHMETIC, UnderErrstate, bare_target
 from shapeguard.graph import control
 from shapeguard.graph.graph import (
     LEFT_TEMPORARY,
@@ -23,6 +23,7 @@ from shapeguard.graph.graph import (
     RUNNING_TOTAL,
     Graph,
     Node,
+    Target,
     array_of,
     nodes_in,
 )
@@ -30,14 +31,8 @@ from shapeguard.graph.spelling import Handover, Passing
 
 LEAST_BYTES = 256 * 1024
 # An operator arrives as a ufunc where its left operand is a real array or a NumPy scalar.
-_OPERATORS: dict[object, Callable[..., object]] = {
-    np.add: operator.add,
-    np.subtract: operator.sub,
-    np.multiply: operator.mul,
-    np.true_divide: operator.truediv,
-    np.floor_divide: operator.floordiv,
-    np.remainder: operator.mod,
-    np.power: operator.pow,
+_OPERATORS: dict[Target, Callable[..., object]] = {
+    **ARITHMETIC,
     np.left_shift: operator.lshift,
     np.right_shift: operator.rshift,
     np.bitwise_and: operator.and_,

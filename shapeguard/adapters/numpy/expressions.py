@@ -13,7 +13,7 @@ import numpy as np
 
 from shapeguard import _C
 from shapeguard.adapters.numpy.dataflow import Dataflow, is_scalar
-from shapeguard.adapters.numpy.runtime import bare_target
+from shapeguard.adapters.numpy.runtime import ARITHMETIC, bare_target
 from shapeguard.capture.numbers import converted
 from shapeguard.graph.graph import Node, Target, array_meta
 from shapeguard.inputs import PLAIN_CLASS, ArrayMeta, Condition, Size
@@ -41,13 +41,7 @@ _COMPARED: dict[Target, Callable[..., object]] = {
 _COMPARISONS = (*_COMPARED, *_COMPARED.values())
 _PAIRED: dict[Target, Callable[..., object]] = {
     **_COMPARED,
-    np.add: operator.add,
-    np.subtract: operator.sub,
-    np.multiply: operator.mul,
-    np.true_divide: operator.truediv,
-    np.floor_divide: operator.floordiv,
-    np.remainder: operator.mod,
-    np.power: operator.pow,
+    **ARITHMETIC,
     np.negative: operator.neg,
     np.absolute: operator.abs,
 }

@@ -2,14 +2,27 @@
 
 from __future__ import annotations
 
+import operator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from shapeguard.errors import RuntimeAssertError
-from shapeguard.graph.graph import call_target
+from shapeguard.graph.graph import Target, call_target
 from shapeguard.ops import describe, operation_for
+
+# Python's operator for each ufunc.
+ARITHMETIC: dict[Target, Callable[..., object]] = {
+    np.add: operator.add,
+    np.subtract: operator.sub,
+    np.multiply: operator.mul,
+    np.true_divide: operator.truediv,
+    np.floor_divide: operator.floordiv,
+    np.remainder: operator.mod,
+    np.power: operator.pow,
+}
 
 
 def expect_value(actual: Any, expected: Any, place: str) -> None:
