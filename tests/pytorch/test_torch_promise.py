@@ -37,3 +37,14 @@ def test_take_along_an_empty_axis():
     traced = sg.minimal_fx_tracer(fn)(sg.mark_unbacked(torch.ones(3, 2), 0))
     for x in (torch.ones(0, 2), torch.tensor([[3.0, 1.0], [2.0, 4.0]])):
         assert torch.equal(traced(x), fn(x))
+
+
+def test_attention_that_broadcasts_is_not_replayed_on_empty_operands():
+    def rank(query, key):
+        return torch.nn.functional.scaled_dot_product_attention(query, key, key).ndim
+
+    query, key = torch.ones(2, 3, 4), torch.ones(2, 2, 5, 4)
+    traced = sg.minimal_fx_tracer(rank)(query, sg.mark_oblivious(key, 2))
+    assert traced(query, key[:, :, :1].contiguous()) == 4
+    with pytest.raises((sg.GuardFailure, sg.RuntimeAssertError)):
+        traced(query, torch.ones(2, 2, 0, 4))

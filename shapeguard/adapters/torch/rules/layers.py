@@ -7,9 +7,11 @@ from typing import Any
 
 import torch
 
+from shapeguard._C import statically_known_true as known
 from shapeguard.adapters.torch import private
 from shapeguard.adapters.torch.rules.table import decide_or_need, need_rank, rule, unknown_size
 from shapeguard.adapters.torch.tensor_meta import Form, fresh, fresh_like
+from shapeguard.graph.recorder import unsupported
 from shapeguard.inputs import Shape, Size
 from shapeguard.ops.axes import same_shape
 from shapeguard.ops.broadcasting import broadcast_shapes, need_broadcast_to
@@ -189,6 +191,12 @@ def attention(
     if mask is not None:
         need_broadcast_to(mask.shape, scores)
     shape = matmul_shape(scores, values)
+    # Given an empty operand, eager may skip the broadcasting.
+    batches = zip(shape[:-2], query.shape[:-2], strict=False)
+    if len(shape) > query.ndim or not all(known(a == b) for a, b in batches):
+        is_full = numel((*query.shape, *key.shape, *value.shape)) > 0
+        if not decide_or_need(is_full, "attention that broadcasts must not be empty"):
+            raise unsupported("attention that broadcasts an empty query, key or value")
     order = query.order if query.ndim == len(shape) == 4 and not dropout else None
     return fresh(shape, common_dtype(query, key, value), order, exact=False)
 
