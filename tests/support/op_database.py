@@ -20,7 +20,10 @@ UNINITIALISED = ("empty", "new_empty", "resize_", "resize_as_")
 UNREPEATABLE = ("linalg.lstsq",)
 # Resized, their samples make eager read memory that it never wrote, or crash.
 UNSAFE_TO_RESIZE = (
+    "_segment_reduce",
+    "linalg.lstsq",
     "max_pool2d_with_indices_backward",
+    "nn.functional.ctc_loss",
     "nn.functional.embedding_bag",
     "nn.functional.pdist",
     "torch.ops.aten._scaled_dot_product_flash_attention_for_cpu",
