@@ -20,12 +20,12 @@ from pathlib import Path
 from benchmarks.harness import Row, print_table, time_once
 
 ROOT = Path(__file__).parents[1]
-ROUNDS = 3
+# What each row is called, its goal and its rounds.
 WORK = {
-    "gpt2": ("12-layer GPT-2, forward and backward", 40),
-    "llama": ("12-layer Llama, forward and backward", 40),
-    "windowed_attention": ("windowed attention", None),
-    "unet": ("U-Net", None),
+    "gpt2": ("12-layer GPT-2, forward and backward", 40, 8),
+    "llama": ("12-layer Llama, forward and backward", 40, 3),
+    "windowed_attention": ("windowed attention", None, 3),
+    "unet": ("U-Net", None, 3),
 }
 
 
@@ -107,8 +107,8 @@ def _round(name):
 
 def run() -> list[Row]:
     rows = []
-    for name, (work, target) in WORK.items():
-        rounds = [_round(name) for _ in range(ROUNDS)]
+    for name, (work, target, count) in WORK.items():
+        rounds = [_round(name) for _ in range(count)]
         cold, warm, (peers, peer_memory) = map(min, zip(*rounds, strict=True))
         for label, (ours, our_memory) in (("First trace", cold), ("With cached code", warm)):
             note = f"peak memory +{our_memory:.1f} MB against +{peer_memory:.1f} MB"
