@@ -6,6 +6,7 @@ the guards calls it again.
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING, Any
 
 from shapeguard.capture.holders import CONSTANTS
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
     from functools import _lru_cache_wrapper
 
     from shapeguard.capture.session import Capture
+
+CACHED_FUNCTION = type(functools.cache(len))
 
 
 def call(

@@ -6,7 +6,6 @@ code goes to `foreign_calls`.
 
 from __future__ import annotations
 
-import functools
 import operator
 import threading
 from collections import deque
@@ -56,7 +55,6 @@ _COLLECTIONS = (dict, list, set, frozenset, deque, tuple)
 # These call the program's classes.
 _CONSTRUCTING = (("dataclasses", "replace"), ("dataclasses", "_replace"))
 _OURS = "shapeguard."
-_CACHED = type(functools.cache(len))
 
 
 def callee(capture: Capture, function: object, by_program: bool = True) -> Function:
@@ -265,7 +263,7 @@ def _callable_object(capture: Capture, function: Any, by_program: bool) -> Funct
             attributes.load(capture, function, x) for x in ("func", "args", "keywords")
         )
         return partial(callee(capture, inner, by_program), *first, **capture.contents_of(named))
-    if kind is _CACHED:
+    if kind is caches.CACHED_FUNCTION:
         return partial(caches.call, capture, function)
     if kind is staticmethod:
         return callee(capture, function.__func__, by_program)

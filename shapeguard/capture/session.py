@@ -399,6 +399,10 @@ class Capture(_C.Capture):
             return type(value._sample)
         return str if cls is texts.Text else PLAIN_CLASS.get(cls, cls)
 
+    def is_stand_in(self, value: object) -> bool:
+        """Whether eager would have another value in its place."""
+        return type(value) in self.library_of or self.eager_class(value) is not type(value)
+
     def exact_class(self, value: object) -> type:
         is_array = type(value) in self.library_of and type(value) not in self.numbers
         return (self.library_of[type(value)].exact_class if is_array else self.eager_class)(value)

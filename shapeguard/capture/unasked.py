@@ -294,11 +294,7 @@ class _Call:
 
     def _is_plain(self, filling: list[tuple[object, object]] | None) -> bool:
         """Whether there is one, and nothing in it stands for another value."""
-        capture = self._capture
-        return filling is not None and not any(
-            type(x) in capture.library_of or capture.eager_class(x) is not type(x)
-            for x in leaves(filling)
-        )
+        return filling is not None and not any(map(self._capture.is_stand_in, leaves(filling)))
 
     def _specialise(self, seen: T) -> T:
         """The function gets the real number, so it can be no input."""

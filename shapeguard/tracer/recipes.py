@@ -38,6 +38,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from shapeguard.capture import Capture
+from shapeguard.capture.caches import CACHED_FUNCTION
 from shapeguard.capture.holders import CONSTANTS, are_constants, slot_of
 from shapeguard.capture.mentions import is_generated
 from shapeguard.capture.sourceless import Globals
@@ -72,7 +73,6 @@ _BLANK: dict[type, tuple[Callable[[], object], Callable[[Any], bool]]] = {
 }
 # Their attributes are all that they hold, whatever those are.
 _RECORDS = (dataclasses.Field, functools.cached_property, functools.partialmethod)
-_CACHED = type(functools.cache(len))
 _NEEDED_FIRST = ("__module__", "__slots__", "__orig_bases__")
 _DESCRIBING = ("__name__", "__qualname__", "__module__", "__doc__", "__type_params__")
 _DEEPEST_PART = 4
@@ -171,7 +171,7 @@ class Recipes:
 
     def _find(self, value: Any) -> Recipe | None:
         cls, outside = type(value), self._outside
-        if cls in (FunctionType, _CACHED) and _is_importable(value):
+        if cls in (FunctionType, CACHED_FUNCTION) and _is_importable(value):
             return None
         if cls is FunctionType:
             return _function(value)
@@ -217,8 +217,7 @@ class Recipes:
         for _ in range(_DEEPEST_PART):
             level = gc.get_referents(*(x for x in level if not self._is_lasting(x)))
             if any(
-                type(each) in capture.library_of
-                or capture.eager_class(each) is not type(each)
+                capture.is_stand_in(each)
                 or (isinstance(each, type) and each in self._outside.new_classes)
                 for each in level
             ):
@@ -316,7 +315,7 @@ def _of_parts(value: Any) -> Recipe | None:
         return _made_by(cls, value.__func__)
     if cls is MappingProxyType:
         return _made_by(cls, gc.get_referents(value)[0])
-    if cls is _CACHED:
+    if cls is CACHED_FUNCTION:
         if value.cache_info().currsize:
             _refuse(value)
         maker = functools.lru_cache(**value.cache_parameters())

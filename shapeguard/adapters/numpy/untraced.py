@@ -11,12 +11,7 @@ import numpy as np
 
 from shapeguard.adapters.numpy.operands import plain
 from shapeguard.adapters.numpy.prediction import describe_real
-from shapeguard.adapters.numpy.proxy import (
-    PROXIES,
-    VALUE_PROXIES,
-    ArrayProxy,
-    RandomProxy,
-)
+from shapeguard.adapters.numpy.proxy import PROXIES, VALUE_PROXIES, ArrayProxy, RandomProxy
 from shapeguard.adapters.numpy.real_arrays import checksum, is_traceable, refuse_array
 from shapeguard.adapters.numpy.table import BY_TARGET, label_of
 from shapeguard.capture.foreign_calls import Callback
