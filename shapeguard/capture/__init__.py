@@ -1,8 +1,8 @@
 """The one way in which a trace sees Python.
 
 Each function that the trace calls is compiled again from its source, with calls of hooks in place
-of whatever reaches outside its frame. No class, module or builtin is patched, so other threads have
-nothing to see and an interrupt leaves nothing to undo.
+of whatever reaches outside its frame. No class or builtin is patched, so other threads have nothing
+to see. The one change to a module is the relay that `streams` puts in `sys` for redirected output.
 
 | Module                        | Job                                                        |
 |-------------------------------|------------------------------------------------------------|
